@@ -1,0 +1,31 @@
+"""Time rivals in turns, and print Markdown tables."""
+
+import gc
+from statistics import median
+from time import perf_counter
+
+
+def race(*rivals, repeats=1, rounds=5):
+    """Seconds per call for each rival: the median of several rounds, taken in turns."""
+    times = [[] for _ in rivals]
+    for _ in range(rounds):
+        for run, mine in zip(rivals, times, strict=True):
+            gc.collect()  # so that nobody pays for a rival's garbage
+            start = perf_counter()
+            for _ in range(repeats):
+                run()
+            mine.append((perf_counter() - start) / repeats)
+    return [median(mine) for mine in times]
+
+
+def cell(item):
+    if not isinstance(item, float):
+        return item
+    scale, unit = (1, "s") if item >= 1 else (1e3, "ms") if item >= 1e-3 else (1e6, "µs")
+    return f"{item * scale:.3g} {unit}"
+
+
+def report(header, rows):
+    for row in [header, ["---"] * len(header), *rows]:
+        print("| " + " | ".join(map(cell, row)) + " |", flush=True)
+    print()

@@ -1,0 +1,148 @@
+"""Derivatives of functions, to any order.
+
+`pullback` is `backward` with its results kept aside. Run on Values and not numbers,
+it builds the derivative as one more graph, which can be differentiated in turn.
+
+>>> grad(lambda x: x**3)(2.0), grad(grad(lambda x: x**3))(2.0)
+(12.0, 12.0)
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from . import ops
+from .engine import Value, history
+from .tracing import is_tracing, require_rule
+
+Terms = list[Any]  # slope, gradient, slope, gradient...: the products that sum to one gradient
+
+_nested = ContextVar("nested", default=False)
+
+
+def pullback(root: Value, wrt: Iterable[Value], seed: Any, as_graph: bool) -> dict[Value, Terms]:
+    """The chain rule's terms for each of `wrt`, starting from the gradient `seed` at the root."""
+    ends = set(wrt)
+    moving, path = set(ends), []  # only nodes that depend on `wrt` need a gradient
+    for node in history(root):
+        if node not in ends and not moving.isdisjoint(node._inputs):
+            moving.add(node)
+            path.append(node)
+    terms: dict[Value, Terms] = defaultdict(list, {root: [1.0, seed]})
+    for node in reversed(path):
+        gradient = total(terms.pop(node, []))
+        if type(gradient) is float and not gradient:
+            continue
+        require_rule(node, "Differentiation")
+        assert node._rule
+        given = (node, *node._inputs) if as_graph else (node._data, *node._numbers)
+        for source, slope in zip(node._inputs, node._rule.partials(*given), strict=True):
+            if source in moving and (isinstance(slope, Value) or slope):
+                terms[source] += slope, gradient
+    return terms
+
+
+def total(terms: Terms) -> Any:
+    """Add up the terms of one gradient. It takes a single node, and none where none is needed."""
+    bias, slopes, gradients = [], [], []
+    for slope, gradient in zip(terms[::2], terms[1::2], strict=True):
+        if type(slope) is float and slope == 1:
+            bias.append(gradient)
+        elif type(gradient) is float and gradient == 1:
+            bias.append(slope)
+        else:
+            slopes.append(slope)
+            gradients.append(gradient)
+    plain = sum(bias[1:], bias[0]) if bias else 0.0
+    inputs = (*slopes, *gradients, plain)
+    if not slopes:
+        return plain
+    return Value._apply(ops.chain, inputs) if isinstance(slopes[0], Value) else ops.chain(*inputs)
+
+
+def _flat(x: Any, what: str) -> tuple[list[Any], tuple[int, ...]]:
+    """Values and floats in a flat list, and the shape that they came in."""
+    if isinstance(x, Value):
+        return [x], ()
+    array = np.array(x, dtype=object)
+    try:
+        return [v if isinstance(v, Value) else ops.number(v) for v in array.flat], array.shape
+    except TypeError as error:
+        raise TypeError(f"{what} must be a number or a sequence of numbers: {error}") from None
+
+
+def _shaped(items: Sequence[Any], shape: tuple[int, ...], as_graph: bool) -> Any:
+    if as_graph:
+        items = [v if isinstance(v, Value) else Value(v) for v in items]
+    else:
+        items = [v._data if isinstance(v, Value) else float(v) for v in items]
+    return np.array(items, object if as_graph else float).reshape(shape) if shape else items[0]
+
+
+def _differentiate(
+    f: Callable[..., Any], x: Any, args: Any, kwargs: Any, scalar: bool
+) -> tuple[Any, Any]:
+    """f(x) and its slopes: numbers, or Values if an enclosing derivative or trace needs them."""
+    given, shape = _flat(x, "the first argument")
+    if len(shape) > 1:
+        raise ValueError(f"the first argument must be a number or 1-D, got shape {shape}")
+    as_graph = _nested.get() or is_tracing() or any(map(_holds_values, (given, *args)))
+    # New nodes even for Values, so that f's other uses of the same Value are not counted.
+    xs = [v * 1.0 if isinstance(v, Value) else Value(v) for v in given]
+    token = _nested.set(True)
+    try:
+        argument = list(xs) if isinstance(x, (list, tuple)) else _shaped(xs, shape, True)
+        outputs, out_shape = _flat(f(argument, *args, **kwargs), "the function's result")
+    finally:
+        _nested.reset(token)
+    if scalar and len(outputs) != 1:
+        raise ValueError(
+            f"a gradient needs a function with one output, got {len(outputs)}; use jacobian"
+        )
+    slopes = []
+    for output in outputs:
+        terms = pullback(output, xs, 1.0, as_graph) if isinstance(output, Value) else {}
+        slopes += [total(terms[v]) if v in terms else 0.0 for v in xs]
+    out_shape = () if scalar else out_shape
+    return _shaped(outputs, out_shape, as_graph), _shaped(slopes, out_shape + shape, as_graph)
+
+
+def _holds_values(x: Any) -> bool:
+    if isinstance(x, (list, tuple)) or (isinstance(x, np.ndarray) and x.dtype == object):
+        return any(map(_holds_values, x))
+    return isinstance(x, Value)
+
+
+def value_and_grad(f: Callable[..., Any]) -> Callable[..., tuple[Any, Any]]:
+    """A function that gives f's value and its gradient, from one pass through f.
+
+    >>> value_and_grad(lambda p: p[0] * p[1])([2, 3])
+    (6.0, array([3., 2.]))
+    """
+    return lambda x, *args, **kwargs: _differentiate(f, x, args, kwargs, scalar=True)
+
+
+def grad(f: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that gives the slope of f by its first argument, a number or a 1-D sequence.
+
+    The result is a float or an array; it is made of Values if the arguments are. It can be
+    differentiated again, and the `.grad` of Values that f uses is left alone.
+    """
+    return lambda x, *args, **kwargs: _differentiate(f, x, args, kwargs, scalar=True)[1]
+
+
+def jacobian(f: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that gives every slope of f, with one row per output and one column per input.
+
+    >>> jacobian(lambda p: [p[0] * p[1], p[0]])([2, 3]).tolist()
+    [[3.0, 2.0], [1.0, 0.0]]
+    """
+    return lambda x, *args, **kwargs: _differentiate(f, x, args, kwargs, scalar=False)[1]
+
+
+def hessian(f: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that gives the second derivatives of f, as a square array or one float."""
+    return jacobian(grad(f))

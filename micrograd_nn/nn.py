@@ -1,0 +1,269 @@
+"""Networks: a neuron is one weighted sum and an activation, and the rest is lists.
+
+>>> model = MLP(2, [3, 1], seed=0)
+>>> model, len(model.parameters()), model([1.0, 2.0]).label
+(MLP(2, [3, 1], activation='relu'), 13, 'z1_2')
+"""
+
+import random
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
+
+from . import functions
+from .engine import Value, history
+
+Activation = str | Callable[[Value], Any] | None
+Seed = int | random.Random | None
+
+ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
+    "linear": lambda z: z,
+    "relu": Value.relu,
+    "leaky_relu": Value.leaky_relu,
+    "sigmoid": Value.sigmoid,
+    "softplus": Value.softplus,
+    "tanh": Value.tanh,
+    "softmax": lambda z: z,  # it needs all the sums, so the layer applies it
+}
+
+
+class Place(NamedTuple):
+    """Where a neuron sits. Its sum and its output carry this, so that pictures can box them."""
+
+    layer: int
+    neuron: int
+    activation: str
+    layer_name: str
+
+
+class Module:
+    """Anything with parameters. Subclass it, keep Values in attributes, and write `__call__`."""
+
+    def __call__(self, x: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} needs a __call__(self, x) method")
+
+    def parameters(self) -> list[Value]:
+        """Each Value in this module's attributes, containers and sub-modules, once.
+
+        A Value computed from the others, such as a stored output, is not a parameter.
+        """
+        found: dict[Value, None] = {}
+        seen = {id(self)}
+        pending = list(vars(self).values())[::-1]
+        while pending:
+            item = pending.pop()
+            if isinstance(item, Value):
+                found[item] = None
+            elif id(item) not in seen:
+                seen.add(id(item))
+                pending += reversed(_contents(item))
+        derived: set[Value] = set()
+        for node in history(*(v for v in found if v._inputs)):
+            if any(source in found or source in derived for source in node._inputs):
+                derived.add(node)
+        return [v for v in found if v not in derived] if derived else list(found)
+
+    def zero_grad(self) -> None:
+        """Set every parameter's gradient to 0, ready for the next `backward`."""
+        for parameter in self.parameters():
+            parameter.grad = 0.0
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({len(self.parameters())} parameters)"
+
+
+def _contents(item: Any) -> Sequence[Any]:
+    if isinstance(item, Module):
+        overrides = type(item).parameters is not Module.parameters
+        return list(item.parameters() if overrides else vars(item).values())
+    if isinstance(item, (list, tuple, deque)):
+        return item
+    if isinstance(item, dict):
+        return list(item.values())
+    if getattr(item, "dtype", None) == "O" and hasattr(item, "flat"):
+        return list(item.flat)
+    return ()
+
+
+class Neuron(Module):
+    """activation(w . x + b), with weights `w` drawn from (-1, 1) and the bias `b` at 0.
+
+    `activation` is a name or any function of a Value; the default is relu, and
+    `nonlin=False` means none. `layer` and `index` go into the names of its Values.
+    """
+
+    def __init__(
+        self,
+        nin: int,
+        nonlin: bool | Activation = True,
+        *,
+        activation: Activation = None,
+        seed: Seed = None,
+        layer: int = 1,
+        index: int = 1,
+    ) -> None:
+        self.activation = choose_activation(activation, nonlin)
+        draw = generator(seed).uniform
+        self.w = [
+            # w111_1 could be input 11 to neuron 1 or the reverse, so wide indices stay apart.
+            Value(draw(-1, 1), label=f"w{i}{'_' * (max(i, index) > 9)}{index}_{layer}")
+            for i in range(1, positive(nin, "nin") + 1)
+        ]
+        self.b = Value(0.0, label=f"b{index}_{layer}")
+        self.place = Place(layer, index, activation_name(self.activation), f"layer {layer}")
+        self._labels = f"z{index}_{layer}", f"a{index}_{layer}"
+
+    @property
+    def nonlin(self) -> bool:
+        return self.activation != "linear"
+
+    @nonlin.setter
+    def nonlin(self, nonlin: bool) -> None:
+        self.activation = choose_activation(None, nonlin)
+
+    def __call__(self, x: Any) -> Any:
+        if self.activation == "softmax":
+            raise ValueError("softmax compares neurons, so it needs a Layer of two or more")
+        return self.fire(as_row(x))
+
+    def fire(self, row: Sequence[Value]) -> Any:
+        """The output for a list of Values."""
+        if len(row) != len(self.w):
+            raise ValueError(f"this neuron takes {len(self.w)} inputs, got {len(row)}")
+        z = functions.dot(self.w, row, self.b)
+        z.label, z._place = self._labels[0], self.place
+        activation = self.activation
+        return self.claim(ACTIVATIONS[activation](z) if type(activation) is str else activation(z))
+
+    def claim(self, a: Any) -> Any:
+        """Name a node as this neuron's output, unless it has a name already."""
+        if isinstance(a, Value) and not a.label:
+            a.label, a._place = self._labels[1], self.place
+        return a
+
+    def __repr__(self) -> str:
+        return f"Neuron({len(self.w)}, activation={activation_name(self.activation)!r})"
+
+
+class Layer(Module):
+    """`nout` neurons on the same `nin` inputs. It gives a list, or one Value if `nout` is 1.
+
+    The other arguments are those of `Neuron`; `activation` may also be "softmax".
+    """
+
+    def __init__(
+        self,
+        nin: int,
+        nout: int,
+        nonlin: bool | Activation = True,
+        *,
+        activation: Activation = None,
+        seed: Seed = None,
+        layer: int = 1,
+    ) -> None:
+        activation, source = choose_activation(activation, nonlin), generator(seed)
+        if activation == "softmax" and nout == 1:
+            raise ValueError("softmax of one neuron is always 1; use 'sigmoid' or more neurons")
+        self.neurons = [
+            Neuron(nin, activation=activation, seed=source, layer=layer, index=index)
+            for index in range(1, positive(nout, "nout") + 1)
+        ]
+
+    def __call__(self, x: Any) -> Any:
+        row = as_row(x)
+        outputs = [neuron.fire(row) for neuron in self.neurons]
+        if self.neurons[0].activation == "softmax":
+            outputs = list(map(Neuron.claim, self.neurons, functions.softmax(outputs)))
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def __repr__(self) -> str:
+        first = self.neurons[0]
+        name = activation_name(first.activation)
+        return f"Layer({len(first.w)}, {len(self.neurons)}, activation={name!r})"
+
+
+class MLP(Module):
+    """Layers in a row: `nin` inputs, then one layer for each width in `nouts`.
+
+    `activation` is for the hidden layers and `output` for the last; each is a name, any
+    function of a Value, or None for none. Without `seed`, weights come from `random`.
+    """
+
+    def __init__(
+        self,
+        nin: int,
+        nouts: Iterable[int],
+        activation: Activation = "relu",
+        output: Activation = None,
+        seed: Seed = None,
+    ) -> None:
+        widths = [nin, *nouts] if isinstance(nouts, Iterable) else []
+        if len(widths) < 2:
+            raise ValueError(f"nouts must list the layers' widths, such as [16, 1]; got {nouts!r}")
+        kinds = [choose_activation(activation, False)] * (len(widths) - 2) + [output]
+        source = generator(seed)
+        self.layers = [
+            Layer(widths[i], widths[i + 1], False, activation=kind, seed=source, layer=i + 1)
+            for i, kind in enumerate(kinds)
+        ]
+
+    def __call__(self, x: Any) -> Any:
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+    def __repr__(self) -> str:
+        firsts = [layer.neurons[0] for layer in self.layers]
+        text = f"MLP({len(firsts[0].w)}, {[len(layer.neurons) for layer in self.layers]}"
+        if len(firsts) > 1:
+            text += f", activation={activation_name(firsts[0].activation)!r}"
+        if firsts[-1].nonlin:
+            text += f", output={activation_name(firsts[-1].activation)!r}"
+        return text + ")"
+
+
+def as_row(x: Any) -> list[Value]:
+    """One input or several as a list of Values. Plain numbers become x1, x2..."""
+    if type(x) is not list:
+        x = list(x) if isinstance(x, Iterable) and getattr(x, "ndim", 1) else [x]
+    try:
+        return [v if isinstance(v, Value) else Value(v, label=f"x{i}") for i, v in enumerate(x, 1)]
+    except TypeError as error:
+        raise TypeError(f"a network takes one row; for many, use predict ({error})") from None
+
+
+def choose_activation(activation: Activation, nonlin: Any) -> Any:
+    if activation is None:
+        activation = nonlin if isinstance(nonlin, str) or callable(nonlin) else None
+    if activation is None:
+        return "relu" if nonlin else "linear"
+    for name in ACTIVATIONS:  # mn.tanh is "tanh", which can be saved
+        own = (name, getattr(functions, name, name), getattr(Value, name, name))
+        if activation in own:
+            return name
+    if not callable(activation):
+        raise ValueError(
+            f"unknown activation {activation!r}; use one of {', '.join(ACTIVATIONS)}, "
+            "or a function of a Value"
+        )
+    return activation
+
+
+def activation_name(activation: Any) -> str:
+    if isinstance(activation, str):
+        return activation
+    return str(getattr(activation, "__name__", None) or getattr(activation, "name", "custom"))
+
+
+def generator(seed: Seed) -> Any:
+    """The source of weights. With no seed it is `random` itself, so `random.seed` applies."""
+    if seed is None:
+        return random
+    return random.Random(int(seed)) if isinstance(seed, Integral) else seed
+
+
+def positive(count: Any, name: str) -> int:
+    if not isinstance(count, Integral) or isinstance(count, bool) or count < 1:
+        raise ValueError(f"{name} must be a whole number of at least 1, got {count!r}")
+    return int(count)

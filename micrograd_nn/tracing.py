@@ -1,0 +1,120 @@
+"""Run code on Values while listening for anything that the graph would not record.
+
+A graph can stand in for the code that built it only if the code never looked at a
+number. Inside a `Tape`, looking is an error that names the line.
+
+>>> with Tape() as tape:
+...     y = Value(2.0) * 3
+>>> len(tape.nodes)
+2
+"""
+
+import os
+import sys
+import sysconfig
+from functools import lru_cache
+from linecache import getline
+from threading import get_ident
+from types import FrameType
+from typing import Any
+
+from .engine import Value, listeners
+
+MAX_OPERATIONS = 1_000_000
+
+_LIBRARIES = (
+    os.path.dirname(__file__) + os.sep,
+    *(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")),
+    "<frozen ",
+)
+_PROBLEMS = {
+    "branch": "branches on a Value (if, while, max, sorted...). "
+    "Use mn.where, mn.maximum or mn.minimum, which record both sides",
+    "read": "reads a Value's plain number (.data, float or a math function). "
+    "Use the Value itself with mn's functions, or v.detach() to stop a gradient",
+    "write": "assigns to a Value's .data. Make a new Value, or assign outside this function",
+    "backward": "calls backward(). Use mn.grad inside traced code",
+    "hand-made": "makes a node by hand, whose inside cannot be seen. Use mn.primitive",
+}
+
+
+class TraceError(TypeError):
+    """The code cannot be compiled faithfully. The message names the line and the fix."""
+
+
+@lru_cache(maxsize=1024)
+def is_library(filename: str) -> bool:
+    """Whether a file belongs to Python or an installed package rather than to the user."""
+    return filename.startswith(_LIBRARIES)
+
+
+def locate(filename: str, line: int) -> str:
+    text = getline(filename, line).strip()
+    return f"{filename}, line {line}" + (f" (`{text}`)" if text else "")
+
+
+def user_line(frame: FrameType | None) -> str:
+    """The innermost line of the user's own code."""
+    while frame and frame.f_back and is_library(frame.f_code.co_filename):
+        frame = frame.f_back
+    return locate(frame.f_code.co_filename, frame.f_lineno) if frame else "the code"
+
+
+def is_hand_made(node: Value) -> bool:
+    """Whether the node's gradient comes from the user's `_backward` and not from a rule."""
+    own_step = getattr(node._backward, "__func__", None) is not Value._backward
+    return own_step or (node._rule is None and bool(node._inputs))
+
+
+def require_rule(node: Value, reader: str) -> None:
+    """Refuse a hand-made node on behalf of a reader that needs its rule."""
+    if is_hand_made(node):
+        raise TraceError(
+            f"{reader} cannot see inside the hand-made node {node.label or node._op or node!r}, "
+            "which has its own _backward. Define the operation with mn.primitive"
+        )
+
+
+def is_tracing() -> bool:
+    return get_ident() in listeners
+
+
+class Tape:
+    """Collects the nodes that this thread makes, and raises TraceError at any peek."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Value] = []
+        self._error: TraceError | None = None
+
+    def __enter__(self) -> "Tape":
+        self._outer = listeners.get(get_ident())
+        listeners[get_ident()] = self._hear
+        return self
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
+        if self._outer:
+            listeners[get_ident()] = self._outer
+        else:
+            del listeners[get_ident()]
+        # The traced code, or NumPy, may have caught the error or swapped it for another.
+        if self._error and error is not self._error:
+            raise self._error from None
+
+    def _hear(self, event: str, node: Value) -> None:
+        if event == "made":
+            if node._rule or not node._inputs:
+                self.nodes.append(node)
+                if self._outer:
+                    self._outer(event, node)
+                if len(self.nodes) <= MAX_OPERATIONS:
+                    return
+                problem = (
+                    f"takes the graph past {MAX_OPERATIONS:,} operations, the most that can be "
+                    "compiled. Use mn.dot for weighted sums, or compile one step of a long loop"
+                )
+            else:
+                problem = _PROBLEMS["hand-made"]
+        else:
+            problem = _PROBLEMS[event]
+        self._error = self._error or TraceError(f"{user_line(sys._getframe())} {problem}.")
+        raise self._error
