@@ -1,0 +1,220 @@
+"""Check `backward` against the definition of a slope: nudge an input and watch the output.
+
+No one step suits every function: a long one feels the curve and a short one the rounding.
+So a ladder of steps is tried, each with an estimate of its own error, and the best is kept.
+
+>>> gradcheck(lambda x, y: x * x + abs(y), 3.0, 0.0)
+input  at  backward  differences  verdict
+x      3   6         6            ok
+y      0   0         -1 | 1       kink
+"""
+
+import inspect
+import math
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import ops
+from .derivation.backward import backward_aside
+from .derivation.formulas import quietly
+from .engine import Condition, Value, history
+
+TOLERANCE = 1e-6  # relative, on top of the differences' own error
+RATIO = 3.7  # between steps; not a round number, so that they cannot keep time with a wave
+RUNGS = 18
+UPSTREAM = -0.7390851  # not 1, which would hide a rule that ignores it
+
+
+class Row(NamedTuple):
+    """The check of one input. The verdict is "ok", "kink", "edge", or says what is wrong."""
+
+    name: str
+    at: float
+    backward: float
+    differences: float
+    sides: tuple[float, float]  # the slopes just below and just above
+    verdict: str
+
+    @property
+    def ok(self) -> bool:
+        return self.verdict in ("ok", "kink", "edge")
+
+
+@dataclass(frozen=True, repr=False)
+class GradientCheck:
+    """What `gradcheck` found: print it for the table, or test `.ok`. `value` is f's result."""
+
+    value: float
+    rows: tuple[Row, ...]
+
+    @property
+    def ok(self) -> bool:
+        """Whether no gradient disagrees with its differences."""
+        return all(row.ok for row in self.rows)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        table = [("input", "at", "backward", "differences", "verdict")]
+        for name, at, backward, differences, sides, verdict in self.rows:
+            shown = sides if verdict in ("kink", "edge") else [differences]
+            slopes = " | ".join(f"{slope + 0.0:.7g}" for slope in shown)
+            table.append((name, f"{at:.7g}", f"{backward + 0.0:.7g}", slopes, verdict))
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+
+
+def gradcheck(f: Callable[..., Any], *xs: Any) -> GradientCheck:
+    """Compare `backward` on `f(*xs)` with central differences. The result has `.ok` and prints.
+
+    Each x is a number or a sequence of numbers; f gets new Values, and must return one. A kink,
+    or the edge of f's domain, is reported as such and is not a failure. The real `backward`
+    runs, so primitives and hand-made nodes are checked too; `.grad` is left alone.
+    """
+    arrays = [np.array(x, dtype=object) for x in xs]
+    point = [x._data if isinstance(x, Value) else ops.number(x) for a in arrays for x in a.flat]
+    if not point:
+        raise TypeError("gradcheck needs a point to check at, as in gradcheck(f, 2.0, 3.0)")
+
+    def run(leaves: list[Value]) -> Value:
+        rest = iter(leaves)
+        filled = [np.array([next(rest) for _ in a.flat], object).reshape(a.shape) for a in arrays]
+        given = zip(xs, filled, strict=True)
+        return _one(
+            f(*(a if isinstance(x, np.ndarray) and a.ndim else a.tolist() for x, a in given))
+        )
+
+    def probe(index: int, x: float) -> float:
+        try:
+            with quietly():
+                return run(list(map(Value, [*point[:index], x, *point[index + 1 :]])))._data
+        except (ArithmeticError, ValueError):  # the step has left the domain of a math function
+            return math.nan
+
+    leaves = list(map(Value, point))
+    out = run(leaves)
+    nodes = history(out)
+    plain, scaled = backward_aside(nodes), backward_aside(history(out * UPSTREAM))
+    # Each node is rounded, and its gradient says how much of that reaches the output.
+    sizes = [abs(out._data), *(abs(node._data * plain[node]) for node in nodes if node._inputs)]
+    noise = sys.float_info.epsilon * sum(filter(math.isfinite, sizes)) + sys.float_info.min
+    rows = []
+    for index, (name, leaf) in enumerate(zip(_names(f, arrays), leaves, strict=True)):
+        slope, x = plain.get(leaf, 0.0), point[index]
+        blur = noise + sys.float_info.epsilon * (abs(x * slope) if math.isfinite(slope) else 0)
+        best = _measure(lambda x, index=index: probe(index, x), x, out._data, blur)  # type: ignore[misc]
+        verdict = _judge(slope, best) if math.isfinite(out._data) else f"f is {out._data} here"
+        if verdict == "WRONG" and _sits_on_kink(leaf, nodes):
+            verdict = "kink"
+        elif verdict in ("ok", "kink") and math.isfinite(slope):
+            with_upstream = scaled.get(leaf, 0.0) / UPSTREAM
+            if not abs(with_upstream - slope) <= TOLERANCE * abs(slope) + 10 * best.error:
+                verdict = "WRONG: a _backward does not multiply by the upstream gradient, out.grad"
+        rows.append(Row(name, x, slope, best.slope, best.sides, verdict))
+    return GradientCheck(out._data, tuple(rows))
+
+
+def _one(result: Any) -> Value:
+    if isinstance(result, Value):
+        return result
+    if isinstance(result, ops.NUMBERS):
+        return Value(result)
+    raise TypeError(
+        f"gradcheck needs f to return one Value, got {type(result).__name__}: {result!r:.60}. "
+        "Check several outputs one at a time"
+    )
+
+
+def _names(f: Callable[..., Any], arrays: list[Any]) -> list[str]:
+    try:
+        parameters = list(inspect.signature(f).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    own = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    return [
+        (own[i] if i < len(own) else f"x{i}") + "".join(f"[{k}]" for k in place)
+        for i, array in enumerate(arrays)
+        for place in np.ndindex(array.shape)
+    ]
+
+
+class Estimate(NamedTuple):
+    slope: float
+    error: float
+    sides: tuple[float, float]
+    kink: bool = False
+
+
+def _measure(f: Callable[[float], float], x: float, y: float, noise: float) -> Estimate:
+    """The best estimate of f's slope at x, where f is y, give or take `noise`."""
+    estimates, sides = [], (math.nan, math.nan)
+    # f may vary on the scale of x, as log does, or on the scale of 1, as sin does.
+    for scale in sorted({abs(x) or 1e-8, 1.0} if not 0.1 < abs(x) < 10 else {1.0}, reverse=True):
+        rungs = []
+        for rung in range(RUNGS):
+            step = (abs(x) + 0.1 * scale / RATIO**rung) - abs(x)  # so that x + step is exact
+            if step > 0:
+                sides = (y - f(x - step)) / step, (f(x + step) - y) / step
+                rungs.append((step, *sides))
+        found = [_combine(long, short, noise) for long, short in pairwise(rungs)]
+        for (this, gap), (shorter, next_gap) in pairwise(found):
+            # A curve's gap closes as the step shrinks. A kink's stays, and a jump's grows.
+            error = this.error + abs(this.slope - shorter.slope)
+            kink = abs(gap) > 100 * noise / rungs[0][0] and abs(next_gap) > 0.9 * abs(gap)
+            kink = kink and abs(gap) > 10 * this.error
+            estimates.append(Estimate(this.slope, error + abs(gap), this.sides, kink))
+    usable = [each for each in estimates if math.isfinite(each.error)]
+    if not usable:
+        return Estimate(math.nan, math.inf, sides)
+    # Steps too short to change f at all agree perfectly on 0, so known digits come first.
+    sharp = [each for each in usable if each.error < 1e-4 * abs(each.slope)]
+    if sharp:
+        return min(sharp, key=lambda each: each.error / abs(each.slope))
+    return min(usable, key=lambda each: each.error)
+
+
+def _combine(
+    long: tuple[float, float, float], short: tuple[float, float, float], noise: float
+) -> tuple[Estimate, float]:
+    """Two steps' slopes, carried on to a step of 0, and the gap that is left between the sides."""
+    ratio = long[0] / short[0]
+    if ratio == 1:
+        return Estimate(math.nan, math.inf, short[1:]), math.nan
+    below, above = (b + (b - a) / (ratio - 1) for a, b in zip(long[1:], short[1:], strict=True))
+    coarse, fine = (long[1] + long[2]) / 2, (short[1] + short[2]) / 2
+    slope = fine + (fine - coarse) / (ratio**2 - 1)
+    return Estimate(slope, noise / short[0], (below, above)), above - below
+
+
+def _judge(slope: float, best: Estimate) -> str:
+    if math.isnan(slope):
+        return "WRONG"
+    if math.isnan(best.slope):
+        return "edge"
+    if best.kink:
+        low, high = sorted(best.sides)
+        slack = TOLERANCE * abs(best.slope) + 1e-3 * (high - low)
+        return "kink" if math.isinf(slope) or low - slack <= slope <= high + slack else "WRONG"
+    allowed = TOLERANCE * abs(best.slope) + 4 * best.error
+    return "ok" if abs(slope - best.slope) <= allowed else "WRONG"
+
+
+def _sits_on_kink(leaf: Value, nodes: list[Value]) -> bool:
+    """Whether the leaf leads to a tie. Ties can cancel, as in relu(x) - relu(-x), and not show."""
+    moving = {leaf}
+    for node in nodes:
+        if not moving.isdisjoint(node._inputs):
+            moving.add(node)
+            if node._rule in (ops.relu, ops.leaky_relu, ops.abs_) and node._numbers[0] == 0:
+                return True
+            compares = node._rule in (ops.maximum, ops.minimum, *ops.COMPARISONS)
+            of_numbers = not any(isinstance(x, Condition) for x in node._inputs)
+            if compares and of_numbers and node._numbers[0] == node._numbers[1]:
+                return True
+    return False

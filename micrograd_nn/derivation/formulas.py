@@ -1,0 +1,108 @@
+"""Local derivatives as formulas, found by running a node's own rule on stand-in Values.
+
+>>> z = Value(0.5)
+>>> a = z.sigmoid()
+>>> local_formulas(a, {z: "z", a: "a"})
+['a*(1 - a)']
+"""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from .. import ops
+from ..engine import Value, history
+from ..primitives import Forward
+from ..tracing import Tape, require_rule
+from .notation import Text
+from .terms import TESTS, Call, Term, tidy
+
+_ROWS = frozenset(ops.TABLE.values())
+
+
+def local_formulas(node: Value, names: Mapping[Value, str]) -> list[str]:
+    """The slope of a node by each of its `_inputs`, constants included, as plain text."""
+    require_rule(node, "A formula")
+    if not node._rule:
+        return []
+    inputs = [names[x] if isinstance(x, Value) else x for x in node._inputs]
+    return [Text().write(slope) for slope in local_terms(node, names[node], inputs)]
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """The forward pass has warned of its inf and nan already; reading it again should not."""
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        yield
+
+
+def local_terms(
+    node: Value, out: Term, inputs: Sequence[Term], everywhere: bool = False
+) -> list[Term]:
+    """The slope of a node by each input, given the terms that stand for it and for them.
+
+    Some rules hold a guard for one bad point, such as a base of 0 in a power. Unless the terms
+    must hold `everywhere`, they show only the side of the guard that applies here.
+    """
+    assert node._rule
+    result, given = Value(node._data), stand_ins(node)
+    with quietly(), Tape():  # on a tape, a rule that uses `if` cannot pass for a formula
+        slopes = node._rule.partials(result, *given)
+    known = {x: term for x, term in zip(given, inputs, strict=True) if isinstance(x, Value)}
+    known[result] = out
+    for index, slope in enumerate(slopes):
+        if isinstance(slope, Value) and is_closed(slope._rule):
+            known[slope] = Call(_primed(node, index), tuple(inputs))
+    return read(slopes, known, tidy, everywhere)
+
+
+def stand_ins(node: Value) -> list[Value | float]:
+    """New leaves for a node's inputs, which hold the numbers that it was made from."""
+    if node._rule in _ROWS:  # constants too, so that log(2) is not worked out to 0.693...
+        return list(map(Value, node._numbers))
+    recorded = zip(node._inputs, node._numbers, strict=True)
+    return [Value(number) if isinstance(x, Value) else number for x, number in recorded]
+
+
+def read(
+    results: Sequence[Value | float],
+    known: dict[Value, Term],
+    build: Callable[..., Term],
+    everywhere: bool = True,
+) -> list[Term]:
+    """The small graph that a rule made, as terms."""
+
+    def term(x: Value | float) -> Term:
+        return known[x] if isinstance(x, Value) else float(x)
+
+    for made in history(*(x for x in results if isinstance(x, Value) and x not in known)):
+        if made in known:
+            continue
+        args = [term(x) for x in made._inputs]
+        if not made._rule:
+            known[made] = made._data
+        elif made._rule is ops.where and not everywhere and not _is_test(made._inputs[0]):
+            known[made] = args[1] if made._numbers[0] else args[2]
+        else:
+            known[made] = build(made._rule, *args)
+    return [term(x) for x in results]
+
+
+def _is_test(x: Value | float) -> bool:
+    return isinstance(x, Value) and x._rule in TESTS
+
+
+def is_closed(op: ops.Op | None) -> bool:
+    """Whether this stands for the slope of a primitive whose rule works only on numbers."""
+    return bool(op and op not in _ROWS and not isinstance(op.forward, Forward))
+
+
+def _primed(node: Value, index: int) -> ops.Op:
+    """`f'(x)`, or `f'2(x, y)` for the slope by a second input: it can be named, if not opened."""
+    rule = node._rule
+    assert rule
+    name = f"{rule.name}'{index + 1 if len(node._inputs) > 1 else ''}"
+    return ops.Op(name, lambda *xs: rule.partials(rule.forward(*xs), *xs)[index], rule.partials)

@@ -1,0 +1,111 @@
+"""Terms as plain text, which is also Python, with only the brackets that are needed.
+
+>>> Text().write(Call(ops.mul, ("a", Call(ops.sub, (1.0, "a")))))
+'a*(1 - a)'
+"""
+
+from .. import ops
+from .terms import TESTS, Call, Term, arguments
+
+# How tightly a piece of text holds together. A looser piece gets brackets inside a tighter one.
+CHOICE, SUM, SIGNED, PRODUCT, POWER, ATOM = range(6)
+
+Piece = tuple[str, int]
+
+
+def printable(text: str) -> str:
+    """The text on one line, with newlines and the like spelled out."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def digits(number: float) -> str:
+    """A result, to six significant digits."""
+    return f"{number + 0.0:.6g}"
+
+
+class Text:
+    """Writes terms. LaTeX and generated code override the parts that they spell differently."""
+
+    def write(self, term: Term, at_least: int = CHOICE) -> str:
+        text, strength = self.piece(term)
+        return text if strength >= at_least else self.bracket(text)
+
+    def piece(self, term: Term) -> Piece:
+        if isinstance(term, str):
+            return self.name(term), ATOM
+        if not isinstance(term, Call):
+            return self.number(term)
+        op, args = term
+        if op is ops.detach:
+            return self.piece(args[0])
+        if op is ops.add:
+            return self.write(args[0], SUM) + "".join(map(self.addend, args[1:])), SUM
+        if op is ops.sub:
+            return f"{self.write(args[0], SUM)} - {self.write(args[1], PRODUCT)}", SUM
+        if op is ops.neg:
+            return "-" + self.write(args[0], PRODUCT), SIGNED
+        if op is ops.mul:
+            return self.product(args)
+        if op is ops.div:
+            return self.quotient(*args)
+        if op in (ops.pow_, ops.power):
+            return self.power(*args)
+        if op is ops.where:
+            return self.choice(*args)
+        if op in TESTS:
+            return self.test(term), ATOM
+        return self.call(op, args)
+
+    def addend(self, term: Term) -> str:
+        if negated := arguments(term, ops.neg):
+            return " - " + self.write(negated[0], PRODUCT)
+        if isinstance(term, float) and term < 0:
+            return " - " + self.write(-term)
+        return " + " + self.write(term, PRODUCT)
+
+    def bracket(self, text: str) -> str:
+        return f"({text})"
+
+    def name(self, name: str) -> str:
+        # The quotes keep a label such as `a+b` from reading as arithmetic.
+        return name if name.isidentifier() else f"`{printable(name)}`"
+
+    def number(self, number: float) -> Piece:
+        text = repr(number).removesuffix(".0")
+        return text, SIGNED if text[0] == "-" else ATOM
+
+    def product(self, args: tuple[Term, ...]) -> Piece:
+        first, strength = self.piece(args[0])
+        first = first if strength >= SIGNED else self.bracket(first)
+        text = "*".join([first, *(self.write(arg, POWER) for arg in args[1:])])
+        return text, SIGNED if strength == SIGNED else PRODUCT
+
+    def quotient(self, above: Term, below: Term) -> Piece:
+        return f"{self.write(above, PRODUCT)}/{self.write(below, POWER)}", PRODUCT
+
+    def power(self, base: Term, exponent: Term) -> Piece:
+        return f"{self.write(base, ATOM)}**{self.write(exponent, ATOM)}", POWER
+
+    def choice(self, condition: Term, yes: Term, no: Term) -> Piece:
+        text = f"{self.write(yes, SUM)} if {self.condition(condition)} else {self.write(no, SUM)}"
+        return text, CHOICE
+
+    def test(self, term: Call) -> str:
+        """A comparison as a number: 1 or 0."""
+        return self.bracket(self.condition(term))
+
+    def condition(self, term: Term) -> str:
+        while inner := arguments(term, ops.detach):
+            term = inner[0]
+        if not isinstance(term, Call) or term.op not in TESTS:
+            term = Call(ops.ne, (term, 0.0))
+        if term.op is ops.step:
+            term = Call(ops.gt, (term.args[0], 0.0))
+        left, right = (self.write(arg, SUM) for arg in term.args)
+        return f"{left} {self.relation(term.op.name)} {right}"
+
+    def relation(self, sign: str) -> str:
+        return sign
+
+    def call(self, op: ops.Op, args: tuple[Term, ...]) -> Piece:
+        return printable(op.name) + self.bracket(", ".join(map(self.write, args))), ATOM
