@@ -1,0 +1,176 @@
+"""The graph as a learner would write it: one box per value, with each `dot` spelled out.
+
+>>> from micrograd_nn import dot
+>>> w, x = Value(2.0, label="w"), Value(3.0, label="x")
+>>> [(box.kind, box.data) for box in spell_out(Scene(dot([w], [x], 1)))]
+[('parameter', 2.0), ('input', 3.0), ('result', 6.0), ('constant', 1.0), ('result', 7.0)]
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from .. import ops
+from ..engine import Value
+from ..tracing import require_rule
+from .scene import Scene
+from .text import figure, shorten
+
+_IN_FORMULA = 16  # characters of an operand's name; its own box has the rest
+_MOST_OPERANDS = 6
+_AS_WRITTEN = 7  # digits of a constant, so that 0.99999 does not read as 1
+_INFIX = frozenset({"+", "-", "*", "/", "**", "<", "<=", ">", ">=", "==", "!="})
+
+
+@dataclass(eq=False)
+class Box:
+    """A Value, a constant, or the product numbered `term` inside the `dot` that is `node`."""
+
+    id: str
+    name: str
+    kind: str
+    data: float
+    grad: float | None
+    node: Value | None = None
+    term: int | None = None
+    on_path: bool = False
+    formula: str = ""
+    inputs: list["Box"] = field(default_factory=list)
+    cut: bool = False  # whether some of its inputs are left out
+
+    @property
+    def is_sum(self) -> bool:
+        return self.term is None and self.node is not None and _is_dot(self.node)
+
+    def slopes(self) -> Sequence[float]:
+        """The local derivative by each input."""
+        node = self.node
+        assert node is not None
+        require_rule(node, "A picture of the chain rule")
+        assert node._rule
+        if self.is_sum:
+            return [1.0] * len(self.inputs)
+        if self.term is not None:
+            return ops.mul.partials(self.data, *_factors(node._numbers, self.term))
+        return node._rule.partials(node._data, *node._numbers)
+
+
+def count_boxes(scene: Scene) -> int:
+    """How many values there are to show, products included and constants not."""
+    return len(scene.nodes) + sum(len(v._inputs) // 2 for v in scene.nodes if _is_dot(v))
+
+
+def spell_out(scene: Scene, most: int | None = None, deepest: int | None = None) -> list[Box]:
+    """Boxes with inputs before their users: all of them, or the `most` nearest the roots.
+
+    The order follows the graph's shape alone, so the same graph gets the same layout.
+    """
+    speller = _Speller(scene)
+    roots = [speller.value(root) for root in scene.roots[: most and most // 4]]
+    queue = [(root, 0) for root in roots]
+    seen = set(roots)
+    for box, depth in queue:
+        room = None
+        if most is not None:
+            wanted = depth != deepest and (box.on_path or not scene.path)
+            room = min(max(most - len(queue), 0), _MOST_OPERANDS) if wanted else 0
+            room *= room > 1  # half of `a - b` would mislead
+        sources = speller.inputs(box)
+        box.inputs = list(islice(sources, room))
+        box.cut = next(sources, None) is not None
+        for source in box.inputs:
+            if source not in seen:
+                seen.add(source)
+                queue.append((source, depth + 1))
+    return _inputs_first(roots)
+
+
+def formula(scene: Scene, node: Value) -> str:
+    """The operation that made the node, with its operands in written order."""
+    if _is_dot(node):
+        bias = node._inputs[-1]
+        return "sum" if _is_zero(bias) else f"Σ + {_operand(scene, bias)}"
+    name = shorten(node._op)
+    operands = [_operand(scene, x) for x in node._inputs[:_MOST_OPERANDS]]
+    if name in _INFIX and len(operands) == 2:
+        return f" {name} ".join(operands)
+    if node._rule is ops.neg:
+        return f"-{operands[0]}"
+    more = ["…"] * (len(node._inputs) > _MOST_OPERANDS)
+    return f"{name or 'f'}({', '.join(operands + more)})" if operands else name
+
+
+class _Speller:
+    """Makes boxes on demand, so that a corner of a huge graph costs little."""
+
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+        self.made: dict[Value, Box] = {}
+
+    def value(self, node: Value) -> Box:
+        if node not in self.made:
+            scene = self.scene
+            numbers = scene.data(node), scene.gradient(node)
+            box = Box("", scene.name(node), scene.kind(node), *numbers)
+            box.node, box.on_path, box.formula = node, node in scene.path, formula(scene, node)
+            self.made[node] = box
+        return self.made[node]
+
+    def inputs(self, box: Box) -> Iterator[Box]:
+        if box.node is None:
+            return
+        sources = box.node._inputs
+        if box.is_sum:
+            for term in range(len(sources) // 2):
+                yield self._product(box.node, term)
+            sources = () if _is_zero(sources[-1]) else sources[-1:]
+        elif box.term is not None:
+            sources = _factors(sources, box.term)
+        for x in sources:
+            if isinstance(x, Value):
+                yield self.value(x)
+            else:
+                yield Box("", figure(x, _AS_WRITTEN), "constant", x, None)
+
+    def _product(self, node: Value, term: int) -> Box:
+        factors = _factors(node._inputs, term)
+        name = " * ".join(_operand(self.scene, x) for x in factors)
+        data = ops.mul.forward(*_factors(node._numbers, term))
+        on_path = not self.scene.path.isdisjoint(factors)
+        return Box("", name, "result", data, self.scene.gradient(node), node, term, on_path)
+
+
+def _inputs_first(roots: list[Box]) -> list[Box]:
+    """Order the boxes depth first, and number them."""
+    order: list[Box] = []
+    entered: set[Box] = set()
+    stack = roots[::-1]
+    while stack:
+        box = stack[-1]
+        if box not in entered:
+            entered.add(box)
+            stack += [source for source in reversed(box.inputs) if source not in entered]
+        elif not stack.pop().id:
+            box.id = f"n{len(order)}"
+            order.append(box)
+    return order
+
+
+def _is_dot(node: Value) -> bool:
+    return node._rule is ops.dot or node._rule is ops.chain
+
+
+def _is_zero(x: Any) -> bool:
+    return type(x) is float and x == 0
+
+
+def _factors(inputs: tuple[Any, ...], term: int) -> tuple[Any, ...]:
+    return inputs[term], inputs[len(inputs) // 2 + term]
+
+
+def _operand(scene: Scene, x: Any) -> str:
+    if isinstance(x, Value):
+        return shorten(scene.names[x], _IN_FORMULA).replace("\n", " ")
+    text = figure(x, _AS_WRITTEN)
+    return f"({text})" if x < 0 else text

@@ -1,0 +1,133 @@
+"""What every level of picture needs to know about a graph.
+
+>>> w = Value(2.0, label="w")
+>>> scene = Scene(w * Value(3.0, label="x") + 1, highlight="w")
+>>> [scene.kind(node) for node in scene.nodes], len(scene.path)
+(['parameter', 'input', 'result', 'result'], 3)
+"""
+
+import math
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+from ..derivation.names import names
+from ..engine import NO_GRADIENT, Value, history
+from .networks import last_passes, layer_calls
+from .text import figure, shorten
+
+# Bare Values do not say which of them are learned, but their customary names do.
+_WEIGHT = re.compile(r"(w|weights?|bias|theta|θ)([\d_\[]|$)", re.IGNORECASE)
+_BIAS = re.compile(r"b([\d_\[]|$)", re.IGNORECASE)
+
+
+class TooLarge(ValueError):
+    """This level of picture cannot be laid out. The message says what to ask for."""
+
+
+class Scene:
+    """The graph behind one or more roots, and the paths to them from `highlight`."""
+
+    def __init__(self, root: Any, highlight: Value | str | None = None) -> None:
+        self.roots = _roots(root)
+        self.nodes = history(*self.roots)
+        self.calls = layer_calls(self.nodes)
+        self.layers = last_passes(self.calls)
+        self.start = None if highlight is None else self._find(highlight)
+        self.path: set[Value] = set()
+        if self.start is not None:
+            self.path.add(self.start)
+            for node in self.nodes:
+                if not self.path.isdisjoint(node._inputs):
+                    self.path.add(node)
+
+    @cached_property
+    def names(self) -> dict[Value, str]:
+        return names(self.nodes)
+
+    def name(self, node: Value) -> str:
+        return shorten(self.names[node])
+
+    def own_name(self, node: Value) -> str:
+        """The name in a picture of one pass, where no label needs telling from its repeats."""
+        return shorten(node.label) if node.label else self.name(node)
+
+    def data(self, node: Value) -> float:
+        """The number that the forward pass used, though training may since have moved a leaf."""
+        return self._recorded.get(node, node._data)
+
+    @cached_property
+    def _recorded(self) -> dict[Any, float]:
+        recorded: dict[Any, float] = {}
+        for node in self.nodes:
+            if node._rule:
+                recorded.update(zip(node._inputs, node._numbers, strict=True))
+        return recorded
+
+    def gradient(self, node: Value) -> float | None:
+        """The node's gradient, or None if no `backward` has come this way."""
+        if node.grad is NO_GRADIENT and (node._inputs or node not in self._reached):
+            return None
+        return float(node.grad)
+
+    @cached_property
+    def _reached(self) -> set[Any]:
+        # `backward` never touches a leaf that only zeros reach, but its gradient is known.
+        return {x for node in self.nodes if node.grad is not NO_GRADIENT for x in node._inputs}
+
+    def kind(self, node: Value) -> str:
+        if node._inputs or node._op:
+            return "result"
+        return "parameter" if node in self._parameters else "input"
+
+    @cached_property
+    def _parameters(self) -> set[Value]:
+        found = {p for layer in self.layers for f in layer.firings for p in f.parameters}
+        others = [v for v in self.nodes if not v._inputs and v not in found]
+        found.update(v for v in others if _WEIGHT.match(str(v.label)))
+        if found:  # without a weight, `b` is only the letter after `a`
+            found.update(v for v in others if _BIAS.match(str(v.label)))
+        return found
+
+    @cached_property
+    def trouble(self) -> Value | None:
+        """The first node whose data, or failing that whose gradient, became nan or inf."""
+        for node in self.nodes:
+            if not math.isfinite(self.data(node)):
+                return node
+        return next((v for v in reversed(self.nodes) if not math.isfinite(v.grad)), None)
+
+    def notes(self) -> list[str]:
+        """What the reader must be told about the highlight and about any nan or inf."""
+        notes = []
+        if self.start is not None:
+            notes.append(f"Bold: the paths from {self.name(self.start)}.")
+        if (node := self.trouble) is not None:
+            data = self.data(node)
+            what, x = ("gradient", node.grad) if math.isfinite(data) else ("data", data)
+            made = f", made by {shorten(node._op)}" if node._op and what == "data" else ""
+            notes.append(f"First {figure(x)}: the {what} of {self.name(node)}{made}.")
+        return notes
+
+    def _find(self, wanted: Value | str) -> Value:
+        if not isinstance(wanted, (Value, str)):
+            raise TypeError(f"highlight must be a Value or its name, got {wanted!r:.60}")
+        for node in self.nodes:
+            if node is wanted or (isinstance(wanted, str) and self.names[node] == wanted):
+                return node
+        raise ValueError(
+            f"cannot highlight {wanted!r:.80}: the root was not computed from it. "
+            "Give a Value that the forward pass used, or its name"
+        )
+
+
+def _roots(root: Any) -> list[Value]:
+    several = isinstance(root, Iterable) and not isinstance(root, str) and getattr(root, "ndim", 1)
+    roots = list(getattr(root, "flat", root)) if several else [root]
+    if not roots or not all(isinstance(item, Value) for item in roots):
+        raise TypeError(
+            f"a picture needs a Value or a list of Values, got {root!r:.60}. "
+            "For a network, give the result of a forward pass, such as model(x)"
+        )
+    return list(dict.fromkeys(roots))

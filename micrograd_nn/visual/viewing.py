@@ -1,0 +1,29 @@
+"""Show something in the notebook that is running, or else in a browser.
+
+>>> in_notebook()
+False
+"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+
+def in_notebook() -> bool:
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    return hasattr(shell, "kernel")
+
+
+def show(thing: Any, suffix: str) -> None:
+    """Display `thing`, which has a `save` method that accepts this suffix. It never waits."""
+    if in_notebook():
+        sys.modules["IPython.display"].display(thing)
+        return
+    import tempfile
+    import webbrowser
+
+    # The file stays, because the browser reads it after this process may have ended.
+    path = Path(tempfile.mkdtemp(prefix="micrograd_nn_")) / f"graph{suffix}"
+    thing.save(path)
+    if not webbrowser.open(path.as_uri()):
+        print(f"No browser opened. The file is {path}")

@@ -1,0 +1,85 @@
+"""A network in outline: its layers, what feeds them, and the roots that they feed.
+
+The pictures of neurons and of layers both draw these groups, at different sizes.
+
+>>> from micrograd_nn import MLP
+>>> groups = outline(Scene((MLP(2, [3, 1], seed=0)([1, 2]) - 1) ** 2))
+>>> [(len(group.nodes), group.column) for group in groups]
+[(2, 0), (3, 1), (1, 2), (1, 3)]
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ..engine import Value
+from .networks import LayerCall
+from .scene import Scene
+
+
+@dataclass(eq=False)
+class Group:
+    """A layer's outputs, the other values that go into a layer, or the roots."""
+
+    nodes: list[Value]
+    layer: LayerCall | None = None
+    column: int = 0
+    fed_by: list["Group"] = field(default_factory=list)  # through the layer's weights
+    reached_by: list["Group"] = field(default_factory=list)  # through operations not shown
+
+
+def outline(scene: Scene) -> list[Group]:
+    """The groups, each after those that feed it."""
+    if not scene.layers:
+        raise ValueError(
+            "this graph has no neurons: none of it was made by a Neuron, a Layer or an MLP. "
+            'Use level="op" or level="auto"'
+        )
+    groups: list[Group] = []
+    homes: dict[Value, Group] = {}
+
+    def add(group: Group) -> None:
+        if group.nodes:
+            groups.append(group)
+            homes.update(dict.fromkeys(group.nodes, group))
+
+    for layer in sorted(scene.layers, key=lambda layer: layer.firings[0].sum._birth):
+        sources = dict.fromkeys(x for f in layer.firings for x in f.sources if type(x) is not float)
+        add(Group([x for x in sources if x not in homes]))
+        fed_by = list(dict.fromkeys(homes[x] for x in sources))
+        add(Group([firing.output for firing in layer.firings], layer, fed_by=fed_by))
+    add(Group([root for root in scene.roots if root not in homes]))
+
+    links = indirect_links(scene, homes)
+    for i, group in enumerate(groups):
+        upstream = {homes[source] for node in group.nodes for source in links.get(node, ())}
+        group.reached_by = [other for other in groups[:i] if other in upstream]
+        group.column = max((g.column + 1 for g in group.fed_by + group.reached_by), default=0)
+    return groups
+
+
+def indirect_links(scene: Scene, shown: Iterable[Value]) -> dict[Value, list[Value]]:
+    """For each shown node that is no neuron, the nearest shown nodes that it came from."""
+    order = list(shown)
+    bits = {node: 1 << i for i, node in enumerate(order)}  # sets as bits, which are cheap to join
+    firings = [firing for call in scene.calls for firing in call.firings]
+    outputs = {id(f.place): bits[f.output] for f in firings if f.output in bits}
+    reach: dict[Value, int] = {}
+    links = {}
+    for node in scene.nodes:
+        if node._place is not None and id(node._place) in outputs:
+            reach[node] = outputs[id(node._place)]  # any pass of a neuron counts as that neuron
+        elif node._inputs or node in bits:
+            found = 0
+            for source in node._inputs:
+                found |= reach.get(source, 0)
+            reach[node] = bits.get(node, found)
+            if found and node in bits:
+                links[node] = [other for other in order if found & bits[other]]
+    return links
+
+
+def passes_note(scene: Scene) -> list[str]:
+    """A warning, if need be, that one pass is drawn for many."""
+    passes = max(layer.passes for layer in scene.layers)
+    note = f"Activations are from the last of {passes:,} passes; weight gradients add up them all."
+    return [note] * (passes > 1)
