@@ -8,6 +8,7 @@ A `Scene` gathers the facts. `operations`, `neurons` and `layers` each turn it i
 with the looks from `cards`, and `render` hands that to Graphviz.
 """
 
+from .page import Stepper, stepper
 from .picture import Picture, draw
 
-__all__ = ["Picture", "draw"]
+__all__ = ["Picture", "Stepper", "draw", "stepper"]

@@ -6,7 +6,7 @@
 [('parameter', 2.0), ('input', 3.0), ('result', 6.0), ('constant', 1.0), ('result', 7.0)]
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -15,7 +15,7 @@ from .. import ops
 from ..engine import Value
 from ..tracing import require_rule
 from .scene import Scene
-from .text import figure, shorten
+from .text import figure, operand, shorten
 
 _IN_FORMULA = 16  # characters of an operand's name; its own box has the rest
 _MOST_OPERANDS = 6
@@ -42,6 +42,14 @@ class Box:
     @property
     def is_sum(self) -> bool:
         return self.term is None and self.node is not None and _is_dot(self.node)
+
+    def written(self, spell: Callable[["Box"], str]) -> str:
+        """The operation, with `spell(box)` standing for each input."""
+        assert self.node is not None
+        operands = [spell(source) for source in self.inputs]
+        if _is_dot(self.node):
+            return (" + " if self.is_sum else " * ").join(operands)
+        return _written(self.node, operands)
 
     def slopes(self) -> Sequence[float]:
         """The local derivative by each input."""
@@ -91,14 +99,17 @@ def formula(scene: Scene, node: Value) -> str:
     if _is_dot(node):
         bias = node._inputs[-1]
         return "sum" if _is_zero(bias) else f"Σ + {_operand(scene, bias)}"
+    return _written(node, [_operand(scene, x) for x in node._inputs[: _MOST_OPERANDS + 1]])
+
+
+def _written(node: Value, operands: list[str]) -> str:
     name = shorten(node._op)
-    operands = [_operand(scene, x) for x in node._inputs[:_MOST_OPERANDS]]
     if name in _INFIX and len(operands) == 2:
         return f" {name} ".join(operands)
     if node._rule is ops.neg:
         return f"-{operands[0]}"
-    more = ["…"] * (len(node._inputs) > _MOST_OPERANDS)
-    return f"{name or 'f'}({', '.join(operands + more)})" if operands else name
+    shown = operands[:_MOST_OPERANDS] + ["…"] * (len(operands) > _MOST_OPERANDS)
+    return f"{name or 'f'}({', '.join(shown)})" if operands else name
 
 
 class _Speller:
@@ -172,5 +183,4 @@ def _factors(inputs: tuple[Any, ...], term: int) -> tuple[Any, ...]:
 def _operand(scene: Scene, x: Any) -> str:
     if isinstance(x, Value):
         return shorten(scene.names[x], _IN_FORMULA).replace("\n", " ")
-    text = figure(x, _AS_WRITTEN)
-    return f"({text})" if x < 0 else text
+    return operand(x, _AS_WRITTEN)

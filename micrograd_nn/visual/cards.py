@@ -66,14 +66,16 @@ def number_cell(x: float | None, fill: str = "", **looks: Any) -> str:
     return cell(figure(x), width=NUMBER_WIDTH, **looks)
 
 
-def card(id: str, title: str, formula: str, data: float, grad: float | None, scale: Scale) -> str:
-    """A name, the operation that made the value, its data and its gradient."""
+def card(title: str, formula: str, data: float, grad: float | None, scale: Scale) -> str:
+    """A name, the operation that made the value, its data and its gradient.
+
+    stepper.js finds the two numbers by counting from the end.
+    """
     rows = [cell(title, 14, bold=True, colspan=2)]
     if formula:
         rows.append(cell(formula, 12, colspan=2))
     for name, x, fill in ("data", data, ""), ("grad", grad, scale.fill(grad)):
-        # Graphviz writes a cell's id, which the stepper needs, only if it has a title.
-        number = number_cell(x, fill, align="left", id=f"{id}-{name}", title=name)
+        number = number_cell(x, fill, align="left")
         rows.append(cell(name + " ", 10, MUTED, align="right") + number)
     return label(rows)
 

@@ -40,7 +40,7 @@ def diagram(scene: Scene, rankdir: str) -> Any:
         kinds.append("parameter" if group.layer else scene.kind(first))
         if len(group.nodes) == 1 and not group.layer:
             numbers = scene.data(first), scene.gradient(first)
-            text = cards.card(id, scene.own_name(first), "", *numbers, scale)
+            text = cards.card(scene.own_name(first), "", *numbers, scale)
         else:
             text = _card(group, kinds[-1], spans[group], scale)
         looks = cards.KINDS[kinds[-1]] | {"margin": "0.08"}

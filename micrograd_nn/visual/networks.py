@@ -53,9 +53,10 @@ class LayerCall:
 
     def continues_with(self, firing: Firing) -> bool:
         last = self.firings[-1]
+        loose = last.place.neuron == 1 and all(f.place is not firing.place for f in self.firings)
         return (
             last.place.layer_name == firing.place.layer_name
-            and last.place.neuron < firing.place.neuron
+            and (last.place.neuron < firing.place.neuron or loose)  # a list of Neurons is a layer
             and all(map(is_, last.sources, firing.sources))
         )
 

@@ -133,7 +133,7 @@ class _Diagram:
     def _add_card(self, node: Value, along: float, across: float) -> None:
         scene, id = self.scene, self.ids[node]
         numbers = scene.data(node), scene.gradient(node), self.scale
-        text = cards.card(id, scene.own_name(node), self._formula(node), *numbers)
+        text = cards.card(scene.own_name(node), self._formula(node), *numbers)
         self._put(id, text, along, across, **cards.KINDS[scene.kind(node)] | self._marks(node))
 
     def _add_neuron(self, firing: Firing, along: float, across: float) -> None:

@@ -8,6 +8,7 @@ True
 from collections import defaultdict
 from typing import Any
 
+from ..derivation.formulas import quietly
 from ..engine import Value
 from . import cards
 from .boxes import Box, count_boxes, spell_out
@@ -110,7 +111,7 @@ def _add_box(graph: Any, scene: Scene, box: Box, scale: Scale) -> None:
     if box.kind == "constant":
         text = cards.label([cards.cell(box.name, width=cards.NUMBER_WIDTH)])
     else:
-        text = cards.card(box.id, box.name, box.formula, box.data, box.grad, scale)
+        text = cards.card(box.name, box.formula, box.data, box.grad, scale)
         if box.node is scene.trouble and box.term is None:
             looks |= cards.ALARMED
     graph.node(box.id, text, id=box.id, **looks)
@@ -120,14 +121,15 @@ def _add_edges(
     graph: Any, scene: Scene, box: Box, homes: dict[Box, Home], frames: dict[Home, Any]
 ) -> None:
     marked = any(source.on_path for source in box.inputs)
-    slopes = box.slopes() if marked else ()
+    with quietly():
+        slopes = box.slopes() if marked else ()
     for i, source in enumerate(box.inputs):
         id, start = f"{box.id}-{i}", source.id
         looks = cards.ON_PATH if source.on_path else {"color": FAINT if scene.path else LINE}
         if box.term is not None and len(homes[box]) > 1 and homes[source] != homes[box]:
             # Without a door among its weights, edges into a neuron go round the whole layer.
             start = f"{id}-door"
-            frames[homes[box]].node(start, "", shape="point", width="0", height="0", style="invis")
+            frames[homes[box]].node(start, "", shape="point", width="0.015", color=looks["color"])
             door = {"arrowhead": "none", "minlen": "3", "headclip": "false"}
             graph.edge(source.id, start, id=f"{id}-in", **looks, **door)
             looks = looks | {"tailclip": "false"}
@@ -145,8 +147,8 @@ def _homes(scene: Scene, boxes: list[Box]) -> dict[Box, Home]:
     for i, call in enumerate(scene.calls):
         layer = ((f"{i}", shorten(call.place.layer_name)),)
         inside.update(dict.fromkeys(call.inner, layer))
-        for firing in call.firings:
-            home = (*layer, (f"{i}_{firing.place.neuron}", f"neuron {firing.place.neuron}"))
+        for j, firing in enumerate(call.firings):
+            home = (*layer, (f"{i}_{j}", f"neuron {firing.place.neuron}"))
             inside.update(dict.fromkeys([firing.sum, *firing.inner], home))
             inside[firing.output] = layer if call.inner else home
     homes = {box: inside.get(box.node, ()) for box in boxes}

@@ -42,18 +42,14 @@ class Picture:
         """
         from .render import render
 
-        path = Path(path)
+        path = viewing.checked(path, FORMATS)
         suffix = path.suffix.lower()
-        if suffix not in FORMATS:
-            raise ValueError(f"cannot save {path.name!r}: end it with one of {', '.join(FORMATS)}")
         graph = self._graph.copy()
         if suffix == ".png":
             graph.attr(dpi=str(_DPI), size=f"{(MOST_PIXELS - 10) / _DPI:.2f}")
         plain = suffix in (".dot", ".gv")
         content = graph.source.encode() if plain else render(graph.source, suffix[1:])
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-        return path
+        return viewing.write(path, content)
 
     def show(self) -> None:
         """Display the picture in the notebook, or else open it in a browser."""

@@ -27,6 +27,11 @@ def figure(x: float | None, digits: int = 4) -> str:
     return f"{float(mantissa):g}e{int(exponent)}"
 
 
+def operand(x: float, digits: int = 4) -> str:
+    """A number that can follow an operator."""
+    return f"({figure(x, digits)})" if x < 0 else figure(x, digits)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 

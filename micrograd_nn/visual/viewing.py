@@ -1,12 +1,27 @@
-"""Show something in the notebook that is running, or else in a browser.
+"""Save a picture to a file, or show it: in the notebook that is running, or else in a browser.
 
 >>> in_notebook()
 False
 """
 
 import sys
+from os import PathLike
 from pathlib import Path
 from typing import Any
+
+
+def checked(path: str | PathLike[str], suffixes: tuple[str, ...]) -> Path:
+    """The path, if its name ends in one of the suffixes."""
+    path = Path(path)
+    if path.suffix.lower() not in suffixes:
+        raise ValueError(f"cannot save as {path.name!r}: end it with {' or '.join(suffixes)}")
+    return path
+
+
+def write(path: Path, content: bytes) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    return path
 
 
 def in_notebook() -> bool:
