@@ -119,4 +119,5 @@ def add_legend(graph: Any, scale: Scale, kinds: Iterable[str], notes: Sequence[s
 
 def _swatch(looks: dict[str, str]) -> dict[str, Any]:
     swatch = {"bgcolor": looks["fillcolor"], "color": looks["color"], "border": 1}
-    return swatch | {"style": style for style in ("rounded", "dashed") if style in looks["style"]}
+    outline = looks["style"].partition(",")[2]
+    return swatch | ({"style": outline} if outline else {})

@@ -27,7 +27,8 @@ def diagram(scene: Scene, rankdir: str) -> Any:
     if len(scene.layers) > MOST_LAYERS:
         raise TooLarge(
             f"this graph has {len(scene.nodes):,} nodes in {len(scene.layers):,} layers, and at "
-            f'most {MOST_LAYERS} layers can be drawn. Use level="auto" for the part nearest the root'
+            f"most {MOST_LAYERS} layers can be drawn. "
+            'Use level="auto" for the part nearest the root'
         )
     groups = outline(scene)
     ids = {group: f"n{i}" for i, group in enumerate(groups)}

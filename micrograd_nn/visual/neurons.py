@@ -22,6 +22,7 @@ from .wiring import Group, indirect_links, outline, passes_note
 
 MOST_WEIGHTS, MOST_CIRCLES = 5000, 400
 _MOST_TAGS = 16  # parameters in a layer, beyond which their numbers would crowd it
+_SIDES = {"LR": ("w", "e"), "RL": ("e", "w"), "TB": ("n", "s"), "BT": ("s", "n")}
 _RADIUS, _TAG = 46, (120, 38)  # points; the room for a tag, across and down
 
 
@@ -38,8 +39,9 @@ def diagram(scene: Scene, rankdir: str) -> Any:
     if weights > MOST_WEIGHTS or max(tallest, depth) > MOST_CIRCLES:
         raise TooLarge(
             f"this graph has {len(scene.nodes):,} nodes, with {weights:,} weights, "
-            f"{counted(depth, 'layer')} and up to {tallest:,} circles in a column; neurons can be "
-            f'drawn for at most {MOST_WEIGHTS:,}, {MOST_CIRCLES} and {MOST_CIRCLES}. Use level="layer"'
+            f"{counted(depth, 'layer')} and up to {tallest:,} circles in a column. This level "
+            f"takes at most {MOST_WEIGHTS:,} weights, and {MOST_CIRCLES} layers or circles. "
+            'Use level="layer"'
         )
     return _Diagram(scene, rankdir).graph
 
@@ -121,9 +123,10 @@ class _Diagram:
         return self.scene.own_name(node) + "\n" + self._formula(node)
 
     def _formula(self, node: Value) -> str:
-        """The operation, unless its operands are hidden in this picture."""
-        shown = all(type(x) is float or x in self.ids for x in node._inputs)
-        return formula(self.scene, node) if shown else ""
+        """The operation, unless its operands are hidden or go by other names in this picture."""
+        scene, operands = self.scene, [x for x in node._inputs if type(x) is not float]
+        shown = all(x in self.ids and scene.name(x) == scene.own_name(x) for x in operands)
+        return formula(scene, node) if shown else ""
 
     def _marks(self, *nodes: Value) -> dict[str, str]:
         if any(node is self.scene.trouble for node in nodes):
@@ -149,7 +152,7 @@ class _Diagram:
         looks |= self._marks(a, firing.sum, *firing.inner, *firing.parameters)
         self._put(id, text, along, across, **looks)
 
-        near, far = {"LR": "we", "RL": "ew", "TB": "ns", "BT": "sn"}[self.rankdir]
+        near, far = _SIDES[self.rankdir]
         sources = [*firing.sources, None]
         for i, (weight, source) in enumerate(zip(firing.parameters, sources, strict=True)):
             line, end = self._line(weight, source), id

@@ -79,7 +79,7 @@ def _with_legend(scene: Scene, boxes: list[Box], rankdir: str, notes: list[str])
 def lay_out(scene: Scene, boxes: list[Box], rankdir: str, scale: Scale) -> Any:
     """The boxes, their frames and their edges. The edge into input 1 of n4 has the id n4-1."""
     graph = cards.sheet(rankdir, nodesep="0.16", ranksep="0.1" if scene.path else "0.22")
-    if len(boxes) > 200:  # settle for a rougher layout, soon
+    if len(boxes) > 200 or _crossings(boxes) > 600:  # settle for a rougher layout, soon
         graph.attr(splines="line", nslimit="1", mclimit="0.1", ranksep="0.6")
     homes = _homes(scene, boxes)
     frames: dict[Home, Any] = {(): graph}

@@ -123,8 +123,7 @@ class Scene:
 
 
 def _roots(root: Any) -> list[Value]:
-    several = isinstance(root, Iterable) and not isinstance(root, str) and getattr(root, "ndim", 1)
-    roots = list(getattr(root, "flat", root)) if several else [root]
+    roots = list(getattr(root, "flat", root)) if isinstance(root, Iterable) else [root]
     if not roots or not all(isinstance(item, Value) for item in roots):
         raise TypeError(
             f"a picture needs a Value or a list of Values, got {root!r:.60}. "

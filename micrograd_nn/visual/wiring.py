@@ -11,7 +11,7 @@ The pictures of neurons and of layers both draw these groups, at different sizes
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ..engine import Value
+from ..engine import Value, history
 from .networks import LayerCall
 from .scene import Scene
 
@@ -44,6 +44,8 @@ def outline(scene: Scene) -> list[Group]:
 
     for layer in sorted(scene.layers, key=lambda layer: layer.firings[0].sum._birth):
         sources = dict.fromkeys(x for f in layer.firings for x in f.sources if type(x) is not float)
+        if not groups:
+            add(Group(_raw_inputs(list(sources))))
         add(Group([x for x in sources if x not in homes]))
         fed_by = list(dict.fromkeys(homes[x] for x in sources))
         add(Group([firing.output for firing in layer.firings], layer, fed_by=fed_by))
@@ -55,6 +57,14 @@ def outline(scene: Scene) -> list[Group]:
         group.reached_by = [other for other in groups[:i] if other in upstream]
         group.column = max((g.column + 1 for g in group.fed_by + group.reached_by), default=0)
     return groups
+
+
+def _raw_inputs(sources: list[Value]) -> list[Value]:
+    """The few leaves from which the first layer's inputs were made, as by a Normalization."""
+    before = history(*(x for x in sources if x._inputs))
+    leaves = [node for node in before if not node._inputs]
+    plain = len(leaves) <= len(sources) and all(node._place is None for node in before)
+    return leaves if plain else []
 
 
 def indirect_links(scene: Scene, shown: Iterable[Value]) -> dict[Value, list[Value]]:

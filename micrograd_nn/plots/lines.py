@@ -1,0 +1,90 @@
+"""Line plots: the loss over the epochs, and a model of one input.
+
+>>> import matplotlib.pyplot as plt
+>>> loss({"loss": [0.9, 0.5, 0.4]}).lines[0].get_xdata().tolist()
+[1, 2, 3]
+>>> plt.close()
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from ..visual.colours import INK
+from .canvas import COLOURS, add_legend, panel
+from .inside import Inside, Model, Normalization
+from .points import Names, Points
+
+_UNIT_COLOURS = COLOURS[2:]  # the first two belong to the data
+
+
+def loss(history: Any, *, ax: Axes | None = None) -> Axes:
+    """Plot the loss of each epoch, and the validation loss if there is one.
+
+    `history` is what `fit` returned, or a list of losses. The scale is logarithmic
+    if the losses are positive and span more than a factor of 30.
+    """
+    logs = getattr(history, "history", history)
+    logs = logs if isinstance(logs, Mapping) else {"loss": logs}
+    try:
+        series = {
+            name: np.array(logs[name], float) for name in ("loss", "val_loss") if name in logs
+        }
+        everything = np.concatenate(list(series.values()))
+    except (TypeError, ValueError):
+        raise TypeError(
+            f"plots.loss needs what fit returned, or a list of numbers; got {history!r:.60}"
+        ) from None
+    ax, lines = panel(ax), []
+    for (name, losses), colour, dashes in zip(series.items(), COLOURS, ("-", "--"), strict=False):
+        epochs, marker = np.arange(1, len(losses) + 1), "o" * (len(losses) <= 30)
+        label = "training" if name == "loss" else "validation"
+        lines += ax.plot(epochs, losses, dashes + marker, color=colour, label=label, lw=2, ms=5)
+    if everything.size and 0 < 30 * everything.min() < everything.max():
+        ax.set_yscale("log")
+    ax.set(xlabel="epoch", ylabel="loss")
+    ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+    ax.grid(alpha=0.3)
+    add_legend(ax, lines if len(lines) > 1 else [])
+    return ax
+
+
+def curve(
+    model: Model,
+    X: Any,
+    y: Any,
+    *,
+    normalization: Normalization = None,
+    names: Names = None,
+    classes: Names = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot a model of one input over its data, with each unit of its last hidden layer.
+
+    It shows how units that only rise or only fall add up to a bump. `help(mn.plots)`
+    describes the options.
+    """
+    points = Points(X, y, names, classes)
+    points.require("curve", 1)
+    inside, xs = Inside(model, points.X, normalization), points.span(0, 400)[:, None]
+    outputs = inside.outputs(xs)
+    ax = panel(ax)
+    handles = points.scatter(ax)
+    fits = ax.plot(xs, outputs, color=INK, lw=2.5, zorder=2.5, label="network")
+    bottom, top = ax.get_ylim()
+    for layer in inside.hidden[-1:]:
+        lines = ax.plot(xs, inside.activations(layer, xs), "--", lw=1.8)
+        few = len(lines) <= len(_UNIT_COLOURS)
+        for i, (line, name) in enumerate(zip(lines, inside.names(layer), strict=True)):
+            if few:
+                line.set(color=_UNIT_COLOURS[i], label=name)
+            else:
+                line.set(color="#9aa5b1", lw=0.8, label=f"{len(lines)} hidden units")
+        handles += lines if few else lines[:1]
+    low, high = ax.get_ylim()  # an unbounded unit must not flatten the fit
+    ax.set_ylim(max(low, 2 * bottom - top - 1), min(high, 2 * top - bottom + 1))
+    add_legend(ax, handles + fits[:1])
+    return ax
