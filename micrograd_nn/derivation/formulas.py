@@ -9,6 +9,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from ..tracing import Tape, require_rule
 from .notation import Text
 from .terms import TESTS, Call, Term, tidy
 
+LONGEST = 100  # the size of a formula from a primitive
 _ROWS = frozenset(ops.TABLE.values())
 
 
@@ -29,6 +31,13 @@ def local_formulas(node: Value, names: Mapping[Value, str]) -> list[str]:
         return []
     inputs = [names[x] if isinstance(x, Value) else x for x in node._inputs]
     return [Text().write(slope) for slope in local_terms(node, names[node], inputs)]
+
+
+def passes_gradient(node: Value) -> tuple[Any, ...]:
+    """The inputs that can ever get a gradient from this node: the last ones, or none."""
+    if node._rule in TESTS or node._rule is ops.detach:
+        return ()
+    return node._inputs[1:] if node._rule is ops.where else node._inputs
 
 
 @contextmanager
@@ -48,30 +57,44 @@ def local_terms(
     must hold `everywhere`, they show only the side of the guard that applies here.
     """
     assert node._rule
-    result, given = Value(node._data), stand_ins(node)
+    result, given = Value(node._data), list[Value | float](map(Value, node._numbers))
+    if node._rule not in _ROWS:  # a built-in rule gets its constants as Values, to keep log(2)
+        given = [v if isinstance(x, Value) else x for x, v in zip(node._inputs, given, strict=True)]
     with quietly(), Tape():  # on a tape, a rule that uses `if` cannot pass for a formula
-        slopes = node._rule.partials(result, *given)
+        slopes = list(node._rule.partials(result, *given))
     known = {x: term for x, term in zip(given, inputs, strict=True) if isinstance(x, Value)}
     known[result] = out
-    for index, slope in enumerate(slopes):
-        if isinstance(slope, Value) and is_closed(slope._rule):
-            known[slope] = Call(_primed(node, index), tuple(inputs))
-    return read(slopes, known, tidy, everywhere)
+    for index, slope in enumerate(slopes if node._rule not in _ROWS else ()):
+        if isinstance(slope, Value) and (is_closed(slope._rule) or _too_long(slope)):
+            slopes[index] = box = Value(0.0)
+            known[box] = Call(_primed(node, index), tuple(inputs))
+    return _read(slopes, known, tidy, everywhere)
 
 
-def stand_ins(node: Value) -> list[Value | float]:
-    """New leaves for a node's inputs, which hold the numbers that it was made from."""
-    if node._rule in _ROWS:  # constants too, so that log(2) is not worked out to 0.693...
-        return list(map(Value, node._numbers))
-    recorded = zip(node._inputs, node._numbers, strict=True)
-    return [Value(number) if isinstance(x, Value) else number for x, number in recorded]
+def opened(forward: Forward, args: Sequence[Term], build: Callable[..., Term]) -> Term | None:
+    """A primitive's forward function as a term, if it is a short one of built-in operations."""
+    constant = all(isinstance(arg, float) for arg in args)
+    given = [arg if isinstance(arg, float) and not constant else Value(0.5) for arg in args]
+    out = forward.spelled_out(given)
+    if out is None or _too_long(out):
+        return None
+    known = {x: arg for x, arg in zip(given, args, strict=True) if isinstance(x, Value)}
+    return _read([out], known, build, everywhere=True)[0]
 
 
-def read(
+def _too_long(result: Value) -> bool:
+    """A loop inside a primitive can double its formula at each turn."""
+    size: dict[Value, int] = {}
+    for node in history(result):
+        size[node] = min(LONGEST, 1 + sum(size.get(x, 1) for x in node._inputs))
+    return size[result] == LONGEST
+
+
+def _read(
     results: Sequence[Value | float],
     known: dict[Value, Term],
     build: Callable[..., Term],
-    everywhere: bool = True,
+    everywhere: bool,
 ) -> list[Term]:
     """The small graph that a rule made, as terms."""
 

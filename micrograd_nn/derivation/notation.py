@@ -4,6 +4,8 @@
 'a*(1 - a)'
 """
 
+from typing import NamedTuple
+
 from .. import ops
 from .terms import TESTS, Call, Term, arguments
 
@@ -12,15 +14,25 @@ CHOICE, SUM, SIGNED, PRODUCT, POWER, ATOM = range(6)
 
 Piece = tuple[str, int]
 
+# Calls of these on two names stand for a derivative: over all routes, or the direct one alone.
+SLOPE, DIRECT = (ops.Op(name, float, tuple) for name in ("", "direct"))
+
 
 def printable(text: str) -> str:
     """The text on one line, with newlines and the like spelled out."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-def digits(number: float) -> str:
-    """A result, to six significant digits."""
-    return f"{number + 0.0:.6g}"
+def rounded(number: float) -> float:
+    """A result as it is shown: to six significant digits, and never -0."""
+    return float(f"{number:.6g}") + 0.0
+
+
+class Note(NamedTuple):
+    """A sentence with a `{}` for each term. Users' text is only ever in the terms."""
+
+    template: str
+    terms: tuple[Term, ...] = ()
 
 
 class Text:
@@ -30,12 +42,17 @@ class Text:
         text, strength = self.piece(term)
         return text if strength >= at_least else self.bracket(text)
 
+    def sentence(self, note: Note) -> str:
+        return note.template.format(*map(self.write, note.terms))
+
     def piece(self, term: Term) -> Piece:
         if isinstance(term, str):
             return self.name(term), ATOM
         if not isinstance(term, Call):
             return self.number(term)
         op, args = term
+        if op in (SLOPE, DIRECT):
+            return self.derivative(str(args[0]), str(args[1]), op.name), ATOM
         if op is ops.detach:
             return self.piece(args[0])
         if op is ops.add:
@@ -57,11 +74,10 @@ class Text:
         return self.call(op, args)
 
     def addend(self, term: Term) -> str:
-        if negated := arguments(term, ops.neg):
-            return " - " + self.write(negated[0], PRODUCT)
-        if isinstance(term, float) and term < 0:
-            return " - " + self.write(-term)
-        return " + " + self.write(term, PRODUCT)
+        text, strength = self.piece(term)
+        if strength == SIGNED:
+            return f" - {text[1:]}"
+        return f" + {text if strength > SIGNED else self.bracket(text)}"
 
     def bracket(self, text: str) -> str:
         return f"({text})"
@@ -70,15 +86,21 @@ class Text:
         # The quotes keep a label such as `a+b` from reading as arithmetic.
         return name if name.isidentifier() else f"`{printable(name)}`"
 
+    def derivative(self, top: str, bottom: str, mark: str) -> str:
+        return self.name(f"d{top}d{bottom}" + (f"_{mark}" if mark else ""))
+
     def number(self, number: float) -> Piece:
-        text = repr(number).removesuffix(".0")
+        text = f"{number:g}" if rounded(number) == number else repr(number).removesuffix(".0")
         return text, SIGNED if text[0] == "-" else ATOM
 
     def product(self, args: tuple[Term, ...]) -> Piece:
         first, strength = self.piece(args[0])
         first = first if strength >= SIGNED else self.bracket(first)
-        text = "*".join([first, *(self.write(arg, POWER) for arg in args[1:])])
+        text = self.times(args).join([first, *(self.write(arg, POWER) for arg in args[1:])])
         return text, SIGNED if strength == SIGNED else PRODUCT
+
+    def times(self, args: tuple[Term, ...]) -> str:
+        return " * " if arguments(args[0], SLOPE, DIRECT) else "*"
 
     def quotient(self, above: Term, below: Term) -> Piece:
         return f"{self.write(above, PRODUCT)}/{self.write(below, POWER)}", PRODUCT

@@ -35,7 +35,8 @@ def arguments(term: Term, *rows: Op) -> tuple[Term, ...]:
 
 
 def is_test(term: Term) -> bool:
-    return isinstance(term, Call) and term.op in TESTS
+    inner = arguments(term, ops.detach)
+    return is_test(inner[0]) if inner else isinstance(term, Call) and term.op in TESTS
 
 
 def tidy(op: Op, *args: Term) -> Term:

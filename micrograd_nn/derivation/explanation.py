@@ -1,0 +1,224 @@
+"""The chain rule for one gradient, set out as a teacher would write it.
+
+>>> w = Value(3.0, label="w")
+>>> a = w * w
+>>> a.label = "a"
+>>> explain((1 - a) ** 2, w)
+dedw = deda * dadw
+  deda = -2*(1 - a) = 16
+  dadw = 2*w        = 6
+dedw = 16*6 = 96
+"""
+
+from bisect import bisect
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+from functools import reduce
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from .. import ops
+from ..engine import Value
+from .chain import Chain
+from .formulas import quietly
+from .latex import Latex
+from .names import history_of, names
+from .notation import SLOPE, SUM, Note, Text, rounded
+from .notes import notes
+from .terms import Call, Term, arguments, symbols
+
+MOST_PATHS, MOST_FACTORS = 4, 12  # more paths, or longer ones, are given as one sum per node
+MOST_LINES = 80  # of sums and their factors; past that, the middle is left out
+MOST_USERS = 6  # of more terms in one sum, the rest are given as one number
+MOST_DEFINITIONS = 8
+WIDTH = 90
+
+
+class Line(NamedTuple):
+    """`left = right = number`. The factors of a sum are indented under it."""
+
+    left: Term
+    right: Term
+    number: float | None
+    indented: bool = False
+
+    def sides(self) -> list[Term]:
+        if self.number is None or self.right == rounded(self.number):
+            return [self.left, self.right]
+        return [self.left, self.right, rounded(self.number)]
+
+
+def explain(e: Value, wrt: Value | str) -> "Explanation":
+    """The chain rule for the slope of `e` by `wrt`, which is a Value or the name of one.
+
+    It goes through the named nodes (see `label`) and folds the other steps in. Print the result,
+    or use its `.value` and `.latex()`; a notebook shows it as mathematics. `.grad` is left alone.
+    """
+    nodes = history_of(e, "explain")
+    if isinstance(wrt, str):
+        known = {name: node for node, name in names(nodes).items()}
+        if wrt not in known:
+            close = get_close_matches(wrt, known, 5, 0.5)
+            hint = f"the closest are {close}" if close else "name them with mn.label(locals())"
+            raise ValueError(f"the result does not come from any node named {wrt!r}; {hint}")
+        wrt = known[wrt]
+    if not isinstance(wrt, Value):
+        raise TypeError(
+            f"explain needs a Value, or the name of one, to differentiate by; got "
+            f"{type(wrt).__name__}: {wrt!r:.60}. Wrap the number in Value before the forward pass"
+        )
+    return Explanation(Chain(nodes, wrt))
+
+
+class Explanation:
+    """What `explain` gives. `.value` is the gradient; `str()` and `.latex()` show the working."""
+
+    def __init__(self, chain: Chain) -> None:
+        self.value = chain.gradient.get(chain.wrt, 0.0)
+        with quietly():
+            paths = _paths(chain)
+            lines = list(_sums(chain) if paths is None else _products(chain, paths, self.value))
+            remarks = notes(chain)
+            terms = [line.right for line in lines if isinstance(line, Line)]
+            terms += [term for remark in remarks for term in remark.terms]
+            self._lines = [*lines, *_definitions(chain, terms), *remarks]
+
+    def __repr__(self) -> str:
+        text, out = Text(), []
+        inner = [line for line in self._lines if isinstance(line, Line) and line.indented]
+        lefts = [len(text.write(line.left)) for line in inner]
+        rights = [n for line in inner if (n := len(text.write(line.right))) <= WIDTH // 2]
+        for line in self._lines:
+            if isinstance(line, Note):
+                out.append(text.sentence(line))
+                continue
+            left, right, *number = map(text.write, line.sides())
+            if line.indented:
+                left, right = "  " + left.ljust(max(lefts)), right.ljust(max(rights, default=0))
+            elif len(left + right) > WIDTH:
+                right = _stacked(line.right, text, "\n" + " " * len(left))
+            out.append(" = ".join([left, right, *number]).rstrip())
+        return "\n".join(out)
+
+    def latex(self) -> str:
+        """The working as LaTeX for math mode, with amsmath. Put it between `$$` or `\\[ \\]`."""
+        latex, rows = Latex(), []
+        for line in self._lines:
+            if isinstance(line, Note):
+                rows.append("&" + latex.sentence(line))
+                continue
+            left, *sides = map(latex.write, line.sides())
+            if len(Text().write(line.right)) > WIDTH:
+                sides[0] = _stacked(line.right, latex, " \\\\\n&" + r"\qquad" * (1 + line.indented))
+            head = rf"&\qquad {left} = " if line.indented else f"{left} &= "
+            rows.append(head + " = ".join(sides))
+        return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
+
+    def _repr_latex_(self) -> str:
+        return f"$$\n{self.latex()}\n$$"
+
+
+def _stacked(term: Term, notation: Text, new_line: str) -> str:
+    """A sum with one term to a line."""
+    first, *others = arguments(term, ops.add) or [term]
+    return new_line.join([notation.write(first, SUM), *map(notation.addend, others)])
+
+
+def _paths(chain: Chain) -> list[list[Value]] | None:
+    """Each route from the root down to `wrt`, or None if there is too much to list."""
+    done: list[list[Value]] = []
+    pending = [[chain.root]] if chain.route else []
+    while pending:
+        path = pending.pop()
+        if path[-1] is chain.wrt:
+            done.append(path)
+        pending += [[*path, source] for source in reversed(chain.links[path[-1]])]
+        if len(done) + len(pending) > MOST_PATHS or len(path) > MOST_FACTORS + 1:
+            return None
+    return done
+
+
+def _gradient(chain: Chain, node: Value) -> Term:
+    return Call(SLOPE, (chain.name[chain.root], chain.name[node]))
+
+
+def _factor(chain: Chain, user: Value, source: Value) -> Line:
+    formula = chain.formula(user, source)
+    return Line(chain.symbol(user, source), formula, chain.links[user][source], indented=True)
+
+
+def _sum_of_products(rows: Iterable[Iterable[Term]]) -> Term:
+    def joined(op: ops.Op, parts: tuple[Term, ...]) -> Term:
+        return Call(op, parts) if len(parts) > 1 else parts[0]
+
+    return joined(ops.add, tuple(joined(ops.mul, tuple(row)) for row in rows))
+
+
+def _products(chain: Chain, paths: list[list[Value]], value: float) -> Iterator[Line]:
+    """One product for each path, then the factors, then the arithmetic."""
+    goal = _gradient(chain, chain.wrt)
+    links = [list(pairwise(path)) for path in paths]
+    factors = {link: _factor(chain, *link) for path in links for link in path}
+    if len(factors) < 2:
+        yield Line(goal, next((line.right for line in factors.values()), value), value)
+        return
+    yield Line(
+        goal, _sum_of_products([factors[link].left for link in path] for path in links), None
+    )
+    yield from factors.values()
+    numbers = [[chain.links[user][source] for user, source in path] for path in links]
+    if len(paths) > 1 or 0 in numbers[0]:
+        numbers = [[reduce(_times, path)] for path in numbers]
+    shown = [[rounded(x) for x in path if x != 1] or [1.0] for path in numbers if path != [0]]
+    yield Line(goal, _sum_of_products(shown or [[0.0]]), value)
+
+
+def _times(a: float, b: float) -> float:
+    return ops.chain.forward(a, b, 0.0)
+
+
+def _sums(chain: Chain) -> Iterator[Line | Note]:
+    """One sum for each stop, from the output backward: backpropagation itself."""
+    stops = chain.stops[1:]
+    ends = list(accumulate(1 + min(len(chain.users[stop]), MOST_USERS) for stop in stops))
+    hidden = range(bisect(ends, MOST_LINES // 3), bisect(ends, ends[-1] - MOST_LINES // 3))
+    yield Note("Working back from {}, with one sum for each node:", (chain.name[chain.root],))
+    for position, stop in enumerate(stops):
+        if ends[-1] > MOST_LINES and position in hidden:
+            if position == hidden.start:
+                yield Note(f"... {len(hidden):,} more sums; explain any node to see its own.")
+            continue
+        goal, users, value = _gradient(chain, stop), chain.users[stop], chain.gradient[stop]
+        if users == [chain.root]:
+            yield Line(goal, chain.formula(chain.root, stop), value)
+            continue
+        shown = users if len(users) <= MOST_USERS else users[: MOST_USERS - 1]
+        factors = [_factor(chain, user, stop) for user in shown]
+        rows: list[list[Term]] = [
+            [factor.left] if user is chain.root else [_gradient(chain, user), factor.left]
+            for user, factor in zip(shown, factors, strict=True)
+        ]
+        rest = users[len(shown) :]
+        tail = rounded(sum(_times(chain.gradient[x], chain.links[x][stop]) for x in rest))
+        if tail:
+            rows.append([tail])
+        yield Line(goal, _sum_of_products(rows), value)
+        yield from factors
+        if rest:
+            yield Note(f"({len(rest):,} more terms like these come to {{}}.)", (tail,))
+
+
+def _definitions(chain: Chain, terms: list[Term]) -> Iterator[Line | Note]:
+    """What the made-up names in these terms stand for."""
+    made_up = {name: node for node, name in chain.name.items() if node not in chain.named}
+    pending = list(dict.fromkeys(name for x in terms for name in symbols(x) if name in made_up))
+    if pending:
+        yield Note("where")
+    for count, name in enumerate(pending):
+        if count == MOST_DEFINITIONS:
+            yield Note("... and so on. Label nodes to see your own names here.")
+            return
+        node = made_up[name]
+        definition = chain.definition(node)
+        yield Line(name, definition, node._data, indented=True)
+        pending += [each for each in symbols(definition) if each in made_up and each not in pending]
