@@ -40,6 +40,8 @@ class Inside:
         self._outputs = as_row(model(list(self._row)))
         self.layers = _layers(self._outputs)
         self.hidden = [i for i, us in enumerate(self.layers) if set(us).isdisjoint(self._outputs)]
+        if len(self.layers) > 1 and len(self.layers[-1]) == len(self._outputs):
+            self.hidden = list(range(len(self.layers) - 1))  # the last is the output, rescaled
 
     def outputs(self, X: Table) -> Table:
         return predict(self._model, self._prepare(X))

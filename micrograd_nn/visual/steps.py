@@ -10,6 +10,7 @@ Every number and every line of text is made here. The page only shows them.
 ['= 1 × 3 = 3', 'adds up: 3 + 3 = 6 (part 2 of 2)']
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -26,7 +27,7 @@ Step = dict[str, Any]
 def script(scene: Scene, boxes: list[Box]) -> tuple[list[Step], Scale]:
     """The steps, and the colour scale for their gradients. No `.grad` is read or changed."""
     values = [box for box in boxes if box.kind != "constant"]
-    values.sort(key=lambda box: (box.node and box.node._birth, box.term is None, box.term))
+    values.sort(key=_age)
     with quietly():
         steps = [*_forward(values), *_backward(scene, values)]
     scale = Scale(grad for step in steps for grad in step["grad"].values())
@@ -34,6 +35,12 @@ def script(scene: Scene, boxes: list[Box]) -> tuple[list[Step], Scale]:
         step["data"] = {box.id: figure(box.data) for box in step["data"]}
         step["grad"] = {box.id: [figure(g), scale.fill(g)] for box, g in step["grad"].items()}
     return steps, scale
+
+
+def _age(box: Box) -> tuple[int, float]:
+    """The order in which the values were made: a dot's products, and then their sum."""
+    assert box.node is not None
+    return box.node._birth, math.inf if box.term is None else box.term
 
 
 def _step(phase: str, title: str, box: Box | None = None, **shown: Any) -> Step:
