@@ -207,8 +207,12 @@ def _judge(slope: float, best: Estimate) -> str:
 
 def _sits_on_kink(leaf: Value, nodes: list[Value]) -> bool:
     """Whether the leaf leads to a tie. Ties can cancel, as in relu(x) - relu(-x), and not show."""
+    heard = {nodes[-1]}  # a tie behind a detach, as in logsumexp, has no say in the slope
+    for node in reversed(nodes):
+        if node in heard and node._rule is not ops.detach:
+            heard.update(node._inputs)
     moving = {leaf}
-    for node in nodes:
+    for node in filter(heard.__contains__, nodes):
         if not moving.isdisjoint(node._inputs):
             moving.add(node)
             if node._rule in (ops.relu, ops.leaky_relu, ops.abs_) and node._numbers[0] == 0:

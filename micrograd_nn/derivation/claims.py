@@ -9,6 +9,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,16 +68,11 @@ class Sheet:
         splits = [(key[1:i], key[i + 1 :]) for i in range(2, len(key) - 1) if key[i] in "dD"]
         exact = [(a, b) for a, b in splits if a in self.nodes and b in self.nodes]
         readings = [{(self.nodes[a], self.nodes[b], False) for a, b in exact}]
-        readings += [
-            {
-                (top, bottom, bool(mark))
-                for a, b in splits
-                if b.endswith(mark)
-                for top in self._find(a) or self._find(a.removesuffix("_"))  # as in de_dw
-                for bottom in self._find(b.removesuffix(mark))
-            }
-            for mark in ("", "_direct")
-        ]
+        for mark in ("", "_direct"):
+            loose = [(a, b.removesuffix(mark)) for a, b in splits if b.endswith(mark)]
+            loose += [(a.removesuffix("_"), b) for a, b in loose]  # as in de_dw
+            pairs = (product(self._find(a), self._find(b)) for a, b in loose)
+            readings.append({(top, bottom, bool(mark)) for each in pairs for top, bottom in each})
         found = next(filter(None, readings), set())
         halves = [b if self._find(a) else a for a, b in splits if self._find(a) or self._find(b)]
         if len(found) == 1:

@@ -23,7 +23,7 @@ from .explanation import Explanation
 from .formulas import quietly
 from .names import history_of
 from .notation import Text, rounded
-from .slips import likely_slips
+from .slips import MOST_NODES, likely_slips
 
 TOLERANCE = 5.001e-4  # the most that rounding to four significant digits can change a number
 MOST_EXPLAINED = 12  # further mistakes are only listed
@@ -150,10 +150,11 @@ class Marker:
             return True
         worked, size, used = self.rework(chain)
         allowed = 1e-12 * (size if right else max(size, 1.0))  # what terms that cancel leave
-        if used and _agree(claim.number, worked):
+        rounding = (len(used) + 1) * TOLERANCE * max(size, abs(worked))
+        if used and abs(claim.number - worked) <= rounding:
             self.causes[claim.name] = [each for each in used if each in self.wrong]
             if not self.causes[claim.name]:  # the rounding of right factors adds up
-                allowed += (len(used) + 1) * TOLERANCE * size
+                allowed += rounding if _agree(claim.number, worked) else 0.0
         return abs(claim.number - right) <= allowed < math.inf
 
     def rework(self, chain: Chain) -> tuple[float, float, list[Claim]]:
@@ -173,6 +174,8 @@ class Marker:
         return worked.get(end, 0.0), size.get(end, 0.0), list(used.get(end, ()))
 
     def remarks(self) -> Iterator[str]:
+        named = [node for node in reversed(self.name) if node in self.labels]
+        others = {self.name[node]: node for node in named[:MOST_NODES]}
         for position, claim in enumerate(self.wrong[:MOST_EXPLAINED]):
             right = rounded(self.answer(claim))
             line = f"{_show(claim.name)} is {claim.number:.6g}, but should be {right:.6g}"
@@ -186,7 +189,7 @@ class Marker:
                 yield f"  {error}."
                 continue
             yield from (f"  {row}" for row in str(Explanation(chain)).splitlines())
-            if slips := likely_slips(chain, claim.number) if chain.route else []:
+            if slips := likely_slips(chain, claim.number, others) if chain.route else []:
                 yield f"  Likely slip: {'; or '.join(slips)}."
         if rest := self.wrong[MOST_EXPLAINED:]:
             yield f"Also wrong: {_listed([claim.name for claim in rest])}."

@@ -2,13 +2,13 @@
 
 >>> from micrograd_nn.engine import history
 >>> x = Value(3.0, label="x")
->>> likely_slips(Chain(history(x * x), x), -6.0)
+>>> likely_slips(Chain(history(x * x), x), -6.0, {})
 ['the sign is flipped']
 """
 
 import math
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterator, Mapping
+from itertools import islice, product
 
 from .. import ops
 from ..engine import Value
@@ -21,8 +21,11 @@ MOST_LINKS, MOST_NODES = 40, 60  # with more guesses than this, one would match 
 Guess = tuple[float, str]  # the answer that a slip would give, and the slip
 
 
-def likely_slips(chain: Chain, claimed: float) -> list[str]:
-    """The slips that would give the claimed number: the best of each kind, simplest first."""
+def likely_slips(chain: Chain, claimed: float, others: Mapping[str, Value]) -> list[str]:
+    """The slips that would give the claimed number: the best of each kind, simplest first.
+
+    `others` are the nodes that might have been mixed up with the right ones.
+    """
     right = chain.gradient.get(chain.wrt, 0.0)
     # The more digits a claim has, the closer a guess must come.
     digits = next((n for n in range(4, 10) if float(f"{claimed:.{n}g}") == claimed), 10)
@@ -36,8 +39,8 @@ def likely_slips(chain: Chain, claimed: float) -> list[str]:
     missing = first(guess for link in links for guess in link.without_path())
     if not whole:
         missing += first(guess for link in links for guess in link.without_factor())
-    swapped = first(guess for link in links for guess in link.with_other_node())
-    return whole + missing + swapped or first(_other_gradients(chain))
+    swapped = first(guess for link in links for guess in link.with_other_node(others))
+    return whole + missing + swapped or first(_other_answers(chain, others))
 
 
 def _scaled(right: float) -> Iterator[Guess]:
@@ -48,17 +51,15 @@ def _scaled(right: float) -> Iterator[Guess]:
     yield -right * 2, "the sign is flipped and there is a factor 2 too many"
 
 
-def _named(chain: Chain) -> Iterator[Value]:
-    return islice((x for x in reversed(chain.nodes) if x in chain.named), MOST_NODES)
-
-
-def _other_gradients(chain: Chain) -> Iterator[Guess]:
-    top, write = chain.name[chain.root], Text().derivative
-    for node in _named(chain):
-        if node is not chain.root and chain.gradient[node]:
-            yield chain.gradient[node], f"this is the value of {write(top, chain.name[node], '')}"
-    for node in _named(chain):
-        yield node._data, f"this is the value of another node, {Text().name(chain.name[node])}"
+def _other_answers(chain: Chain, others: Mapping[str, Value]) -> Iterator[Guess]:
+    for name, node in others.items():
+        if node is not chain.root and (slope := chain.gradient.get(node)):
+            yield (
+                slope,
+                f"this is the value of {Text().derivative(chain.name[chain.root], name, '')}",
+            )
+    for name, node in others.items():
+        yield node._data, f"this is the value of another node, {Text().name(name)}"
 
 
 def _links(chain: Chain) -> Iterator["Link"]:
@@ -106,12 +107,9 @@ class Link:
             yield self.answer(1.0), f"the factor {self.name} is missing"
             yield self.answer(-self.slope), f"the sign of {self.name} is flipped"
 
-    def with_other_node(self) -> Iterator[Guess]:
-        values, name = self.chain.values, Text().name
-        used = symbols(self.formula)
-        for right in used:
-            for node in _named(self.chain):
-                other = self.chain.name[node]
-                swapped = {each: values[each] for each in used} | {right: values[other]}
-                slip = f"another node's value, {name(other)}, stands in for {name(right)}"
-                yield self.answer(evaluate(self.formula, swapped)), f"{slip} in {self.name}"
+    def with_other_node(self, others: Mapping[str, Value]) -> Iterator[Guess]:
+        used = {name: self.chain.values[name] for name in symbols(self.formula)}
+        for right, (other, node) in product(used, others.items()):
+            slope = evaluate(self.formula, used | {right: node._data})
+            swap = f"{Text().name(other)}, stands in for {Text().name(right)}"
+            yield self.answer(slope), f"another node's value, {swap} in {self.name}"
