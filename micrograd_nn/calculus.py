@@ -10,6 +10,7 @@ it builds the derivative as one more graph, which can be differentiated in turn.
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from .tracing import is_tracing, require_rule
 Terms = list[Any]  # slope, gradient, slope, gradient...: the products that sum to one gradient
 
 _nested = ContextVar("nested", default=False)
+is_differentiating = _nested.get
 
 
 def pullback(root: Value, wrt: Iterable[Value], seed: Any, as_graph: bool) -> dict[Value, Terms]:
@@ -89,7 +91,9 @@ def _differentiate(
     given, shape = _flat(x, "the first argument")
     if len(shape) > 1:
         raise ValueError(f"the first argument must be a number or 1-D, got shape {shape}")
-    as_graph = _nested.get() or is_tracing() or any(map(_holds_values, (given, *args)))
+    as_graph = (
+        _nested.get() or is_tracing() or any(map(_holds_values, (given, *args, *kwargs.values())))
+    )
     # New nodes even for Values, so that f's other uses of the same Value are not counted.
     xs = [v * 1.0 if isinstance(v, Value) else Value(v) for v in given]
     token = _nested.set(True)
@@ -116,13 +120,28 @@ def _holds_values(x: Any) -> bool:
     return isinstance(x, Value)
 
 
+# Partials of these three can be pickled, which closures cannot.
+
+
+def _value_and_grad(f: Callable[..., Any], x: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return _differentiate(f, x, args, kwargs, scalar=True)
+
+
+def _grad(f: Callable[..., Any], x: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return _differentiate(f, x, args, kwargs, scalar=True)[1]
+
+
+def _jacobian(f: Callable[..., Any], x: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return _differentiate(f, x, args, kwargs, scalar=False)[1]
+
+
 def value_and_grad(f: Callable[..., Any]) -> Callable[..., tuple[Any, Any]]:
     """A function that gives f's value and its gradient, from one pass through f.
 
     >>> value_and_grad(lambda p: p[0] * p[1])([2, 3])
     (6.0, array([3., 2.]))
     """
-    return lambda x, *args, **kwargs: _differentiate(f, x, args, kwargs, scalar=True)
+    return partial(_value_and_grad, f)
 
 
 def grad(f: Callable[..., Any]) -> Callable[..., Any]:
@@ -131,7 +150,7 @@ def grad(f: Callable[..., Any]) -> Callable[..., Any]:
     The result is a float or an array; it is made of Values if the arguments are. It can be
     differentiated again, and the `.grad` of Values that f uses is left alone.
     """
-    return lambda x, *args, **kwargs: _differentiate(f, x, args, kwargs, scalar=True)[1]
+    return partial(_grad, f)
 
 
 def jacobian(f: Callable[..., Any]) -> Callable[..., Any]:
@@ -140,7 +159,7 @@ def jacobian(f: Callable[..., Any]) -> Callable[..., Any]:
     >>> jacobian(lambda p: [p[0] * p[1], p[0]])([2, 3]).tolist()
     [[3.0, 2.0], [1.0, 0.0]]
     """
-    return lambda x, *args, **kwargs: _differentiate(f, x, args, kwargs, scalar=False)[1]
+    return partial(_jacobian, f)
 
 
 def hessian(f: Callable[..., Any]) -> Callable[..., Any]:

@@ -116,7 +116,7 @@ class Neuron(Module):
 
     @property
     def nonlin(self) -> bool:
-        return self.activation != "linear"
+        return bool(self.activation != "linear")
 
     @nonlin.setter
     def nonlin(self, nonlin: bool) -> None:
@@ -226,7 +226,7 @@ class MLP(Module):
 def as_row(x: Any) -> list[Value]:
     """One input or several as a list of Values. Plain numbers become x1, x2..."""
     if type(x) is not list:
-        x = list(x) if isinstance(x, Iterable) and getattr(x, "ndim", 1) else [x]
+        x = list(x) if isinstance(x, Iterable) and getattr(x, "ndim", True) else [x]
     try:
         return [v if isinstance(v, Value) else Value(v, label=f"x{i}") for i, v in enumerate(x, 1)]
     except TypeError as error:

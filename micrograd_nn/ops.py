@@ -24,7 +24,7 @@ from typing import Any
 import numpy as np
 
 LEAK = 0.01  # the slope of leaky_relu below zero
-NUMBERS = (float, int, Real, np.bool_)
+NUMBERS: Any = (float, int, Real, np.bool_)
 
 
 @dataclass(frozen=True, eq=False, slots=True)

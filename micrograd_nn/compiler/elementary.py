@@ -1,0 +1,135 @@
+"""exp, log, sin and their relatives for whole vectors, which the C library cannot do.
+
+Each shrinks its argument to a short range, sums a Taylor series there, and undoes the
+shrinking. All are within 4 ulp, with or without a fused multiply-add.
+
+>>> sum(_pieces(_LN2, 2)) == math.log(2)
+True
+"""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+
+from .ir import Reg
+
+_LN2 = Fraction("0.69314718055994530941723212145817656807550013436025")
+_HALF_PI = Fraction("1.57079632679489661923132169163975144209858469968755")
+_ROUNDER = 1.5 * 2**52  # adding it rounds to a whole number, and leaves that in the low bits
+_ROUNDER_BITS = 0x4338 << 48
+_LARGE_ANGLE = 2.0**14
+
+
+def _pieces(constant: Fraction, count: int) -> list[float]:
+    """Floats that sum to the constant. All but the last times a 15-bit number are exact."""
+    pieces = []
+    for _ in range(count - 1):
+        mantissa, exponent = math.frexp(constant)
+        pieces.append(math.ldexp(round(mantissa * 2**38), exponent - 38))
+        constant -= Fraction(pieces[-1])
+    return [*pieces, float(constant)]
+
+
+def _polynomial(x: Reg, coefficients: Sequence[float]) -> Reg:
+    """Estrin's scheme: pairs of terms, then pairs of pairs, for a short critical path."""
+    terms = [x.like(c) for c in coefficients]
+    while len(terms) > 1:
+        pairs = [high.fma(x, low) for low, high in zip(terms[::2], terms[1::2], strict=False)]
+        terms = pairs + terms[2 * len(pairs) :]
+        x = x * x
+    return terms[0]
+
+
+def _reduce(x: Reg, period: Fraction, count: int) -> tuple[Reg, Reg]:
+    """The whole number k and the small remainder r with x = k * period + r."""
+    rounded = x.fma(float(1 / period), _ROUNDER)
+    k = rounded - _ROUNDER
+    for piece in _pieces(period, count):
+        x = k.fma(-piece, x)
+    return rounded.cast("i64") - _ROUNDER_BITS, x
+
+
+def _two_to(k: Reg) -> Reg:
+    return ((k + 1023) << 52).cast("double")
+
+
+def _expm1_near_zero(r: Reg) -> Reg:
+    return (r * r).fma(_polynomial(r, [1 / math.factorial(n) for n in range(2, 14)]), r)
+
+
+def _exp_below(x: Reg) -> Reg:
+    """exp(x) for x up to 710."""
+    k, r = _reduce(x.at_least(-746.0), _LN2, 2)
+    # Scaling in two steps lets the result overflow and underflow as it should.
+    half = k >> 1
+    scale = _two_to(half)
+    return _expm1_near_zero(r).fma(scale, scale) * _two_to(k - half)
+
+
+def exp(x: Reg) -> Reg:
+    return _exp_below(x.at_most(710.0))
+
+
+def tanh(x: Reg) -> Reg:
+    size = abs(x).at_most(20.0)
+    k, r = _reduce(size + size, _LN2, 2)
+    scale = _two_to(k)
+    expm1 = _expm1_near_zero(r).fma(scale, scale - 1.0)
+    return x.f.intrinsic("copysign", expm1 / (expm1 + 2.0), x)
+
+
+def sigmoid(x: Reg) -> Reg:
+    small = _exp_below(-abs(x))
+    return x.test("oge", 0.0).select(1.0, small) / (small + 1.0)
+
+
+def softplus(x: Reg) -> Reg:
+    small = _exp_below(-abs(x))
+    large = small.test("ogt", math.sqrt(2) - 1)  # then 1 + small = 2 * (1 + (small - 1) / 2)
+    log1p = _log1p_near_zero(large.select(small.fma(0.5, -0.5), small))
+    return x.at_least(0.0) + (log1p + large.select(float(_LN2), 0.0))
+
+
+def _log1p_near_zero(x: Reg) -> Reg:
+    """log(1 + x) = 2 atanh(s) with s = x / (2 + x), arranged so that x itself leads."""
+    s = x / (x + 2.0)
+    square = s * s
+    return s.fma(square.fma(_polynomial(square, [2 / n for n in range(3, 23, 2)]), -x), x)
+
+
+def log(x: Reg) -> Reg:
+    tiny = x.test("olt", 2.0**-1022)
+    bits = tiny.select(x * 2.0**54, x).cast("i64")
+    k = (bits - x.like(math.sqrt(0.5)).cast("i64")) >> 52
+    near_one = (bits - (k << 52)).cast("double")
+    power = (k + _ROUNDER_BITS).cast("double") - tiny.select(_ROUNDER + 54, _ROUNDER)
+    high, low = _pieces(_LN2, 2)
+    result = power.fma(high, power.fma(low, _log1p_near_zero(near_one - 1.0)))
+    special = x.test("oeq", 0.0).select(-math.inf, x.test("olt", 0.0).select(math.nan, x))
+    return (x.test("ogt", 0.0) & x.test("olt", math.inf)).select(result, special)
+
+
+def log1p(x: Reg) -> Reg:
+    total = x + 1.0
+    lost = (x - (total - 1.0)) / total  # what rounding took from 1 + x
+    return log(total) + lost.test("ord", 0.0).select(lost, 0.0)
+
+
+def _sine(x: Reg, quarter_turns: int, name: str) -> Reg:
+    k, r = _reduce(x, _HALF_PI, 3)
+    k += quarter_turns
+    square = r * r
+    series = [(-1) ** (n // 2) / math.factorial(n) for n in range(18)]
+    sine = (r * square).fma(_polynomial(square, series[3::2]), r)
+    cosine = square.fma(_polynomial(square, series[2::2]), 1.0)
+    size = (k & 1).test("eq", 0).select(sine, cosine)
+    result = (size.cast("i64") ^ ((k & 2) << 62)).cast("double")
+    return x.f.unless(abs(x).test("ogt", _LARGE_ANGLE), result, lambda: x.f.intrinsic(name, x))
+
+
+def sin(x: Reg) -> Reg:
+    return _sine(x, 0, "sin")
+
+
+def cos(x: Reg) -> Reg:
+    return _sine(x, 1, "cos")

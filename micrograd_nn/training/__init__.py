@@ -1,0 +1,11 @@
+"""Fit any Module to rows of data.
+
+data        checks what the user passes, and makes float64 tables of it
+losses, metrics and optimizers are each written once, as scalar code
+objective   joins a model, a loss and metrics into one function of a row
+descent     takes the steps, on Values or in machine code
+fitting     is the loop over epochs, which `progress` shows
+inference   has predict and evaluate
+layers and sequential are the Keras spelling
+state       names a model's numbers, and `saving` writes and reads them
+"""

@@ -1,0 +1,176 @@
+"""Take steps of gradient descent: on plain Values, or the same steps in machine code.
+
+Both count progress in rows, on through the epochs of a log, which gets each epoch's sums.
+
+>>> from micrograd_nn import Neuron, optimizers
+>>> model, X = Neuron(1, nonlin=False, seed=0), np.ones((4, 1))
+>>> objective, log = Objective(model, "mse", (), X, X), np.zeros((1, 1))
+>>> descent = Eager(objective, model.parameters(), optimizers.SGD(0.1), (X, X), batch=2)
+>>> descent.advance(np.arange(4), log, 0)
+2
+"""
+
+from functools import cache
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..compiler.batches import Trainer
+from ..compiler.planning import Update
+from ..compiler.trace import Traced
+from ..compiler.watch import Watch
+from ..engine import NO_GRADIENT, Value
+from .data import Table
+from .objective import Objective
+from .optimizers import Optimizer
+
+_ROWS_PER_GRAPH = 32  # so that memory does not grow with the batch
+_SECONDS_PER_CALL = 0.1  # machine code hears no Ctrl-C, and draws no progress
+
+
+class Diverged(Exception):
+    """The step at this count of rows gave inf or nan, and was not taken."""
+
+
+class Eager:
+    """One batch at a time, with `backward`. The model is up to date after every step."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        parameters: list[Value],
+        optimizer: Optimizer,
+        data: tuple[Table, Table],
+        batch: int,
+    ) -> None:
+        self.objective, self.parameters, self.optimizer = objective, parameters, optimizer
+        self.data, self.batch, self.rows = data, batch, len(data[0])
+        self.memory = optimizer.memory(parameters)
+        self.sums = np.zeros(len(objective.names))  # of the epoch so far
+
+    def advance(self, order: NDArray[np.int64], log: Table, done: int) -> int:
+        """Train a little further, and give the new count of rows done.
+
+        `order` has the rows' numbers: for each epoch of the log, or once for all.
+        """
+        epoch, start = divmod(done, self.rows)
+        chosen = (order[epoch] if order.ndim > 1 else order)[start : start + self.batch]
+        gradients = np.zeros(len(self.parameters))
+        with np.errstate(all="ignore"):
+            for first in range(0, len(chosen), _ROWS_PER_GRAPH):
+                gradients += self._gradients(chosen[first : first + _ROWS_PER_GRAPH], len(chosen))
+            state, clocks = self.optimizer.propose(self.parameters, gradients)
+        if not (np.isfinite(self.sums[0]) and np.isfinite(state).all()):
+            raise Diverged(done)
+        self.memory.commit(self.parameters, state, clocks)
+        if start + len(chosen) == self.rows:
+            log[epoch], self.sums[:] = self.sums, 0.0
+        return done + len(chosen)
+
+    def _gradients(self, chosen: NDArray[np.int64], batch: int) -> list[float]:
+        rows = np.hstack([table[chosen] for table in self.data]).tolist()
+        results = [self.objective(list(map(Value, row))) for row in rows]
+        totals = [sum(column[1:], column[0]) for column in zip(*results, strict=True)]
+        self.sums += [x.data if isinstance(x, Value) else x for x in totals]
+        if not isinstance(totals[0], Value):
+            return [0.0] * len(self.parameters)
+        before = [p.grad for p in self.parameters]
+        try:
+            for p in self.parameters:
+                p.grad = NO_GRADIENT
+            (totals[0] / batch).backward()
+            return [p.grad for p in self.parameters]
+        finally:
+            for p, grad in zip(self.parameters, before, strict=True):
+                p.grad = grad
+
+    def write_back(self) -> None:
+        """Bring the model and the optimizer up to date."""
+
+    def read_again(self) -> bool:
+        """Take in what the user's code has changed. False means that we must be made anew."""
+        return list(dict.fromkeys(self.objective.model.parameters())) == self.parameters
+
+
+class Compiled(Eager):
+    """Many batches at a time, on a copy of the weights."""
+
+    def __init__(self, *args: Any, watched: bool) -> None:
+        super().__init__(*args)
+        self._form = _form(self.optimizer)
+        self._stride = 1  # rows per call, which grows until a call takes long enough
+        self._start(guarded=False)
+        self._watch = Watch(*self.objective.roots()) if watched else None
+        self._read()
+
+    def _start(self, guarded: bool) -> None:
+        roots, update = self.objective.roots(), _update(*self._form)
+        trainer = Trainer(
+            self.objective, roots, self.parameters, update, self.data, self.batch, guarded
+        )
+        self._trainer, self.sums = trainer, trainer.sums
+
+    def _read(self) -> None:
+        trainer = self._trainer
+        trainer.read_values()
+        trainer.state[trainer.places[1:]] = self.memory.averages[: len(trainer.places) - 1]
+        trainer.shared[:] = [*self.memory.clocks, *self.optimizer.settings().values()]
+        self._sound = trainer.state.copy()  # the latest state known to be finite
+        self._unwritten = False
+
+    def advance(self, order: NDArray[np.int64], log: Table, done: int) -> int:
+        stop = min(done + self._stride, len(log) * self.rows)
+        began = perf_counter()
+        while True:
+            trainer = self._trainer
+            reached = trainer.advance(order, log, done, stop)
+            losses = log[done // self.rows : reached // self.rows, 0]
+            if trainer.is_finite() and np.isfinite(losses).all():
+                break
+            if not trainer.guarded:  # it may be only a 0 * inf, which the chain rule counts as 0
+                self._start(guarded=True)
+            elif stop - done > 1:  # close in on the step that failed
+                stop = done + (stop - done) // 2
+            else:
+                raise Diverged(done)
+            self._trainer.state[:] = self._sound
+        self._unwritten = True
+        self._sound = trainer.state.copy()
+        pace = (reached - done) / max(perf_counter() - began, 1e-6)
+        self._stride = int(pace * _SECONDS_PER_CALL) + 1
+        return reached
+
+    def write_back(self) -> None:
+        if self._unwritten:
+            start = self._trainer.space.plan.shared
+            clocks = self._sound[start : start + self.optimizer.clock_count].tolist()
+            self.memory.commit(self.parameters, self._sound[self._trainer.places], clocks)
+            self._unwritten = False
+
+    def read_again(self) -> bool:
+        if not (self._watch and self._watch.holds() and _form(self.optimizer) == self._form):
+            return False
+        self._read()
+        return True
+
+
+def _form(optimizer: Optimizer) -> tuple[Any, ...]:
+    """All that the code of an update depends on: the kind, and which settings are in use."""
+    used = {name: x != 0 or name == "learning_rate" for name, x in optimizer.settings().items()}
+    return type(optimizer), *used.items()
+
+
+@cache
+def _update(kind: Any, *used: tuple[str, bool]) -> Update:
+    optimizer = kind(**{name: 0.5 * is_used for name, is_used in used})
+    averages, clocks = optimizer.averages_used(), optimizer.clock_count
+
+    def body(inputs: list[Value]) -> list[Any]:
+        g, w, *rest = inputs
+        settings = dict(zip(optimizer.setting_names, rest[averages + clocks :], strict=True))
+        state, ticks = optimizer.update(g, w, rest[:averages], rest[averages:][:clocks], settings)
+        return [*state, *ticks]
+
+    return Update(Traced(body, [0.5] * (2 + averages + clocks + len(used)), ()).program, averages)

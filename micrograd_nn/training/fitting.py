@@ -1,0 +1,242 @@
+"""The one training loop.
+
+>>> from micrograd_nn import Neuron, optimizers
+>>> line = Neuron(1, nonlin=False, seed=0)
+>>> fit(line, [0, 1, 2], [1, 3, 5], loss="mse", optimizer=optimizers.SGD(0.2), epochs=200,
+...     verbose=False).epoch[-1]
+199
+>>> round(line.w[0].data, 3), round(line.b.data, 3)
+(2.0, 1.0)
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ..nn import positive
+from ..ops import NUMBERS
+from ..tracing import TraceError
+from . import losses, optimizers
+from .data import Table, check_columns, column_names, examples
+from .descent import Compiled, Diverged, Eager
+from .inference import Scorer, warn_slow
+from .objective import Objective
+from .progress import Progress
+
+Callback = Callable[[int, dict[str, float]], Any]
+Data = tuple[Table, Table]
+
+_ROWS_PER_BLOCK = 2**18  # short epochs are shuffled and run this many rows at a time
+
+
+class History:
+    """What `fit` returns. `history` maps "loss", each metric and each "val_..." to a list."""
+
+    _watched = ()
+
+    def __init__(self) -> None:
+        self.history: dict[str, list[float]] = {"loss": []}
+
+    @property
+    def epoch(self) -> list[int]:
+        """The number of each finished epoch, from 0."""
+        return list(range(len(self.history["loss"])))
+
+    def __repr__(self) -> str:
+        last = "".join(f", {name}={xs[-1]:.4g}" for name, xs in self.history.items() if xs)
+        return f"History({len(self.epoch)} epochs{last})"
+
+
+def fit(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    loss: Any,
+    optimizer: Any,
+    epochs: int = 1,
+    batch_size: int = 32,
+    shuffle: bool = True,
+    validation_data: Any = None,
+    validation_split: float = 0.0,
+    metrics: Sequence[Any] = (),
+    callbacks: Iterable[Callback] = (),
+    seed: int | None = None,
+    verbose: bool = True,
+    compiled: bool = True,
+) -> History:
+    """Train a Module's parameters in place, and return each epoch's mean loss and metrics.
+
+    model: takes one row as a list of Values, and returns a Value or a list of them.
+    X, y: lists, arrays or data frames, with one row per example.
+    loss: one from `mn.losses`, its name, or a function `(y_true, y_pred)` of one row.
+    optimizer: one from `mn.optimizers`, or its name. Pass the same object again to continue.
+    validation_data: a pair (X, y) to score after each epoch; or else
+    validation_split: the share of rows, from the end, to hold out for that.
+    metrics: "accuracy", names of losses, or functions like the loss.
+    callbacks: functions `(epoch, logs)`, called after each epoch. They may change the model or
+        the learning rate, and return True to stop.
+    seed: makes the shuffles repeatable.
+    compiled: False takes the same steps on plain Values, far more slowly.
+
+    If the loss or a weight becomes inf or nan, it raises FloatingPointError. After that or
+    Ctrl-C, the model and the optimizer stand at the last good step.
+    """
+    if not (callable(model) and hasattr(model, "parameters")) or isinstance(model, type):
+        raise TypeError(f"fit needs an instance of an mn.Module, got {model!r:.60}")
+    epochs, batch = positive(epochs, "epochs"), positive(batch_size, "batch_size")
+    callbacks = list(callbacks or ())
+    if not all(map(callable, callbacks)):
+        raise TypeError(f"callbacks must be functions (epoch, logs), got {callbacks!r:.80}")
+    if not (seed is None or (isinstance(seed, Integral) and seed >= 0)):
+        raise ValueError(f"seed must be a whole number of at least 0, or None; got {seed!r}")
+    optimizer, data = optimizers.get(optimizer), examples(X, y)
+    check_columns(getattr(model, "_columns", None), X, "X")
+    objective = Objective(model, loss, metrics, *data)
+    data, held_out = _split(data, validation_data, validation_split)
+    if validation_data is not None and held_out:
+        fitted = column_names(X) or getattr(model, "_columns", None)
+        check_columns(fitted, validation_data[0], "validation X")
+        check_columns(column_names(y) if data[1].shape[1] > 1 else None, validation_data[1], "y")
+        objective.check(*held_out, "validation ")
+    run = _Run(objective, optimizer, data, min(batch, len(data[0])), compiled, callbacks)
+    if column_names(X) and not getattr(model, "_columns", None):
+        model._columns = column_names(X)
+    run.scorer = Scorer(objective, held_out) if held_out else None
+    run.train(epochs, shuffle, seed, verbose)
+    return run.history
+
+
+def _split(data: Data, given: Any, share: Any) -> tuple[Data, Data | None]:
+    if not (isinstance(share, NUMBERS) and 0 <= share < 1):
+        raise ValueError(f"validation_split must be a number in [0, 1), got {share!r}")
+    if given is not None:
+        if share or not (isinstance(given, (tuple, list)) and len(given) == 2):
+            raise ValueError("validation_data must be a pair (X, y), with no validation_split")
+        return data, examples(given[0], given[1], "validation ")
+    if not share:
+        return data, None
+    X, y = data
+    cut = int(len(X) * (1 - share))
+    if not 0 < cut < len(X):
+        raise ValueError(f"validation_split={share} of {len(X)} rows leaves one side with no rows")
+    return (X[:cut], y[:cut]), (X[cut:], y[cut:])
+
+
+class _Run:
+    """One call of `fit`."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        optimizer: optimizers.Optimizer,
+        data: Data,
+        batch: int,
+        compiled: bool,
+        callbacks: list[Callback],
+    ) -> None:
+        self.objective, self.optimizer, self.data = objective, optimizer, data
+        self.batch, self.rows, self.compiled = batch, len(data[0]), compiled
+        self.callbacks, self.history = callbacks, History()
+        self.scorer: Scorer | None = None
+        self.descent = self._begin()
+
+    def _begin(self) -> Eager:
+        parameters = list(dict.fromkeys(self.objective.model.parameters()))
+        if not parameters:
+            raise ValueError("the model has no parameters; keep its Values in its attributes")
+        for p in parameters:
+            if not math.isfinite(p._data):
+                raise ValueError(f"the parameter {p!r} is not finite; give it a starting number")
+        job = self.objective, parameters, self.optimizer, self.data, self.batch
+        if self.compiled:
+            try:
+                return Compiled(*job, watched=bool(self.callbacks))
+            except TraceError as reason:
+                warn_slow(reason)
+                self.compiled = False
+        return Eager(*job)
+
+    def train(self, epochs: int, shuffle: bool, seed: int | None, verbose: bool) -> None:
+        # The optimizer keeps the shuffles' place, so that two short fits equal one long one.
+        memory, in_order = self.descent.memory, np.arange(self.rows, dtype=np.int64)
+        if shuffle and (memory.shuffler is None or seed not in (None, memory.seed)):
+            memory.seed = seed if seed is None else int(seed)
+            memory.shuffler = np.random.default_rng(memory.seed)
+        block = 1 if self.callbacks or self.scorer else max(1, _ROWS_PER_BLOCK // self.rows)
+        self.progress = Progress(epochs, -(-self.rows // self.batch)) if verbose else None
+        try:
+            for first in range(0, epochs, block):
+                order, count = in_order, min(block, epochs - first)
+                if shuffle and memory.shuffler:
+                    order = np.tile(in_order, (count, 1))
+                    memory.shuffler.permuted(order, axis=1, out=order)
+                if self._record(first, self._run_epochs(first, count, order)):
+                    break
+        finally:
+            self.descent.write_back()
+            if self.progress:
+                self.progress.close()
+
+    def _run_epochs(self, first: int, count: int, order: Any) -> dict[str, list[float]]:
+        names, done, shown = self.objective.names, 0, 0
+        log = np.zeros((count, len(names)))
+        while done < count * self.rows:
+            try:
+                done = self.descent.advance(order, log, done)
+            except Diverged as failure:
+                epoch, row = divmod(failure.args[0], self.rows)
+                raise self._diverged(first + epoch + 1, row // self.batch + 1) from None
+            if self.progress:
+                epoch, row = divmod(done, self.rows)
+                for past in range(shown, min(epoch, count - 1)):
+                    self._show(first + past, self.rows, log[past])
+                if row:
+                    self._show(first + epoch, row, self.descent.sums)
+                shown = epoch
+        return dict(zip(names, (log / self.rows).T.tolist(), strict=True))
+
+    def _show(self, epoch: int, rows: int, sums: Table) -> None:
+        assert self.progress
+        means = dict(zip(self.objective.names, (sums / rows).tolist(), strict=True))
+        self.progress.show(epoch, -(-rows // self.batch), means)
+
+    def _record(self, first: int, means: dict[str, list[float]]) -> bool:
+        """Finish a block of epochs, and say whether to stop."""
+        epoch = first + len(means["loss"]) - 1
+        if self.callbacks or self.scorer:
+            self.descent.write_back()
+        if self.scorer:
+            scores = self.scorer(self.compiled, check=bool(self.callbacks))
+            means |= {f"val_{name}": [x] for name, x in zip(list(means), scores, strict=True)}
+        for name, xs in means.items():
+            self.history.history.setdefault(name, []).extend(xs)
+        logs = {name: xs[-1] for name, xs in means.items()}
+        if self.progress:
+            self.progress.show(epoch, -(-self.rows // self.batch), logs)
+        # Only True stops, since a lambda may return a list or a figure by accident.
+        answers = [callback(epoch, dict(logs)) for callback in self.callbacks]
+        if any(answer is True or answer is np.True_ for answer in answers):
+            return True
+        if self.callbacks and not self.descent.read_again():
+            self.descent = self._begin()
+        return False
+
+    def _diverged(self, epoch: int, step: int) -> FloatingPointError:
+        domain = "a log, root or division in the model or the loss left its domain"
+        cause = (
+            f"the learning rate ({self.optimizer.learning_rate:g}) is too high, "
+            f"or the inputs need Normalization, or {domain}"
+        )
+        if (epoch, step) == (1, 1):
+            cause = f"{domain}, or the data are so large that they overflow"
+        loss = self.objective.functions[0]
+        if isinstance(loss, losses.Loss) and not getattr(loss, "from_logits", True):
+            cause += ", or an output reached or left the ends of [0, 1]"
+        return FloatingPointError(
+            f"training diverged in epoch {epoch}, step {step}: the loss or a weight became inf "
+            f"or nan. Most likely {cause}. The model keeps its last finite weights."
+        )

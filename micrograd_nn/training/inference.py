@@ -1,0 +1,96 @@
+"""Run a model on many rows without training it.
+
+>>> predict(lambda x: x[0] * x[1], [[1, 2], [3, 4]]).tolist()
+[[2.0], [12.0]]
+"""
+
+import os
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..compiler.batches import Mapper
+from ..compiler.cache import Recent
+from ..tracing import TraceError
+from .data import Table, check_columns, examples, table
+from .objective import Objective, each_row, outputs_of, probe
+
+_mappers: Recent[Mapper] = Recent(8)  # each keeps its model in `roots`, so no id is reused
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+def warn_slow(reason: TraceError) -> None:
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(
+        f"{reason} Running on plain Values, which is right but slow; "
+        "pass compiled=False to choose that without this message.",
+        stacklevel=level,
+    )
+
+
+def predict(model: Callable[..., Any], X: Any, *, compiled: bool = True) -> Table:
+    """The model's outputs for each row of X, as a (rows, outputs) array.
+
+    `model` is a Module, or any function that takes one row as a list of Values. X is a list,
+    array or data frame; a flat one is a single feature. `compiled=False` runs on plain Values.
+    """
+    rows = table(X, "X")
+    check_columns(getattr(model, "_columns", None), X, "X")
+    key = id(model), rows.shape[1]
+    mapper = _mappers.get(key) if compiled else None
+    if mapper and mapper.watch.holds():
+        return mapper(rows)
+    probe(model, rows)
+    if compiled:
+        try:
+            return _mappers.put(key, Mapper(partial(outputs_of, model), rows[0], [model]))(rows)
+        except TraceError as reason:
+            warn_slow(reason)
+    return each_row(partial(outputs_of, model), rows)
+
+
+def evaluate(
+    model: Callable[..., Any],
+    X: Any,
+    y: Any,
+    *,
+    loss: Any,
+    metrics: Sequence[Any] = (),
+    compiled: bool = True,
+) -> Any:
+    """The mean loss over the rows; or, given metrics, the list [loss, metric, ...].
+
+    The arguments are those of `fit`.
+    """
+    data = examples(X, y)
+    check_columns(getattr(model, "_columns", None), X, "X")
+    means = Scorer(Objective(model, loss, metrics, *data), data)(compiled)
+    return means if len(means) > 1 else means[0]
+
+
+class Scorer:
+    """The means of an objective over fixed rows, with the weights of the moment."""
+
+    def __init__(self, objective: Objective, data: tuple[Table, Table]) -> None:
+        self._objective, self._data = objective, data
+        self._mapper: Mapper | None = None
+
+    def __call__(self, compiled: bool, check: bool = True) -> list[float]:
+        """`check` is whether the user's code may have run since the last call."""
+        objective, (X, y) = self._objective, self._data
+        if not compiled:
+            self._mapper = None
+        elif not self._mapper or (check and not self._mapper.watch.holds()):
+            try:
+                self._mapper = Mapper(objective, [*X[0], *y[0]], objective.roots())
+            except TraceError as reason:
+                warn_slow(reason)
+                self._mapper = None
+        results = self._mapper(X, y) if self._mapper else each_row(objective, X, y)
+        return [float(np.sum(column)) / len(X) for column in results.T]

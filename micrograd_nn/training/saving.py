@@ -1,0 +1,132 @@
+"""One JSON file for a model. Reading it runs no code, and writing it never leaves half a file.
+
+>>> import tempfile
+>>> from micrograd_nn import MLP
+>>> with tempfile.TemporaryDirectory() as folder:
+...     save(MLP(2, [3, 1]), f"{folder}/model.json")
+...     load(f"{folder}/model.json")
+MLP(2, [3, 1], activation='relu')
+"""
+
+import json
+import os
+import shutil
+from collections import deque
+from itertools import starmap
+from pathlib import Path
+from typing import Any
+
+from . import blueprints, state
+from .sequential import Sequential
+from .state import field
+
+FORMAT, VERSION = "micrograd_nn model", 1
+MAX_BYTES = 128 * 2**20
+
+AnyPath = str | os.PathLike[str]
+
+
+def save(model: Any, path: AnyPath) -> None:
+    """Write a Module's architecture, exact weights and normalisation to a JSON file.
+
+    A compiled Sequential also keeps its loss, metrics and optimizer state. Code is never
+    saved: a Module or activation of your own is read back with `load(path, into=...)`.
+    """
+    if not hasattr(model, "parameters") or isinstance(model, type):
+        raise TypeError(f"save needs a Module and then a path, got {model!r:.60}")
+    weights = state.numbers(state.parts(model))
+    content = {
+        "format": FORMAT,
+        "version": VERSION,
+        "architecture": _architecture(model, weights),
+        "columns": getattr(model, "_columns", None),
+        "weights": weights,
+        "training": blueprints.training(model),
+    }
+    data = (_text(content) + "\n").encode()
+    if len(data) > MAX_BYTES:
+        raise ValueError(f"this model needs {len(data):,} bytes; the limit is {MAX_BYTES:,}")
+    target = Path(path).expanduser().resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot save {path}: the folder {target.parent} does not exist")
+    draft = target.with_name(f".{os.urandom(8).hex()}.part")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _architecture(model: Any, weights: dict[str, Any]) -> Any:
+    """The blueprint, if it gives this very model back. Edited layers or tied weights may not."""
+    plan = blueprints.blueprint(model)
+    try:
+        twin = blueprints.rebuild(plan, _count(weights))
+        state.changes(state.parts(twin), weights)
+    except ValueError:
+        return None
+    return plan if len(twin.parameters()) == len(model.parameters()) else None
+
+
+def _count(weights: dict[str, Any]) -> int:
+    return sum(len(x) if isinstance(x, list) else 1 for x in weights.values())
+
+
+def _text(x: Any, indent: str = "") -> str:
+    """JSON with a line for each entry, not for each number."""
+    if not (isinstance(x, dict) and x):
+        return json.dumps(x, allow_nan=False)
+    lines = (f"{indent}  {json.dumps(key)}: {_text(x[key], indent + '  ')}" for key in x)
+    return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+
+
+def load(path: AnyPath, into: Any = None) -> Any:
+    """The model that `save` wrote. With `into`, fill that Module, of the same shape, instead.
+
+    A damaged or mismatched file raises ValueError and leaves `into` as it was.
+    """
+    if not (into is None or hasattr(into, "parameters")) or isinstance(into, type):
+        raise TypeError(f"into must be an instance of a Module, got {into!r:.60}")
+    try:
+        content = _read(Path(path).expanduser())
+        weights, plan = field(content, "weights", dict), field(content, "architecture", dict, None)
+        if into is None and plan is None:
+            raise ValueError(
+                "it was saved from a model with code or a shape of its own. "
+                "Make that model again, and call load(path, into=model)"
+            )
+        model = blueprints.rebuild(plan, _count(weights)) if into is None else into
+        changes = state.changes(state.parts(model), weights)
+        if (names := state.columns(content)) or getattr(model, "_columns", None):
+            changes.append((model, "_columns", names))
+        if (record := field(content, "training", dict, None)) and isinstance(model, Sequential):
+            changes += blueprints.resume(model, record)
+    except ValueError as error:
+        raise ValueError(f"cannot load {path}: {error}") from None
+    deque(starmap(setattr, changes), maxlen=0)
+    return model
+
+
+def _read(path: Path) -> Any:
+    with path.open("rb") as file:
+        too_large = os.fstat(file.fileno()).st_size > MAX_BYTES
+        if too_large or len(data := file.read(MAX_BYTES + 1)) > MAX_BYTES:
+            raise ValueError(f"it is larger than the limit of {MAX_BYTES // 2**20} MiB")
+    try:
+        content = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"it is cut short, damaged or not JSON ({error})") from None
+    if not (isinstance(content, dict) and content.get("format") == FORMAT):
+        raise ValueError("it is not a model that micrograd_nn saved")
+    version = field(content, "version", int)
+    if version != VERSION:
+        advice = "; it is newer, so upgrade micrograd_nn" * (version > VERSION)
+        raise ValueError(
+            f"its format version is {version}, and this release reads {VERSION}{advice}"
+        )
+    return content

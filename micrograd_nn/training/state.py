@@ -1,0 +1,142 @@
+"""A model's numbers by the paths that lead to them, as plain lists, and the way back.
+
+>>> numbers(parts(Neuron(1, seed=0)))
+{'activation': 'relu', 'w': [0.6888437030500962], 'b': 0.0}
+"""
+
+import math
+import sys
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..engine import Value
+from ..nn import Module, Neuron
+from .layers import Normalization
+
+CUSTOM = "a function of your own"
+
+_SEQUENCES = (list, tuple, deque, np.ndarray)
+
+Change = tuple[Any, str, Any]  # the arguments of one setattr
+
+
+def parts(model: Any) -> dict[str, Any]:
+    """Each path's Value, list of Values, Normalization or activation name. Frozen ones count."""
+    parameters = dict.fromkeys(model.parameters())
+    found: dict[str, Any] = {}
+    seen: set[int] = set()
+
+    def is_weight(x: Any) -> bool:  # a stored output is not
+        return isinstance(x, Value) and (x in parameters or not x._inputs)
+
+    pending: list[tuple[tuple[str, ...], Any]] = [((), model)]
+    while pending:
+        steps, item = pending.pop()
+        if id(item) in seen:
+            continue
+        seen.add(id(item))
+        path, children = ".".join(steps), list(_children(item, item is model))
+        if isinstance(item, Neuron):
+            name = item.activation if isinstance(item.activation, str) else CUSTOM
+            found[".".join([*steps, "activation"])] = name
+        while path in found:
+            path += "'"
+        if is_weight(item) or isinstance(item, Normalization):
+            found[path] = item
+        elif isinstance(item, _SEQUENCES) and children and all(is_weight(x) for _, x in children):
+            found[path] = [child for _, child in children]
+            seen.update(map(id, found[path]))
+        else:
+            pending += [((*steps, str(step)), child) for step, child in reversed(children)]
+    if hidden := [p for p in parameters if id(p) not in seen]:
+        found["parameters()"] = hidden
+    return found
+
+
+def _children(item: Any, is_model: bool) -> Iterator[tuple[Any, Any]]:
+    if isinstance(item, Module) or is_model:
+        yield from vars(item).items()
+    elif isinstance(item, dict):
+        yield from item.items()
+    elif isinstance(item, (list, tuple, deque)):
+        yield from enumerate(item)
+    elif isinstance(item, np.ndarray) and item.dtype == object:
+        yield from enumerate(item.flat)
+
+
+def numbers(found: dict[str, Any]) -> dict[str, Any]:
+    def plain(path: str, part: Any) -> Any:
+        if isinstance(part, list):
+            return [plain(path, value) for value in part]
+        if isinstance(part, Normalization):
+            if part.mean is None:
+                return None
+            mean, variance = (
+                np.ravel(x).astype(float).tolist() for x in (part.mean, part.variance)
+            )
+            return {"mean": mean, "variance": variance, "columns": part._columns}
+        if isinstance(part, Value) and not math.isfinite(part.data):
+            raise ValueError(f"cannot save {path}, which is {part.data}; weights must be finite")
+        return part.data if isinstance(part, Value) else part
+
+    return {path: plain(path, part) for path, part in found.items()}
+
+
+def changes(found: dict[str, Any], saved: dict[str, Any]) -> list[Change]:
+    """What would give the parts their saved numbers. It checks everything and changes nothing."""
+    for one, other, side in (found, saved, "the model"), (saved, found, "the file"):
+        if extra := [path for path in one if path not in other]:
+            raise ValueError(f"the shapes differ: only {side} has {extra[0]!r:.80}")
+    todo: list[Change] = []
+    for path, part in found.items():
+        given = saved[path]
+        if isinstance(part, str):
+            if given != part:
+                raise ValueError(f"{path} is {given!r:.40} in the file but {part!r} in the model")
+        elif isinstance(part, Normalization):
+            todo += _normalization(part, given, path)
+        else:
+            values, given = (part, given) if isinstance(part, list) else ([part], [given])
+            pairs = zip(values, floats(given, path, len(values)), strict=True)
+            todo += [(value, "_data", x) for value, x in pairs]
+    return todo
+
+
+def _normalization(layer: Normalization, given: Any, path: str) -> list[Change]:
+    if given is None:
+        return [(layer, name, None) for name in ("mean", "variance", "_columns")]
+    mean = floats(field(given, "mean", list), f"{path}.mean")
+    variance = floats(field(given, "variance", list), f"{path}.variance", len(mean))
+    if not mean or min(variance) < 0:
+        raise ValueError(f"{path} has no features, or a negative variance")
+    learnt = {"mean": np.array(mean), "variance": np.array(variance), "_columns": columns(given)}
+    return [(layer, name, x) for name, x in learnt.items()]
+
+
+def field(record: Any, name: str, *kinds: type | None) -> Any:
+    """One entry of a JSON object, which must be there and be of one of these types."""
+    if not isinstance(record, dict) or name not in record:
+        raise ValueError(f"the entry {name!r} is missing")
+    if (None if record[name] is None else type(record[name])) not in kinds:
+        raise ValueError(f"the entry {name!r} cannot be {record[name]!r:.40}")
+    return record[name]
+
+
+def floats(given: Any, name: str, count: int | None = None) -> list[float]:
+    if not (isinstance(given, list) and {int, float}.issuperset(map(type, given))):
+        raise ValueError(f"{name} must hold numbers, but has {given!r:.40}")
+    if count not in (None, len(given)):
+        raise ValueError(f"{name} has {len(given)} numbers in the file but {count} in the model")
+    if not all(abs(x) <= sys.float_info.max for x in given):
+        raise ValueError(f"{name} holds a number that is not finite")
+    return list(map(float, given))
+
+
+def columns(record: Any) -> list[str] | None:
+    names = field(record, "columns", list, None)
+    if not all(isinstance(name, str) for name in names or ()):
+        raise ValueError(f"column names must be text, not {names!r:.40}")
+    return names  # type: ignore[no-any-return]

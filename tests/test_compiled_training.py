@@ -1,0 +1,110 @@
+"""Compiled fit and predict against the same work on plain Values."""
+
+import copy
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from models import SHAPES
+
+import micrograd_nn as mn
+from micrograd_nn.compiler import straight
+from micrograd_nn.testing import expressions
+
+SIZES = st.sampled_from([1, 2, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17])
+BATCHES = st.sampled_from([1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 31, 32, 33, 127, 129, 200])
+OPTIMIZERS = st.sampled_from(
+    [
+        mn.optimizers.SGD(0.01),
+        mn.optimizers.SGD(0.005, momentum=0.9, weight_decay=0.1),
+        mn.optimizers.Adam(0.01),
+        mn.optimizers.Adam(0.01, weight_decay=0.1),
+    ]
+)
+
+
+def agree(model, X, y, optimizer, **options):
+    runs = []
+    for compiled in False, True:
+        own, own_optimizer = copy.deepcopy((model, optimizer))
+        history = mn.fit(
+            own, X, y, optimizer=own_optimizer, epochs=2, seed=0, verbose=False,
+            compiled=compiled, **options,
+        )  # fmt: skip
+        with np.errstate(all="ignore"):
+            fresh = mn.predict(own, X[::-1] * 0.9, compiled=compiled)
+        runs.append([*history.history.values(), [p.data for p in own.parameters()], fresh])
+    for eager, compiled in zip(*runs, strict=True):
+        np.testing.assert_allclose(compiled, eager, rtol=1e-7, atol=1e-8)
+
+
+def data(batch, width, extra):
+    rng = np.random.default_rng(batch)
+    return rng.uniform(-1, 1, (batch + 1 + extra % batch, width)), rng
+
+
+@settings(max_examples=25)
+@given(st.lists(SIZES, min_size=2, max_size=4), BATCHES, st.integers(0, 50), OPTIMIZERS, st.data())
+def test_networks_of_any_width_and_batch(host, widths, batch, extra, optimizer, draws):
+    X, rng = data(batch, widths[0], extra)
+    activation = draws.draw(st.sampled_from(["relu", "tanh", "sigmoid", "leaky_relu", "softplus"]))
+    outputs = widths[-1]
+    labels, bits = rng.integers(0, outputs, len(X)), rng.integers(0, 2, (len(X), outputs))
+    tasks = [
+        ("tanh", "mse", bits),
+        ("sigmoid", "binary_crossentropy", bits),
+        (None, "hinge", bits),
+    ] + [
+        ("softmax", "sparse_categorical_crossentropy", labels),
+        (None, mn.losses.CategoricalCrossentropy(from_logits=True), np.eye(outputs)[labels]),
+    ] * (outputs > 1)
+    output, loss, y = draws.draw(st.sampled_from(tasks))
+    model = mn.MLP(widths[0], widths[1:], activation, output, seed=extra)
+    agree(model, X, y, optimizer, loss=loss, batch_size=batch, metrics=["accuracy"])
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@settings(max_examples=4)
+@given(st.integers(1, 6), st.integers(1, 6), BATCHES.filter(lambda n: n < 40), st.integers(0, 50))
+def test_modules_of_any_shape(shape, host, width, units, batch, extra):
+    X, rng = data(batch, width, extra)
+    optimizer = mn.optimizers.SGD(1e-3, momentum=0.5)
+    agree(shape(width, units), X, rng.random(len(X)), optimizer, loss="mse", batch_size=batch)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_single_rows_of_a_model_too_large_for_straight_code(shape, monkeypatch):
+    monkeypatch.setattr(straight, "LIMIT", 0)
+    X, rng = data(5, 7, 0)
+    agree(shape(7, 7), X, rng.random(len(X)), mn.optimizers.SGD(1e-3), loss="mse", batch_size=1)
+
+
+class Formula(mn.Module):
+    def __init__(self, program, kinds):
+        self.program, self.kinds = program, kinds
+        self.ps = [mn.Value(x) for x in program.inputs]
+
+    def __call__(self, x):
+        choices = [(p, p * v, p + v, v) for p, v in zip(self.ps, x, strict=True)]
+        return mn.tanh(self.program([c[k] for c, k in zip(choices, self.kinds, strict=False)]))
+
+
+@given(expressions(), st.lists(st.integers(0, 3), min_size=4, max_size=4), BATCHES)
+def test_random_programs_as_models(program, kinds, batch):
+    X, rng = data(batch, len(program.inputs), 3)
+    optimizer = mn.optimizers.SGD(1e-3)
+    agree(Formula(program, kinds), X, rng.random(len(X)), optimizer, loss="mse", batch_size=batch)
+
+
+def test_a_loss_may_use_the_parameters():
+    class Penalised(mn.Module):
+        def __init__(self):
+            self.net = mn.MLP(2, [5, 1], seed=0)
+
+        def __call__(self, x):
+            return [self.net(x), sum(p * p for p in self.net.parameters())]
+
+    X, rng = data(9, 2, 4)
+    loss = lambda y, out: (y - out[0]) ** 2 + 0.01 * out[1]  # noqa: E731
+    agree(Penalised(), X, rng.random(len(X)), mn.optimizers.Adam(0.01), loss=loss, batch_size=9)
