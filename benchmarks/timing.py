@@ -1,8 +1,19 @@
 """Time rivals in turns, and print Markdown tables."""
 
 import gc
+from itertools import chain
 from statistics import median
 from time import perf_counter
+
+
+def clock(run):
+    start = perf_counter()
+    run()
+    return perf_counter() - start
+
+
+def versus(ours, theirs):
+    return [ours, theirs, f"{theirs / ours:.1f}×"]
 
 
 def race(*rivals, repeats=1, rounds=5):
@@ -26,6 +37,6 @@ def cell(item):
 
 
 def report(header, rows):
-    for row in [header, ["---"] * len(header), *rows]:
+    for row in chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(cell, row)) + " |", flush=True)
     print()

@@ -57,9 +57,13 @@ class Module:
                 found[item] = None
             elif id(item) not in seen:
                 seen.add(id(item))
-                pending += reversed(_contents(item))
+                contents = _contents(item)
+                if {Value}.issuperset(map(type, contents)):  # such as a neuron's weights
+                    found |= dict.fromkeys(contents)
+                else:
+                    pending += reversed(contents)
         derived: set[Value] = set()
-        for node in history(*(v for v in found if v._inputs)):
+        for node in history(*[v for v in found if v._inputs]):
             if any(source in found or source in derived for source in node._inputs):
                 derived.add(node)
         return [v for v in found if v not in derived] if derived else list(found)

@@ -20,6 +20,6 @@ settings.load_profile("seeded")
 def host(request, monkeypatch):
     """This processor, and then code for other vector widths in its baseline instructions."""
     if request.param != "native":
-        other = machine.Host("generic", "", request.param, 4 if request.param == 8 else 2)
+        other = machine.Host("generic", "", request.param, 4 if request.param == 8 else 3)
         machine.host()
         monkeypatch.setattr(machine, "host", lambda: other)

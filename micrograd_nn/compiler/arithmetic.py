@@ -6,6 +6,7 @@ True
 
 import operator
 from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from .. import ops
 from . import elementary
@@ -64,7 +65,23 @@ def add_product(total: Reg, a: Reg, b: Reg, guarded: bool) -> Reg:
     return a.fma(b, total)
 
 
-def apply(op: ops.Op, args: Sequence[Reg]) -> Reg:
+class Fused(NamedTuple):
+    """`outer`, with `inner` of the next `arity` operands as its operand at `position`."""
+
+    outer: Any
+    position: int
+    inner: Any
+    arity: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.outer.name} of {self.inner.name}"
+
+
+def apply(op: ops.Op | Fused, args: Sequence[Reg]) -> Reg:
+    if isinstance(op, Fused):
+        start, stop = op.position, op.position + op.arity
+        return apply(op.outer, [*args[:start], apply(op.inner, args[start:stop]), *args[stop:]])
     if op not in (ops.dot, ops.chain):
         return EMIT[op](*args)
     n, total = len(args) // 2, args[-1]

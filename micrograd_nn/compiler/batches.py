@@ -8,6 +8,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -114,7 +115,7 @@ class Trainer:
                 )
             program = traced.program
             # A nan could get lost in a derivative that the model itself takes.
-            self.guarded = guarded or any(op is ops.chain for op, _ in program.nodes)
+            self.guarded = guarded or ops.chain in map(itemgetter(0), program.nodes)
             settings = (update, batch, self.guarded)
             key = (program.key(), self._count, update.key, min(batch, MAX_TILE), self.guarded)
             plan = cached_plan(key, partial(_plan_descent, traced, parameters, *settings))

@@ -115,21 +115,39 @@ def log1p(x: Reg) -> Reg:
     return log(total) + lost.test("ord", 0.0).select(lost, 0.0)
 
 
-def _sine(x: Reg, quarter_turns: int, name: str) -> Reg:
+_WAVE = [(-1) ** (n // 2) / math.factorial(n) for n in range(24)]
+
+
+def _sine_near_zero(x: Reg, degree: int) -> Reg:
+    square = x * x
+    return (x * square).fma(_polynomial(square, _WAVE[3:degree:2]), x)
+
+
+def _cosine_near_zero(x: Reg, degree: int) -> Reg:
+    square = x * x
+    return square.fma(_polynomial(square, _WAVE[2:degree:2]), 1.0)
+
+
+def _any_wave(x: Reg, quarter_turns: int, name: str) -> Reg:
     k, r = _reduce(x, _HALF_PI, 3)
     k += quarter_turns
-    square = r * r
-    series = [(-1) ** (n // 2) / math.factorial(n) for n in range(18)]
-    sine = (r * square).fma(_polynomial(square, series[3::2]), r)
-    cosine = square.fma(_polynomial(square, series[2::2]), 1.0)
-    size = (k & 1).test("eq", 0).select(sine, cosine)
+    size = (k & 1).test("eq", 0).select(_sine_near_zero(r, 18), _cosine_near_zero(r, 18))
     result = (size.cast("i64") ^ ((k & 2) << 62)).cast("double")
     return x.f.unless(abs(x).test("ogt", _LARGE_ANGLE), result, lambda: x.f.intrinsic(name, x))
 
 
+def _wave(x: Reg, quarter_turns: int, name: str, reach: float) -> Reg:
+    """One number within `reach` of 0 needs no shrinking, which halves the wait for its result."""
+    if x.width > 1:
+        return _any_wave(x, quarter_turns, name)
+    near = _cosine_near_zero(x, 20) if quarter_turns else _sine_near_zero(x, 24)
+    far = abs(x).test("ogt", reach)
+    return x.f.unless(far, near, lambda: _any_wave(x, quarter_turns, name))
+
+
 def sin(x: Reg) -> Reg:
-    return _sine(x, 0, "sin")
+    return _wave(x, 0, "sin", reach=1.6)
 
 
 def cos(x: Reg) -> Reg:
-    return _sine(x, 1, "cos")
+    return _wave(x, 1, "cos", reach=1.1)

@@ -10,6 +10,7 @@ shapes live in the table, one compiled kernel serves every layer of every model.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 from .. import ops
 from .arithmetic import add_product, apply
@@ -18,8 +19,8 @@ from .ir import Function, Reg
 BLOCK = 4  # neurons that share each load of an input, and inputs that share each load of a gradient
 
 
-def start(name: str) -> tuple[Function, Reg, Reg, Reg]:
-    f = Function(name, work="ptr noalias", table="ptr noalias", lanes="i64")
+def start(name: str, pointer: str = "ptr noalias") -> tuple[Function, Reg, Reg, Reg]:
+    f = Function(name, work=pointer, table=pointer, lanes="i64")
     work, table, lanes = f.args
     return f, work, table, lanes
 
@@ -40,15 +41,17 @@ def elementwise(name: str, op: ops.Op, arity: int, width: int, spread: bool = Fa
 
 
 def products(
-    name: str, units: int, width: int, depth: int, spread: bool, guarded: bool
+    name: str, units: int, width: int, depth: int, spread: bool, guarded: bool, finish: Any
 ) -> Function:
     """Weighted sums, `units` at a time over the same inputs, `depth` vectors of rows at a time.
 
-    Table: size, then for each block (first, last, results, biases, rows). The pairs (input,
+    Table: size, then for each block (first, last, results, biases, rows, extras). The pairs (input,
     column) lie from first to last, and a weight is at row + column. If `spread`, weights and
-    biases are the same for all rows.
+    biases are the same for all rows. `finish` is None or (op, position, count): each result
+    is then `op` of `count` extras, with the sum at that position among them.
     """
     f, work, table, lanes = start(name)
+    op, position, count = finish or (ops.detach, 0, 0)
 
     def block(entry: Reg, lane: Reg, vectors: int) -> None:
         def read(place: Reg) -> list[Reg]:
@@ -70,19 +73,25 @@ def products(
             ]
         for u in range(units):
             result = here + entry[2 + u]
+            extras = [here + entry[2 + (3 + k) * units + u] for k in range(count)]
             for v in range(vectors):
-                (result + v * width).store(terms.carried[u * vectors + v])
+                args = [(extra + v * width).load(width) for extra in extras]
+                args.insert(position, terms.carried[u * vectors + v])
+                (result + v * width).store(apply(op, args))
 
-    with f.loop(1, table[0], 2 + 3 * units) as blocks:
+    stretches, first = [], f.whole(0)
+    for vectors in depth, 2, 1:
+        last = first + (lanes - first) / (width * vectors) * (width * vectors)
+        stretches.append((vectors, first, last))
+        first = last
+    with f.loop(1, table[0], 2 + (3 + count) * units) as blocks:
         entry = table + blocks.index
         if width == 1:
             block(entry, f.whole(0), 1)
         else:
-            whole = lanes & -(width * depth)
-            with f.when(whole.test("sgt", 0)), f.loop(0, whole, width * depth) as rows:
-                block(entry, rows.index, depth)
-            with f.when(whole.test("slt", lanes)), f.loop(whole, lanes, width) as rows:
-                block(entry, rows.index, 1)
+            for vectors, first, last in stretches:
+                with f.when(first.test("slt", last)), f.loop(first, last, width * vectors) as rows:
+                    block(entry, rows.index, vectors)
     f.ret()
     return f
 
@@ -92,10 +101,11 @@ def outer(name: str, units: int, width: int, guarded: bool) -> Function:
 
     Table: uses, columns, where the blocks of units start and end. Then for each BLOCK of
     columns and each use, the inputs. Then for each block of units, where their rows of the
-    matrix start, and for each use their gradients.
+    matrix start, and for each use their gradients. The last BLOCK steps back to stay in its row.
     """
     f, work, table, lanes = start(name)
     uses, columns, zero = table[0], table[1], f.constant(0.0, "double", width)
+    last_column = columns.test("slt", BLOCK).select(f.whole(0), columns - BLOCK)
     with (
         f.loop(table[2], table[3], (uses + 1) * units) as blocks,
         f.loop(0, columns, BLOCK) as across,
@@ -112,7 +122,7 @@ def outer(name: str, units: int, width: int, guarded: bool) -> Function:
                 ]
             use.carried = rows.carried
         for u, sums in enumerate(_across_lanes(use.carried)):
-            place = work + entry[u] + across.index
+            place = work + entry[u] + across.index.at_most(last_column)
             place.store(place.load(BLOCK) + sums)
     f.ret()
     return f

@@ -20,7 +20,7 @@ class Host(NamedTuple):
     cpu: str
     features: str
     width: int  # float64s in a vector register
-    depth: int  # a block of 4 by this many sums fills half of those registers
+    depth: int  # a block of 4 by this many sums, and their operands, fit in the registers
 
 
 class Code(NamedTuple):
@@ -48,7 +48,7 @@ def host() -> Host:
     features = llvm.get_host_cpu_features()
     width = 8 if features.get("avx512f") else 4 if features.get("avx") else 2
     roomy = width == 8 or not llvm.get_process_triple().startswith("x86")  # 32 registers, not 16
-    return Host(llvm.get_host_cpu_name(), features.flatten(), width, 4 if roomy else 2)
+    return Host(llvm.get_host_cpu_name(), features.flatten(), width, 4 if roomy else 3)
 
 
 @cache

@@ -8,18 +8,20 @@ array([1.5, 1.5, 1.5, 0. ])
 """
 
 import ctypes
+import threading
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import accumulate, chain, starmap
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..ops import Op
-from . import machine
+from . import machine, team
 from .ir import Kernel
 
-Step = tuple[Kernel, Sequence[int]]  # a kernel and its operands
+Step = tuple[Kernel, Sequence[Any]]  # a kernel and its operands; for `team.share`, its parts
 Sums = tuple[list[int], list[int], list[int]]  # targets, a, b: add the rows' a * b to the target
 
 LINE = 8  # float64s in a cache line, and in the widest vector
@@ -36,7 +38,9 @@ class Plan:
 
     def __init__(self, width: int = 1, tile: int = 1) -> None:
         self.width, self.tile = width, tile  # rows in a vector, and in flight at once
+        self.span = width  # rows in one turn of an elementwise loop
         self.size = 0
+        self.mailbox: int | None = None  # there is one if threads share any step
         self.fills: list[tuple[int, int, float]] = []
         self.inputs = self.outputs = 0  # where the first lies; the others follow `tile` apart
         self.captured: NDArray[np.intp] = np.zeros(0, np.intp)  # where each lies
@@ -55,6 +59,14 @@ class Plan:
             self.fills.append((start, count, fill))
         return start
 
+    def together(self, parts: list[Step]) -> Step:
+        """One step made of parts that may run at the same time."""
+        if len(parts) == 1:
+            return parts[0]
+        if self.mailbox is None:
+            self.mailbox = self.reserve(LINE)
+        return (team.share,), parts
+
     def memory(self) -> NDArray[np.float64]:
         block = np.zeros(self.size + 2 * LINE)
         work = block[-(block.ctypes.data // 8) % LINE :]
@@ -63,9 +75,10 @@ class Plan:
         return work
 
     def compile(self, driver: Kernel) -> None:
-        kernels = [
-            kernel for kernel, _ in self.steps + self.update if kernel[0] is not python_kernel
-        ]
+        steps = self.steps + self.update
+        steps += [part for kernel, parts in steps if kernel[0] is team.share for part in parts]
+        kernels = [kernel for kernel, _ in steps if kernel[0] is not python_kernel]
+        kernels += [(team.assist, team.size())] * (self.mailbox is not None)
         self.code = machine.load([driver, *kernels])
         self.driver = _DRIVER(self.code[driver].address)
 
@@ -94,15 +107,39 @@ class Workspace:
         return int(self._job[self._fields[field]])
 
     def run(self) -> None:
-        self.start()
+        if self.plan.mailbox is None:
+            self.start()
+        else:
+            self._run_with_helpers(self.work[self.plan.mailbox :].view(np.int64))
         if self.errors:
             raise self.errors.pop()
 
+    def _run_with_helpers(self, mailbox: NDArray[np.int64]) -> None:
+        def assist(number: int) -> None:  # through `self`, it keeps the memory alive
+            address = self.plan.code[team.assist, team.size()].address
+            _KERNEL(address)(self.work.ctypes.data, mailbox.ctypes.data, number)
+
+        helpers = [threading.Thread(target=assist, args=[i]) for i in range(1, team.size())]
+        mailbox[team.OFFER] = 0
+        try:
+            for helper in helpers:
+                helper.start()
+            self.start()
+        finally:
+            mailbox[team.OFFER] = team.DISMISSED
+        for helper in helpers:
+            helper.join()
+
     def _table(self, steps: list[Step]) -> NDArray[np.int64]:
-        entries: list[int] = []
-        for kernel, operands in steps:
-            entries += self._address(kernel), len(operands) + 2, *operands
-        return np.array([*entries, 0], np.int64)
+        return np.array([*chain.from_iterable(starmap(self._entry, steps)), 0], np.int64)
+
+    def _entry(self, kernel: Kernel, operands: Sequence[Any]) -> list[int]:
+        if kernel[0] is team.share:
+            parts = list(starmap(self._entry, operands))
+            starts = accumulate(map(len, parts[:-1]), initial=2 + 2 * len(parts))
+            offers = [x for start in starts for x in (0, start)]
+            operands = [self.plan.mailbox, len(parts), *offers, *chain.from_iterable(parts)]
+        return [self._address(kernel), len(operands) + 2, *operands]
 
     def _address(self, kernel: Kernel) -> int:
         if kernel[0] is not python_kernel:

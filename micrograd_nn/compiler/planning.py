@@ -10,17 +10,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from . import drivers, machine, straight
+from . import drivers, machine, straight, team
 from .arithmetic import apply
-from .ir import Function, Reg
+from .ir import Function, Kernel, Reg
 from .kernels import BLOCK, start
 from .loops import Scheduler, weights_first
-from .plan import LINE, Plan, Sums
+from .plan import LINE, Plan, Step, Sums
 from .products import Graph, prepare
 from .program import INPUT, Node, Program
 from .sums import sum_steps
 
 MAX_TILE = 128
+_UPDATE_COST = 20  # of one parameter, in multiplications
 
 
 def _place_captured(plan: Plan, program: Program, graph: Graph | None, first: int) -> None:
@@ -52,7 +53,7 @@ def plan_outputs(program: Program, rows: bool) -> Plan:
         _place_captured(plan, program, graph, len(program.captured))
         scheduler = Scheduler(graph, plan, program, outputs)
         plan.outputs = plan.reserve(count * plan.tile)
-        plan.steps = [*scheduler.steps(guarded=True), scheduler.copy(outputs, plan.outputs)]
+        plan.steps = [*scheduler.steps(), scheduler.copy(outputs, plan.outputs)]
     plan.compile((drivers.map_rows, plan.width) if rows else (drivers.once,))
     return plan
 
@@ -79,6 +80,7 @@ def plan_training(
     """
     width = machine.host().width if batch > 1 else 1
     plan = Plan(width, min(-(-batch // width) * width, MAX_TILE))
+    program = program if guarded else program.unguarded()
     in_registers = batch == 1 and straight.fits(program, 4 * len(sums[0]))
     graph = None if in_registers else prepare(program, sums[1] + sums[2], width > 1)
     _place_captured(plan, program, graph, parameters)
@@ -95,15 +97,28 @@ def plan_training(
         ones = graph.spread(graph.one)
         a, b = [ones if x == graph.one else x for x in a], list(map(graph.spread, b))
         scheduler = Scheduler(graph, plan, program, [*a, *b, graph.spread(graph.zero)])
-        plan.steps = scheduler.steps(guarded) + sum_steps(scheduler, (targets, a, b), guarded)
+        plan.steps = scheduler.steps() + sum_steps(scheduler, (targets, a, b), guarded)
     else:
         plan.inputs = plan.reserve(program.inputs)
         straight.schedule(program, plan, (), (targets, *sums[1:]), guarded)
     # A vector load of numbers that were just stored one by one has to wait for them.
     lanes = 1 if in_registers else machine.host().width
-    plan.update = [((_update, lanes, *update.key), [parameters, plan.shared, *plan.arrays])]
+    plan.update = _update_steps(plan, (_update, lanes, *update.key), parameters, update.shared)
     plan.compile((drivers.train, width))
     return plan
+
+
+def _update_steps(plan: Plan, kernel: Kernel, parameters: int, shared: int) -> list[Step]:
+    def step(part: range, clocks: int) -> Step:
+        return kernel, [len(part), plan.shared, clocks, *(at + part.start for at in plan.arrays)]
+
+    # Every part reads the clocks, so only a last short one, on its own, may move them on.
+    cut = (parameters - 1) // LINE * LINE
+    parts = team.split(range(cut), cut * _UPDATE_COST, LINE) if cut else []
+    if len(parts) < 2:
+        return [step(range(parameters), plan.shared)]
+    shares = [step(part, plan.reserve(shared + LINE)) for part in parts]
+    return [plan.together(shares), step(range(cut, parameters), plan.shared)]
 
 
 def _update(
@@ -114,9 +129,9 @@ def _update(
     constants: Sequence[tuple[int, str]],
     outputs: Sequence[int],
 ) -> Function:
-    """Run an Update on every parameter. Table: count, shared inputs, then each array."""
+    """Run an Update on every parameter. Table: count, shared inputs and outputs, arrays."""
     f, work, table, _ = start(name)
-    shared, starts = work + table[1], [work + table[2 + i] for i in range(arrays)]
+    shared, starts = work + table[1], [work + table[3 + i] for i in range(arrays)]
     known: dict[int, Reg] = {node: f.constant(float.fromhex(x)) for node, x in constants}
     for node, (op, args) in enumerate(nodes):
         if op is INPUT and node >= arrays:
@@ -124,7 +139,7 @@ def _update(
         elif args and all(x in known for x in args):
             known[node] = apply(op, [known[x] for x in args])
     for i, node in enumerate(outputs[arrays - 1 :]):
-        (shared + i).store(known[node])
+        (work + table[2] + i).store(known[node])
     known = {node: x.spread(width) for node, x in known.items()}
     with f.loop(0, table[0], width) as parameters:
         places = [array + parameters.index for array in starts]

@@ -14,15 +14,23 @@ different for each), except that a `dot` may have shared weights and bias on per
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
+from typing import Any, NamedTuple
 
 from .. import ops
 from ..ops import Op
+from .arithmetic import Fused
 from .program import Node, Program
 
 SPREAD = Op("spread", float, tuple)  # copies a shared number to every row
 SUMS = (ops.dot, ops.chain)
 
 Sum = tuple[Op, list[int], list[int], list[int]]  # its kind, weights, inputs, and plain addends
+
+
+class Product(NamedTuple):
+    form: tuple[bool, bool, Any]  # the last three arguments of `kernels.products`
+    args: tuple[int, ...]  # weights, inputs and bias
+    extras: tuple[int, ...]  # the other operands of the operation that finishes it
 
 
 class Graph:
@@ -51,6 +59,21 @@ class Graph:
         if node not in self._spread:
             self._spread[node] = self.append(SPREAD, [node])
         return self._spread[node]
+
+    def as_product(self, node: int) -> "Product | None":
+        """The node taken apart, if it is work for a matrix product."""
+        op, args = self.nodes[node]
+        finish, extras = None, args[:0]
+        if isinstance(op, Fused) and op.inner in SUMS:
+            start, stop = op.position, op.position + op.arity
+            finish, extras = (op.outer, start, len(args) - op.arity), args[:start] + args[stop:]
+            op, args = op.inner, args[start:stop]
+        if op not in SUMS or not args:
+            return None
+        shared = args[0] not in self.by_row
+        if len(args) == 3 and not (shared and node in self.by_row):
+            return None
+        return Product((shared, op is ops.chain, finish), args, extras)
 
     def alike(self, op: Op, args: Sequence[int]) -> int:
         mixed = not self.by_row.isdisjoint(args)

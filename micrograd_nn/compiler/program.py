@@ -12,7 +12,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from typing import Any
 
@@ -27,6 +27,7 @@ Node = tuple[Op, tuple[int, ...]]
 # The three kinds of leaf: passed in, read from a Value on every call, and fixed.
 INPUT, CAPTURED, CONSTANT = (Op(name, float, tuple) for name in ("input", "captured", "constant"))
 BUILT_IN = frozenset(ops.TABLE.values())
+_KEEPS_NAN = BUILT_IN - ops.COMPARISONS - {ops.pow_, ops.power}
 
 
 @dataclass
@@ -46,6 +47,9 @@ class Program:
             self.nodes.append((op, args))
         return index
 
+    def find(self, op: Op, *args: int) -> int | None:
+        return self._known.get((op, args))
+
     def constant(self, x: float) -> int:
         index = self._known.setdefault(float(x).hex(), len(self.nodes))  # hex keeps -0 and nan
         if index == len(self.nodes):
@@ -56,6 +60,30 @@ class Program:
     def key(self) -> tuple[Any, ...]:
         """Equal for programs that compute the same thing in the same way."""
         return tuple(self.nodes), tuple(map(float.hex, self.constants.values())), *self.outputs
+
+    def unguarded(self) -> "Program":
+        """With plain products in the chain rule: faster, and the same unless one gives nan."""
+        nodes = [(ops.dot if op is ops.chain else op, args) for op, args in self.nodes]
+        return replace(self, nodes=nodes, constants=dict(self.constants), _known=dict(self._known))
+
+    def with_alarm(self) -> "Program | None":
+        """`unguarded`, with one more output that is nan whenever the two could differ.
+
+        It is None if there is nothing to gain, or if such a nan could get lost on its way.
+        """
+        doubtful: set[int] = set()
+        for node, (op, args) in enumerate(self.nodes):
+            if op is ops.chain or not doubtful.isdisjoint(args):
+                if op not in _KEEPS_NAN or (op is ops.where and args[0] in doubtful):
+                    return None
+                doubtful.add(node)
+        if not (parts := sorted(doubtful.intersection(self.outputs))):
+            return None
+        fast = self.unguarded()
+        for i in range(0, 2 * len(parts) - 2, 2):  # in pairs, as one long sum would be slow
+            parts.append(fast.append(ops.add, *parts[i : i + 2]))
+        fast.outputs = [*self.outputs, parts[-1]]
+        return fast
 
     def calls_python(self) -> bool:
         return any(args and op not in BUILT_IN for op, args in self.nodes)
@@ -69,35 +97,36 @@ class Lowering:
         nodes += [(CAPTURED, ())] * len(captured)
         self.program = Program(len(inputs), nodes, list(range(len(inputs), len(nodes))))
         self.captured = list(captured)
-        self._index = dict(zip(map(id, chain(inputs, captured)), count(), strict=False))
-        self._alive: list[Any] = [inputs]  # an id means something only while its object lives
+        self._index: dict[Any, int] = dict(zip(chain(inputs, captured), count(), strict=False))
 
     def add(self, roots: Sequence[Any], made: list[Value]) -> list[int]:
         """Add what the roots need of the nodes just made, and give the roots' numbers."""
-        self._alive.append(made)
-        index, live, needed = self._index, set(map(id, roots)), []
+        index, unreached, needed = self._index, set(made), []
+        unreached.difference_update(roots)
         for node in reversed(made):
-            if id(node) in live and id(node) not in index:
+            if node not in unreached and node not in index:
                 needed.append(node)
-                live.update(map(id, node._inputs))
+                unreached.difference_update(node._inputs)
         for node in reversed(needed):
             require_rule(node, "The compiler")
-            index[id(node)] = self._lower(node)
+            index[node] = self._lower(node)
         return self._numbers(roots)
 
     def _numbers(self, items: Sequence[Any]) -> list[int]:
-        found = list(map(self._index.get, map(id, items)))
-        return list(map(self._leaf, items)) if None in found else found  # type: ignore[return-value]
+        try:
+            return list(map(self._index.__getitem__, items))
+        except KeyError:
+            return list(map(self._leaf, items))
 
     def _leaf(self, x: Any) -> int:
         if not isinstance(x, Value):
             return self.program.constant(x)
-        if id(x) not in self._index:
-            self._index[id(x)] = len(self.program.nodes)
+        if x not in self._index:
+            self._index[x] = len(self.program.nodes)
             self.program.captured.append(len(self.program.nodes))
             self.program.nodes.append((CAPTURED, ()))
             self.captured.append(x)
-        return self._index[id(x)]
+        return self._index[x]
 
     def _lower(self, node: Value) -> int:
         op, program = node._rule, self.program
@@ -124,6 +153,8 @@ def _simplest(program: Program, op: Op, args: list[int]) -> int:
         return args[1]
     if op in (ops.power, ops.pow_):
         return _power(program, *args)
+    if op is ops.step:  # the same of relu(x) as of x, which then need not be kept
+        args = [program.find(ops.relu, *args) or args[0]]
     if op is ops.chain:
         n = len(args) // 2
         pairs = zip(args[:n], args[n:-1], strict=True)

@@ -40,7 +40,7 @@ def schedule(
 ) -> None:
     """Add steps that run the program, store each (address, node) of `outputs`, and add `sums`."""
     product = ops.chain if guarded else ops.dot
-    nodes = [(product if op is ops.chain else op, args) for op, args in program.nodes]
+    nodes = list(program.nodes)
     homes: dict[int, Any] = {i: plan.inputs + i for i, (op, _) in enumerate(nodes) if op is INPUT}
     homes |= zip(program.captured, plan.captured.tolist(), strict=True)
     for node, x in program.constants.items():

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from . import kernels, machine
+from . import kernels, machine, team
 from .kernels import BLOCK
 from .loops import Scheduler
 from .plan import Step, Sums
@@ -47,7 +47,7 @@ def sum_steps(scheduler: Scheduler, sums: Sums, guarded: bool) -> list[Step]:
         gradients, inputs = zip(*uses, strict=True)
         matrices[inputs].append((first, at(gradients)))
 
-    size, spare = machine.host().depth, 0
+    size = machine.host().depth // 2 * 2
     steps: list[Step] = []
     for inputs, units in matrices.items():
         columns = len(inputs[0])
@@ -57,17 +57,20 @@ def sum_steps(scheduler: Scheduler, sums: Sums, guarded: bool) -> list[Step]:
                     for k, x in enumerate(at(own)):
                         singles[x, gradient] += first + k, one
             continue
-        padded = [at(own) + [zeros] * (-columns % BLOCK) for own in inputs]
-        table = [x for k in range(0, columns, BLOCK) for own in padded for x in own[k : k + BLOCK]]
-        first_block = 4 + len(table)
+        # The last block of a row overlaps the one before, or else whatever follows a short row.
+        cut = columns // BLOCK * BLOCK or columns
+        padded = [at(own[:cut]) + [zeros] * (-columns % BLOCK) + at(own[cut:]) for own in inputs]
+        blocks = [x for k in range(0, columns, BLOCK) for own in padded for x in own[k : k + BLOCK]]
+        apart = (np.diff(sorted(first for first, _ in units)) >= max(columns, BLOCK)).all()
+        cost = len(units) * len(inputs) * columns * plan.tile if apart else 0
         if len(units) % size:
             spare = plan.reserve(columns + BLOCK)
-        units += [(spare, [zeros] * len(inputs))] * (-len(units) % size)
-        for i in range(0, len(units), size):
-            firsts, gradients = zip(*units[i : i + size], strict=True)
-            table += *firsts, *(g for use in zip(*gradients, strict=True) for g in use)
-        header = [len(inputs), columns, first_block, 4 + len(table)]
-        steps.append(((kernels.outer, size, plan.width, guarded), header + table))
+            units += [(spare, [zeros] * len(inputs))] * (-len(units) % size)
+        kernel = (kernels.outer, size, plan.width, guarded)
+        tables = [
+            _outer_table(part, size, columns, blocks) for part in team.split(units, cost, size)
+        ]
+        steps.append(plan.together([(kernel, table) for table in tables]))
     if singles:
         end = 1 + 4 * len(singles)
         table, pairs = [end], list[int]()
@@ -76,3 +79,11 @@ def sum_steps(scheduler: Scheduler, sums: Sums, guarded: bool) -> list[Step]:
             pairs += own_pairs
         steps.append(((kernels.totals, plan.width, guarded), table + pairs))
     return steps
+
+
+def _outer_table(units: list[Any], size: int, columns: int, inputs: list[int]) -> list[int]:
+    table = list(inputs)
+    for i in range(0, len(units), size):
+        firsts, gradients = zip(*units[i : i + size], strict=True)
+        table += *firsts, *(g for use in zip(*gradients, strict=True) for g in use)
+    return [len(units[0][1]), columns, 4 + len(inputs), 4 + len(table), *table]

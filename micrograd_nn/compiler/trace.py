@@ -1,6 +1,7 @@
 """Run the user's code on placeholders, and make sure that one run speaks for all.
 
->>> traced = trace(lambda xs: [xs[0] * xs[1]], [2.0, 3.0], [])
+>>> body = lambda xs: [xs[0] * xs[1]]
+>>> traced = trace(body, [2.0, 3.0], [body])
 >>> [op.name for op, _ in traced.program.nodes]
 ['input', 'input', '*']
 """
@@ -61,6 +62,8 @@ def trace(
 ) -> Traced:
     """Trace `body`, which runs the functions or models in `roots`, or raise TraceError."""
     watch = Watch(*roots)
+    if not watch.foreign:  # our own code neither draws numbers nor keeps state
+        return Traced(body, example, captured)
     generators = [random, np.random, *watch.generators]
     states = list(map(_state, generators))
 

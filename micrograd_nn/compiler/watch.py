@@ -47,6 +47,7 @@ class Watch:
 
     def __init__(self, *roots: Any) -> None:
         self.generators: list[Any] = []
+        self.foreign = False  # whether they reach any code that is not this package's
         self._names: list[tuple[Any, str, Any]] = []  # namespace, name, what it meant
         self._slots: list[tuple[Any, str, Any]] = []  # the same, for attributes with no namespace
         self._arrays: list[tuple[Any, Any]] = []
@@ -61,10 +62,11 @@ class Watch:
             item = pending.pop()
             if id(item) not in seen and not isinstance(item, Value):
                 seen[id(item)] = item
+                self.foreign = self.foreign or _is_foreign(item)
                 if isinstance(item, ModuleType):
                     shared += [item] * self._is_users(item.__name__)
-                else:
-                    pending += [x for x in self._follow(item) if type(x) not in _ATOMS]
+                elif not _ATOMS.issuperset(map(type, found := self._follow(item))):
+                    pending += [x for x in found if type(x) not in _ATOMS]
             if not pending and shared:
                 pending += self._bind(vars(shared.pop()), self._attributes)
         self._sizes = list(map(len, self._containers))
@@ -139,7 +141,7 @@ class Watch:
         elif isinstance(item, np.ndarray) or _home(type(item)) == "pandas":
             if hasattr(item, "shape") and np.ndim(item):
                 self._arrays.append((item, _contents(item)))
-                return np.asarray(item).flat if np.asarray(item).dtype == object else ()
+                return list(np.asarray(item).flat) if np.asarray(item).dtype == object else ()
             self._arrays += [(item, _contents(item))] * isinstance(item, np.ndarray)
         else:
             return self._follow_object(item)
@@ -168,6 +170,12 @@ class Watch:
 
 def _home(item: Any) -> str:
     return (item.__module__ or "").partition(".")[0]
+
+
+def _is_foreign(item: Any) -> bool:
+    if isinstance(item, FunctionType):
+        return _home(item) != _PACKAGE or not is_library(item.__code__.co_filename)
+    return callable(item) and _home(item if isinstance(item, type) else type(item)) != _PACKAGE
 
 
 def _members(kind: type) -> list[str]:

@@ -9,7 +9,6 @@
 (2.0, 1.0)
 """
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral
 from typing import Any
@@ -148,9 +147,8 @@ class _Run:
         parameters = list(dict.fromkeys(self.objective.model.parameters()))
         if not parameters:
             raise ValueError("the model has no parameters; keep its Values in its attributes")
-        for p in parameters:
-            if not math.isfinite(p._data):
-                raise ValueError(f"the parameter {p!r} is not finite; give it a starting number")
+        if bad := [p for p in parameters if p._data - p._data]:
+            raise ValueError(f"the parameter {bad[0]!r} is not finite; give it a starting number")
         job = self.objective, parameters, self.optimizer, self.data, self.batch
         if self.compiled:
             try:
