@@ -14,6 +14,7 @@ import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -22,12 +23,13 @@ import numpy as np
 from . import ops
 from .derivation.backward import backward_aside
 from .derivation.formulas import quietly
-from .engine import Condition, Value, history
+from .engine import Value, history
 
 TOLERANCE = 1e-6  # relative, on top of the differences' own error
 RATIO = 3.7  # between steps; not a round number, so that they cannot keep time with a wave
 RUNGS = 18
 UPSTREAM = -0.7390851  # not 1, which would hide a rule that ignores it
+BENDS = {ops.relu, ops.leaky_relu, ops.abs_, ops.maximum, ops.minimum, *ops.COMPARISONS}
 
 
 class Row(NamedTuple):
@@ -108,7 +110,7 @@ def gradcheck(f: Callable[..., Any], *xs: Any) -> GradientCheck:
     for index, (name, leaf) in enumerate(zip(_names(f, arrays), leaves, strict=True)):
         slope, x = plain.get(leaf, 0.0), point[index]
         blur = noise + sys.float_info.epsilon * (abs(x * slope) if math.isfinite(slope) else 0)
-        best = _measure(lambda x, index=index: probe(index, x), x, out._data, blur)  # type: ignore[misc]
+        best = _measure(partial(probe, index), x, out._data, blur)
         verdict = _judge(slope, best) if math.isfinite(out._data) else f"f is {out._data} here"
         if verdict == "WRONG" and _sits_on_kink(leaf, nodes):
             verdict = "kink"
@@ -211,14 +213,15 @@ def _sits_on_kink(leaf: Value, nodes: list[Value]) -> bool:
     for node in reversed(nodes):
         if node in heard and node._rule is not ops.detach:
             heard.update(node._inputs)
-    moving = {leaf}
+    moving, truths = {leaf}, set[Value]()  # `&` and `|` compare truths with 0, which is no tie
     for node in filter(heard.__contains__, nodes):
-        if not moving.isdisjoint(node._inputs):
-            moving.add(node)
-            if node._rule in (ops.relu, ops.leaky_relu, ops.abs_) and node._numbers[0] == 0:
-                return True
-            compares = node._rule in (ops.maximum, ops.minimum, *ops.COMPARISONS)
-            of_numbers = not any(isinstance(x, Condition) for x in node._inputs)
-            if compares and of_numbers and node._numbers[0] == node._numbers[1]:
+        if node._rule in ops.COMPARISONS or (node._inputs and truths.issuperset(node._inputs)):
+            truths.add(node)
+        if moving.isdisjoint(node._inputs):
+            continue
+        moving.add(node)
+        if node._rule in BENDS and truths.isdisjoint(node._inputs):
+            x, y, *_ = *node._numbers, 0.0
+            if math.isclose(x, y, rel_tol=1e-14, abs_tol=1e-14):  # no step could part them
                 return True
     return False

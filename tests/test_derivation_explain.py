@@ -32,7 +32,7 @@ def assert_each_formula_gives_its_number(e, explanation):
     assert rows
     printed = {row[0]: float(row[-1]) for row in rows if row[0][0] == "d" and is_number(row[-1])}
     for left, formula, *number in rows:
-        expected = float(number[0]) if number else printed[left]
+        expected = float(number[0]) if number else (scope | printed)[left]
         # Sums of printed numbers are only as exact as the six digits of their terms.
         terms = [formula] if "(" in formula else re.split(" [+-] ", formula)
         size = sum(abs(eval(term, scope | printed)) for term in terms)

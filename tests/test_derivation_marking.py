@@ -1,6 +1,8 @@
 """The claims here are derived by hand, with and without the usual slips."""
 
 import math
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -154,3 +156,12 @@ def test_a_hand_made_node_is_marked_by_its_numbers():
     e._backward = lambda: setattr(x, "grad", x.grad + 6 * e.grad)
     assert mn.check_derivation(e, {"dedx": 6})
     assert "primitive" in str(mn.check_derivation(e, {"dedx": 5}))
+
+
+def test_the_demo_names_each_usual_slip():
+    demo = runpy.run_path(str(Path(__file__).parent.parent / "demos" / "usual_slips.py"))
+    right, *slipped = map(demo["homework"], range(len(demo["SLIPS"])))
+    named = ["w21_2, stands in", "(1 - a1_1) is missing", "sign", "factor 2", "never used w21_2"]
+    assert right.ok
+    for report, slip in zip(slipped, named, strict=True):
+        assert not report.ok and slip in str(report)

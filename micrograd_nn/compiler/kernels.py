@@ -107,19 +107,19 @@ def outer(name: str, units: int, width: int, guarded: bool) -> Function:
     uses, columns, zero = table[0], table[1], f.constant(0.0, "double", width)
     last_column = columns.test("slt", BLOCK).select(f.whole(0), columns - BLOCK)
     with (
-        f.loop(table[2], table[3], (uses + 1) * units) as blocks,
         f.loop(0, columns, BLOCK) as across,
+        f.loop(table[2], table[3], (uses + 1) * units) as blocks,
     ):
         entry, inputs = table + blocks.index, table + 4 + across.index * uses
         with f.loop(0, uses, 1, *[zero] * (units * BLOCK)) as use:
             gs = [work + (entry + (use.index + 1) * units)[u] for u in range(units)]
             xs = [work + (inputs + use.index * BLOCK)[k] for k in range(BLOCK)]
             with f.loop(0, lanes if width > 1 else 1, width, *use.carried) as rows:
-                g, x = ([(p + rows.index).load(width) for p in side] for side in (gs, xs))
-                rows.carried = [
-                    add_product(total, g[i // BLOCK], x[i % BLOCK], guarded)
-                    for i, total in enumerate(rows.carried)
-                ]
+                gradients = [(place + rows.index).load(width) for place in gs]
+                for k, place in enumerate(xs):  # one at a time, to spare registers
+                    x = (place + rows.index).load(width)
+                    for i, g in zip(range(k, units * BLOCK, BLOCK), gradients, strict=True):
+                        rows.carried[i] = add_product(rows.carried[i], g, x, guarded)
             use.carried = rows.carried
         for u, sums in enumerate(_across_lanes(use.carried)):
             place = work + entry[u] + across.index.at_most(last_column)

@@ -71,7 +71,7 @@ class Version:
                 views.append((i, space.work[at : at + prod(shape)].reshape(shape)))
                 at += prod(shape)
             results = space.work[plan.outputs :]
-            alarm = memoryview(np.zeros(1) if program is exact else results[count:])
+            alarm = (np.zeros(1) if program is exact else results[count:]).data
             start = space.run if program.calls_python() else space.start
             return space.work, views, start, alarm, _reader(self._outline, results), space
 

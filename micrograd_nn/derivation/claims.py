@@ -79,13 +79,13 @@ class Sheet:
             top, bottom, direct = found.pop()
             self.claims.append(Claim(key, top, bottom, number, direct))
         elif found:
-            self.unmatched[key] = "it can be read in several ways; match the case, or rename a node"
+            self.unmatched[key] = "it can be read in several ways; match the case or rename"
         elif key in self.name.values():
             return  # a node's own name, such as `deduction`
         elif halves:
             self.unmatched[key] = (
-                f"no node is named {Text().name(halves[0])}. It is misspelt, is not a labelled Value, "
-                "or the forward pass never used it"
+                f"no node is named {Text().name(halves[0])}. It is misspelt, is not a labelled "
+                "Value, or the forward pass never used it"
             )
         elif among_others:  # probably an ordinary variable, such as `dividend`
             self.ignored.append(key)
