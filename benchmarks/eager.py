@@ -1,11 +1,11 @@
 """Plain Values beside PyPI's micrograd: the same programs, with only the import changed."""
 
-import gc
 import importlib
 import random
+import resource
+import subprocess
 import sys
 import threading
-import tracemalloc
 from types import SimpleNamespace
 
 from timing import race, report
@@ -67,29 +67,37 @@ def attention(lib):
     return run
 
 
-def chain_peak(lib):
+def chain_growth(lib):
+    """How far the process's peak memory rises, in the units of getrusage."""
+
     def run():
         x = y = lib.Value(1.0)
         for _ in range(500_000):
             y = y * 0.999999 + x
         y.backward()
 
-    gc.collect()
-    tracemalloc.start()
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     sys.setrecursionlimit(2_000_000)  # micrograd's backward recurses
     threading.stack_size(1 << 30)
     thread = threading.Thread(target=run)
     thread.start()
     thread.join()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
+
+
+def chain_megabytes(name):
+    growth = int(subprocess.check_output([sys.executable, __file__, name]))
+    return growth / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
 
 
 def main():
     ours, theirs = library("micrograd_nn"), library("micrograd")
     sys.setrecursionlimit(100_000)
-    rows = []
+    a, b = map(
+        chain_megabytes, ("micrograd_nn", "micrograd")
+    )  # first, as a child inherits our peak
+    title = "Peak memory, million-operation chain"
+    rows = [[title, f"{a:.0f} MB", f"{b:.0f} MB", f"{b / a:.1f}×", "3×"]]
     for title, program, target, repeats in [
         ("2-16-16-1 step, 100 rows, hinge + L2", hinge_step, "40×", 3),
         ("25 operations and backward", arithmetic, "2.5×", 2000),
@@ -100,12 +108,11 @@ def main():
         assert abs(a - b) <= 1e-9 * abs(b), (title, a, b)
         a, b = race(mine, peer, repeats=repeats)
         rows.append([title, a, b, f"{b / a:.1f}×", target])
-    if "--no-memory" not in sys.argv:
-        a, b = chain_peak(ours), chain_peak(theirs)
-        title = "Peak memory, million-operation chain"
-        rows.append([title, f"{a / 1e6:.0f} MB", f"{b / 1e6:.0f} MB", f"{b / a:.1f}×", "3×"])
     report(["Work", "micrograd_nn", "micrograd", "Ratio", "Target"], rows)
 
 
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:]:
+        print(chain_growth(library(sys.argv[1])))
+    else:
+        main()

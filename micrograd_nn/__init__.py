@@ -13,9 +13,6 @@ from typing import TYPE_CHECKING, Any
 from . import datasets
 from . import pickling as pickling  # registers itself with pickle and deepcopy
 from .calculus import grad, hessian, jacobian, value_and_grad
-from .checking import gradcheck
-from .compiler.jit import jit
-from .derivation import check_derivation, explain, gradients, label, to_python
 from .engine import Value
 from .functions import (
     cos,
@@ -39,17 +36,28 @@ from .functions import (
 from .nn import MLP, Layer, Module, Neuron
 from .primitives import primitive
 from .tracing import TraceError
-from .training import losses, optimizers
-from .training.fitting import History, fit
-from .training.inference import evaluate, predict
-from .training.layers import Dense, Input, Normalization
-from .training.saving import load, save
-from .training.sequential import Sequential
-from .visual import draw, stepper
 
 if TYPE_CHECKING:
     from . import plots as plots
     from . import testing as testing
+    from .checking import gradcheck
+    from .compiler.jit import jit
+    from .derivation import check_derivation, explain, gradients, label, to_python
+    from .training import (
+        Dense,
+        History,
+        Input,
+        Normalization,
+        Sequential,
+        evaluate,
+        fit,
+        load,
+        losses,
+        optimizers,
+        predict,
+        save,
+    )
+    from .visual import draw, stepper
 
 # fmt: off
 __all__ = [
@@ -62,10 +70,24 @@ __all__ = [
     "label", "gradients", "explain", "to_python", "check_derivation", "gradcheck",
     "draw", "stepper",
 ]
+# These parts load when first used, which keeps the import quick. The rest is in `training`.
+_HOMES = {
+    "jit": "compiler.jit", "gradcheck": "checking", "draw": "visual", "stepper": "visual",
+    **dict.fromkeys(["label", "gradients", "explain", "to_python", "check_derivation"],
+                    "derivation"),
+}
 # fmt: on
+_EXTRAS = ("plots", "testing")  # not in __all__, as they need matplotlib and hypothesis
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("plots", "testing"):  # they need matplotlib and hypothesis, which load slowly
+    if name in _EXTRAS:
         return import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    home = import_module(f"{__name__}.{_HOMES.get(name, 'training')}")
+    return globals().setdefault(name, getattr(home, name))
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__, "plots"})

@@ -38,13 +38,32 @@ def pullback(root: Value, wrt: Iterable[Value], seed: Any, as_graph: bool) -> di
         gradient = total(terms.pop(node, []))
         if type(gradient) is float and not gradient:
             continue
-        require_rule(node, "Differentiation")
-        assert node._rule
-        given = (node, *node._inputs) if as_graph else (node._data, *node._numbers)
-        for source, slope in zip(node._inputs, node._rule.partials(*given), strict=True):
+        for source, slope in _links(node, as_graph):
             if source in moving and (isinstance(slope, Value) or slope):
                 terms[source] += slope, gradient
     return terms
+
+
+def pushforward(roots: list[Value], wrt: list[Value], as_graph: bool) -> dict[Value, Any]:
+    """Each node's slope by each of `wrt`, oldest first. One pass serves any number of roots."""
+    slopes: dict[Value, dict[Value, Any]] = {v: {v: 1.0} for v in wrt}
+    for node in history(*roots):
+        if node not in slopes and any(map(slopes.get, node._inputs)):
+            terms: dict[Value, Terms] = defaultdict(list)
+            for source, slope in _links(node, as_graph):
+                if source in slopes and (isinstance(slope, Value) or slope):
+                    for v, so_far in slopes[source].items():
+                        terms[v] += slope, so_far
+            slopes[node] = {v: total(products) for v, products in terms.items()}
+    return slopes
+
+
+def _links(node: Value, as_graph: bool) -> Iterable[tuple[Any, Any]]:
+    """Each input, with the node's local derivative by it."""
+    require_rule(node, "Differentiation")
+    assert node._rule
+    given = (node, *node._inputs) if as_graph else (node._data, *node._numbers)
+    return zip(node._inputs, node._rule.partials(*given), strict=True)
 
 
 def total(terms: Terms) -> Any:
@@ -106,10 +125,13 @@ def _differentiate(
         raise ValueError(
             f"a gradient needs a function with one output, got {len(outputs)}; use jacobian"
         )
-    slopes = []
-    for output in outputs:
-        terms = pullback(output, xs, 1.0, as_graph) if isinstance(output, Value) else {}
-        slopes += [total(terms[v]) if v in terms else 0.0 for v in xs]
+    roots = [output for output in outputs if isinstance(output, Value)]
+    if len(xs) < len(roots):  # such as many residuals of a few constants
+        rows = pushforward(roots, xs, as_graph)
+    else:
+        passes = ((root, pullback(root, xs, 1.0, as_graph)) for root in roots)
+        rows = {root: {v: total(terms[v]) for v in xs if v in terms} for root, terms in passes}
+    slopes = [rows.get(output, {}).get(v, 0.0) for output in outputs for v in xs]
     out_shape = () if scalar else out_shape
     return _shaped(outputs, out_shape, as_graph), _shaped(slopes, out_shape + shape, as_graph)
 

@@ -21,7 +21,8 @@ from . import ops
 from .ops import Op, number
 
 NO_GRADIENT = float("0")  # a zero of its own, so that pictures can tell "not computed" from 0
-_births = count()
+_births, _BIRTH = count(), attrgetter("_birth")
+_blank = object.__new__  # makes a node without calling __init__
 
 # The compiler listens here, by thread, while it traces a function. Otherwise it is empty.
 listeners: dict[int, Callable[[str, Value], None]] = {}
@@ -34,9 +35,10 @@ def _announce(event: str, node: Value) -> None:
 
 def _record(op: Op, inputs: tuple[Any, ...], numbers: tuple[float, ...], kind: type[Value]) -> Any:
     """Do one operation, and make the node that remembers it."""
-    node = object.__new__(kind)
+    node = _blank(kind)
     node._data = op.forward(*numbers)
     node.grad = NO_GRADIENT
+    node.label, node._place = "", None
     node._rule = op
     node._inputs = inputs  # Values, and floats for constants, in written order
     node._numbers = numbers  # their data at this moment, since a leaf's may change later
@@ -90,11 +92,9 @@ class Value:
     assign yourself; `primitive` is the better way to add an operation.
     """
 
-    label = ""
-    _rule: Op | None
-    _inputs: tuple[Any, ...]
-    _numbers: tuple[float, ...]
-    _place: Any = None  # where in a network this node was made, for pictures
+    # Slots keep nodes small and quick; __dict__ leaves room for attributes of your own.
+    __slots__ = ("_data", "grad", "label", "_place", "_rule", "_inputs", "_numbers", "_birth",
+                 "__dict__", "__weakref__")  # fmt: skip
     __array_priority__ = 1.0  # asks NumPy to leave `np.float64(2) * v` to __rmul__
 
     def __init__(
@@ -102,11 +102,12 @@ class Value:
     ) -> None:
         self._data: float = data if type(data) is float else number(data)
         self.grad = NO_GRADIENT
-        self._rule = None
-        self._inputs = tuple(_children)
+        self.label = label
+        self._place: Any = None  # where in a network this node was made, for pictures
+        self._rule: Op | None = None
+        self._inputs: tuple[Any, ...] = tuple(_children)
+        self._numbers: tuple[float, ...] = ()
         self._birth = next(_births)
-        if label:
-            self.label = label
         if _op:
             self._op = _op
         if listeners:
@@ -114,14 +115,14 @@ class Value:
 
     def _backward(self) -> None:
         """One step of the chain rule: hand this node's gradient on to its inputs."""
-        grad = self.grad
+        grad, inputs = self.grad, self._inputs
         # A zero passes nothing on, not even 0 * inf: a branch not taken has no say.
         if grad and self._rule:
             slopes = self._rule.partials(self._data, *self._numbers)
-            for source, slope in zip(self._inputs, slopes):  # noqa: B905 (strict is slow)
-                if slope and type(source) is not float:
+            for i, slope in enumerate(slopes):
+                if slope and type(source := inputs[i]) is not float:
                     source.grad += slope * grad
-        elif grad and self._inputs:
+        elif grad and inputs:
             raise TypeError(f"{self!r} has _children but no _backward; assign one or use primitive")
 
     def backward(self) -> None:
@@ -260,12 +261,12 @@ class Condition(Value):
 
 def history(*roots: Value) -> list[Value]:
     """The roots and all that they came from, oldest first: inputs come before their users."""
-    nodes = list(dict.fromkeys(roots))
-    seen = set(nodes)
+    seen = set(roots)
+    nodes = list(seen)
     for node in nodes:  # the list grows as we go, so no depth is too great
         for source in node._inputs:
-            if type(source) is not float and source not in seen:
+            if source not in seen and type(source) is not float:
                 seen.add(source)
                 nodes.append(source)
-    nodes.sort(key=attrgetter("_birth"))
+    nodes.sort(key=_BIRTH)
     return nodes

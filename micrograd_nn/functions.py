@@ -95,7 +95,11 @@ def dot(ws: Iterable[Any], xs: Iterable[Any], bias: Any = 0) -> Any:
     ws, xs = tuple(ws), tuple(xs)
     if len(ws) != len(xs):
         raise ValueError(f"dot needs one weight per value, got {len(ws)} and {len(xs)}")
-    inputs = (*ws, *xs, bias)
+    return dot_node((*ws, *xs, bias))
+
+
+def dot_node(inputs: tuple[Any, ...]) -> Any:
+    """`dot` of n weights, n values and a bias, for a caller that has counted them."""
     try:
         numbers = tuple([x._data for x in inputs])
     except AttributeError:  # some are plain numbers

@@ -26,6 +26,7 @@ ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
     "tanh": Value.tanh,
     "softmax": lambda z: z,  # it needs all the sums, so the layer applies it
 }
+_ONLY_VALUES = {Value}.issuperset
 
 
 class Place(NamedTuple):
@@ -58,7 +59,7 @@ class Module:
             elif id(item) not in seen:
                 seen.add(id(item))
                 contents = _contents(item)
-                if {Value}.issuperset(map(type, contents)):  # such as a neuron's weights
+                if _ONLY_VALUES(map(type, contents)):  # such as a neuron's weights
                     found |= dict.fromkeys(contents)
                 else:
                     pending += reversed(contents)
@@ -135,7 +136,7 @@ class Neuron(Module):
         """The output for a list of Values."""
         if len(row) != len(self.w):
             raise ValueError(f"this neuron takes {len(self.w)} inputs, got {len(row)}")
-        z = functions.dot(self.w, row, self.b)
+        z = functions.dot_node((*self.w, *row, self.b))
         z.label, z._place = self._labels[0], self.place
         activation = self.activation
         return self.claim(ACTIVATIONS[activation](z) if type(activation) is str else activation(z))
@@ -232,6 +233,8 @@ def as_row(x: Any) -> list[Value]:
     if type(x) is not list:
         x = list(x) if isinstance(x, Iterable) and getattr(x, "ndim", True) else [x]
     try:
+        if _ONLY_VALUES(map(type, x)):
+            return list(x)
         return [v if isinstance(v, Value) else Value(v, label=f"x{i}") for i, v in enumerate(x, 1)]
     except TypeError as error:
         raise TypeError(f"a network takes one row; for many, use predict ({error})") from None

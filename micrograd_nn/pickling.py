@@ -52,12 +52,13 @@ class _Ancestors:
 
 
 def _reduce_value(node: Value) -> Any:
-    state = vars(node).copy()
-    if isinstance(state.get("_backward"), FunctionType):  # it would act on the original nodes
+    if isinstance(node._backward, FunctionType):  # it would act on the original nodes
         require_rule(node, "A copy")
-    del state["_birth"]
+    state: Any = node.__getstate__()
+    _, slots = state
+    del slots["_birth"]
     if node.grad is NO_GRADIENT:
-        del state["grad"]
+        del slots["grad"]
     if not node._inputs:
         return _reborn, (type(node),), state
     ledger = getattr(_thread, "ledger", lambda: None)() or _Ledger()

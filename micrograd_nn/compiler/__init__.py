@@ -4,8 +4,10 @@ trace     runs the code on Values, and `watch` notices when that run is out of d
 program   flattens the graph into numbered operations
 planning  lays out a `plan`: the memory, and a table of steps from one of the next two
 straight  turns a small program into one instruction per operation
-loops     turns any program into loops, helped by `products` and `sums`
+loops     turns any program into loops: `products`, `matrices` and `sums` find the matrix
+          products, `fusing` joins the rest, and `team` shares heavy steps among threads
 kernels   writes those loops in LLVM IR, helped by `ir`, `arithmetic` and `elementary`
 machine   compiles them and keeps them in a `cache`, and `drivers` runs the table
-jit       is the way in for functions, and `batches` for rows of data
+jit       is the way in for functions, with a `version` for each form of the arguments
+batches   is the way in for rows of data
 """

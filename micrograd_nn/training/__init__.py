@@ -7,5 +7,19 @@ descent     takes the steps, on Values or in machine code
 fitting     is the loop over epochs, which `progress` shows
 inference   has predict and evaluate
 layers and sequential are the Keras spelling
-state       names a model's numbers, and `saving` writes and reads them
+saving      writes and reads a model's `state` and its `blueprints`
 """
+
+from . import losses, optimizers
+from .fitting import History, fit
+from .inference import evaluate, predict
+from .layers import Dense, Input, Normalization
+from .saving import load, save
+from .sequential import Sequential
+
+# fmt: off
+__all__ = [
+    "fit", "predict", "evaluate", "History", "save", "load", "losses", "optimizers",
+    "Sequential", "Input", "Dense", "Normalization",
+]
+# fmt: on
