@@ -122,3 +122,17 @@ class Slope(mn.Module):
 
 
 SHAPES = [Recurrent, Skip, Tied, Convolution, Attention, Spring, Gated, Primitives, Slope]
+
+
+def weights(model):
+    return [p.data for p in model.parameters()]
+
+
+def classifier(optimizer=None, seed=0):
+    """A compiled Sequential for the coffee data, with its scaling inside."""
+    scale = mn.Normalization()
+    scale.adapt(mn.datasets.coffee()[0])
+    layers = [mn.Input((2,)), scale, mn.Dense(3, "tanh", name="hidden"), mn.Dense(1, "sigmoid")]
+    model = mn.Sequential(layers, seed=seed)
+    model.compile(optimizer or mn.optimizers.Adam(0.03), "binary_crossentropy", ["accuracy"])
+    return model

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from models import SHAPES
 
 import micrograd_nn as mn
-from micrograd_nn.compiler import straight
+from micrograd_nn.compiler import batches, straight, team
+from micrograd_nn.compiler.cache import Recent
 from micrograd_nn.testing import expressions
 
 SIZES = st.sampled_from([1, 2, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17])
@@ -108,3 +109,14 @@ def test_a_loss_may_use_the_parameters():
     X, rng = data(9, 2, 4)
     loss = lambda y, out: (y - out[0]) ** 2 + 0.01 * out[1]  # noqa: E731
     agree(Penalised(), X, rng.random(len(X)), mn.optimizers.Adam(0.01), loss=loss, batch_size=9)
+
+
+@pytest.mark.parametrize("threads", [2, 3])
+def test_steps_shared_among_threads(threads, monkeypatch):
+    monkeypatch.setattr(team, "HEAVY", 1)
+    monkeypatch.setattr(team, "size", lambda: threads)
+    monkeypatch.setattr(batches, "_plans", Recent(16))
+    X, rng = data(33, 21, 5)
+    model = mn.MLP(21, [19 + threads, 11, 1], "tanh", seed=0)
+    agree(model, X, rng.random(len(X)), mn.optimizers.Adam(0.01), loss="mse", batch_size=33)
+    assert all(plan.mailbox for _, plan in batches._plans._items.values())

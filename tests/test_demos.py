@@ -71,3 +71,15 @@ def test_the_tour_runs_and_shows_its_pictures(tmp_path, monkeypatch):
     assert any("<iframe" in output.get("data", {}).get("text/html", "") for output in outputs)
     assert [output.text for output in outputs if output.get("name") == "stderr"] == []
     assert float(outputs[-1].text.split()[-1]) > 0.5
+
+
+def test_pendulum(tmp_path):
+    said, files = run("pendulum", tmp_path)
+    pairs = [tuple(map(float, pair)) for pair in re.findall(r"fitted (\S+), true (\S+)", said)]
+    assert len(pairs) == 3 and all(abs(fitted - true) < 0.02 for fitted, true in pairs)
+    assert files == {"pendulum.png"}
+
+
+def test_digits(tmp_path):
+    said, files = run("digits", tmp_path)
+    assert float(re.search(r"(\S+)% of 450 held-out", said)[1]) >= 96 and files == {"digits.png"}

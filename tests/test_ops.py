@@ -1,0 +1,116 @@
+"""Every row of the table, crossed with every generic test."""
+
+import math
+
+import mpmath
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+import micrograd_nn as mn
+from micrograd_nn import ops
+from micrograd_nn.testing import check_gradients, expressions
+
+ANY, POSITIVE = (-4, 4), (0.1, 5)
+# For each row: the same function in mpmath, and a range for each input.
+CASES = {
+    "add": (lambda x, y: x + y, ANY, ANY),
+    "sub": (lambda x, y: x - y, ANY, ANY),
+    "mul": (lambda x, y: x * y, ANY, ANY),
+    "div": (lambda x, y: x / y, ANY, POSITIVE),
+    "neg": (lambda x: -x, ANY),
+    "abs_": (abs, ANY),
+    "pow_": (mpmath.power, POSITIVE, ANY),
+    "power": (lambda x: x**3, ANY),
+    "dot": (lambda a, b, x, y, c: a * x + b * y + c, *[ANY] * 5),
+    "chain": (lambda a, x, c: a * x + c, *[ANY] * 3),
+    "exp": (mpmath.exp, ANY),
+    "log": (mpmath.log, POSITIVE),
+    "log1p": (mpmath.log1p, (-0.9, 5)),
+    "sqrt": (mpmath.sqrt, POSITIVE),
+    "sin": (mpmath.sin, ANY),
+    "cos": (mpmath.cos, ANY),
+    "tanh": (mpmath.tanh, ANY),
+    "sigmoid": (lambda x: 1 / (1 + mpmath.exp(-x)), ANY),
+    "softplus": (lambda x: mpmath.log(1 + mpmath.exp(x)), ANY),
+    "relu": (lambda x: max(x, 0), ANY),
+    "leaky_relu": (lambda x: max(x, x / 100), ANY),
+    "maximum": (max, ANY, ANY),
+    "minimum": (min, ANY, ANY),
+    "where": (lambda c, x, y: x if c else y, ANY, ANY, ANY),
+    "step": (lambda x: int(x > 0), ANY),
+    "lt": (lambda x, y: int(x < y), ANY, ANY),
+    "le": (lambda x, y: int(x <= y), ANY, ANY),
+    "gt": (lambda x, y: int(x > y), ANY, ANY),
+    "ge": (lambda x, y: int(x >= y), ANY, ANY),
+    "eq": (lambda x, y: int(x == y), ANY, ANY),
+    "ne": (lambda x, y: int(x != y), ANY, ANY),
+}
+
+
+def row(name):
+    return (lambda x: ops.power(x, 3.0)) if name == "power" else ops.TABLE[name]
+
+
+def test_every_row_has_a_case():
+    assert set(ops.TABLE) - set(CASES) == {"detach"}  # whose slope is wrong on purpose
+
+
+@pytest.mark.parametrize("name", CASES)
+@given(data=st.data())
+def test_value_and_two_derivatives_against_finite_differences_in_mpmath(name, data):
+    reference, *ranges = CASES[name]
+    xs = [data.draw(st.floats(*limits)) for limits in ranges]
+    assume(min(map(abs, xs)) > 1e-6 and (len(xs) != 2 or abs(xs[0] - xs[1]) > 1e-6))  # kinks
+    leaves = list(map(mn.Value, xs))
+    out = row(name)(*leaves)
+    (out * 3).backward()
+    unit = np.eye(len(xs), dtype=int)
+
+    def differences(orders):
+        with mpmath.workdps(40):
+            return float(mpmath.diff(reference, xs, orders.tolist()))
+
+    assert out.data == row(name)(*xs) == pytest.approx(differences(0 * unit[0]), 1e-13, 1e-13)
+    slopes = [3 * differences(i) for i in unit]
+    np.testing.assert_allclose([leaf.grad for leaf in leaves], slopes, 1e-11, 1e-12)
+    bends = [[differences(i + j) for j in unit] for i in unit]
+    np.testing.assert_allclose(mn.hessian(lambda p: row(name)(*p))(xs), bends, 1e-10, 1e-11)
+
+
+def central_differences(f, xs, step=1e-6):
+    return [(f(xs + h) - f(xs - h)) / (2 * step) for h in step * np.eye(len(xs))]
+
+
+@given(expressions())
+def test_random_graphs_with_shared_nodes(program):
+    assert mn.gradcheck(program, *program.inputs).ok
+
+
+@given(
+    st.lists(st.integers(1, 4), min_size=2, max_size=4),
+    st.sampled_from(["tanh", "sigmoid", "softplus", "relu", "leaky_relu", mn.sin]),
+    st.integers(0, 99),
+)
+def test_random_networks(widths, activation, seed):
+    model = mn.MLP(widths[0], widths[1:], activation, seed=seed)
+    parameters, rng = model.parameters(), np.random.default_rng(seed)
+    weights, x = rng.normal(size=len(parameters)), rng.normal(size=widths[0])
+
+    def loss(weights):
+        for parameter, weight in zip(parameters, weights, strict=True):
+            parameter.data = weight
+        return sum((out - 1) ** 2 for out in np.ravel(model(x)))
+
+    loss(weights).backward()
+    expected = central_differences(lambda w: loss(w).data, weights)
+    np.testing.assert_allclose([p.grad for p in parameters], expected, rtol=1e-5, atol=1e-6)
+
+
+def test_softmax_and_logsumexp():
+    check_gradients(lambda a, b, c: mn.softmax([a, b, c])[1] + mn.logsumexp([a, c]), *[ANY] * 3)
+    assert mn.softmax([1000, 1000, -math.inf]) == pytest.approx([0.5, 0.5, 0])
+    assert mn.logsumexp([1000, 1000]) == pytest.approx(1000 + math.log(2))
+    with pytest.raises(ValueError, match="at least one"):
+        mn.softmax([])

@@ -1,0 +1,72 @@
+"""The package as it is installed and imported."""
+
+import inspect
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import micrograd_nn as mn
+
+ROOT = Path(__file__).parent.parent
+MAIN_JOB = """
+import pathlib, micrograd_nn as mn
+home = pathlib.Path(mn.__file__).parent
+assert home.parent.name == "site" and (home / "py.typed").exists(), home
+model = mn.MLP(1, [4, 1], "tanh", seed=0)
+history = mn.fit(model, *mn.datasets.beans(), loss="mse", optimizer="adam", epochs=20, seed=0)
+assert history.history["loss"][-1] < history.history["loss"][0]
+mn.draw(model(1.0)).save("graph.svg")
+mn.stepper(model(1.0)).save("steps.html")
+"""
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("route", ["wheel", "git"])
+def test_it_installs_and_runs_outside_the_checkout(route, tmp_path):
+    source, pip = tmp_path / "source", [sys.executable, "-m", "pip"]
+    shutil.copytree(ROOT / "micrograd_nn", source / "micrograd_nn")
+    for name in "setup.cfg", "pyproject.toml", "README.md", ".gitignore":
+        shutil.copy(ROOT / name, source)
+    offline = ["--no-deps", "--no-build-isolation", "--no-index"]
+    if route == "wheel":
+        run(*pip, "wheel", *offline, source, cwd=tmp_path)
+        (wanted,) = tmp_path.glob("*.whl")
+    else:
+        git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
+        for words in ["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Copy"]:
+            run(*git, *words, cwd=source)
+        wanted = f"git+{source.as_uri()}"
+    run(*pip, "install", *offline, "--target", tmp_path / "site", wanted)
+    path = {"PYTHONPATH": str(tmp_path / "site")}
+    run(sys.executable, "-W", "error", "-c", MAIN_JOB, cwd=tmp_path, env=os.environ | path)
+    assert "addEventListener" in (tmp_path / "steps.html").read_text(encoding="utf-8")
+
+
+def test_importing_loads_nothing_heavy():
+    code = "import sys; from micrograd_nn import *; print(*sys.modules)"
+    heavy = {"matplotlib", "graphviz", "pygraphviz", "llvmlite", "tqdm", "hypothesis", "pandas"}
+    assert heavy.isdisjoint(run(sys.executable, "-c", code).split())
+
+
+def public_names():
+    for module in mn, mn.losses, mn.optimizers, mn.plots, mn.testing, mn.datasets:
+        for name in module.__all__:
+            yield name, getattr(module, name)
+
+
+def test_every_public_name_has_a_docstring_and_is_in_the_manual():
+    manual = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md"))
+    for name, item in public_names():
+        assert item.__doc__ and name in manual, name
+        for member, _ in inspect.getmembers(item, inspect.isroutine) * inspect.isclass(item):
+            assert member[0] == "_" or inspect.getdoc(getattr(item, member)), (name, member)
+    assert set(mn.__all__) <= set(dir(mn))
