@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from .nn import positive
 
+__all__ = ["beans", "coffee"]
+
 Table = NDArray[np.float64]
 
 

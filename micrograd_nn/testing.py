@@ -26,6 +26,8 @@ try:
 except ImportError as error:
     raise ImportError("micrograd_nn.testing needs hypothesis: pip install hypothesis") from error
 
+__all__ = ["check_gradients", "expressions"]
+
 MARGIN = 0.01  # how far a program's own inputs keep it from every kink
 LARGEST = 100.0  # of any step's result at those inputs
 MOST_PRODUCTS = 3  # each can cube a number, and more might overflow at other inputs

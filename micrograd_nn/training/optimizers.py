@@ -71,9 +71,11 @@ class Optimizer:
         super().__setattr__(name, x)
 
     def settings(self) -> dict[str, float]:
+        """The numbers that may change between steps, by name."""
         return {name: getattr(self, name) for name in self.setting_names}
 
     def memory(self, parameters: Iterable[Value]) -> Memory:
+        """What this optimizer remembers about exactly these parameters."""
         key = tuple(parameters)
         if (found := self._memories.get(key)) is None:
             averages = np.zeros((self.average_count, len(key)))
@@ -81,6 +83,7 @@ class Optimizer:
         return found
 
     def averages_used(self) -> int:
+        """How many running averages the present settings need."""
         return self.average_count
 
     def update(
