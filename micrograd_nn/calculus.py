@@ -8,7 +8,8 @@ it builds the derivative as one more graph, which can be differentiated in turn.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
@@ -25,11 +26,21 @@ _nested = ContextVar("nested", default=False)
 is_differentiating = _nested.get
 
 
+@contextmanager
+def differentiating() -> Iterator[None]:
+    """What runs in here will be differentiated, so its own derivatives must be graphs."""
+    token = _nested.set(True)
+    try:
+        yield
+    finally:
+        _nested.reset(token)
+
+
 def pullback(root: Value, wrt: Iterable[Value], seed: Any, as_graph: bool) -> dict[Value, Terms]:
     """The chain rule's terms for each of `wrt`, starting from the gradient `seed` at the root."""
     ends = set(wrt)
     moving, path = set(ends), []  # only nodes that depend on `wrt` need a gradient
-    for node in history(root):
+    for node in history(root, since=_oldest(ends)):
         if node not in ends and not moving.isdisjoint(node._inputs):
             moving.add(node)
             path.append(node)
@@ -47,7 +58,7 @@ def pullback(root: Value, wrt: Iterable[Value], seed: Any, as_graph: bool) -> di
 def pushforward(roots: list[Value], wrt: list[Value], as_graph: bool) -> dict[Value, Any]:
     """Each node's slope by each of `wrt`, oldest first. One pass serves any number of roots."""
     slopes: dict[Value, dict[Value, Any]] = {v: {v: 1.0} for v in wrt}
-    for node in history(*roots):
+    for node in history(*roots, since=_oldest(wrt)):
         if node not in slopes and any(map(slopes.get, node._inputs)):
             terms: dict[Value, Terms] = defaultdict(list)
             for source, slope in _links(node, as_graph):
@@ -56,6 +67,11 @@ def pushforward(roots: list[Value], wrt: list[Value], as_graph: bool) -> dict[Va
                         terms[v] += slope, so_far
             slopes[node] = {v: total(products) for v, products in terms.items()}
     return slopes
+
+
+def _oldest(nodes: Iterable[Value]) -> int:
+    """Nothing that was born before all of these can depend on them."""
+    return min([node._birth for node in nodes], default=0)
 
 
 def _links(node: Value, as_graph: bool) -> Iterable[tuple[Any, Any]]:
@@ -115,12 +131,9 @@ def _differentiate(
     )
     # New nodes even for Values, so that f's other uses of the same Value are not counted.
     xs = [v * 1.0 if isinstance(v, Value) else Value(v) for v in given]
-    token = _nested.set(True)
-    try:
+    with differentiating():
         argument = list(xs) if isinstance(x, (list, tuple)) else _shaped(xs, shape, True)
         outputs, out_shape = _flat(f(argument, *args, **kwargs), "the function's result")
-    finally:
-        _nested.reset(token)
     if scalar and len(outputs) != 1:
         raise ValueError(
             f"a gradient needs a function with one output, got {len(outputs)}; use jacobian"

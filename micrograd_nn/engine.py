@@ -182,11 +182,26 @@ class Value:
     # Two Values are equal only if they are one node, because programs keep nodes in sets.
     __hash__ = object.__hash__
 
+    def _equate(self, op: Op, other: Any) -> Any:
+        if not isinstance(other, Value):
+            return op(self, other) if isinstance(other, ops.NUMBERS) else NotImplemented
+        if Condition in (type(self), type(other)):  # it acts as a bool, which is a number
+            return op(self, other)
+        if listeners and other is not self:
+            _announce("identify", self)
+        return NotImplemented
+
     def __eq__(self, other: Any) -> Any:
-        return ops.eq(self, other) if isinstance(other, ops.NUMBERS) else NotImplemented
+        return self._equate(ops.eq, other)
 
     def __ne__(self, other: Any) -> Any:
-        return ops.ne(self, other) if isinstance(other, ops.NUMBERS) else NotImplemented
+        return self._equate(ops.ne, other)
+
+    def __pos__(self) -> Value:
+        """The Value itself."""
+        return self
+
+    conjugate = __pos__  # np.std and np.var ask for it
 
     def __bool__(self) -> bool:
         if listeners:
@@ -233,14 +248,6 @@ class Value:
 class Condition(Value):
     """What `x > 0` gives. It acts as True or False, and lets `where` record the test."""
 
-    __hash__ = object.__hash__
-
-    def __eq__(self, other: Any) -> Any:
-        return ops.eq(self, other) if isinstance(other, Condition) else super().__eq__(other)
-
-    def __ne__(self, other: Any) -> Any:
-        return ops.ne(self, other) if isinstance(other, Condition) else super().__ne__(other)
-
     def __and__(self, other: Any) -> Any:
         return self * other != 0
 
@@ -259,13 +266,16 @@ class Condition(Value):
     __rand__, __ror__ = __and__, __or__
 
 
-def history(*roots: Value) -> list[Value]:
-    """The roots and all that they came from, oldest first: inputs come before their users."""
+def history(*roots: Value, since: int = 0) -> list[Value]:
+    """The roots and all that they came from, oldest first: inputs come before their users.
+
+    `since` leaves out those that were born earlier.
+    """
     seen = set(roots)
     nodes = list(seen)
     for node in nodes:  # the list grows as we go, so no depth is too great
         for source in node._inputs:
-            if source not in seen and type(source) is not float:
+            if source not in seen and type(source) is not float and source._birth >= since:
                 seen.add(source)
                 nodes.append(source)
     nodes.sort(key=_BIRTH)

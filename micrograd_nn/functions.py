@@ -112,6 +112,8 @@ def _shifted(xs: Iterable[Any], name: str) -> tuple[Any, list[Any], Any]:
     xs = list(xs)
     if not xs:
         raise ValueError(f"{name} needs at least one number, got none")
+    if getattr(xs[0], "ndim", 0) or isinstance(xs[0], (list, tuple)):
+        raise ValueError(f"{name} takes one row, got a table; use [{name}(row) for row in table]")
     largest = reduce(ops.maximum, xs)
     shift = ops.detach(ops.where(ops.lt(abs(largest), float("inf")), largest, 0.0))
     shifted = [x - shift for x in xs]

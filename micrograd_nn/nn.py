@@ -6,13 +6,13 @@
 """
 
 import random
-from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
 from . import functions
-from .engine import Value, history
+from .engine import Value
+from .module import Module as Module
 
 Activation = str | Callable[[Value], Any] | None
 Seed = int | random.Random | None
@@ -26,7 +26,6 @@ ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
     "tanh": Value.tanh,
     "softmax": lambda z: z,  # it needs all the sums, so the layer applies it
 }
-_ONLY_VALUES = {Value}.issuperset
 
 
 class Place(NamedTuple):
@@ -36,59 +35,6 @@ class Place(NamedTuple):
     neuron: int
     activation: str
     layer_name: str
-
-
-class Module:
-    """Anything with parameters. Subclass it, keep Values in attributes, and write `__call__`."""
-
-    def __call__(self, x: Any) -> Any:
-        raise NotImplementedError(f"{type(self).__name__} needs a __call__(self, x) method")
-
-    def parameters(self) -> list[Value]:
-        """Each Value in this module's attributes, containers and sub-modules, once.
-
-        A Value computed from the others, such as a stored output, is not a parameter.
-        """
-        found: dict[Value, None] = {}
-        seen = {id(self)}
-        pending = list(vars(self).values())[::-1]
-        while pending:
-            item = pending.pop()
-            if isinstance(item, Value):
-                found[item] = None
-            elif id(item) not in seen:
-                seen.add(id(item))
-                contents = _contents(item)
-                if _ONLY_VALUES(map(type, contents)):  # such as a neuron's weights
-                    found |= dict.fromkeys(contents)
-                else:
-                    pending += reversed(contents)
-        derived: set[Value] = set()
-        for node in history(*[v for v in found if v._inputs]):
-            if any(source in found or source in derived for source in node._inputs):
-                derived.add(node)
-        return [v for v in found if v not in derived] if derived else list(found)
-
-    def zero_grad(self) -> None:
-        """Set every parameter's gradient to 0, ready for the next `backward`."""
-        for parameter in self.parameters():
-            parameter.grad = 0.0
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({len(self.parameters())} parameters)"
-
-
-def _contents(item: Any) -> Sequence[Any]:
-    if isinstance(item, Module):
-        overrides = type(item).parameters is not Module.parameters
-        return list(item.parameters() if overrides else vars(item).values())
-    if isinstance(item, (list, tuple, deque)):
-        return item
-    if isinstance(item, dict):
-        return list(item.values())
-    if getattr(item, "dtype", None) == "O" and hasattr(item, "flat"):
-        return list(item.flat)
-    return ()
 
 
 class Neuron(Module):
@@ -233,7 +179,7 @@ def as_row(x: Any) -> list[Value]:
     if type(x) is not list:
         x = list(x) if isinstance(x, Iterable) and getattr(x, "ndim", True) else [x]
     try:
-        if _ONLY_VALUES(map(type, x)):
+        if {Value}.issuperset(map(type, x)):
             return list(x)
         return [v if isinstance(v, Value) else Value(v, label=f"x{i}") for i, v in enumerate(x, 1)]
     except TypeError as error:

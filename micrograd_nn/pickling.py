@@ -20,7 +20,7 @@ from typing import Any
 
 from .engine import NO_GRADIENT, Condition, Value, _births
 from .ops import TABLE, Op
-from .tracing import require_rule
+from .tracing import Given, require_rule
 
 _NAMES = {op: name for name, op in TABLE.items()}
 _thread = threading.local()
@@ -81,6 +81,6 @@ def _reduce_op(op: Op) -> Any:
     return (_row, (_NAMES[op],)) if op in _NAMES else (Op, (op.name, op.forward, op.partials))
 
 
-copyreg.pickle(Value, _reduce_value)
-copyreg.pickle(Condition, _reduce_value)
+for _kind in Value, Condition, Given:
+    copyreg.pickle(_kind, _reduce_value)
 copyreg.pickle(Op, _reduce_op)

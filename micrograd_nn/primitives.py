@@ -70,13 +70,21 @@ def _partials(name: str, rule: Callable[..., Any], out: Any, *inputs: Any) -> Se
         return [number(slope) for slope in _one_each(name, slopes, inputs)]
     try:
         with Tape() if is_tracing() else nullcontext():
-            slopes = rule(out, *inputs)
-    except (TypeError, AttributeError):  # the rule needs real numbers: keep it as a closed box
-        return [
-            Op(f"{name}'", partial(_slope, name, rule, i), partial(_too_high, name))(out, *inputs)
-            for i in range(len(inputs))
-        ]
-    return _one_each(name, slopes, inputs)
+            slopes = _one_each(name, rule(out, *inputs), inputs)
+        # A rule that says `out == x` means their numbers, which Values do not compare.
+        expected = _partials(name, rule, *_plain((out, *inputs)))
+        if np.allclose(_plain(slopes), expected, rtol=1e-9, atol=0, equal_nan=True):
+            return slopes
+    except (TypeError, AttributeError):
+        pass
+    return [  # the rule needs real numbers: keep it as a closed box
+        Op(f"{name}'", partial(_slope, name, rule, i), partial(_too_high, name))(out, *inputs)
+        for i in range(len(inputs))
+    ]
+
+
+def _plain(xs: Sequence[Any]) -> list[float]:
+    return [x._data if isinstance(x, Value) else number(x) for x in xs]
 
 
 def _one_each(name: str, slopes: Any, inputs: Sequence[Any]) -> Sequence[Any]:

@@ -18,7 +18,7 @@ from threading import get_ident
 from types import FrameType
 from typing import Any
 
-from .engine import Value, listeners
+from .engine import Value, _announce, listeners
 
 MAX_OPERATIONS = 1_000_000
 
@@ -28,14 +28,33 @@ _LIBRARIES = (
     "<frozen ",
 )
 _PROBLEMS = {
-    "branch": "branches on a Value (if, while, max, sorted...). "
-    "Use mn.where, mn.maximum or mn.minimum, which record both sides",
+    "branch": "branches on a Value (if, while, max, sorted, comparing an array...). "
+    "Use mn.where, mn.maximum or mn.minimum on single Values, which record both sides",
+    "identify": "matches Values by identity (== between two, or as a key), not by their numbers. "
+    "Use `a - b == 0` with mn.where to compare numbers, or `is` for identity",
     "read": "reads a Value's plain number (.data, float or a math function). "
     "Use the Value itself with mn's functions, or v.detach() to stop a gradient",
     "write": "assigns to a Value's .data. Make a new Value, or assign outside this function",
     "backward": "calls backward(). Use mn.grad inside traced code",
     "hand-made": "makes a node by hand, whose inside cannot be seen. Use mn.primitive",
 }
+
+
+class Given(Value):
+    """A number from a row of data. A model may keep it, but it is no parameter."""
+
+    __slots__ = ()
+
+
+class Placeholder(Given):
+    """An input while it is traced. As a key, it would miss what its number would find."""
+
+    __slots__ = ()
+
+    def __hash__(self) -> int:
+        if not is_library(sys._getframe(1).f_code.co_filename):
+            _announce("identify", self)
+        return object.__hash__(self)
 
 
 class TraceError(TypeError):

@@ -155,6 +155,7 @@ def test_numpy_numbers_and_arrays():
     row = np.array([v, Value(4)])
     (np.exp(v) + np.sqrt(row @ row)).backward()
     assert v.grad == pytest.approx(math.exp(3) + 3 / 5)
+    assert np.std(+row).data == 0.5
 
 
 def test_a_gradient_is_never_dropped_silently():

@@ -200,3 +200,29 @@ def test_a_terminal_or_a_notebook_gets_one_live_bar(stream, mark, monkeypatch):
     fit_line(line(), SGD(0.1), epochs=5000, verbose=True)
     said = screen.getvalue()
     assert said.count("\n") == 1 and "epoch 5000/5000" in said.split("\r")[-1]
+
+
+@both
+def test_a_model_may_keep_its_last_input_and_output(compiled, tmp_path):
+    class Keeper(mn.Module):
+        def __init__(self):
+            self.net = line()
+
+        def __call__(self, x):
+            self.x, self.twice, self.out = x, 2 * x[0], self.net(x)
+            return self.out
+
+    model, twin, optimizer = Keeper(), line(), Adam(0.1)
+    for _ in range(3):
+        fit_line(model, optimizer, compiled=compiled)
+    fit_line(twin, Adam(0.1), epochs=3)
+    mn.save(model, tmp_path / "kept.json")
+    np.testing.assert_allclose(weights(mn.load(tmp_path / "kept.json", Keeper())), weights(twin))
+
+
+def test_a_metric_may_compare_a_decision_with_its_target():
+    def right(y, out):
+        return (out > 0) == y
+
+    scores = mn.evaluate(lambda x: x[0], [-1, 1, 2, 3], [0, 1, 1, 0], loss="mse", metrics=[right])
+    assert scores[1] == 0.75

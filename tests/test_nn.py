@@ -1,7 +1,9 @@
 import math
 import random
+from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import micrograd_nn as mn
@@ -20,6 +22,23 @@ def test_parameters_are_found_once_wherever_they_are_kept():
     model.last_output.backward()
     model.zero_grad()
     assert model.gain.grad == 0
+
+
+def test_parameters_in_a_frozen_dataclass_with_slots(tmp_path):
+    @dataclass(frozen=True, slots=True)
+    class Line(mn.Module):
+        w: mn.Value
+
+        def __call__(self, x):
+            return self.w * x[0]
+
+    model, options = (
+        Line(mn.Value(2) * 0.5),
+        {"optimizer": mn.optimizers.SGD(0.5), "verbose": False},
+    )
+    mn.fit(model, pd.DataFrame({"x": [1]}), [3], loss="mse", **options)
+    mn.save(model, tmp_path / "line.json")
+    assert mn.load(tmp_path / "line.json", into=Line(mn.Value(0))).w.data == 3
 
 
 def test_a_network_computes_what_numpy_does():

@@ -114,3 +114,5 @@ def test_softmax_and_logsumexp():
     assert mn.logsumexp([1000, 1000]) == pytest.approx(1000 + math.log(2))
     with pytest.raises(ValueError, match="at least one"):
         mn.softmax([])
+    with pytest.raises(ValueError, match="one row, got a table"):
+        mn.softmax(np.ones((2, 3)))

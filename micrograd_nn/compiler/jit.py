@@ -47,15 +47,18 @@ class _HasValues(Exception):
 
 def _describe(x: Any) -> Any:
     """What a trace depends on: the form of a number or sequence, and the identity of the rest."""
+    if isinstance(x, (bool, np.bool_)) or _means_more(x):
+        return _Fixed(x)
     if isinstance(x, ops.NUMBERS):
         return int if isinstance(x, (int, np.integer)) else ()
     if isinstance(x, Value):
         raise _HasValues
     if isinstance(x, (list, tuple)) and not hasattr(x, "_fields"):
-        if _PLAIN.issuperset(map(type, x)):
-            return list, len(x)
-        parts = list(map(_describe, x))
-        if all(part in ((), int) for part in parts):
+        if _PLAIN.issuperset(kinds := set(map(type, x))):
+            return (int, list, len(x)) if kinds == {int} else (list, len(x))
+        for item in x:
+            _describe(item)  # which objects to Values
+        if all(isinstance(item, ops.NUMBERS) for item in x):
             return list, len(x)
     elif hasattr(x, "__array__"):
         array = np.asarray(x)
@@ -67,12 +70,25 @@ def _describe(x: Any) -> Any:
     return _Fixed(x)
 
 
+def _means_more(x: Any) -> bool:
+    """Whether an array has a mask, labels or rules that its bare numbers would lose."""
+    if isinstance(x, np.ndarray):
+        return hasattr(x, "mask") or isinstance(x, np.matrix)
+    if hasattr(x, "__array__") and hasattr(x, "keys"):  # pandas
+        return bool(x.ndim > 1 or not np.array_equal(x.keys(), np.arange(len(x))))
+    return False
+
+
 class _Fixed:
     """An argument that is built into the trace."""
 
     def __init__(self, item: Any) -> None:
         self.item = item
-        self.key = (type(item), item) if isinstance(item, (str, int, np.integer)) else id(item)
+        self.key: Any = id(item)
+        if isinstance(item, (str, int, np.integer, np.bool_)):
+            self.key = type(item), item
+        elif type(item) in (list, tuple) and {int, str}.issuperset(map(type, item)):
+            self.key = type(item), *item
 
     def __hash__(self) -> int:
         return hash(self.key)

@@ -14,12 +14,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from types import FrameType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from ..engine import Value
-from ..tracing import Tape, TraceError, is_library, locate, user_line
+from ..tracing import Given, Placeholder, Tape, TraceError, is_library, locate, user_line
 from .program import Lowering
 from .watch import Watch
 
@@ -30,10 +30,10 @@ class Traced(Lowering):
     """One run of some code: its placeholders, its results, and the Program between them."""
 
     def __init__(self, body: Body, example: Sequence[float], captured: Sequence[Value]) -> None:
-        self.inputs = [Value(x) for x in example]
+        self.inputs: list[Value] = [Given(x) for x in example]
         super().__init__(self.inputs, captured)
         with np.errstate(all="ignore"):
-            with Tape() as tape:
+            with Tape() as tape, _as_placeholders(self.inputs):
                 self.results = body(list(self.inputs))
             self.program.outputs = self.add(self.results, tape.nodes)
 
@@ -43,6 +43,18 @@ class Traced(Lowering):
             return [(op.name, args) for op, args in nodes if args], rest, run.captured
 
         return bool(outline(self) == outline(other))
+
+
+@contextmanager
+def _as_placeholders(inputs: list[Value]) -> Iterator[None]:
+    """Only for as long as the user's code runs, since they are slow to hash."""
+    try:
+        for x in inputs:
+            x.__class__ = Placeholder
+        yield
+    finally:
+        for x in inputs:
+            x.__class__ = Given
 
 
 @contextmanager
@@ -61,9 +73,9 @@ def trace(
     body: Body, example: Sequence[float], roots: Sequence[Any], captured: Sequence[Value] = ()
 ) -> Traced:
     """Trace `body`, which runs the functions or models in `roots`, or raise TraceError."""
-    watch = Watch(*roots)
+    watch, run = Watch(*roots), partial(Traced, body, example, captured)
     if not watch.foreign:  # our own code neither draws numbers nor keeps state
-        return Traced(body, example, captured)
+        return run()
     generators = [random, np.random, *watch.generators]
     states = list(map(_state, generators))
 
@@ -76,12 +88,13 @@ def trace(
             _set_state(generator, state)
 
     try:
-        first = Traced(body, example, captured)
+        first = run()
         # A second run shows up any other source of change, such as a clock or carried state.
-        if not drew() and first.matches(Traced(body, example, captured)) and not drew():
+        repeats = not drew() and first.matches(run()) and not drew()
+        if repeats and _only_counts(watch, lambda: first.matches(run())):
             return first
         rewind()
-        line = _first_draw(lambda: Traced(body, example, captured), drew)
+        line = _first_draw(run, drew)
     except TraceError:
         rewind()
         raise
@@ -95,6 +108,37 @@ def trace(
         f"{_definition(roots)} does something different each time it runs: it draws random "
         "numbers, reads a clock or keeps state between calls. Pass what changes in as an input."
     )
+
+
+class _Tally:
+    """Stands in for a counter. It can be added to, and any other use is an error."""
+
+    def __add__(self, _: Any) -> "_Tally":
+        return self
+
+    def __bool__(self, *_: Any) -> NoReturn:
+        raise TypeError
+
+    def __format__(self, _: str) -> str:
+        return "?"
+
+    __radd__ = __sub__ = __add__
+    __eq__ = __bool__
+
+
+def _only_counts(watch: Watch, rerun: Callable[[], bool]) -> bool:
+    """Whether the numbers that the code moves on as it runs have no say in what it does."""
+    if not (moved := watch.moved_numbers()):
+        return True
+    try:
+        for put, _ in moved:
+            put(_Tally())
+        return rerun()
+    except TypeError:
+        return False
+    finally:
+        for put, number in moved:
+            put(number)
 
 
 def _state(generator: Any) -> Any:

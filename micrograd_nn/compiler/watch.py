@@ -11,12 +11,16 @@ False
 """
 
 import dis
+import gc
+import pickle
 import random
+from array import array
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
 from itertools import chain
-from operator import is_
+from numbers import Real
+from operator import is_, setitem
 from sys import modules, stdlib_module_names
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -38,8 +42,7 @@ _SETTLED = {
     "matplotlib",
     "jax",
     "torch",
-    *stdlib_module_names,
-}
+} | stdlib_module_names
 
 
 class Watch:
@@ -55,20 +58,13 @@ class Watch:
         self._containers: list[Any] = []
         self._attributes: set[str] = set()  # every attribute that the code mentions
         self._own = {_home(type(root)) for root in roots} - {"builtins", "functools", _PACKAGE}
-        seen: dict[int, Any] = {}
+        self._loose: list[Any] = []  # namespaces in which only those attributes matter
+        self._values: list[Iterable[Any]] = []  # collections that hold Values
+        self._seen: dict[Any, Any] = {}
         pending = list(roots)
-        shared: list[Any] = []  # modules, of which only the mentioned attributes matter
         while pending:
-            item = pending.pop()
-            if id(item) not in seen and not isinstance(item, Value):
-                seen[id(item)] = item
-                self.foreign = self.foreign or _is_foreign(item)
-                if isinstance(item, ModuleType):
-                    shared += [item] * self._is_users(item.__name__)
-                elif not _ATOMS.issuperset(map(type, found := self._follow(item))):
-                    pending += [x for x in found if type(x) not in _ATOMS]
-            if not pending and shared:
-                pending += self._bind(vars(shared.pop()), self._attributes)
+            self._explore(pending)
+            pending = self._follow_mentions() if self._attributes else []
         self._sizes = list(map(len, self._containers))
         self._items = list(chain.from_iterable(self._containers))
 
@@ -80,8 +76,8 @@ class Watch:
         for owner, name, meaning in self._slots:
             if getattr(owner, name, _MISSING) is not meaning:
                 return False
-        for array, contents in self._arrays:
-            if _contents(array) != contents:
+        for item, contents in self._arrays:
+            if _contents(item) != contents:
                 return False
         return not self._containers or (
             list(map(len, self._containers)) == self._sizes
@@ -97,6 +93,47 @@ class Watch:
                 for key in container.keys() - copy.keys():
                     del container[key]
                 container.update(copy)
+
+    def moved_numbers(self) -> list[tuple[Callable[[Any], None], Any]]:
+        """A setter and the present number, for each plain number that has been replaced."""
+        entries: list[Any] = [e for e in self._names if type(e[0]) is dict and e[1] in e[0]]
+        for container, copy in self._copies:
+            if isinstance(copy, dict):
+                entries += [(container, key, x) for key, x in copy.items() if key in container]
+            else:
+                entries += [(container, i, x) for i, x in enumerate(copy[: len(container)])]
+        places = [(partial(setitem, c, key), old, c[key]) for c, key, old in entries]
+        places += [(partial(setattr, o, n), old, getattr(o, n, None)) for o, n, old in self._slots]
+        return [
+            (put, new)
+            for put, old, new in places
+            if old is not new and isinstance(old, Real) and isinstance(new, Real) and old != new
+        ]
+
+    def _explore(self, pending: list[Any]) -> None:
+        while pending:
+            item = pending.pop()
+            if isinstance(item, Value):
+                self._values.append([item])
+            elif id(item) not in self._seen:
+                self._seen[id(item)] = item
+                self.foreign = self.foreign or _is_foreign(item)
+                kinds = set(map(type, found := self._follow(item)))
+                self._values += [found] * (Value in kinds)
+                if not _ATOMS.issuperset(kinds):
+                    pending += [x for x in found if type(x) not in _ATOMS]
+
+    def _follow_mentions(self) -> list[Any]:
+        """What the code may read from modules, from libraries' objects, and from Values."""
+        values = [x for x in chain.from_iterable(self._values) if isinstance(x, Value)]
+        self._values.clear()
+        self._loose += filter(None, map(vars, values))
+        found = [self._slot(v, "grad") for v in values] if "grad" in self._attributes else []
+        for namespace in self._loose:
+            done = self._seen.setdefault((id(namespace), "names"), set())
+            found += self._bind(namespace, names := self._attributes.intersection(namespace) - done)
+            done |= names
+        return [x for x in found if type(x) is not float]
 
     def _is_users(self, module: str) -> bool:
         file = getattr(modules.get(module), "__file__", None)
@@ -115,18 +152,18 @@ class Watch:
 
     def _follow(self, item: Any) -> Iterable[Any]:
         """Remember one object's own state, and give the objects that it leads to."""
-        if isinstance(item, (tuple, frozenset)):
-            return item
-        if isinstance(item, (list, dict)):
-            self._copies.append((item, item.copy()))
-        if isinstance(item, dict):
-            self._containers += item, item.values()
-            return item.values()
-        if isinstance(item, (list, set, deque)):
-            self._containers.append(item)
-            return item
+        if isinstance(item, (tuple, frozenset, list, dict, set, deque)):
+            contents = item.values() if isinstance(item, dict) else item
+            if isinstance(item, (list, dict)):
+                self._copies.append((item, dict(item) if isinstance(item, dict) else list(item)))
+            if not isinstance(item, (tuple, frozenset)):
+                self._containers += [item] if contents is item else [item, contents]
+            subclassed = type(item).__module__ != "builtins"
+            return [*contents, *self._follow_object(item)] if subclassed else contents
         if isinstance(item, (random.Random, np.random.Generator, np.random.RandomState)):
             self.generators.append(item)
+        elif isinstance(item, ModuleType):
+            self._loose += [vars(item)] * self._is_users(item.__name__)
         elif isinstance(item, FunctionType):
             return self._follow_function(item)
         elif isinstance(item, partial):
@@ -137,12 +174,15 @@ class Watch:
             return item.__func__, getattr(item, "__self__", None)
         elif isinstance(item, type):
             classes = [c for c in item.__mro__ if self._is_users(c.__module__)]
+            self._containers += map(vars, classes)  # to notice a new method
             return [x for c in classes for x in self._bind(vars(c), _members(c))]
-        elif isinstance(item, np.ndarray) or _home(type(item)) == "pandas":
-            if hasattr(item, "shape") and np.ndim(item):
-                self._arrays.append((item, _contents(item)))
-                return list(np.asarray(item).flat) if np.asarray(item).dtype == object else ()
-            self._arrays += [(item, _contents(item))] * isinstance(item, np.ndarray)
+        elif isinstance(item, (np.ndarray, array, bytearray)) or (
+            hasattr(type(item), "__array__") and not self._is_users(type(item).__module__)
+        ):
+            self._arrays.append((item, _contents(item)))
+            if isinstance(item, np.ndarray) and item.dtype == object:
+                self._seen[id(item), "cells"] = cells = list(item.flat)  # so no address is reused
+                return cells
         else:
             return self._follow_object(item)
         return ()
@@ -151,7 +191,8 @@ class Watch:
         found = [*(f.__defaults__ or ()), *(f.__kwdefaults__ or {}).values()]
         found += [self._slot(cell, "cell_contents") for cell in f.__closure__ or () if _full(cell)]
         if not (is_library(f.__code__.co_filename) and _home(f) in _SETTLED):
-            names, attributes = _mentions(f.__code__)
+            names, attributes, imports = _mentions(self._slot(f, "__code__"))
+            found += map(modules.get, imports)
             self._attributes |= attributes
             self._own.add(_home(f))
             found += self._bind(f.__globals__, names) + self._bind(vars(f), attributes)
@@ -161,9 +202,12 @@ class Watch:
         kind = type(item)
         if hasattr(kind, "_watched"):  # our own classes say which of their parts a trace can read
             return [self._slot(item, name) for name in kind._watched]
-        ours = _home(kind) == _PACKAGE or kind.__name__.endswith("Namespace")
-        if not (ours or self._is_users(kind.__module__)):
-            return [getattr(item, "__self__", None)] if callable(item) else []
+        plain = _home(kind) in (_PACKAGE, "collections") or kind.__name__.endswith("Namespace")
+        if not (plain or self._is_users(kind.__module__)):
+            own = getattr(item, "__dict__", None) or {}
+            self._loose.append(own)
+            inside = [*gc.get_referents(item), *own.values()] if callable(item) else []
+            return [getattr(item, "__self__", None), *filter(callable, inside)] if inside else []
         slots = [name for c in kind.__mro__ for name in vars(c).get("__slots__", ())]
         return [kind, getattr(item, "__dict__", None), *(self._slot(item, s) for s in slots)]
 
@@ -189,19 +233,26 @@ def _full(cell: Any) -> bool:
         return False
 
 
-def _contents(array: Any) -> Any:
-    array = np.asarray(array)
-    return array.shape, array.tobytes()
+def _contents(item: Any) -> Any:
+    if type(item) is np.ndarray:
+        return item.shape, item.tobytes()
+    try:
+        return pickle.dumps(item)  # which takes in masks, labels and text
+    except (pickle.PicklingError, TypeError, AttributeError):
+        return object()  # equal to nothing, so every call traces again
 
 
 @lru_cache(maxsize=1024)
-def _mentions(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
-    """The globals that some code reads, and all names that it could use as attributes."""
-    names = {i.argval for i in dis.get_instructions(code) if i.opname == "LOAD_GLOBAL"}
-    attributes = set(code.co_names)
+def _mentions(code: CodeType) -> tuple[set[str], set[str], set[str]]:
+    """The globals that some code reads, the names it could use as attributes, and its imports."""
+    steps = list(dis.get_instructions(code))
+    names, imports = (
+        {step.argval for step in steps if step.opname == kind}
+        for kind in ("LOAD_GLOBAL", "IMPORT_NAME")
+    )
+    found = names, set(code.co_names), imports
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
-            inner_names, inner_attributes = _mentions(inner)
-            names |= inner_names
-            attributes |= inner_attributes
-    return frozenset(names), frozenset(attributes)
+            for own, more in zip(found, _mentions(inner), strict=True):
+                own |= more
+    return found

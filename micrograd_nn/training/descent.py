@@ -17,11 +17,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..calculus import differentiating
 from ..compiler.batches import Trainer
 from ..compiler.planning import Update
 from ..compiler.trace import Traced
 from ..compiler.watch import Watch
 from ..engine import NO_GRADIENT, Value
+from ..tracing import Given
 from .data import Table
 from .objective import Objective
 from .optimizers import Optimizer
@@ -71,7 +73,8 @@ class Eager:
 
     def _gradients(self, chosen: NDArray[np.int64], batch: int) -> list[float]:
         rows = np.hstack([table[chosen] for table in self.data]).tolist()
-        results = [self.objective(list(map(Value, row))) for row in rows]
+        with differentiating():
+            results = [self.objective(list(map(Given, row))) for row in rows]
         totals = [sum(column[1:], column[0]) for column in zip(*results, strict=True)]
         self.sums += [x.data if isinstance(x, Value) else x for x in totals]
         if not isinstance(totals[0], Value):
@@ -164,7 +167,8 @@ def _form(optimizer: Optimizer) -> tuple[Any, ...]:
 
 @cache
 def _update(kind: Any, *used: tuple[str, bool]) -> Update:
-    optimizer = kind(**{name: 0.5 * is_used for name, is_used in used})
+    optimizer = kind.__new__(kind)
+    vars(optimizer).update({name: 0.5 * is_used for name, is_used in used})
     averages, clocks = optimizer.averages_used(), optimizer.clock_count
 
     def body(inputs: list[Value]) -> list[Any]:

@@ -103,7 +103,7 @@ def fit(
         objective.check(*held_out, "validation ")
     run = _Run(objective, optimizer, data, min(batch, len(data[0])), compiled, callbacks)
     if column_names(X) and not getattr(model, "_columns", None):
-        model._columns = column_names(X)
+        object.__setattr__(model, "_columns", column_names(X))  # even on a frozen dataclass
     run.scorer = Scorer(objective, held_out) if held_out else None
     run.train(epochs, shuffle, seed, verbose)
     return run.history

@@ -39,8 +39,18 @@ class Dense(Layer):
 
     def __init__(self, units: int, activation: Activation = None, name: str | None = None) -> None:
         self.units, self.name = positive(units, "units"), name
-        self.activation = choose_activation(activation, False)
         self.neurons = []
+        self.activation = activation
+
+    def __setattr__(self, name: str, x: Any) -> None:
+        if name == "trainable" and not x:
+            raise AttributeError("to freeze a layer, subclass the model and override parameters()")
+        if name == "activation":
+            x = choose_activation(x, False)
+            for neuron in self.neurons:
+                neuron.activation = x
+                neuron.place = neuron.place._replace(activation=activation_name(x))
+        super().__setattr__(name, x)
 
     def build(self, width: int, source: random.Random, layer: int = 1) -> None:
         """Make the weights for `width` inputs."""

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..engine import Value
 from ..ops import NUMBERS
+from ..tracing import Given
 from . import losses, metrics
 from .data import Table
 
@@ -29,7 +30,7 @@ def probe(model: Callable[..., Any], X: Table, name: str = "X") -> list[Any]:
     """The outputs on the first row. It also gives layers that wait for a width their weights."""
     try:
         with np.errstate(all="ignore"):
-            return outputs_of(model, list(map(Value, X[0].tolist())))
+            return outputs_of(model, list(map(Given, X[0].tolist())))
     except (IndexError, ValueError) as error:
         hint = "; one row is written [[a, b, ...]]" * (X.shape[1] == 1 < len(X))
         raise ValueError(
@@ -40,7 +41,7 @@ def probe(model: Callable[..., Any], X: Table, name: str = "X") -> list[Any]:
 
 def each_row(function: Callable[[list[Value]], list[Any]], *tables: Table) -> Table:
     """Run a function of a row on plain Values."""
-    rows = (function(list(map(Value, row.tolist()))) for row in np.hstack(tables))
+    rows = (function(list(map(Given, row.tolist()))) for row in np.hstack(tables))
     return np.array([[x.data if isinstance(x, Value) else x for x in row] for row in rows], float)
 
 

@@ -66,8 +66,8 @@ class Optimizer:
             if not (isinstance(x, NUMBERS) and not isinstance(x, bool) and 0 <= x < _LIMITS[name]):
                 raise ValueError(f"{name} must be a number in [0, {_LIMITS[name]}), got {x!r:.60}")
             x = float(x)
-        elif name == "lr":
-            raise AttributeError("the rate is called learning_rate, not lr")
+        elif name in ("lr", "momentum", "beta_1", "beta_2", "epsilon"):
+            raise AttributeError(f"{name} is no setting here; there are {self.setting_names}")
         super().__setattr__(name, x)
 
     def settings(self) -> dict[str, float]:
@@ -178,4 +178,6 @@ def get(optimizer: Any) -> Optimizer:
             f"unknown optimizer {optimizer!r}; use 'sgd', 'adam', or one with its rate, "
             "such as mn.optimizers.Adam(0.01)"
         )
+    if type(optimizer).step is not Optimizer.step:
+        raise ValueError("fit never calls an optimizer's own step(); use it in a loop of your own")
     return optimizer

@@ -108,7 +108,7 @@ def load(path: AnyPath, into: Any = None) -> Any:
             changes += blueprints.resume(model, record)
     except ValueError as error:
         raise ValueError(f"cannot load {path}: {error}") from None
-    deque(starmap(setattr, changes), maxlen=0)
+    deque(starmap(object.__setattr__, changes), maxlen=0)
     return model
 
 

@@ -39,6 +39,11 @@ class Sequential(Module):
         for layer in layers:
             self.add(layer)
 
+    def __setattr__(self, name: str, x: Any) -> None:
+        if name == "stop_training" and x:
+            raise AttributeError("to stop training, return True from a callback")
+        super().__setattr__(name, x)
+
     @property
     def _columns(self) -> list[str] | None:
         first = self.layers[0] if self.layers else None

@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 
 from ..engine import Value
-from ..nn import Module, Neuron
+from ..module import Module, attributes
+from ..nn import Neuron
+from ..tracing import Given
 from .layers import Normalization
 
 CUSTOM = "a function of your own"
@@ -29,8 +31,8 @@ def parts(model: Any) -> dict[str, Any]:
     found: dict[str, Any] = {}
     seen: set[int] = set()
 
-    def is_weight(x: Any) -> bool:  # a stored output is not
-        return isinstance(x, Value) and (x in parameters or not x._inputs)
+    def is_weight(x: Any) -> bool:  # a stored input or output is not
+        return isinstance(x, Value) and (x in parameters or not (x._inputs or type(x) is Given))
 
     pending: list[tuple[tuple[str, ...], Any]] = [((), model)]
     while pending:
@@ -58,7 +60,7 @@ def parts(model: Any) -> dict[str, Any]:
 
 def _children(item: Any, is_model: bool) -> Iterator[tuple[Any, Any]]:
     if isinstance(item, Module) or is_model:
-        yield from vars(item).items()
+        yield from attributes(item).items()
     elif isinstance(item, dict):
         yield from item.items()
     elif isinstance(item, (list, tuple, deque)):
@@ -89,7 +91,9 @@ def changes(found: dict[str, Any], saved: dict[str, Any]) -> list[Change]:
     """What would give the parts their saved numbers. It checks everything and changes nothing."""
     for one, other, side in (found, saved, "the model"), (saved, found, "the file"):
         if extra := [path for path in one if path not in other]:
-            raise ValueError(f"the shapes differ: only {side} has {extra[0]!r:.80}")
+            hint = "; a Sequential has no weights until it has an Input or has seen data"
+            unbuilt = one is saved and extra[0].endswith("neurons.0.activation")
+            raise ValueError(f"the shapes differ: only {side} has {extra[0]!r:.80}{hint * unbuilt}")
     todo: list[Change] = []
     for path, part in found.items():
         given = saved[path]
