@@ -102,6 +102,12 @@ def gradcheck(f: Callable[..., Any], *xs: Any) -> GradientCheck:
     leaves = list(map(Value, point))
     out = run(leaves)
     nodes = history(out)
+    _require_own_inputs([x for a in arrays for x in a.flat], leaves, set(nodes))
+    if math.isfinite(out._data) and (again := probe(0, point[0])) != out._data:
+        raise ValueError(
+            f"gradcheck needs f to give the same result each time, got {out._data!r} and then "
+            f"{again!r}. Draw any random numbers, or build the network, outside f"
+        )
     plain, scaled = backward_aside(nodes), backward_aside(history(out * UPSTREAM))
     # Each node is rounded, and its gradient says how much of that reaches the output.
     sizes = [abs(out._data), *(abs(node._data * plain[node]) for node in nodes if node._inputs)]
@@ -120,6 +126,16 @@ def gradcheck(f: Callable[..., Any], *xs: Any) -> GradientCheck:
                 verdict = "WRONG: a _backward does not multiply by the upstream gradient, out.grad"
         rows.append(Row(name, x, slope, best.slope, best.sides, verdict))
     return GradientCheck(out._data, tuple(rows))
+
+
+def _require_own_inputs(given: list[Any], leaves: list[Value], used: set[Value]) -> None:
+    """Otherwise both slopes are 0, and a check of nothing would pass."""
+    for x, leaf in zip(given, leaves, strict=True):
+        if isinstance(x, Value) and x in used and leaf not in used:
+            raise ValueError(
+                f"f must compute from its arguments, which are copies, but it used {x!r} itself. "
+                "Pass the argument on, as in lambda w: mn.dot(w, x), or put it into the network"
+            )
 
 
 def _one(result: Any) -> Value:

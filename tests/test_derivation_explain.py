@@ -202,6 +202,11 @@ def test_a_long_sum_keeps_its_total():
         (lambda x: 2 * x.sigmoid(), 12, "sigmoid(x) is saturated"),
         (lambda x: 2 * x.tanh(), -50, "so no gradient passes"),
         (lambda x: mn.maximum(x, 5), 1, "chose the other side"),
+        (lambda x: x * 0 + 1, 1, "\nx is multiplied by 0, so"),
+        (lambda x: mn.dot([2, x], [5, Value(0, label="a")]), 1, "x is multiplied by a, which is 0"),
+        (lambda x: x**0 + 1, 2, "\nx**0 has slope 0"),
+        (lambda x: 0 / x + 1, 0, "\n0/x is the first nan"),
+        (lambda x: mn.where(False, x, 3), 1, "a branch not taken"),
         (lambda x: (x > 0) * 2, 1, "only through a comparison"),
         (lambda x: Value(x.data) * 2, 1, "never used"),
         (lambda x: (x.log() + 1).exp(), -1, "log(x) is the first nan or inf: nan, from -1"),
@@ -220,6 +225,17 @@ def test_remarks(f, at, remark):
 def test_a_healthy_gradient_has_no_remarks():
     explanation = mn.explain(hidden_layer()["e"], "w11_1")
     assert len(equations(explanation)) == len(str(explanation).splitlines())
+
+
+def test_cross_entropy_reads_without_its_plumbing():
+    z = [Value(x) for x in (0, 3, -2, 1)]
+    mn.label({"z": z})
+    e = mn.losses.SparseCategoricalCrossentropy(from_logits=True)(Value(3), z)
+    explanation = mn.explain(e, z[1])
+    assert explanation.value == pytest.approx(0.8390245075)  # e**3 / (1 + e**3 + e**-2 + e)
+    assert "other side" not in str(explanation) and "= 0\n" not in str(explanation)
+    assert_each_formula_gives_its_number(e, explanation)
+    assert "inf" not in str(mn.explain(mn.logsumexp(z[:3]), z[1]))
 
 
 def test_primitives():

@@ -134,7 +134,7 @@ def test_matching_names():
     assert mn.check_derivation(e, {"dedz": 15, "dedZ": 10, "dEdWD": 6, "de_dwd": 6, "dEdz": 15})
     assert mn.check_derivation(e, {"dedz": 15, "dedq": 1}).unmatched == ["dedq"]
     assert not mn.check_derivation(e, {"dedz": 15, "dpdq": 1})
-    assert mn.check_derivation(e, {"dedz": 15, "dividend": 1, "rate": 0.1, "dedZ": "text"})
+    assert mn.check_derivation(e, {"dedz": 15, "dividend": 1, "rate": 0.1, "dated": "text"})
     clash = Value(1, label="ab") * Value(2, label="AB")
     assert "several ways" in str(mn.check_derivation(clash, {"dedAb": 1}))
 
@@ -143,6 +143,20 @@ def test_a_claim_may_be_a_node_itself():
     w, x = Value(2), Value(3)
     e = w * x
     assert mn.check_derivation(e, {"w": w, "x": x, "dedw": x, "dedx": x}).wrong == ["dedx"]
+
+
+@pytest.mark.parametrize("blank", [None, ..., "2", [2, 2], 2j])
+def test_an_answer_left_blank_is_not_ok(blank):
+    e = Value(2, label="w") * Value(3, label="x")
+    report = mn.check_derivation(e, {"dedw": 3, "dedx": blank, "dedx_history": []})
+    assert (report.ok, report.right, report.unmatched) == (False, ["dedw"], ["dedx"])
+
+
+def test_nan_is_right_only_where_the_slope_is_nan():
+    a = Value(-2, label="x") ** Value(3, label="n")  # by n: (-2)**n * log(-2)
+    a.label = "a"
+    claims = dict.fromkeys(["dedn", "dedx", "dadx", "dxdn"], math.nan)
+    assert mn.check_derivation(a + 1, claims).right == ["dedn"]
 
 
 def test_no_claims_is_not_ok():

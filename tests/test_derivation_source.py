@@ -124,7 +124,7 @@ def newton(x):
     ],
 )
 def test_a_primitive_that_cannot_be_written_out_is_refused(forward, partials):
-    with pytest.raises(mn.TraceError, match="primitive .mine"):
+    with pytest.raises(mn.TraceError, match="primitive 'mine'"):
         mn.to_python(mn.primitive("mine", forward, partials)(Value(2, label="x")))
 
 
@@ -170,6 +170,11 @@ def test_any_labels(first, second, inner):
 def test_a_label_that_is_an_identifier_is_the_arguments_name():
     e, _ = with_labels("exp", "lambda", "z")
     assert list(inspect.signature(compiled(e)).parameters) == ["exp", "lambda_"]
+
+
+def test_a_power_in_latex_takes_the_whole_label():
+    x = Value(2, label="x y")
+    assert r"3 \cdot {\left(x\ y\right)}^{2} = 12" in mn.explain(x**3, x).latex()
 
 
 def test_latex():

@@ -119,6 +119,18 @@ def test_a_dropped_gradient():
     assert not mn.gradcheck(lambda x: math.sin(x.data), 1).ok
 
 
+def test_a_function_that_bypasses_its_arguments_is_refused():
+    model = mn.MLP(2, [2, 1], "tanh", seed=0)
+    with pytest.raises(ValueError, match="copies.*w11_1"):
+        mn.gradcheck(lambda weights: model([1, 2]), model.parameters())
+
+
+def test_a_function_that_changes_between_calls_is_refused():
+    noise = np.random.default_rng(0)
+    with pytest.raises(ValueError, match="same result each time"):
+        mn.gradcheck(lambda x: x * noise.random(), 1)
+
+
 def test_sequences_arrays_and_values_with_grad_left_alone():
     outside, given = Value(5), Value(7)
     report = mn.gradcheck(

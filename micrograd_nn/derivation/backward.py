@@ -1,4 +1,4 @@
-"""The numbers that `backward` would give, with every `.grad` left as it was.
+"""The numbers of a recorded pass and of its `backward`, with every `.grad` left as it was.
 
 >>> w = Value(3.0, label="w")
 >>> gradients(w * w), w.grad
@@ -17,6 +17,15 @@ def gradients(e: Value) -> dict[str, float]:
     nodes = history_of(e, "gradients")
     name, slopes = names(nodes), backward_aside(nodes)
     return {f"d{name[e]}d{name[node]}": slopes[node] for node in nodes if node.label}
+
+
+def recorded(nodes: list[Value]) -> dict[Value, float]:
+    """The number that the forward pass used for each node, though a leaf may since have moved."""
+    numbers = {node: node._data for node in nodes}
+    for node in nodes:
+        if node._rule:
+            numbers.update(zip(node._inputs, node._numbers, strict=True))
+    return numbers
 
 
 def backward_aside(nodes: list[Value]) -> dict[Value, float]:

@@ -12,13 +12,13 @@ an unnamed node becomes a stop too, so the work stays linear in the graph.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from .. import ops
 from ..engine import Value
 from ..tracing import require_rule
-from .backward import backward_aside
+from .backward import backward_aside, recorded
 from .formulas import local_terms, passes_gradient, quietly
 from .names import labels_of, names
 from .notation import DIRECT, SLOPE
@@ -60,17 +60,33 @@ class Chain:
 
     def _find_route(self) -> list[Value]:
         """The nodes after `wrt` that its gradient passes through, oldest first."""
-        moving = {self.wrt}
+        moving: set[object] = {self.wrt}
         for node in self.nodes:
-            if not moving.isdisjoint(passes_gradient(node)):
+            if not moving.isdisjoint(self._sources(node)):
                 moving.add(node)
-        route, reached = [], {self.root}
+        route, reached = [], set[object]([self.root])
         for node in reversed(self.nodes):
             if node in reached and node in moving and node is not self.wrt:
                 require_rule(node, "A derivation")
-                reached.update(passes_gradient(node))
+                reached.update(self._sources(node))
                 route.append(node)
         return route[::-1]
+
+    def _sources(self, node: Value) -> Sequence[Value | float | None]:
+        """The inputs, with None for those that pass no gradient."""
+        if node._rule is ops.where and node._inputs[0] not in self._varying:
+            _, yes, no = node._inputs  # a fixed choice, as of a row's class, is only a look-up
+            return (None, yes, None) if node._numbers[0] else (None, None, no)
+        sources = passes_gradient(node)
+        return (None,) * (len(node._inputs) - len(sources)) + sources
+
+    @cached_property
+    def _varying(self) -> set[Value]:
+        varying = set(self.named)
+        for node in self.nodes:
+            if not varying.isdisjoint(node._inputs):
+                varying.add(node)
+        return varying
 
     def _fold(self) -> None:
         cost = {self.wrt: 1}
@@ -98,9 +114,8 @@ class Chain:
         """The position of each input that lies on the route, the input, and the slope by it."""
         assert node._rule
         slopes = node._rule.partials(node._data, *node._numbers)
-        first = len(node._inputs) - len(passes_gradient(node))
-        for index in range(first, len(slopes)):
-            if node._inputs[index] in self.links:
+        for index, source in enumerate(self._sources(node)):
+            if source in self.links:
                 yield index, node._inputs[index], slopes[index]
 
     def symbol(self, user: Value, source: Value) -> Term:
@@ -116,7 +131,7 @@ class Chain:
     def formula(self, node: Value, stop: Value) -> Term:
         """The slope of a node by a stop, with the steps between them folded in."""
         if node not in self._slopes:
-            self._slopes[node] = local_terms(node, self.term(node), self._inputs(node))
+            self._slopes[node] = local_terms(node, self.term(node), self.operands(node))
         terms = []
         for index, source, _ in self.steps(node):
             if source is stop:
@@ -131,9 +146,16 @@ class Chain:
 
     def definition(self, node: Value) -> Term:
         """How a node was computed."""
-        return self._bounded(tidy(node._rule, *self._inputs(node))) if node._rule else node._data
+        if not node._rule:
+            return node._data
+        operands = self.operands(node)
+        if node._rule is ops.where and _is_guard(node._inputs[0]):
+            # A guard against inf, as on the shift in a softmax. Show only the side that applies.
+            return operands[1 if node._numbers[0] else 2]
+        return self._bounded(tidy(node._rule, *operands))
 
-    def _inputs(self, node: Value) -> list[Term]:
+    def operands(self, node: Value) -> list[Term]:
+        """A node's inputs, as they appear in a formula."""
         return [
             self.term(x) if isinstance(x, Value) and (x._rule or x in self._by_name) else number
             for x, number in zip(node._inputs, node._numbers, strict=True)
@@ -153,13 +175,8 @@ class Chain:
     @cached_property
     def values(self) -> dict[str, float]:
         """The number behind each name, as it was in the forward pass."""
-        values = {name: node._data for node, name in self.name.items()}
-        for node in self.nodes:
-            if node._rule:
-                for x, number in zip(node._inputs, node._numbers, strict=True):
-                    if isinstance(x, Value) and not x._inputs:
-                        values[self.name[x]] = number
-        return values
+        numbers = recorded(self.nodes)
+        return {name: numbers.get(node, node._data) for node, name in self.name.items()}
 
     def _bounded(self, term: Term) -> Term:
         parts = arguments(term, ops.add)
@@ -167,3 +184,7 @@ class Chain:
             return term
         tail = evaluate(Call(ops.add, parts[MOST_TERMS - 1 :]), self.values)
         return total([*parts[: MOST_TERMS - 1], tail])
+
+
+def _is_guard(test: Value | float) -> bool:
+    return isinstance(test, Value) and test._rule is ops.lt and test._numbers[1] == math.inf

@@ -36,13 +36,11 @@ class Sheet:
     def __init__(self, nodes: list[Value], namespace: Mapping[str, Any]) -> None:
         in_graph, held = set(nodes), variables(namespace)
         numbers = {
-            key: number
+            key: _number(item)
             for key, item in namespace.items()
-            if isinstance(key, str)
-            and re.fullmatch("d.+d.+", key, re.I | re.S)
-            and (number := _number(item)) is not None
+            if isinstance(key, str) and re.fullmatch("d.+d.+", key, re.I | re.S)
         }
-        held = [(name, node) for name, node in held if name not in numbers or node in in_graph]
+        held = [(name, x) for name, x in held if numbers.get(name) is None or x in in_graph]
         self.labels = {node: name for name, node in reversed(held)}
         self.labels |= labels_of([*self.labels, *nodes])
         self.name = names(nodes, self.labels)
@@ -64,7 +62,7 @@ class Sheet:
     def _find(self, name: str) -> set[Value]:
         return {self.nodes[name]} if name in self.nodes else self.folded.get(name.casefold(), set())
 
-    def _match(self, key: str, number: float, among_others: bool) -> None:
+    def _match(self, key: str, number: float | None, among_others: bool) -> None:
         splits = [(key[1:i], key[i + 1 :]) for i in range(2, len(key) - 1) if key[i] in "dD"]
         exact = [(a, b) for a, b in splits if a in self.nodes and b in self.nodes]
         readings = [{(self.nodes[a], self.nodes[b], False) for a, b in exact}]
@@ -75,7 +73,10 @@ class Sheet:
             readings.append({(top, bottom, bool(mark)) for each in pairs for top, bottom in each})
         found = next(filter(None, readings), set())
         halves = [b if self._find(a) else a for a, b in splits if self._find(a) or self._find(b)]
-        if len(found) == 1:
+        if number is None:
+            if found:  # such as an exercise's `dedw = None`, still to be filled in
+                self.unmatched[key] = "it is not one real number"
+        elif len(found) == 1:
             top, bottom, direct = found.pop()
             self.claims.append(Claim(key, top, bottom, number, direct))
         elif found:

@@ -86,8 +86,9 @@ class Code(Text):
             name = getattr(op.forward.function, "__name__", "")
             known = getattr(math, name, None) is op.forward.function
         if not known:
+            primitive = op.name.rpartition("'")[0] if is_closed(op) else op.name
             raise TraceError(
-                f"to_python cannot write out the primitive {op.name!r}. Its forward and partials "
+                f"to_python cannot write out the primitive {primitive!r}. Its forward and partials "
                 "must be short formulas of arithmetic and mn's functions, with no `if` or math"
             )
         return self.apply(name, *args)

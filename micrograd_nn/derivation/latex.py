@@ -51,7 +51,7 @@ def escaped(text: str) -> str:
 class Latex(Text):
     def sentence(self, note: Note) -> str:
         words = [rf"\text{{{part}}}" if part else "" for part in note.template.split("{}")]
-        terms = [*map(self.write, note.terms), ""]
+        terms = [*(f"{{{self.write(term)}}}" for term in note.terms), ""]  # so - is a sign
         return "".join(part + term for part, term in zip(words, terms, strict=True))
 
     def bracket(self, text: str) -> str:
@@ -83,7 +83,10 @@ class Latex(Text):
         return rf"\frac{{{self.write(above)}}}{{{self.write(below)}}}", POWER
 
     def power(self, base: Term, exponent: Term) -> Piece:
-        return f"{{{self.write(base, ATOM)}}}^{{{self.write(exponent)}}}", POWER
+        text = self.write(base, ATOM)
+        if isinstance(base, str) and not base.isidentifier():  # or `x y` squared reads as x y^2
+            text = self.bracket(text)
+        return f"{{{text}}}^{{{self.write(exponent)}}}", POWER
 
     def choice(self, condition: Term, yes: Term, no: Term) -> Piece:
         first, second = self.write(yes, SIGNED), self.write(no, SIGNED)

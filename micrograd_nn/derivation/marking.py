@@ -34,7 +34,7 @@ class Report:
     """What `check_derivation` found. Print it for the details.
 
     `right` and `wrong` list the claims' names, nearest the output first. `unmatched` lists the
-    claims about nodes that could not be found, and `unused` the leaves that `e` never used.
+    claims that are no number or name no node, and `unused` the leaves that `e` never used.
     """
 
     right: list[str]
@@ -95,9 +95,9 @@ def _listed(items: list[str]) -> str:
 
 
 def _agree(claimed: float, right: float) -> bool:
-    return (
-        claimed == right or math.isfinite(right) and abs(claimed - right) <= TOLERANCE * abs(right)
-    )
+    if not math.isfinite(right):
+        return claimed == right or (math.isnan(claimed) and math.isnan(right))
+    return abs(claimed - right) <= TOLERANCE * abs(right)
 
 
 class Marker:
@@ -145,7 +145,7 @@ class Marker:
         except TraceError:
             return False
         # A factor such as dZdx may leave out the routes that other factors account for.
-        direct = chain.links.get(claim.top, {}).get(claim.bottom, math.nan)
+        direct = chain.links.get(claim.top, {}).get(claim.bottom, right)
         if claim.top is not self.root and _agree(claim.number, direct):
             return True
         worked, size, used = self.rework(chain)

@@ -22,6 +22,7 @@ from collections.abc import Iterator
 from .. import ops
 from ..engine import Value
 from ..tracing import require_rule
+from .backward import recorded
 from .code import LINK, Code, as_written
 from .formulas import local_terms, passes_gradient, quietly
 from .names import history_of, names
@@ -75,15 +76,9 @@ class Writer:
         }
 
     def source(self) -> str:
-        recorded = {
-            x: number
-            for node in reversed(self.nodes)
-            if node._rule
-            for x, number in zip(node._inputs, node._numbers, strict=True)
-        }
-        given = []
+        numbers, given = recorded(self.nodes), []
         for node in filter(_is_argument, self.nodes):
-            number = recorded.get(node, node._data)
+            number = numbers[node]
             default = repr(number) if math.isfinite(number) else self.code.write(number)
             given.append(f"{self.variable[node]}={default}")
         head = ", ".join(given)
