@@ -271,3 +271,16 @@ def test_a_long_training_keeps_few_snapshots():
 def test_bad_arguments(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_a_run_that_diverged_says_so():
+    ax = mn.plots.loss([1, 100, np.inf, np.nan])
+    assert ax.get_legend().get_texts()[-1].get_text() == "nan or inf at epoch 3"
+    assert ax.get_yscale() == "log" and ax.get_xlim()[1] >= 3
+
+
+def test_nan_decides_nothing():
+    model = mn.MLP(2, [1], output="sigmoid", seed=0)
+    model.parameters()[0].data = np.nan
+    figure = mn.plots.decision(model, [[0, 0], [1, 1]], [0, 1])
+    assert figure.axes[1].images[0].get_array().mask.all()

@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ..visual.colours import INK
+from ..visual.colours import ALARM, INK
 from .canvas import COLOURS, add_legend, panel
 from .inside import Inside, Model, Normalization
 from .points import Names, Points
@@ -43,8 +43,13 @@ def loss(history: Any, *, ax: Axes | None = None) -> Axes:
         epochs, marker = np.arange(1, len(losses) + 1), "o" * (len(losses) <= 30)
         label = "training" if name == "loss" else "validation"
         lines += ax.plot(epochs, losses, dashes + marker, color=colour, label=label, lw=2, ms=5)
-    if everything.size and 0 < 30 * everything.min() < everything.max():
+    finite = everything[np.isfinite(everything)]
+    if finite.size and 0 < 30 * finite.min() < finite.max():
         ax.set_yscale("log")
+    broken = [i + 1 for losses in series.values() for i in np.flatnonzero(~np.isfinite(losses))]
+    if broken:  # the line stops there, and would pass for a shorter run
+        label = f"nan or inf at epoch {min(broken):,}"
+        lines.append(ax.axvline(int(min(broken)), color=ALARM, label=label, lw=2))
     ax.set(xlabel="epoch", ylabel="loss")
     ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     ax.grid(alpha=0.3)

@@ -98,7 +98,8 @@ def decision(
         colours = [own.get(k, "white") for k in range(outputs.shape[1])]
     figure.colorbar(plane.paint(left, heights, title, norm=Normalize(*limits), cmap=cmap), ax=left)
     pale = ListedColormap([0.78 + 0.22 * np.array(to_rgb(colour)) for colour in colours])
-    chosen, norm = margins.argmax(axis=1), Normalize(-0.5, pale.N - 0.5)
+    chosen = np.where(np.isnan(outputs).any(axis=1), np.nan, margins.argmax(axis=1))
+    norm = Normalize(-0.5, pale.N - 0.5)
     plane.paint(right, chosen, rule, cmap=pale, norm=norm, interpolation="nearest")
     for margin in margins.T[margins.shape[1] == 2 :]:
         plane.outline(right, margin)

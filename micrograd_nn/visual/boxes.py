@@ -77,11 +77,11 @@ def spell_out(scene: Scene, most: int | None = None, deepest: int | None = None)
     speller = _Speller(scene)
     roots = [speller.value(root) for root in scene.roots[: most and most // 4]]
     queue = [(root, 0) for root in roots]
-    seen = set(roots)
+    seen, everywhere = set(roots), not any(root.on_path for root in roots)
     for box, depth in queue:
         room = None
         if most is not None:
-            wanted = depth != deepest and (box.on_path or not scene.path)
+            wanted = depth != deepest and (box.on_path or everywhere)
             room = min(max(most - len(queue), 0), _MOST_OPERANDS) if wanted else 0
             room *= room > 1  # half of `a - b` would mislead
         sources = speller.inputs(box)
@@ -148,7 +148,7 @@ class _Speller:
         factors = _factors(node._inputs, term)
         name = " * ".join(_operand(self.scene, x) for x in factors)
         data = ops.mul.forward(*_factors(node._numbers, term))
-        on_path = not self.scene.path.isdisjoint(factors)
+        on_path = node in self.scene.path and not self.scene.path.isdisjoint(factors)
         return Box("", name, "result", data, self.scene.gradient(node), node, term, on_path)
 
 

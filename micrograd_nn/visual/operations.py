@@ -120,12 +120,12 @@ def _add_box(graph: Any, scene: Scene, box: Box, scale: Scale) -> None:
 def _add_edges(
     graph: Any, scene: Scene, box: Box, homes: dict[Box, Home], frames: dict[Home, Any]
 ) -> None:
-    marked = any(source.on_path for source in box.inputs)
+    marked = [box.on_path and source.on_path for source in box.inputs]
     with quietly():
-        slopes = box.slopes() if marked else ()
+        slopes = box.slopes() if any(marked) else ()
     for i, source in enumerate(box.inputs):
         id, start = f"{box.id}-{i}", source.id
-        looks = cards.ON_PATH if source.on_path else {"color": FAINT if scene.path else LINE}
+        looks = cards.ON_PATH if marked[i] else {"color": FAINT if scene.path else LINE}
         if box.term is not None and len(homes[box]) > 1 and homes[source] != homes[box]:
             # Without a door among its weights, edges into a neuron go round the whole layer.
             start = f"{id}-door"
@@ -133,7 +133,7 @@ def _add_edges(
             door = {"arrowhead": "none", "minlen": "3", "headclip": "false"}
             graph.edge(source.id, start, id=f"{id}-in", **looks, **door)
             looks = looks | {"tailclip": "false"}
-        if source.on_path:
+        if marked[i]:
             looks = looks | {"label": cards.slope_label(slopes[i])}
         graph.edge(start, box.id, id=id, **looks)
     if box.cut:

@@ -12,6 +12,8 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
+from ..derivation.backward import recorded
+from ..derivation.formulas import passes_gradient
 from ..derivation.names import names
 from ..engine import NO_GRADIENT, Value, history
 from .networks import last_passes, layer_calls
@@ -35,12 +37,18 @@ class Scene:
         self.calls = layer_calls(self.nodes)
         self.layers = last_passes(self.calls)
         self.start = None if highlight is None else self._find(highlight)
-        self.path: set[Value] = set()
-        if self.start is not None:
-            self.path.add(self.start)
-            for node in self.nodes:
-                if not self.path.isdisjoint(node._inputs):
-                    self.path.add(node)
+        self.path = set() if self.start is None else self._paths_from(self.start)
+
+    def _paths_from(self, start: Value) -> set[Value]:
+        """As in `explain`, no path leads through a comparison or a detach."""
+        moving, heard = {start}, set(self.roots)
+        for node in self.nodes:
+            if not moving.isdisjoint(passes_gradient(node)):
+                moving.add(node)
+        for node in reversed(self.nodes):
+            if node in heard:
+                heard.update(passes_gradient(node))
+        return moving & heard | {start}
 
     @cached_property
     def names(self) -> dict[Value, str]:
@@ -55,15 +63,11 @@ class Scene:
 
     def data(self, node: Value) -> float:
         """The number that the forward pass used, though training may since have moved a leaf."""
-        return self._recorded.get(node, node._data)
+        return self._recorded[node]
 
     @cached_property
-    def _recorded(self) -> dict[Any, float]:
-        recorded: dict[Any, float] = {}
-        for node in self.nodes:
-            if node._rule:
-                recorded.update(zip(node._inputs, node._numbers, strict=True))
-        return recorded
+    def _recorded(self) -> dict[Value, float]:
+        return recorded(self.nodes)
 
     def gradient(self, node: Value) -> float | None:
         """The node's gradient, or None if no `backward` has come this way."""
@@ -102,7 +106,9 @@ class Scene:
         """What the reader must be told about the highlight and about any nan or inf."""
         notes = []
         if self.start is not None:
-            notes.append(f"Bold: the paths from {self.name(self.start)}.")
+            cut = self.path.isdisjoint(self.roots)
+            lead = "No gradient can reach" if cut else "Bold: the paths from"
+            notes.append(f"{lead} {self.name(self.start)}.")
         if (node := self.trouble) is not None:
             data = self.data(node)
             what, x = ("gradient", node.grad) if math.isfinite(data) else ("data", data)
