@@ -36,11 +36,16 @@ def differentiating() -> Iterator[None]:
         _nested.reset(token)
 
 
-def pullback(root: Value, wrt: Iterable[Value], seed: Any, as_graph: bool) -> dict[Value, Terms]:
-    """The chain rule's terms for each of `wrt`, starting from the gradient `seed` at the root."""
+def pullback(
+    root: Value, wrt: Iterable[Value], seed: Any, as_graph: bool, since: int
+) -> dict[Value, Terms]:
+    """The chain rule's terms for each of `wrt`, starting from the gradient `seed` at the root.
+
+    No node born before `since` may depend on them.
+    """
     ends = set(wrt)
     moving, path = set(ends), []  # only nodes that depend on `wrt` need a gradient
-    for node in history(root, since=_oldest(ends)):
+    for node in history(root, since=since):
         if node not in ends and not moving.isdisjoint(node._inputs):
             moving.add(node)
             path.append(node)
@@ -55,10 +60,12 @@ def pullback(root: Value, wrt: Iterable[Value], seed: Any, as_graph: bool) -> di
     return terms
 
 
-def pushforward(roots: list[Value], wrt: list[Value], as_graph: bool) -> dict[Value, Any]:
+def pushforward(
+    roots: list[Value], wrt: list[Value], as_graph: bool, since: int
+) -> dict[Value, Any]:
     """Each node's slope by each of `wrt`, oldest first. One pass serves any number of roots."""
     slopes: dict[Value, dict[Value, Any]] = {v: {v: 1.0} for v in wrt}
-    for node in history(*roots, since=_oldest(wrt)):
+    for node in history(*roots, since=since):
         if node not in slopes and any(map(slopes.get, node._inputs)):
             terms: dict[Value, Terms] = defaultdict(list)
             for source, slope in _links(node, as_graph):
@@ -67,11 +74,6 @@ def pushforward(roots: list[Value], wrt: list[Value], as_graph: bool) -> dict[Va
                         terms[v] += slope, so_far
             slopes[node] = {v: total(products) for v, products in terms.items()}
     return slopes
-
-
-def _oldest(nodes: Iterable[Value]) -> int:
-    """Nothing that was born before all of these can depend on them."""
-    return min([node._birth for node in nodes], default=0)
 
 
 def _links(node: Value, as_graph: bool) -> Iterable[tuple[Any, Any]]:
@@ -139,10 +141,11 @@ def _differentiate(
             f"a gradient needs a function with one output, got {len(outputs)}; use jacobian"
         )
     roots = [output for output in outputs if isinstance(output, Value)]
+    since = xs[0]._birth if xs else 0
     if len(xs) < len(roots):  # such as many residuals of a few constants
-        rows = pushforward(roots, xs, as_graph)
+        rows = pushforward(roots, xs, as_graph, since)
     else:
-        passes = ((root, pullback(root, xs, 1.0, as_graph)) for root in roots)
+        passes = ((root, pullback(root, xs, 1.0, as_graph, since)) for root in roots)
         rows = {root: {v: total(terms[v]) for v in xs if v in terms} for root, terms in passes}
     slopes = [rows.get(output, {}).get(v, 0.0) for output in outputs for v in xs]
     out_shape = () if scalar else out_shape

@@ -185,8 +185,8 @@ class Value:
     def _equate(self, op: Op, other: Any) -> Any:
         if not isinstance(other, Value):
             return op(self, other) if isinstance(other, ops.NUMBERS) else NotImplemented
-        if Condition in (type(self), type(other)):  # it acts as a bool, which is a number
-            return op(self, other)
+        if Condition in (kinds := (type(self), type(other))) and Value not in kinds:
+            return op(self, other)  # a truth beside another, or beside a row's target
         if listeners and other is not self:
             _announce("identify", self)
         return NotImplemented

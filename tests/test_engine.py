@@ -171,6 +171,7 @@ def test_order_uses_the_data_and_equality_uses_identity():
     a, twin, b = Value(1), Value(1), Value(2)
     assert a < b and a <= twin and b > 1.5 and 3 >= b and a == 1 and b != 1  # noqa: SIM300
     assert not (a > b or Value(0) or a == twin)
+    assert a not in [b > 0] and (a > 0) == (b > 0)
     assert len({a, twin}) == 2 and [twin, a].index(a) == 1
     assert max(a, b) is b and sorted([b, a]) == [a, b]
     assert [mn.where((x > 0) & ~(x > 1), 1, 0).data for x in (-a, a, b)] == [0, 1, 0]

@@ -158,7 +158,9 @@ def _plan_descent(
     """Add the gradient to a traced loss. The last input is the row's share of its batch."""
     loss, share = traced.results[0], traced.inputs[-1]
     with np.errstate(all="ignore"), Tape() as tape:
-        terms = pullback(loss, parameters, share, True) if isinstance(loss, Value) else {}
+        terms = (
+            pullback(loss, parameters, share, True, share._birth) if isinstance(loss, Value) else {}
+        )
         present = share != 0
     each = [terms.get(parameter, ()) for parameter in parameters]
     each += [[result, present] for result in traced.results]

@@ -26,7 +26,7 @@ Sums = tuple[list[int], list[int], list[int]]  # targets, a, b: add the rows' a 
 
 LINE = 8  # float64s in a cache line, and in the widest vector
 _KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
-_DRIVER = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+_DRIVER = ctypes.CFUNCTYPE(None)  # it takes one pointer; declaring that would slow each call
 
 
 def python_kernel(*_: Any) -> Any:
@@ -93,7 +93,7 @@ class Workspace:
         self._tables = self._table(plan.steps), self._table(plan.update)
         self._fields = {field: i for i, field in enumerate(fields)}
         self._job = (ctypes.c_int64 * len(fields))()
-        self.start: Callable[[], None] = partial(plan.driver, self._job)
+        self.start: Callable[[], None] = partial(plan.driver, ctypes.byref(self._job))
         table, update = (table.ctypes.data for table in self._tables)
         known = {"work": self.work.ctypes.data, "table": table, "update": update}
         known |= {name: getattr(plan, name) for name in ("tile", "inputs", "outputs", "sums")}

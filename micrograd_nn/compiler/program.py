@@ -113,10 +113,10 @@ class Lowering:
         return self._numbers(roots)
 
     def _numbers(self, items: Sequence[Any]) -> list[int]:
-        try:
-            return list(map(self._index.__getitem__, items))
-        except KeyError:
-            return list(map(self._leaf, items))
+        numbers: list[Any] = list(map(self._index.get, items))
+        if None not in numbers:
+            return numbers
+        return [self._leaf(x) if n is None else n for x, n in zip(items, numbers, strict=True)]
 
     def _leaf(self, x: Any) -> int:
         if not isinstance(x, Value):

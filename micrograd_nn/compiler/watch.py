@@ -117,7 +117,7 @@ class Watch:
                 self._values.append([item])
             elif id(item) not in self._seen:
                 self._seen[id(item)] = item
-                self.foreign = self.foreign or _is_foreign(item)
+                self.foreign = self.foreign or (callable(item) and _is_foreign(item))
                 kinds = set(map(type, found := self._follow(item)))
                 self._values += [found] * (Value in kinds)
                 if not _ATOMS.issuperset(kinds):
@@ -152,13 +152,17 @@ class Watch:
 
     def _follow(self, item: Any) -> Iterable[Any]:
         """Remember one object's own state, and give the objects that it leads to."""
+        if type(item) is tuple:
+            return item
+        if hasattr(kind := type(item), "_watched"):  # our classes say what a trace can read of them
+            return [self._slot(item, name) for name in kind._watched]
         if isinstance(item, (tuple, frozenset, list, dict, set, deque)):
             contents = item.values() if isinstance(item, dict) else item
             if isinstance(item, (list, dict)):
                 self._copies.append((item, dict(item) if isinstance(item, dict) else list(item)))
             if not isinstance(item, (tuple, frozenset)):
                 self._containers += [item] if contents is item else [item, contents]
-            subclassed = type(item).__module__ != "builtins"
+            subclassed = _home(kind) not in ("builtins", _PACKAGE)
             return [*contents, *self._follow_object(item)] if subclassed else contents
         if isinstance(item, (random.Random, np.random.Generator, np.random.RandomState)):
             self.generators.append(item)
@@ -177,7 +181,7 @@ class Watch:
             self._containers += map(vars, classes)  # to notice a new method
             return [x for c in classes for x in self._bind(vars(c), _members(c))]
         elif isinstance(item, (np.ndarray, array, bytearray)) or (
-            hasattr(type(item), "__array__") and not self._is_users(type(item).__module__)
+            hasattr(kind, "__array__") and not self._is_users(kind.__module__)
         ):
             self._arrays.append((item, _contents(item)))
             if isinstance(item, np.ndarray) and item.dtype == object:
@@ -200,8 +204,6 @@ class Watch:
 
     def _follow_object(self, item: Any) -> list[Any]:
         kind = type(item)
-        if hasattr(kind, "_watched"):  # our own classes say which of their parts a trace can read
-            return [self._slot(item, name) for name in kind._watched]
         plain = _home(kind) in (_PACKAGE, "collections") or kind.__name__.endswith("Namespace")
         if not (plain or self._is_users(kind.__module__)):
             own = getattr(item, "__dict__", None) or {}
@@ -219,7 +221,7 @@ def _home(item: Any) -> str:
 def _is_foreign(item: Any) -> bool:
     if isinstance(item, FunctionType):
         return _home(item) != _PACKAGE or not is_library(item.__code__.co_filename)
-    return callable(item) and _home(item if isinstance(item, type) else type(item)) != _PACKAGE
+    return _home(item if isinstance(item, type) else type(item)) != _PACKAGE
 
 
 def _members(kind: type) -> list[str]:
