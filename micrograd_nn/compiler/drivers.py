@@ -51,6 +51,17 @@ def _run_tile(f: Function, job: dict[str, Reg], order: Reg, count: Reg, width: i
     _run(f, job["work"], job["table"], (count + (width - 1)) & -width)
 
 
+def _prefetch(f: Function, job: dict[str, Reg], order: Reg, start: Reg, stop: Reg) -> None:
+    """Ask for the next rows early, as the processor cannot guess a shuffled order."""
+    f.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
+    read, keep, data = (f.constant(x, "i32") for x in (0, 3, 1))
+    shuffled = job["order_step"].test("ne", 0)
+    with f.when(shuffled & start.test("slt", stop)), f.loop(start, stop) as rows:
+        for source in ("X", "y"):
+            place = job[source] + order[rows.index] * job[f"{source}_width"]
+            f.call("@llvm.prefetch.p0", place, read, keep, data)
+
+
 def once(name: str) -> Function:
     f, job = _start(name, ONCE)
     _run(f, job["work"], job["table"], f.whole(1))
@@ -96,7 +107,10 @@ def train(name: str, width: int) -> Function:
         with f.loop(0, count if width > 1 else 1, width) as lanes:
             left = (count - lanes.index).cast("double", "sitofp").spread(width)
             (shares + lanes.index).store(lane_numbers.test("olt", left).select(share, 0.0))
-        _run_tile(f, job, job["order"] + epoch * job["order_step"] + row, count, width)
+        order = job["order"] + epoch * job["order_step"]
+        if width > 1:
+            _prefetch(f, job, order, row + count, (row + count + count).at_most(rows))
+        _run_tile(f, job, order + row, count, width)
         row += count
         batch_over, epoch_over = row.test("eq", batch_end), row.test("eq", rows)
         with f.when(batch_over):
