@@ -6,6 +6,7 @@ import resource
 import subprocess
 import sys
 import threading
+from statistics import median
 from types import SimpleNamespace
 
 from timing import race, report
@@ -90,6 +91,14 @@ def chain_megabytes(name):
     return growth / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
 
 
+def import_costs():
+    """Seconds to import NumPy in a new process, and then the package on top of it."""
+    code = "from time import perf_counter as t; a = t(); import numpy; b = t(); "
+    code += "import micrograd_nn; print(b - a, t() - b)"
+    runs = [subprocess.check_output([sys.executable, "-c", code]).split() for _ in range(9)]
+    return [median(map(float, times)) for times in zip(*runs, strict=True)]
+
+
 def main():
     ours, theirs = library("micrograd_nn"), library("micrograd")
     sys.setrecursionlimit(100_000)
@@ -109,6 +118,7 @@ def main():
         a, b = race(mine, peer, repeats=repeats)
         rows.append([title, a, b, f"{b / a:.1f}×", target])
     report(["Work", "micrograd_nn", "micrograd", "Ratio", "Target"], rows)
+    report(["Importing NumPy", "Then micrograd_nn", "Target"], [[*import_costs(), "50 ms"]])
 
 
 if __name__ == "__main__":

@@ -52,6 +52,7 @@ def _unary(op: Op) -> Callable[[Value], Value]:
     def method(self: Value) -> Any:
         return _record(op, (self,), (self._data,), Value)
 
+    method.__name__, method.__qualname__ = op.name, f"Value.{op.name}"  # for help and pickle
     method.__doc__ = f"{op.name}(self), as a new Value."
     return method
 

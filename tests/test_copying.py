@@ -48,6 +48,11 @@ def test_a_model_goes_on_training_where_it_stopped(clone):
 
 
 @each_way
+def test_a_method_of_value_as_an_activation(clone):
+    assert clone(mn.Neuron(1, mn.Value.exp))([0]).data == 1
+
+
+@each_way
 def test_jitted_functions(clone):
     slope = mn.jit(mn.grad(bowl))
     assert (cube(1.0), slope([0, 0]).tolist()) == (1, [0, 3])

@@ -51,7 +51,7 @@ def test_it_drops_into_scipy():
     hessian = mn.jit(mn.hessian(rosenbrock))
     np.testing.assert_allclose(hessian([1, 2, 3]), rosen_hess(np.array([1.0, 2, 3])))
     f = mn.jit(mn.value_and_grad(rosenbrock))
-    found = minimize(f, np.zeros(6), jac=True, hess=hessian, method="trust-exact")
+    found = minimize(f, np.zeros(6), jac=True, hess=hessian, method="trust-ncg")
     np.testing.assert_allclose(found.x, 1, atol=1e-3)
 
     def misfit(p, ts, ys):
