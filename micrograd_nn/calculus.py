@@ -18,7 +18,7 @@ import numpy as np
 
 from . import ops
 from .engine import Value, history
-from .tracing import is_tracing, require_rule
+from .tracing import is_tracing, plain, require_rule
 
 Terms = list[Any]  # slope, gradient, slope, gradient...: the products that sum to one gradient
 
@@ -95,10 +95,10 @@ def total(terms: Terms) -> Any:
         else:
             slopes.append(slope)
             gradients.append(gradient)
-    plain = sum(bias[1:], bias[0]) if bias else 0.0
-    inputs = (*slopes, *gradients, plain)
+    bare = sum(bias[1:], bias[0]) if bias else 0.0
+    inputs = (*slopes, *gradients, bare)
     if not slopes:
-        return plain
+        return bare
     return Value._apply(ops.chain, inputs) if isinstance(slopes[0], Value) else ops.chain(*inputs)
 
 
@@ -114,10 +114,7 @@ def _flat(x: Any, what: str) -> tuple[list[Any], tuple[int, ...]]:
 
 
 def _shaped(items: Sequence[Any], shape: tuple[int, ...], as_graph: bool) -> Any:
-    if as_graph:
-        items = [v if isinstance(v, Value) else Value(v) for v in items]
-    else:
-        items = [v._data if isinstance(v, Value) else float(v) for v in items]
+    items = [v if isinstance(v, Value) else Value(v) for v in items] if as_graph else plain(items)
     return np.array(items, object if as_graph else float).reshape(shape) if shape else items[0]
 
 

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import ops
+from . import ops, tracing
 from .derivation.backward import backward_aside
 from .derivation.formulas import quietly
 from .engine import Value, history
@@ -80,7 +80,7 @@ def gradcheck(f: Callable[..., Any], *xs: Any) -> GradientCheck:
     runs, so primitives and hand-made nodes are checked too; `.grad` is left alone.
     """
     arrays = [np.array(x, dtype=object) for x in xs]
-    point = [x._data if isinstance(x, Value) else ops.number(x) for a in arrays for x in a.flat]
+    point = tracing.plain(x for a in arrays for x in a.flat)
     if not point:
         raise TypeError("gradcheck needs a point to check at, as in gradcheck(f, 2.0, 3.0)")
 

@@ -156,3 +156,4 @@ ne     = Op("!=",     lambda x, y: float(x != y), lambda out, x, y: (0.0, 0.0))
 
 COMPARISONS = frozenset({lt, le, gt, ge, eq, ne})
 TABLE = {name: row for name, row in globals().items() if isinstance(row, Op)}
+BUILT_IN = frozenset(TABLE.values())

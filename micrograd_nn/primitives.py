@@ -17,7 +17,7 @@ import numpy as np
 
 from .engine import Value
 from .ops import Op, number
-from .tracing import Tape, is_tracing
+from .tracing import Tape, is_tracing, plain
 
 
 def primitive(
@@ -72,8 +72,8 @@ def _partials(name: str, rule: Callable[..., Any], out: Any, *inputs: Any) -> Se
         with Tape() if is_tracing() else nullcontext():
             slopes = _one_each(name, rule(out, *inputs), inputs)
         # A rule that says `out == x` means their numbers, which Values do not compare.
-        expected = _partials(name, rule, *_plain((out, *inputs)))
-        if np.allclose(_plain(slopes), expected, rtol=1e-9, atol=0, equal_nan=True):
+        expected = _partials(name, rule, *plain((out, *inputs)))
+        if np.allclose(plain(slopes), expected, rtol=1e-9, atol=0, equal_nan=True):
             return slopes
     except (TypeError, AttributeError):
         pass
@@ -81,10 +81,6 @@ def _partials(name: str, rule: Callable[..., Any], out: Any, *inputs: Any) -> Se
         Op(f"{name}'", partial(_slope, name, rule, i), partial(_too_high, name))(out, *inputs)
         for i in range(len(inputs))
     ]
-
-
-def _plain(xs: Sequence[Any]) -> list[float]:
-    return [x._data if isinstance(x, Value) else number(x) for x in xs]
 
 
 def _one_each(name: str, slopes: Any, inputs: Sequence[Any]) -> Sequence[Any]:

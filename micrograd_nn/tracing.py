@@ -12,6 +12,7 @@ number. Inside a `Tape`, looking is an error that names the line.
 import os
 import sys
 import sysconfig
+from collections.abc import Iterable
 from functools import lru_cache
 from linecache import getline
 from threading import get_ident
@@ -19,6 +20,7 @@ from types import FrameType
 from typing import Any
 
 from .engine import Value, _announce, listeners
+from .ops import number
 
 MAX_OPERATIONS = 1_000_000
 
@@ -92,6 +94,11 @@ def require_rule(node: Value, reader: str) -> None:
             f"{reader} cannot see inside the hand-made node {node.label or node._op or node!r}, "
             "which has its own _backward. Define the operation with mn.primitive"
         )
+
+
+def plain(xs: Iterable[Any]) -> list[float]:
+    """The numbers in a mix of Values and numbers. A Tape does not hear this as a peek."""
+    return [x._data if isinstance(x, Value) else number(x) for x in xs]
 
 
 def is_tracing() -> bool:

@@ -22,7 +22,7 @@ from .ir import Kernel
 from .matrices import product_steps
 from .plan import LINE, Plan, Step, python_kernel
 from .products import SPREAD, SUMS, Graph
-from .program import BUILT_IN, Program
+from .program import Program
 
 _CACHE = 40_000  # numbers that a tile of rows should stay within, to remain in the L2 cache
 
@@ -121,7 +121,7 @@ class Scheduler:
                 steps += product_steps(self.graph, self.plan, self.at, group)
                 continue
             span = self.plan.span if per_row else 1
-            native = op in BUILT_IN or isinstance(op, Fused)
+            native = op in ops.BUILT_IN or isinstance(op, Fused)
             kernel: Kernel = (kernels.elementwise if native else python_kernel, op, len(args), span)
             if op is SPREAD:
                 kernel = (kernels.elementwise, ops.detach, 1, span, True)

@@ -18,7 +18,7 @@ from typing import Any
 
 from .. import ops
 from ..engine import Value
-from ..ops import Op
+from ..ops import BUILT_IN, Op
 from ..primitives import Forward
 from ..tracing import Tape, require_rule
 
@@ -26,7 +26,6 @@ Node = tuple[Op, tuple[int, ...]]
 
 # The three kinds of leaf: passed in, read from a Value on every call, and fixed.
 INPUT, CAPTURED, CONSTANT = (Op(name, float, tuple) for name in ("input", "captured", "constant"))
-BUILT_IN = frozenset(ops.TABLE.values())
 _KEEPS_NAN = BUILT_IN - ops.COMPARISONS - {ops.pow_, ops.power}
 
 

@@ -60,7 +60,9 @@ class Watch:
         self._own = {_home(type(root)) for root in roots} - {"builtins", "functools", _PACKAGE}
         self._loose: list[Any] = []  # namespaces in which only those attributes matter
         self._values: list[Iterable[Any]] = []  # collections that hold Values
-        self._seen: dict[Any, Any] = {}
+        self._bound: dict[int, set[str]] = {}  # the names already taken from each of `_loose`
+        self._seen: dict[int, Any] = {}
+        self._cells: list[Any] = []  # of object arrays, kept so that no address is reused
         pending = list(roots)
         while pending:
             self._explore(pending)
@@ -130,7 +132,7 @@ class Watch:
         self._loose += filter(None, map(vars, values))
         found = [self._slot(v, "grad") for v in values] if "grad" in self._attributes else []
         for namespace in self._loose:
-            done = self._seen.setdefault((id(namespace), "names"), set())
+            done = self._bound.setdefault(id(namespace), set())
             found += self._bind(namespace, names := self._attributes.intersection(namespace) - done)
             done |= names
         return [x for x in found if type(x) is not float]
@@ -185,7 +187,7 @@ class Watch:
         ):
             self._arrays.append((item, _contents(item)))
             if isinstance(item, np.ndarray) and item.dtype == object:
-                self._seen[id(item), "cells"] = cells = list(item.flat)  # so no address is reused
+                self._cells += (cells := list(item.flat))
                 return cells
         else:
             return self._follow_object(item)

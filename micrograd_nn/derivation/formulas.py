@@ -21,7 +21,6 @@ from .notation import Text
 from .terms import TESTS, Call, Term, tidy
 
 LONGEST = 100  # the size of a formula from a primitive
-_ROWS = frozenset(ops.TABLE.values())
 
 
 def local_formulas(node: Value, names: Mapping[Value, str]) -> list[str]:
@@ -58,13 +57,15 @@ def local_terms(
     """
     assert node._rule
     result, given = Value(node._data), list[Value | float](map(Value, node._numbers))
-    if node._rule not in _ROWS:  # a built-in rule gets its constants as Values, to keep log(2)
+    if (
+        node._rule not in ops.BUILT_IN
+    ):  # a built-in rule gets its constants as Values, to keep log(2)
         given = [v if isinstance(x, Value) else x for x, v in zip(node._inputs, given, strict=True)]
     with quietly(), Tape():  # on a tape, a rule that uses `if` cannot pass for a formula
         slopes = list(node._rule.partials(result, *given))
     known = {x: term for x, term in zip(given, inputs, strict=True) if isinstance(x, Value)}
     known[result] = out
-    for index, slope in enumerate(slopes if node._rule not in _ROWS else ()):
+    for index, slope in enumerate(slopes if node._rule not in ops.BUILT_IN else ()):
         if isinstance(slope, Value) and (is_closed(slope._rule) or _too_long(slope)):
             slopes[index] = box = Value(0.0)
             known[box] = Call(_primed(node, index), tuple(inputs))
@@ -120,7 +121,7 @@ def _is_test(x: Value | float) -> bool:
 
 def is_closed(op: ops.Op | None) -> bool:
     """Whether this stands for the slope of a primitive whose rule works only on numbers."""
-    return bool(op and op not in _ROWS and not isinstance(op.forward, Forward))
+    return bool(op and op not in ops.BUILT_IN and not isinstance(op.forward, Forward))
 
 
 def _primed(node: Value, index: int) -> ops.Op:

@@ -90,8 +90,7 @@ def fit(
     callbacks = list(callbacks or ())
     if not all(map(callable, callbacks)):
         raise TypeError(f"callbacks must be functions (epoch, logs), got {callbacks!r:.80}")
-    if not (seed is None or (isinstance(seed, Integral) and seed >= 0)):
-        raise ValueError(f"seed must be a whole number of at least 0, or None; got {seed!r}")
+    seed = checked_seed(seed)
     optimizer, data = optimizers.get(optimizer), examples(X, y)
     check_columns(getattr(model, "_columns", None), X, "X")
     objective = Objective(model, loss, metrics, *data)
@@ -107,6 +106,12 @@ def fit(
     run.scorer = Scorer(objective, held_out) if held_out else None
     run.train(epochs, shuffle, seed, verbose)
     return run.history
+
+
+def checked_seed(seed: Any) -> int | None:
+    if not (seed is None or (isinstance(seed, Integral) and int(seed) >= 0)):
+        raise ValueError(f"seed must be a whole number of at least 0, or None; got {seed!r}")
+    return None if seed is None else int(seed)
 
 
 def _split(data: Data, given: Any, share: Any) -> tuple[Data, Data | None]:
@@ -162,7 +167,7 @@ class _Run:
         # The optimizer keeps the shuffles' place, so that two short fits equal one long one.
         memory, in_order = self.descent.memory, np.arange(self.rows, dtype=np.int64)
         if shuffle and (memory.shuffler is None or seed not in (None, memory.seed)):
-            memory.seed = seed if seed is None else int(seed)
+            memory.seed = seed
             memory.shuffler = np.random.default_rng(memory.seed)
         block = 1 if self.callbacks or self.scorer else max(1, _ROWS_PER_BLOCK // self.rows)
         self.progress = Progress(epochs, -(-self.rows // self.batch)) if verbose else None

@@ -7,7 +7,6 @@
 
 import random
 from collections.abc import Iterable, Sequence
-from numbers import Integral
 from typing import Any
 
 from ..nn import Module, activation_name, as_row
@@ -27,10 +26,8 @@ class Sequential(Module):
     def __init__(
         self, layers: Iterable[Any] = (), name: str = "sequential", seed: int | None = None
     ) -> None:
-        if not (seed is None or (isinstance(seed, Integral) and seed >= 0)):
-            raise ValueError(f"seed must be a whole number of at least 0, or None; got {seed!r}")
         self.layers: list[Any] = []
-        self.name, self.seed = name, None if seed is None else int(seed)
+        self.name, self.seed = name, fitting.checked_seed(seed)
         self.width: int | None = None  # of a row
         self.loss: Any = None
         self.optimizer: Any = None
