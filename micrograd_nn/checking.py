@@ -28,12 +28,14 @@ from .engine import Value, history
 TOLERANCE = 1e-6  # relative, on top of the differences' own error
 RATIO = 3.7  # between steps; not a round number, so that they cannot keep time with a wave
 RUNGS = 18
+ASIDE = 7.390851e-4  # how far from a kink it is checked again, relative to x if that is large
 UPSTREAM = -0.7390851  # not 1, which would hide a rule that ignores it
+NO_SLOPE = ("kink", "jump", "edge")
 BENDS = {ops.relu, ops.leaky_relu, ops.abs_, ops.maximum, ops.minimum, *ops.COMPARISONS}
 
 
 class Row(NamedTuple):
-    """The check of one input. The verdict is "ok", "kink", "edge", or says what is wrong."""
+    """The check of one input. The verdict is "ok", "kink", "jump", "edge", or what is wrong."""
 
     name: str
     at: float
@@ -44,7 +46,7 @@ class Row(NamedTuple):
 
     @property
     def ok(self) -> bool:
-        return self.verdict in ("ok", "kink", "edge")
+        return self.verdict == "ok" or self.verdict in NO_SLOPE
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,6 +54,7 @@ class GradientCheck:
     """What `gradcheck` found: print it for the table, or test `.ok`. `value` is f's result."""
 
     value: float
+    point: tuple[float, ...]
     rows: tuple[Row, ...]
 
     @property
@@ -65,19 +68,25 @@ class GradientCheck:
     def __repr__(self) -> str:
         table = [("input", "at", "backward", "differences", "verdict")]
         for name, at, backward, differences, sides, verdict in self.rows:
-            shown = sides if verdict in ("kink", "edge") else [differences]
+            shown = sides if verdict in NO_SLOPE else [differences]
             slopes = " | ".join(f"{slope + 0.0:.7g}" for slope in shown)
             table.append((name, f"{at:.7g}", f"{backward + 0.0:.7g}", slopes, verdict))
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+        for row, x in zip(self.rows, self.point, strict=True):
+            if abs(row.at - x) > 0:
+                lines.append(
+                    f"{row.name} = {x:.7g} is a tie or an edge, so this is just beside it."
+                )
+        return "\n".join(lines)
 
 
 def gradcheck(f: Callable[..., Any], *xs: Any) -> GradientCheck:
     """Compare `backward` on `f(*xs)` with central differences. The result has `.ok` and prints.
 
-    Each x is a number or a sequence of numbers; f gets new Values, and must return one. A kink,
-    or the edge of f's domain, is reported as such and is not a failure. The real `backward`
-    runs, so primitives and hand-made nodes are checked too; `.grad` is left alone.
+    Each x is a number or a sequence of numbers; f gets new Values, and must return one. At a kink,
+    a jump or the edge of f's domain, the gradient must be right just beside it. The real
+    `backward` runs, so primitives and hand-made nodes are checked too; `.grad` is left alone.
     """
     arrays = [np.array(x, dtype=object) for x in xs]
     point = tracing.plain(x for a in arrays for x in a.flat)
@@ -92,40 +101,86 @@ def gradcheck(f: Callable[..., Any], *xs: Any) -> GradientCheck:
             f(*(a if isinstance(x, np.ndarray) and a.ndim else a.tolist() for x, a in given))
         )
 
-    def probe(index: int, x: float) -> float:
+    here = Trial(run, point)
+    _require_own_inputs([x for a in arrays for x in a.flat], here.leaves, set(here.nodes))
+    if math.isfinite(here.value) and (again := here.probe(0, point[0])) != here.value:
+        raise ValueError(
+            f"gradcheck needs f to give the same result each time, got {here.value!r} and then "
+            f"{again!r}. Draw any random numbers, or build the network, outside f"
+        )
+    rows = [here.check(index, name) for index, name in enumerate(_names(f, arrays))]
+    return GradientCheck(here.value, tuple(point), tuple(rows))
+
+
+class Trial:
+    """One forward and backward pass of `run`, a function of a list of leaves, at one point."""
+
+    def __init__(self, run: Callable[[list[Value]], Value], point: list[float]) -> None:
+        self.run, self.point, self.leaves = run, point, list(map(Value, point))
+        out = run(self.leaves)
+        self.value, self.nodes = out._data, history(out)
+        self.slopes = backward_aside(self.nodes)
+        self.scaled = backward_aside(history(out * UPSTREAM))
+        # Each node is rounded, and its gradient says how much of that reaches the output.
+        sizes = [abs(node._data * self.slopes[node]) for node in self.nodes if node._inputs]
+        size = sum(filter(math.isfinite, [abs(self.value), *sizes]))
+        self.noise = sys.float_info.epsilon * size + sys.float_info.min
+
+    def moved(self, index: int, x: float) -> list[float]:
+        return [*self.point[:index], x, *self.point[index + 1 :]]
+
+    def probe(self, index: int, x: float) -> float:
         try:
             with quietly():
-                return run(list(map(Value, [*point[:index], x, *point[index + 1 :]])))._data
+                return self.run(list(map(Value, self.moved(index, x))))._data
         except (ArithmeticError, ValueError):  # the step has left the domain of a math function
             return math.nan
 
-    leaves = list(map(Value, point))
-    out = run(leaves)
-    nodes = history(out)
-    _require_own_inputs([x for a in arrays for x in a.flat], leaves, set(nodes))
-    if math.isfinite(out._data) and (again := probe(0, point[0])) != out._data:
-        raise ValueError(
-            f"gradcheck needs f to give the same result each time, got {out._data!r} and then "
-            f"{again!r}. Draw any random numbers, or build the network, outside f"
-        )
-    plain, scaled = backward_aside(nodes), backward_aside(history(out * UPSTREAM))
-    # Each node is rounded, and its gradient says how much of that reaches the output.
-    sizes = [abs(out._data), *(abs(node._data * plain[node]) for node in nodes if node._inputs)]
-    noise = sys.float_info.epsilon * sum(filter(math.isfinite, sizes)) + sys.float_info.min
-    rows = []
-    for index, (name, leaf) in enumerate(zip(_names(f, arrays), leaves, strict=True)):
-        slope, x = plain.get(leaf, 0.0), point[index]
-        blur = noise + sys.float_info.epsilon * (abs(x * slope) if math.isfinite(slope) else 0)
-        best = _measure(partial(probe, index), x, out._data, blur)
-        verdict = _judge(slope, best) if math.isfinite(out._data) else f"f is {out._data} here"
-        if verdict == "WRONG" and _sits_on_kink(leaf, nodes):
-            verdict = "kink"
-        elif verdict in ("ok", "kink") and math.isfinite(slope):
-            with_upstream = scaled.get(leaf, 0.0) / UPSTREAM
+    def check(self, index: int, name: str) -> Row:
+        """The verdict on one input. Where there is no one slope, any rule could pass for right."""
+        row, tied = self.compare(index, name), _sits_on_kink(self.leaves[index], self.nodes)
+        excusable = tied and row.verdict in ("ok", "WRONG") and not math.isnan(row.backward)
+        if not (excusable or row.verdict in NO_SLOPE):
+            return row
+        step = ASIDE * max(abs(row.at), 1.0)
+        beside = [self.beside(index, name, row.at + way * step) for way in (-1, 1)]
+        for each in beside:
+            if each and not each.ok:
+                return each if row.ok else row
+        if row.verdict in ("ok", "edge"):
+            return row
+        if self.jumps(index):
+            below, above = (each.differences if each else math.nan for each in beside)
+            return row._replace(verdict="jump", sides=(below, above))
+        return row._replace(verdict="kink")
+
+    def beside(self, index: int, name: str, x: float) -> Row | None:
+        """The comparison with one input moved to x, or None if f has no value there."""
+        if not math.isfinite(self.probe(index, x)):
+            return None
+        with quietly():
+            return Trial(self.run, self.moved(index, x)).compare(index, name)
+
+    def jumps(self, index: int) -> bool:
+        """Whether f stays as far from its value when the step is a thousand times shorter."""
+        x = self.point[index]
+        for step in (-1e-9 * (abs(x) or 1.0), 1e-9 * (abs(x) or 1.0)):
+            far, near = (abs(self.probe(index, x + h) - self.value) for h in (step, step / 1000))
+            if near > 0.9 * far and near > 100 * self.noise:
+                return True
+        return False
+
+    def compare(self, index: int, name: str) -> Row:
+        leaf, x = self.leaves[index], self.point[index]
+        slope = self.slopes.get(leaf, 0.0)
+        blur = self.noise + sys.float_info.epsilon * (abs(x * slope) if math.isfinite(slope) else 0)
+        best = _measure(partial(self.probe, index), x, self.value, blur)
+        verdict = _judge(slope, best) if math.isfinite(self.value) else f"f is {self.value} here"
+        if verdict in ("ok", "kink") and math.isfinite(slope):
+            with_upstream = self.scaled.get(leaf, 0.0) / UPSTREAM
             if not abs(with_upstream - slope) <= TOLERANCE * abs(slope) + 10 * best.error:
                 verdict = "WRONG: a _backward does not multiply by the upstream gradient, out.grad"
-        rows.append(Row(name, x, slope, best.slope, best.sides, verdict))
-    return GradientCheck(out._data, tuple(rows))
+        return Row(name, x, slope, best.slope, best.sides, verdict)
 
 
 def _require_own_inputs(given: list[Any], leaves: list[Value], used: set[Value]) -> None:

@@ -36,9 +36,9 @@ MOST_PRODUCTS = 3  # each can cube a number, and more might overflow at other in
 def check_gradients(f: Callable[..., Any], *ranges: tuple[float, float]) -> None:
     """Run `gradcheck` on f at many points, with one `(low, high)` range for each argument.
 
-    A wrong gradient raises AssertionError, with the simplest point that shows it. Kinks pass,
-    and so do points where f is nan or inf, unless that is all of them. Each run tries the
-    same points.
+    A wrong gradient raises AssertionError, with the simplest point that shows it. A kink passes
+    if the gradient is right beside it, within the range. Points where f is nan or inf pass, unless
+    that is all of them. Each run tries the same points.
     """
     __tracebackhide__ = True  # pytest then points at the caller
     if not ranges:
@@ -50,7 +50,10 @@ def check_gradients(f: Callable[..., Any], *ranges: tuple[float, float]) -> None
         with quietly():
             report = gradcheck(f, *xs)
         checked |= math.isfinite(report.value)
-        return math.isfinite(report.value) and not report.ok
+        # Beside a kink at the end of a range lie points that the caller did not ask about.
+        rows = zip(report.rows, ranges, strict=True)
+        wrong = any(not row.ok and low <= row.at <= high for row, (low, high) in rows)
+        return math.isfinite(report.value) and wrong
 
     search = settings(
         max_examples=100, database=None, derandomize=True, suppress_health_check=list(HealthCheck)

@@ -73,7 +73,6 @@ def test_random_programs(program):
         (abs, 0),
         (mn.leaky_relu, 0),
         (lambda x: mn.maximum(x * x, 4), 2),
-        (lambda x: mn.where(x > 1, x + 5, x), 1),
         (lambda x: x * x if x > 1 else 3 * x - 2, 1),
         (lambda x: x.relu() - (-x).relu(), 0),
         (lambda x: abs(x) - 3 * x.relu(), 0),
@@ -91,6 +90,43 @@ def test_a_kink_does_not_excuse_other_mistakes():
     assert verdicts(lambda x, y: abs(x) + skewed(y, 2), 0, 1) == ["kink", "WRONG"]
     ramp = mn.primitive("ramp", lambda x: max(x, 0), lambda out, x: (5,))
     assert verdicts(ramp, 0) == ["WRONG"]
+
+
+@pytest.mark.parametrize("factor", [-1, 0, 0.5, 1.01])
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x, rule: rule(x.relu()),
+        lambda x, rule: rule(x).relu(),
+        lambda x, rule: rule(-x).relu(),
+        lambda x, rule: rule(x.relu()) ** 2,
+        lambda x, rule: 10 * abs(x) + rule(x),
+        lambda x, rule: (0 * x).relu() + rule(x),
+        lambda x, rule: x.relu() - (-x).relu() + rule(x),
+        lambda x, rule: mn.where(x > 0, 5, 0) + rule(x),
+        lambda x, rule: rule(x) + (5 if x.data > 0 else 0),
+        lambda x, rule: rule(x) ** 1.5,
+    ],
+)
+def test_a_wrong_rule_cannot_hide_at_a_tie_a_jump_or_an_edge(f, factor):
+    assert mn.gradcheck(lambda x: f(x, lambda v: skewed(v, 1)), 0).ok
+    assert verdicts(lambda x: f(x, lambda v: skewed(v, factor)), 0) == ["WRONG"]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_first_row_of_xor_with_zero_biases(sign):
+    def loss(w, b, v):
+        hidden = [mn.dot(row, [0, 0], bias).relu() for row, bias in zip(w, b, strict=True)]
+        return (skewed(mn.dot(v, hidden, 0.3), sign) - 0) ** 2
+
+    report = mn.gradcheck(loss, [[0.5, -0.4], [0.2, 0.9]], [0, 0], [0.7, -0.6])
+    assert [row.verdict for row in report.rows[4:6]] == ["kink" if sign > 0 else "WRONG"] * 2
+    assert report.ok == (sign > 0) and ("just beside" in str(report)) == (sign < 0)
+
+
+def test_a_jump_is_called_one_and_shows_the_slope_on_each_side():
+    (row,) = mn.gradcheck(lambda x: mn.where(x > 1, 3 * x + 5, x), 1).rows
+    assert (row.verdict, row.ok, row.sides) == ("jump", True, pytest.approx((1, 3)))
 
 
 def test_the_edge_of_a_domain_passes_and_the_outside_does_not():
@@ -148,3 +184,10 @@ def test_sequences_arrays_and_values_with_grad_left_alone():
 def test_bad_calls(args, message):
     with pytest.raises(TypeError, match=message):
         mn.gradcheck(*args)
+
+
+def test_a_tie_does_not_excuse_nan():
+    with np.errstate(all="ignore"):
+        assert verdicts(lambda x: x.relu() + skewed(x, math.nan if x.data == 0 else 1), 0) == [
+            "WRONG"
+        ]

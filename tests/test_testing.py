@@ -55,6 +55,19 @@ def test_kinks_and_poles_in_the_range_pass(f):
     check_gradients(f, (0, 2))
 
 
+def test_a_tie_at_every_point_hides_nothing():
+    flipped = mn.primitive("flipped", lambda x: x, lambda out, x: (-1,))
+    with pytest.raises(AssertionError, match="WRONG"):
+        check_gradients(lambda w: (w * 0).relu() + flipped(w), (-1, 1))
+
+
+def test_a_rule_need_only_be_right_within_the_range():
+    size = mn.primitive("size", abs, lambda out, x: (1,))
+    check_gradients(size, (0, 2))
+    with pytest.raises(AssertionError, match="WRONG"):
+        check_gradients(size, (-2, 2))
+
+
 def test_checking_nothing_does_not_pass():
     with pytest.raises(AssertionError, match="every point"):
         check_gradients(mn.log, (-2, -1))
