@@ -1,104 +1,77 @@
-"""The table of operations: one row each, and the only place that holds a derivative.
+"""The table of operations: one row each, and the only kind of place that holds a derivative.
 
-A row is a name, a forward function, and the *local* derivatives: how the output
+A row is a name, a forward function, and a rule for the *local* derivatives: how the output
 moves with each input. A rule receives the output and then the inputs.
 
 >>> mul.forward(2.0, 5.0), mul.partials(10.0, 2.0, 5.0)
 (10.0, (5.0, 2.0))
 
-Rules use arithmetic and other rows, never `if`. So a rule that gives `backward`
-its numbers also works on Values, where it gives a graph: a higher derivative, a
-formula to print, or a program to compile.
-
-Kinks follow PyTorch: `relu` and `abs` have slope 0 at 0, `leaky_relu` has its
-small slope there, and a tie in `maximum` or `minimum` is shared equally.
+Rules use arithmetic and other rows, never `if`, so they work on Values as well as on floats, and
+then give the derivative as a graph. The keywords that end some rows play no part in `backward`.
 """
 
 import math
 import operator
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from numbers import Real
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
+from .core import safe  # such as math.log, but giving -inf or nan where that raises an error
+from .core.row import NUMBERS as NUMBERS
+from .core.row import Op as Op
+from .core.row import number as number
+from .core.safe import LEAK as LEAK
 
-LEAK = 0.01  # the slope of leaky_relu below zero
-NUMBERS: Any = (float, int, Real, np.bool_)
+# fmt: off
+add = Op("+",   operator.add, lambda out, x, y: (1.0, 1.0))
+sub = Op("-",   operator.sub, lambda out, x, y: (1.0, -1.0))
+mul = Op("*",   operator.mul, lambda out, x, y: (y, x))
+div = Op("/",   safe.div,     lambda out, x, y: (div(1.0, y), -div(out, y)))
+neg = Op("neg", operator.neg, lambda out, x: (-1.0,))
 
+exp   = Op("exp",   safe.exp,   lambda out, x: (out,),           libm="exp")
+sin   = Op("sin",   safe.sin,   lambda out, x: (cos(x),),        libm="sin")
+cos   = Op("cos",   safe.cos,   lambda out, x: (-sin(x),),       libm="cos")
+log   = Op("log",   safe.log,   lambda out, x: (div(1.0, x),),   libm="log", domain=(0, math.inf))
+log1p = Op("log1p", safe.log1p, lambda out, x: (div(1.0, 1.0 + x),),
+           libm="log1p", domain=(-1, math.inf))
+sqrt  = Op("sqrt",  safe.sqrt,  lambda out, x: (div(0.5, out),),
+           libm="sqrt", domain=(0, math.inf), kind="steep")
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Op:
-    """One row. Calling it on numbers gives a number; on Values, a new Value."""
+tanh     = Op("tanh",     math.tanh,     lambda out, x: (1.0 - out * out,),   kind="squash")
+sigmoid  = Op("sigmoid",  safe.sigmoid,  lambda out, x: (out * (1.0 - out),), kind="squash")
+softplus = Op("softplus", safe.softplus, lambda out, x: (sigmoid(x),),        kind="squash")
 
-    name: str
-    forward: Callable[..., float]
-    partials: Callable[..., Sequence[Any]]
+# At a kink we follow PyTorch: relu and abs have slope 0 at 0, and a tie is shared equally.
+relu       = Op("relu", safe.relu, lambda out, x: (step(x),),            kind="kink")
+abs_       = Op("abs",  abs,       lambda out, x: (step(x) - step(-x),), kind="kink")
+leaky_relu = Op("leaky_relu", safe.leaky_relu,
+                lambda out, x: (where(step(x), 1.0, LEAK),),             kind="kink")
+maximum    = Op("maximum", safe.maximum,
+                lambda out, x, y: (_share(x, y), _share(y, x)),          kind="kink")
+minimum    = Op("minimum", safe.minimum,
+                lambda out, x, y: (_share(y, x), _share(x, y)),          kind="kink")
+where      = Op("where", lambda c, x, y: x if c else y,
+                lambda out, c, x, y: (0.0, ne(c, 0.0), eq(c, 0.0)),      kind="kink")
 
-    def __call__(self, *inputs: Any) -> Any:
-        for x in inputs:
-            if type(x) is not float:
-                break
-        else:
-            return self.forward(*inputs)
-        if any(isinstance(x, np.ndarray) and x.ndim for x in inputs):
-            return np.array(np.frompyfunc(self, len(inputs), 1)(*inputs).tolist())
-        for x in inputs:
-            if hasattr(x, "_apply"):
-                return x._apply(self, inputs)
-        return self.forward(*map(number, inputs))
+# `power` is x**n for a plain number n, which needs no slope, so x may be negative.
+power = Op("**", safe.power, lambda out, x, n: (n * power(x, where(n, n - 1.0, 0.0)), 0.0),
+           libm="pow", kind="steep")
+pow_  = Op("**", safe.power, lambda out, x, y: _pow_slopes(out, x, y), libm="pow", kind="steep")
 
+# A whole weighted sum as one node. `chain` is the same, except that 0 * inf is 0.
+dot   = Op("dot",   safe.dot,   lambda out, *inputs: _dot_slopes(inputs))
+chain = Op("chain", safe.chain, lambda out, *inputs: _dot_slopes(inputs))
 
-def number(x: Any) -> float:
-    """Any real number as a float64. Text and the like are refused, not parsed."""
-    if isinstance(x, NUMBERS):
-        return float(x)
-    if isinstance(x, np.ndarray) and x.ndim == 0:
-        return number(x.item())
-    raise TypeError(f"expected one real number, got {type(x).__name__}: {x!r:.60}")
-
-
-def _ieee(fast: Callable[..., float], careful: Any) -> Callable[..., float]:
-    """Python raises outside a function's domain, where NumPy warns and gives inf or nan."""
-
-    def forward(*xs: float) -> float:
-        try:
-            return fast(*xs)
-        except (ArithmeticError, ValueError):
-            return float(careful(*xs))
-
-    return forward
-
-
-def _sigmoid(x: float) -> float:
-    small = math.exp(-abs(x))  # cannot overflow
-    return (1.0 if x >= 0 else small) / (1.0 + small)
-
-
-def _softplus(x: float) -> float:
-    return max(x, 0.0) + math.log1p(math.exp(-abs(x)))
-
-
-def _dot(*xs: float) -> float:
-    """The inputs are n weights, n values and a bias."""
-    n = len(xs) // 2
-    return sum(map(operator.mul, xs[:n], xs[n:]), xs[-1])
-
-
-def _chain(*xs: float) -> float:
-    """`dot`, but a zero factor beats inf and nan, as it does in `backward`."""
-    n = len(xs) // 2
-    return sum((a * b for a, b in zip(xs[:n], xs[n:-1], strict=True) if a and b), xs[-1])
-
-
-def _dot_partials(out: Any, *xs: Any) -> Sequence[Any]:
-    n = len(xs) // 2
-    return xs[n:-1] + xs[:n] + (1.0,)
-
-
-def _pow_partials(out: Any, x: Any, y: Any) -> Sequence[Any]:
-    # Each `where` swaps a base of 0 for 1 just where the slope is 0, to avoid 0 * inf.
-    return y * pow_(where(abs(x) + abs(y), x, 1.0), y - 1.0), out * log(where(x, x, 1.0))
+# These pass no gradient back.
+detach = Op("detach", lambda x: x,                lambda out, x: (0.0,),        kind="flat")
+step   = Op("step",   safe.step,                  lambda out, x: (0.0,),        kind="test")
+lt     = Op("<",      lambda x, y: float(x < y),  lambda out, x, y: (0.0, 0.0), kind="test")
+le     = Op("<=",     lambda x, y: float(x <= y), lambda out, x, y: (0.0, 0.0), kind="test")
+gt     = Op(">",      lambda x, y: float(x > y),  lambda out, x, y: (0.0, 0.0), kind="test")
+ge     = Op(">=",     lambda x, y: float(x >= y), lambda out, x, y: (0.0, 0.0), kind="test")
+eq     = Op("==",     lambda x, y: float(x == y), lambda out, x, y: (0.0, 0.0), kind="test")
+ne     = Op("!=",     lambda x, y: float(x != y), lambda out, x, y: (0.0, 0.0), kind="test")
+# fmt: on
 
 
 def _share(x: Any, y: Any) -> Any:
@@ -106,54 +79,17 @@ def _share(x: Any, y: Any) -> Any:
     return gt(x, y) + 0.5 * eq(x, y)
 
 
-_div, _pow = _ieee(operator.truediv, np.divide), _ieee(math.pow, np.power)
+def _pow_slopes(out: Any, x: Any, y: Any) -> Sequence[Any]:
+    # Each `where` swaps a base of 0 for 1 just where the slope is 0, to avoid 0 * inf.
+    return y * pow_(where(abs(x) + abs(y), x, 1.0), y - 1.0), out * log(where(x, x, 1.0))
 
-# fmt: off
-add   = Op("+",   operator.add, lambda out, x, y: (1.0, 1.0))
-sub   = Op("-",   operator.sub, lambda out, x, y: (1.0, -1.0))
-mul   = Op("*",   operator.mul, lambda out, x, y: (y, x))
-div   = Op("/",   _div,         lambda out, x, y: (div(1.0, y), -div(out, y)))
-neg   = Op("neg", operator.neg, lambda out, x: (-1.0,))
-abs_  = Op("abs", abs,          lambda out, x: (step(x) - step(-x),))
-pow_  = Op("**",  _pow,         _pow_partials)
-# A plain number as the exponent needs no slope of its own, so x may be negative.
-power = Op("**",  _pow,         lambda out, x, n: (n * power(x, where(n, n - 1.0, 0.0)), 0.0))
-dot   = Op("dot", _dot,         _dot_partials)
-chain = Op("chain", _chain,     _dot_partials)
 
-exp   = Op("exp",   _ieee(math.exp, np.exp),     lambda out, x: (out,))
-log   = Op("log",   _ieee(math.log, np.log),     lambda out, x: (div(1.0, x),))
-log1p = Op("log1p", _ieee(math.log1p, np.log1p), lambda out, x: (div(1.0, 1.0 + x),))
-sqrt  = Op("sqrt",  _ieee(math.sqrt, np.sqrt),   lambda out, x: (div(0.5, out),))
-sin   = Op("sin",   _ieee(math.sin, np.sin),     lambda out, x: (cos(x),))
-cos   = Op("cos",   _ieee(math.cos, np.cos),     lambda out, x: (-sin(x),))
+def _dot_slopes(inputs: tuple[Any, ...]) -> Sequence[Any]:
+    """Of n weights, n values and a bias: a weight's slope is its value, and the reverse."""
+    n = len(inputs) // 2
+    return inputs[n:-1] + inputs[:n] + (1.0,)
 
-tanh       = Op("tanh",     math.tanh, lambda out, x: (1.0 - out * out,))
-sigmoid    = Op("sigmoid",  _sigmoid,  lambda out, x: (out * (1.0 - out),))
-softplus   = Op("softplus", _softplus, lambda out, x: (sigmoid(x),))
-relu       = Op("relu",       lambda x: 0.0 if x <= 0 else x,    lambda out, x: (step(x),))
-leaky_relu = Op("leaky_relu", lambda x: x if x > 0 else LEAK * x,
-                lambda out, x: (where(step(x), 1.0, LEAK),))
-
-# `x != x` is true only of nan, which must not get lost.
-maximum = Op("maximum", lambda x, y: x if x > y or x != x else y,
-             lambda out, x, y: (_share(x, y), _share(y, x)))
-minimum = Op("minimum", lambda x, y: x if x < y or x != x else y,
-             lambda out, x, y: (_share(y, x), _share(x, y)))
-where   = Op("where",   lambda c, x, y: x if c else y,
-             lambda out, c, x, y: (0.0, ne(c, 0.0), eq(c, 0.0)))
-
-# These pass no gradient back.
-step   = Op("step",   lambda x: x if x != x else float(x > 0), lambda out, x: (0.0,))
-detach = Op("detach", lambda x: x,                lambda out, x: (0.0,))
-lt     = Op("<",      lambda x, y: float(x < y),  lambda out, x, y: (0.0, 0.0))
-le     = Op("<=",     lambda x, y: float(x <= y), lambda out, x, y: (0.0, 0.0))
-gt     = Op(">",      lambda x, y: float(x > y),  lambda out, x, y: (0.0, 0.0))
-ge     = Op(">=",     lambda x, y: float(x >= y), lambda out, x, y: (0.0, 0.0))
-eq     = Op("==",     lambda x, y: float(x == y), lambda out, x, y: (0.0, 0.0))
-ne     = Op("!=",     lambda x, y: float(x != y), lambda out, x, y: (0.0, 0.0))
-# fmt: on
 
 COMPARISONS = frozenset({lt, le, gt, ge, eq, ne})
 TABLE = {name: row for name, row in globals().items() if isinstance(row, Op)}
-BUILT_IN = frozenset(TABLE.values())
+BUILT_IN = set(TABLE.values())

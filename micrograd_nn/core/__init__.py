@@ -1,0 +1,1 @@
+"""What a first reading of `ops.py` and `engine.py` can skip."""

@@ -1,0 +1,85 @@
+"""The two things that readers do with a graph: search it, and walk it backward.
+
+`through(node)` gives the inputs to follow: `view.sources` (all), `view.differentiable`,
+`view.taken`, or a reader's own choice. Nodes may be Values or anything else that hashes.
+
+>>> from micrograd_nn.engine import history
+>>> x = Value(3.0)
+>>> e = x * x + (x > 0)
+>>> [view.name(node) for node in route(history(e), [x])], gradients(history(e))[x]
+(['', '*', '+'], 6.0)
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from ..engine import Value
+from . import view
+
+N = TypeVar("N")
+Through = Callable[[Any], Iterable[Any]]
+
+
+def upstream(roots: Iterable[N], through: Through = view.sources) -> list[N]:
+    """The roots and all that they reach, once each, nearest first."""
+    nodes = list(dict.fromkeys(roots))
+    seen = set(nodes)
+    for node in nodes:
+        for source in through(node):
+            if source not in seen:
+                seen.add(source)
+                nodes.append(source)
+    return nodes
+
+
+def downstream(nodes: Iterable[N], starts: Iterable[N], through: Through = view.inputs) -> set[N]:
+    """`starts`, and those of `nodes` (oldest first) that depend on any of them."""
+    found = set(starts)
+    for node in nodes:
+        if not found.isdisjoint(through(node)):
+            found.add(node)
+    return found
+
+
+def route(nodes: Sequence[N], starts: Iterable[N], through: Through = view.taken) -> list[N]:
+    """The nodes on any way from `starts` to the last of `nodes`, ends included, oldest first."""
+    between = downstream(nodes, starts, through).intersection(upstream(nodes[-1:], through))
+    return [node for node in nodes if node in between]
+
+
+def walk_back(
+    nodes: Sequence[N],
+    seed: Any,
+    links: Callable[[N], Iterable[tuple[N, Any]]],
+    total: Callable[[N, list[tuple[Any, Any]]], Any],
+) -> Iterator[tuple[N, Any]]:
+    """The chain rule, from the last of `nodes` to the first: each node with its gradient.
+
+    `links(node)` gives its sources, each with the slope by it. `total(node, parts)` adds up the
+    (slope, gradient) pairs that a node's users sent, or gives None to pass nothing on. They may be
+    numbers, Values or formulas. The root's one part is (1.0, seed).
+    """
+    arriving: dict[N, list[tuple[Any, Any]]] = defaultdict(list, {nodes[-1]: [(1.0, seed)]})
+    for node in reversed(nodes):
+        gradient = total(node, arriving.pop(node, []))
+        yield node, gradient
+        if gradient is not None:
+            for source, slope in links(node):
+                arriving[source].append((slope, gradient))
+
+
+def gradients(nodes: Sequence[Value]) -> dict[Value, float]:
+    """What `backward` gives each node of a `history`, with every `.grad` left as it was.
+
+    It runs the nodes' own steps, since a hand-made one can write nowhere but to `.grad`.
+    """
+    before = [node.grad for node in nodes]
+    try:
+        for node in nodes:
+            node.grad = 0.0
+        nodes[-1].backward()
+        return {node: float(node.grad) for node in nodes}
+    finally:
+        for node, grad in zip(nodes, before, strict=True):
+            node.grad = grad

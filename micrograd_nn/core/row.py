@@ -1,0 +1,69 @@
+"""What a row of the table is: a function, its local derivatives, and traits for other readers.
+
+>>> square = Op("square", lambda x: x * x, lambda out, x: (2.0 * x,))
+>>> square(3), square(np.array([1, 2]))
+(9.0, array([1., 4.]))
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+NUMBERS: Any = (float, int, Real, np.bool_)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Op:
+    """One row. Calling it on numbers gives a number; on Values, a new Value.
+
+    `backward` needs only the first three fields. The traits serve the other readers:
+
+    kind        "kink": its slope jumps. "steep": its slope can be infinite where it is finite.
+                "squash": it levels off. "flat": it moves in steps. "test": it gives 0 or 1.
+                The last two pass no gradient.
+    domain      Where the first input must lie for the result to be a real number.
+    libm        The function of C's math library that computes it.
+    definition  The same function in other rows, for one that is not in libm.
+    latex       How it is typeset, with #1 and #2 for its inputs, if not as name(x).
+    """
+
+    name: str
+    forward: Callable[..., float]
+    partials: Callable[..., Sequence[Any]]
+    _: KW_ONLY
+    kind: Literal["smooth", "kink", "steep", "squash", "flat", "test"] = "smooth"
+    domain: tuple[float, float] = (-math.inf, math.inf)
+    libm: str = ""
+    definition: Callable[..., Any] | None = None
+    latex: str = ""
+
+    @property
+    def cost(self) -> int:
+        """Roughly how many additions it is worth in machine code."""
+        return 20 if self.libm or self.definition or self.kind == "squash" else 1
+
+    def __call__(self, *inputs: Any) -> Any:
+        for x in inputs:
+            if type(x) is not float:
+                break
+        else:
+            return self.forward(*inputs)
+        if any(isinstance(x, np.ndarray) and x.ndim for x in inputs):
+            return np.array(np.frompyfunc(self, len(inputs), 1)(*inputs).tolist())
+        for x in inputs:
+            if hasattr(x, "_apply"):
+                return x._apply(self, inputs)
+        return self.forward(*map(number, inputs))
+
+
+def number(x: Any) -> float:
+    """Any real number as a float64. Text and the like are refused, not parsed."""
+    if isinstance(x, NUMBERS):
+        return float(x)
+    if isinstance(x, np.ndarray) and x.ndim == 0:
+        return number(x.item())
+    raise TypeError(f"expected one real number, got {type(x).__name__}: {x!r:.60}")

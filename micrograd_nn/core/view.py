@@ -1,0 +1,105 @@
+"""The read-only view of a node. Every reader of the graph goes through it; no trace hears it.
+
+>>> x = Value(3.0)
+>>> e = x * 2
+>>> op(e).name, inputs(e) == (x, 2.0), numbers(e), slopes(e)
+('*', True, (3.0, 2.0), (2.0, 3.0))
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from .. import ops
+from ..engine import NO_GRADIENT, Value
+
+T = TypeVar("T")
+
+data: Callable[[Value], float] = attrgetter("_data")
+op: Callable[[Value], ops.Op | None] = attrgetter("_rule")  # None for a leaf or a hand-made node
+name: Callable[[Value], str] = attrgetter("_op")  # of the operation, even a hand-made one
+birth: Callable[[Value], int] = attrgetter("_birth")  # inputs are born before their users
+place: Callable[[Value], Any] = attrgetter("_place")  # where in a network it was made, or None
+
+
+def inputs(node: Value) -> tuple[Any, ...]:
+    """Values, and floats for constants, in written order. A leaf has none."""
+    return node._inputs
+
+
+def numbers(node: Value) -> tuple[float, ...]:
+    """The inputs' data when the operation ran, though a leaf may since have moved."""
+    return node._numbers
+
+
+def gradient(node: Value) -> float | None:
+    """`grad`, or None if nothing has set it."""
+    return None if node.grad is NO_GRADIENT else node.grad
+
+
+def slopes(node: Value) -> Sequence[float]:
+    """The local derivative by each input, in the recorded pass."""
+    return node._rule.partials(node._data, *numbers(node)) if node._rule else ()
+
+
+def sources(node: Value) -> list[Value]:
+    """The inputs that are Values."""
+    return [x for x in inputs(node) if type(x) is not float]
+
+
+def passing(node: Value, taken: bool = True) -> list[int]:
+    """The positions of the Values that get a gradient from this node.
+
+    A test passes none, and nor does the side of a `where` that was not `taken` in this pass.
+    """
+    rule, given = node._rule, inputs(node)
+    if rule and rule.kind in ("test", "flat"):
+        return []
+    positions: Iterable[int] = range(len(given))
+    if rule is ops.where:
+        positions = [1 if numbers(node)[0] else 2] if taken else [1, 2]
+    return [i for i in positions if type(given[i]) is not float]
+
+
+def taken(node: Value) -> list[Value]:
+    """The inputs that get a gradient in the recorded pass."""
+    given = inputs(node)
+    return [given[i] for i in passing(node)]
+
+
+def differentiable(node: Value) -> list[Value]:
+    """The inputs that could get a gradient, at any numbers."""
+    given = inputs(node)
+    return [given[i] for i in passing(node, taken=False)]
+
+
+def is_dot(node: Value) -> bool:
+    return node._rule is ops.dot or node._rule is ops.chain
+
+
+class Terms(NamedTuple, Generic[T]):
+    """bias + weights[0]*values[0] + weights[1]*values[1] + ..."""
+
+    weights: Sequence[T]
+    values: Sequence[T]
+    bias: T
+
+
+def terms(operands: Sequence[T]) -> Terms[T]:
+    """The parts of a `dot`, from its inputs, its numbers or anything else in their order."""
+    n = len(operands) // 2
+    return Terms(operands[:n], operands[n:-1], operands[-1])
+
+
+def recorded(nodes: Sequence[Value]) -> dict[Value, float]:
+    """The number that the forward pass used for each node."""
+    found = {node: node._data for node in nodes}
+    for node in nodes:
+        if node._rule:
+            found.update(zip(inputs(node), numbers(node), strict=True))
+    return found
+
+
+def set_place(node: Value, label: str, place: Any) -> None:
+    """Name a node and note where in a network it was made: all that is ever added to one."""
+    node.label, node._place = label, place
