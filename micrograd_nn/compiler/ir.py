@@ -149,7 +149,8 @@ class Function:
 
     def constant(self, x: float, element: str = "double", width: int = 1) -> Reg:
         text = "0x" + struct.pack(">d", x).hex().upper() if element == "double" else str(x)
-        return Reg(self, element, width, text if width == 1 else f"splat ({element} {text})")
+        lanes = ", ".join([f"{element} {text}"] * width)  # LLVM 15 has no `splat`
+        return Reg(self, element, width, text if width == 1 else f"<{lanes}>")
 
     def whole(self, x: Any) -> Reg:
         return x if isinstance(x, Reg) else self.constant(x, "i64")

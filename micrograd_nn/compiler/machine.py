@@ -4,16 +4,16 @@
 True
 """
 
+import os
 import threading
 from collections.abc import Iterable
 from functools import cache
-from importlib.util import find_spec
 from itertools import count
 from typing import Any, NamedTuple
 
 from ..tracing import TraceError
 from .cache import Recent
-from .ir import Kernel
+from .ir import Function, Kernel
 
 
 class Host(NamedTuple):
@@ -29,7 +29,7 @@ class Code(NamedTuple):
 
 
 class NoCompiler(TraceError):
-    """llvmlite is not installed, as on Intel Macs."""
+    """llvmlite is missing, or cannot make code that runs here."""
 
 
 _lock = threading.Lock()
@@ -39,27 +39,53 @@ _modules = count()
 
 @cache
 def host() -> Host:
-    if not find_spec("llvmlite"):
-        raise NoCompiler("llvmlite is not installed, so nothing can be compiled.")
-    import llvmlite.binding as llvm
+    """This processor, once llvmlite has shown that it can compile for it."""
+    try:
+        import llvmlite.binding as llvm
 
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    features = llvm.get_host_cpu_features()
-    width = 8 if features.get("avx512f") else 4 if features.get("avx") else 2
-    roomy = width == 8 or not llvm.get_process_triple().startswith("x86")  # 32 registers, not 16
-    return Host(llvm.get_host_cpu_name(), features.flatten(), width, 4 if roomy else 3)
+        if llvm.llvm_version_info < (15,):
+            raise ImportError("it is older than 0.44")
+        with _lock:
+            llvm.initialize_native_target()
+            llvm.initialize_native_asmprinter()
+            features = llvm.get_host_cpu_features()
+            width = 8 if features.get("avx512f") else 4 if features.get("avx") else 2
+            roomy = width == 8 or not llvm.get_process_triple().startswith("x86")  # 32 registers
+            target = Host(llvm.get_host_cpu_name(), features.flatten(), width, 4 if roomy else 3)
+            _compile([(_trial,)], target)
+    except Exception as error:  # a broken install, or a version that we do not know, fails anyhow
+        cause = " ".join(str(error).split())
+        raise NoCompiler(
+            f"Nothing can be compiled without a working llvmlite ({cause:.200})."
+        ) from error
+    return target
+
+
+def _trial(name: str) -> Function:
+    f = Function(name, "double", x="ptr")
+    f.ret(f.intrinsic("sin", f.args[0].load() + 0.5))
+    return f
 
 
 @cache
 def _tools(target: Host) -> tuple[Any, Any]:
     import llvmlite.binding as llvm
 
-    triple = llvm.Target.from_triple(llvm.get_process_triple())
-    machine = triple.create_target_machine(
-        target.cpu, target.features, opt=1, reloc="pic", codemodel="small", jit=True
+    # Small code reaches its constants by 32-bit offsets. JITLink keeps the two together, where
+    # LLVM's older linker may not, and aborts. Windows has only that one, so takes large code.
+    windows = os.name == "nt"
+    model = "jitdefault" if windows else "small"
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        target.cpu, target.features, opt=1, reloc="pic", codemodel=model, jit=True
     )
-    return machine, llvm.create_lljit_compiler()
+    return machine, llvm.create_lljit_compiler(use_jit_link=not windows)
+
+
+def _context(llvm: Any) -> Any:
+    if llvm.llvm_version_info >= (17,):
+        return llvm.create_context()
+    # llvmlite 0.44 has only a global switch for opaque pointers, which would reach Numba too.
+    return llvm.ContextRef(llvm.ffi.lib.LLVMPY_ContextCreate(True))
 
 
 def load(kernels: Iterable[Kernel]) -> dict[Kernel, Code]:
@@ -86,7 +112,7 @@ def _compile(kernels: list[Kernel], target: Host) -> list[Code]:
     machine, linker = _tools(target)
     # The IR is written as it should run, so LLVM only picks instructions and registers.
     with (
-        llvm.create_context() as context,
+        _context(llvm) as context,
         llvm.parse_assembly("\n".join(declarations + bodies), context) as module,
     ):
         module.triple, module.data_layout = machine.triple, str(machine.target_data)

@@ -80,10 +80,12 @@ def plan_training(
     """
     width = machine.host().width if batch > 1 else 1
     plan = Plan(width, min(-(-batch // width) * width, MAX_TILE))
-    program = program if guarded else program.unguarded()
+    exact, program = program, program.unguarded()
     in_registers = batch == 1 and straight.fits(program, 4 * len(sums[0]))
     graph = None if in_registers else prepare(program, sums[1] + sums[2], width > 1)
     _place_captured(plan, program, graph, parameters)
+    if guarded:  # only now, so that both plans lay out their state alike
+        program, graph = exact, graph and prepare(exact, sums[1] + sums[2], width > 1)
     # The padding takes the zeros that an outer product adds past the end of a row.
     plan.arrays = [plan.reserve(_padded(parameters + BLOCK)), 0]
     plan.arrays += [plan.reserve(_padded(parameters + BLOCK)) for _ in range(update.arrays - 2)]

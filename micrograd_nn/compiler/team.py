@@ -26,8 +26,6 @@ DISMISSED = -1  # in place of an offer
 @cache
 def size() -> int:
     """How many threads may work at once. joblib and Dask set OMP_NUM_THREADS for their workers."""
-    if not hasattr(os, "sched_yield"):
-        return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, min(cores or 1, MAX_THREADS, int(asked) if asked.isdecimal() else MAX_THREADS))
@@ -53,8 +51,9 @@ def _change(place: Reg, how: str, x: int) -> Reg:
 
 
 def _give_way(f: Function) -> None:
-    f.declarations.add("declare i32 @sched_yield()")
-    f.emit("i32", 1, "call i32 @sched_yield()")
+    callee = "i32 @SwitchToThread()" if os.name == "nt" else "i32 @sched_yield()"
+    f.declarations.add(f"declare {callee}")
+    f.emit("i32", 1, f"call {callee}")
 
 
 def _take_parts(f: Function, work: Reg, table: Reg, mailbox: Reg, first: Reg) -> None:
