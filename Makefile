@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-old-llvmlite lint bench
 
 demo: $(VENV)/has-demos
 	$(BIN)/python demos/hidden_layer.py
@@ -11,6 +11,12 @@ demo: $(VENV)/has-demos
 
 test: $(VENV)/has-dev
 	$(BIN)/python -m pytest
+
+# The oldest llvmlite that we accept, which Colab has. Its wheels go up to Python 3.13.
+test-old-llvmlite: $(VENV)/has-dev
+	$(BIN)/pip install --quiet --upgrade --target $(VENV)/old-llvmlite llvmlite==0.44.0
+	PYTHONPATH=$(abspath $(VENV))/old-llvmlite $(BIN)/python -m pytest micrograd_nn/compiler \
+		tests/test_compiled_*.py tests/test_jit.py tests/test_machine.py
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .

@@ -107,8 +107,9 @@ def test_without_any_graphviz_the_error_gives_the_command(monkeypatch, tmp_path)
     (tmp_path / "pygraphviz.py").write_text("raise ImportError('no libglib')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(RuntimeError, match="no libglib.*apt install graphviz"):
+    with pytest.raises(RuntimeError, match="no libglib.*apt install graphviz") as error:
         small().save(tmp_path / "a.svg")
+    assert "pip install" not in str(error.value)
     assert not (tmp_path / "a.svg").exists()
     assert small().save(tmp_path / "a.dot").exists()
 

@@ -48,11 +48,13 @@ def render(source: str, format: str) -> bytes:
                 return done.stdout
             said = done.stderr.decode(errors="replace").strip().splitlines()
             problems.append(f"{name}: {said[-1] if said else f'exit status {done.returncode}'}")
+    # pip cannot help: it has installed pygraphviz wherever that has a wheel, and the wheel
+    # leans on glib and X11 libraries, which a slim image lacks and Graphviz's package brings.
+    advice = "Repair or reinstall" if dot else "Install"
     raise RuntimeError(
         f"drawing needs Graphviz, and none works here ({'; '.join(problems)}). "
-        "Run `pip install 'pygraphviz>=2'`, or install Graphviz itself: "
-        "`sudo apt install graphviz`, `brew install graphviz` or `winget install graphviz`. "
-        "Saving as .dot works without it"
+        f"{advice} your system's Graphviz: `apt install graphviz`, `apk add graphviz`, "
+        "`brew install graphviz` or `winget install graphviz`. Saving as .dot works without it"
     )
 
 
