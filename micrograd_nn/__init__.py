@@ -57,7 +57,8 @@ if TYPE_CHECKING:
         predict,
         save,
     )
-    from .visual import draw, stepper
+    from .visual.draw import draw
+    from .visual.stepper import stepper
 
 # fmt: off
 __all__ = [
@@ -72,7 +73,8 @@ __all__ = [
 ]
 # These parts load when first used, which keeps the import quick. The rest is in `training`.
 _HOMES = {
-    "jit": "compiler.jit", "gradcheck": "checking", "draw": "visual", "stepper": "visual",
+    "jit": "compiler.jit", "gradcheck": "checking",
+    "draw": "visual.draw", "stepper": "visual.stepper",
     **dict.fromkeys(["label", "gradients", "explain", "to_python", "check_derivation"],
                     "derivation"),
 }

@@ -50,7 +50,7 @@ class Animation:
         self._epochs = 0
 
     def _now(self, epoch: int, loss: float | None) -> _Moment:
-        return _Moment(epoch, loss, np.array([p._data for p in self._parameters]))
+        return _Moment(epoch, loss, np.array([p.data for p in self._parameters]))
 
     def __call__(self, epoch: int, logs: Mapping[str, float]) -> None:
         """Record the end of one more epoch. The count goes on from one `fit` to the next."""

@@ -12,6 +12,7 @@ from itertools import islice
 from typing import Any
 
 from .. import ops
+from ..core import view
 from ..engine import Value
 from ..tracing import require_rule
 from .scene import Scene
@@ -41,13 +42,13 @@ class Box:
 
     @property
     def is_sum(self) -> bool:
-        return self.term is None and self.node is not None and _is_dot(self.node)
+        return self.term is None and self.node is not None and view.is_dot(self.node)
 
     def written(self, spell: Callable[["Box"], str]) -> str:
         """The operation, with `spell(box)` standing for each input."""
         assert self.node is not None
         operands = [spell(source) for source in self.inputs]
-        if _is_dot(self.node):
+        if view.is_dot(self.node):
             return (" + " if self.is_sum else " * ").join(operands)
         return _written(self.node, operands)
 
@@ -56,17 +57,18 @@ class Box:
         node = self.node
         assert node is not None
         require_rule(node, "A picture of the chain rule")
-        assert node._rule
         if self.is_sum:
             return [1.0] * len(self.inputs)
         if self.term is not None:
-            return ops.mul.partials(self.data, *_factors(node._numbers, self.term))
-        return node._rule.partials(node._data, *node._numbers)
+            return ops.mul.partials(self.data, *_factors(view.numbers(node), self.term))
+        return view.slopes(node)
 
 
 def count_boxes(scene: Scene) -> int:
     """How many values there are to show, products included and constants not."""
-    return len(scene.nodes) + sum(len(v._inputs) // 2 for v in scene.nodes if _is_dot(v))
+    return len(scene.nodes) + sum(
+        len(view.terms(view.inputs(v)).weights) for v in scene.nodes if view.is_dot(v)
+    )
 
 
 def spell_out(scene: Scene, most: int | None = None, deepest: int | None = None) -> list[Box]:
@@ -96,17 +98,17 @@ def spell_out(scene: Scene, most: int | None = None, deepest: int | None = None)
 
 def formula(scene: Scene, node: Value) -> str:
     """The operation that made the node, with its operands in written order."""
-    if _is_dot(node):
-        bias = node._inputs[-1]
+    if view.is_dot(node):
+        bias = view.inputs(node)[-1]
         return "sum" if _is_zero(bias) else f"Σ + {_operand(scene, bias)}"
-    return _written(node, [_operand(scene, x) for x in node._inputs[: _MOST_OPERANDS + 1]])
+    return _written(node, [_operand(scene, x) for x in view.inputs(node)[: _MOST_OPERANDS + 1]])
 
 
 def _written(node: Value, operands: list[str]) -> str:
-    name = shorten(node._op)
+    name = shorten(view.name(node))
     if name in _INFIX and len(operands) == 2:
         return f" {name} ".join(operands)
-    if node._rule is ops.neg:
+    if view.op(node) is ops.neg:
         return f"-{operands[0]}"
     shown = operands[:_MOST_OPERANDS] + ["…"] * (len(operands) > _MOST_OPERANDS)
     return f"{name or 'f'}({', '.join(shown)})" if operands else name
@@ -122,7 +124,7 @@ class _Speller:
     def value(self, node: Value) -> Box:
         if node not in self.made:
             scene = self.scene
-            numbers = scene.data(node), scene.gradient(node)
+            numbers = scene.data[node], scene.gradients.get(node)
             box = Box("", scene.name(node), scene.kind(node), *numbers)
             box.node, box.on_path, box.formula = node, node in scene.path, formula(scene, node)
             self.made[node] = box
@@ -131,9 +133,9 @@ class _Speller:
     def inputs(self, box: Box) -> Iterator[Box]:
         if box.node is None:
             return
-        sources = box.node._inputs
+        sources = view.inputs(box.node)
         if box.is_sum:
-            for term in range(len(sources) // 2):
+            for term in range(len(view.terms(sources).weights)):
                 yield self._product(box.node, term)
             sources = () if _is_zero(sources[-1]) else sources[-1:]
         elif box.term is not None:
@@ -145,11 +147,11 @@ class _Speller:
                 yield Box("", figure(x, _AS_WRITTEN), "constant", x, None)
 
     def _product(self, node: Value, term: int) -> Box:
-        factors = _factors(node._inputs, term)
+        factors = _factors(view.inputs(node), term)
         name = " * ".join(_operand(self.scene, x) for x in factors)
-        data = ops.mul.forward(*_factors(node._numbers, term))
+        data = ops.mul.forward(*_factors(view.numbers(node), term))
         on_path = node in self.scene.path and not self.scene.path.isdisjoint(factors)
-        return Box("", name, "result", data, self.scene.gradient(node), node, term, on_path)
+        return Box("", name, "result", data, self.scene.gradients.get(node), node, term, on_path)
 
 
 def _inputs_first(roots: list[Box]) -> list[Box]:
@@ -168,16 +170,13 @@ def _inputs_first(roots: list[Box]) -> list[Box]:
     return order
 
 
-def _is_dot(node: Value) -> bool:
-    return node._rule is ops.dot or node._rule is ops.chain
-
-
 def _is_zero(x: Any) -> bool:
     return type(x) is float and x == 0
 
 
 def _factors(inputs: tuple[Any, ...], term: int) -> tuple[Any, ...]:
-    return inputs[term], inputs[len(inputs) // 2 + term]
+    weights, values, _ = view.terms(inputs)
+    return weights[term], values[term]
 
 
 def _operand(scene: Scene, x: Any) -> str:

@@ -11,6 +11,8 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from graphviz import Digraph
+
 from .colours import ALARM, ALARM_FILL, INK, LINE, MARKER, MUTED, UNKNOWN, Scale
 from .text import figure, markup
 
@@ -69,7 +71,7 @@ def number_cell(x: float | None, fill: str = "", **looks: Any) -> str:
 def card(title: str, formula: str, data: float, grad: float | None, scale: Scale) -> str:
     """A name, the operation that made the value, its data and its gradient.
 
-    stepper.js finds the two numbers by counting from the end.
+    The stepper's page.js finds the two numbers by counting from the end.
     """
     rows = [cell(title, 14, bold=True, colspan=2)]
     if formula:
@@ -87,8 +89,6 @@ def slope_label(slope: float) -> str:
 
 def sheet(rankdir: str, **looks: str) -> Any:
     """An empty `graphviz.Digraph` with the shared looks."""
-    from graphviz import Digraph
-
     text = {"fontname": FONT, "fontsize": "13", "fontcolor": INK}
     return Digraph(
         "graph",

@@ -12,11 +12,10 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from ..derivation.backward import recorded
-from ..derivation.formulas import passes_gradient
+from ..core import graph, view
+from ..core.layers import last_passes, layer_calls
 from ..derivation.names import names
-from ..engine import NO_GRADIENT, Value, history
-from .networks import last_passes, layer_calls
+from ..engine import Value, history
 from .text import figure, shorten
 
 # Bare Values do not say which of them are learned, but their customary names do.
@@ -34,21 +33,14 @@ class Scene:
     def __init__(self, root: Any, highlight: Value | str | None = None) -> None:
         self.roots = _roots(root)
         self.nodes = history(*self.roots)
-        self.calls = layer_calls(self.nodes)
+        self.calls = layer_calls(self.nodes, bare=False)
         self.layers = last_passes(self.calls)
         self.start = None if highlight is None else self._find(highlight)
-        self.path = set() if self.start is None else self._paths_from(self.start)
+        self.path = set() if self.start is None else self._route(self.start)
 
-    def _paths_from(self, start: Value) -> set[Value]:
-        """As in `explain`, no path leads through a comparison or a detach."""
-        moving, heard = {start}, set(self.roots)
-        for node in self.nodes:
-            if not moving.isdisjoint(passes_gradient(node)):
-                moving.add(node)
-        for node in reversed(self.nodes):
-            if node in heard:
-                heard.update(passes_gradient(node))
-        return moving & heard | {start}
+    def _route(self, start: Value) -> set[Value]:
+        moved = graph.downstream(self.nodes, [start], view.taken)
+        return moved.intersection(graph.upstream(self.roots, view.taken)) | {start}
 
     @cached_property
     def names(self) -> dict[Value, str]:
@@ -61,34 +53,28 @@ class Scene:
         """The name in a picture of one pass, where no label needs telling from its repeats."""
         return shorten(node.label) if node.label else self.name(node)
 
-    def data(self, node: Value) -> float:
-        """The number that the forward pass used, though training may since have moved a leaf."""
-        return self._recorded[node]
+    @cached_property
+    def data(self) -> dict[Value, float]:
+        """The numbers that the forward pass used, though training may since have moved a leaf."""
+        return view.recorded(self.nodes)
 
     @cached_property
-    def _recorded(self) -> dict[Value, float]:
-        return recorded(self.nodes)
-
-    def gradient(self, node: Value) -> float | None:
-        """The node's gradient, or None if no `backward` has come this way."""
-        if node.grad is NO_GRADIENT and (node._inputs or node not in self._reached):
-            return None
-        return float(node.grad)
-
-    @cached_property
-    def _reached(self) -> set[Any]:
+    def gradients(self) -> dict[Value, float]:
+        """The `.grad` of each node that a `backward` has come to."""
+        users = [node for node in self.nodes if view.gradient(node) is not None]
         # `backward` never touches a leaf that only zeros reach, but its gradient is known.
-        return {x for node in self.nodes if node.grad is not NO_GRADIENT for x in node._inputs}
+        leaves = [x for node in users for x in view.sources(node) if not view.inputs(x)]
+        return {node: float(node.grad) for node in users + leaves}
 
     def kind(self, node: Value) -> str:
-        if node._inputs or node._op:
+        if view.name(node) or view.inputs(node):
             return "result"
         return "parameter" if node in self._parameters else "input"
 
     @cached_property
     def _parameters(self) -> set[Value]:
-        found = {p for layer in self.layers for f in layer.firings for p in f.parameters}
-        others = [v for v in self.nodes if not v._inputs and v not in found]
+        found = {parameter for layer in self.layers for parameter in layer.parameters}
+        others = [v for v in self.nodes if v.label and v not in found and not view.inputs(v)]
         found.update(v for v in others if _WEIGHT.match(str(v.label)))
         if found:  # without a weight, `b` is only the letter after `a`
             found.update(v for v in others if _BIAS.match(str(v.label)))
@@ -98,7 +84,7 @@ class Scene:
     def trouble(self) -> Value | None:
         """The first node whose data, or failing that whose gradient, became nan or inf."""
         for node in self.nodes:
-            if not math.isfinite(self.data(node)):
+            if not math.isfinite(self.data[node]):
                 return node
         return next((v for v in reversed(self.nodes) if not math.isfinite(v.grad)), None)
 
@@ -110,9 +96,11 @@ class Scene:
             lead = "No gradient can reach" if cut else "Bold: the paths from"
             notes.append(f"{lead} {self.name(self.start)}.")
         if (node := self.trouble) is not None:
-            data = self.data(node)
+            data = self.data[node]
             what, x = ("gradient", node.grad) if math.isfinite(data) else ("data", data)
-            made = f", made by {shorten(node._op)}" if node._op and what == "data" else ""
+            made = f", made by {shorten(view.name(node))}" * bool(
+                view.name(node) and what == "data"
+            )
             notes.append(f"First {figure(x)}: the {what} of {self.name(node)}{made}.")
         return notes
 

@@ -12,19 +12,11 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from PIL import Image
+from support.pictures import AWKWARD
 
 import micrograd_nn as mn
 from micrograd_nn import Value
 from micrograd_nn.visual.colours import Scale
-
-AWKWARD = [
-    *'|{}<>&"',
-    *("\\N", "\\nabla", "&alpha;", "$x$", "</script>", "<b>"),
-    "ends\\",
-    "two\nlines",
-    "权重",
-    'a|{b}<c>&"\\N \\G &lt; $x$ </script> -->\\',
-]
 
 
 @pytest.fixture(params=["dot", "bundled"])

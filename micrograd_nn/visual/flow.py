@@ -145,12 +145,12 @@ def _homes(scene: Scene, boxes: list[Box]) -> dict[Box, Home]:
     """The frames around each box. A leaf joins its users if they all share one neuron."""
     inside: dict[Value | None, Home] = {}
     for i, call in enumerate(scene.calls):
-        layer = ((f"{i}", shorten(call.place.layer_name)),)
+        layer = ((f"{i}", shorten(call.name)),)
         inside.update(dict.fromkeys(call.inner, layer))
-        for j, firing in enumerate(call.firings):
-            home = (*layer, (f"{i}_{j}", f"neuron {firing.place.neuron}"))
-            inside.update(dict.fromkeys([firing.sum, *firing.inner], home))
-            inside[firing.output] = layer if call.inner else home
+        for j, unit in enumerate(call.units):
+            home = (*layer, (f"{i}_{j}", f"neuron {unit.place.neuron}"))
+            inside.update(dict.fromkeys([unit.sum, *unit.inner], home))
+            inside[unit.output] = layer if call.inner else home
     homes = {box: inside.get(box.node, ()) for box in boxes}
     users: dict[Box, set[Home]] = defaultdict(set)
     for box in boxes:

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value
-from . import cards
-from .colours import MUTED, Scale
-from .scene import Scene, TooLarge
-from .text import counted, shorten
-from .wiring import Group, outline, passes_note
+from ...engine import Value
+from .. import cards
+from ..colours import MUTED, Scale
+from ..scene import Scene, TooLarge
+from ..text import counted, shorten
+from .outline import Group, outline, passes_note
 
 MOST_LAYERS = 200
 
@@ -40,7 +40,7 @@ def diagram(scene: Scene, rankdir: str) -> Any:
         first = group.nodes[0]
         kinds.append("parameter" if group.layer else scene.kind(first))
         if len(group.nodes) == 1 and not group.layer:
-            numbers = scene.data(first), scene.gradient(first)
+            numbers = scene.data[first], scene.gradients.get(first)
             text = cards.card(scene.own_name(first), "", *numbers, scale)
         else:
             text = _card(group, kinds[-1], spans[group], scale)
@@ -58,13 +58,13 @@ def diagram(scene: Scene, rankdir: str) -> Any:
 
 
 def _parameters(group: Group) -> list[Value]:
-    return [p for firing in group.layer.firings for p in firing.parameters] if group.layer else []
+    return group.layer.parameters if group.layer else []
 
 
 def _members(group: Group) -> set[Value]:
     members = {*group.nodes, *_parameters(group)}
     if group.layer:
-        members.update(group.layer.inner, *([f.sum, *f.inner] for f in group.layer.firings))
+        members.update(group.layer.inner, *([f.sum, *f.inner] for f in group.layer.units))
     return members
 
 
@@ -72,7 +72,7 @@ def _spans(scene: Scene, group: Group) -> list[tuple[str, Span, Span]]:
     """The least and greatest data and gradient of the group's values, and of its parameters."""
     parts = [("outputs" if group.layer else "data", group.nodes), ("weights", _parameters(group))]
     return [
-        (title, _span(map(scene.data, nodes)), _span(map(scene.gradient, nodes)))
+        (title, _span(map(scene.data.__getitem__, nodes)), _span(map(scene.gradients.get, nodes)))
         for title, nodes in parts
         if nodes
     ]
@@ -86,9 +86,8 @@ def _span(numbers: Iterable[float | None]) -> Span:
 def _card(group: Group, kind: str, spans: list[tuple[str, Span, Span]], scale: Scale) -> str:
     title, lines = counted(len(group.nodes), kind), []
     if group.layer:
-        place = group.layer.place
-        title = shorten(place.layer_name)
-        lines.append(f"{counted(len(group.nodes), 'neuron')}, {shorten(place.activation)}")
+        title = shorten(group.layer.name)
+        lines.append(f"{counted(len(group.nodes), 'neuron')}, {shorten(group.layer.activation)}")
         lines.append(counted(len(_parameters(group)), "parameter"))
     rows = [cards.cell(title, 14, bold=True, colspan=3)]
     rows += [cards.cell(line, colspan=3) for line in lines]

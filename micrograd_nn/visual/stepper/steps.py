@@ -15,11 +15,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from ..derivation.formulas import local_formulas, quietly
-from .boxes import Box
-from .colours import Scale
-from .scene import Scene
-from .text import figure, operand, shorten
+from ...core import view
+from ...derivation.formulas import local_formulas, quietly
+from ..boxes import Box
+from ..colours import Scale
+from ..scene import Scene
+from ..text import figure, operand, shorten
 
 Step = dict[str, Any]
 
@@ -40,7 +41,7 @@ def script(scene: Scene, boxes: list[Box]) -> tuple[list[Step], Scale]:
 def _age(box: Box) -> tuple[int, float]:
     """The order in which the values were made: a dot's products, and then their sum."""
     assert box.node is not None
-    return box.node._birth, math.inf if box.term is None else box.term
+    return view.birth(box.node), math.inf if box.term is None else box.term
 
 
 def _step(phase: str, title: str, box: Box | None = None, **shown: Any) -> Step:

@@ -8,14 +8,14 @@ import shutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from test_draw_rendering import AWKWARD
+from support.pictures import AWKWARD
 
 import micrograd_nn as mn
 from micrograd_nn import Value
 from micrograd_nn.engine import NO_GRADIENT, history
 from micrograd_nn.visual.boxes import spell_out
 from micrograd_nn.visual.scene import Scene
-from micrograd_nn.visual.steps import script
+from micrograd_nn.visual.stepper.steps import script
 from micrograd_nn.visual.text import figure
 
 

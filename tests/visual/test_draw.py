@@ -1,49 +1,13 @@
-"""What a picture says. test_draw_rendering.py covers files, escaping and Graphviz itself."""
-
-from xml.etree import ElementTree
+"""What a picture says. test_rendering.py covers files, escaping and Graphviz itself."""
 
 import numpy as np
 import pytest
+from support.pictures import SVG, cards, chain, groups, outline, squared_error, texts
 
 import micrograd_nn as mn
 from micrograd_nn import Value
 from micrograd_nn.visual.colours import ALARM, MARKER
 from micrograd_nn.visual.text import figure
-
-SVG = "{http://www.w3.org/2000/svg}"
-
-
-def groups(picture, kind):
-    svg = ElementTree.fromstring(picture._repr_svg_())
-    return [g for g in svg.iter(f"{SVG}g") if g.get("class") == kind]
-
-
-def texts(element):
-    return [text.text.strip() for text in element.iter(f"{SVG}text")]
-
-
-def cards(picture):
-    """The lines of each node, under its first line."""
-    return {texts(g)[0]: texts(g)[1:] for g in groups(picture, "node") if texts(g)}
-
-
-def outline(picture, name):
-    (node,) = (g for g in groups(picture, "node") if texts(g)[:1] == [name])
-    return node[1]
-
-
-def squared_error(widths, x=(0.5, -1.0), seed=0, **options):
-    model = mn.MLP(len(x), widths, seed=seed, **options)
-    loss = (model(list(x)) - 1) ** 2
-    loss.label = "loss"
-    return model, loss
-
-
-def chain(length):
-    y = Value(1.0, label="start")
-    for _ in range(length):
-        y = y * 0.99999
-    return y
 
 
 def test_cards_show_name_operation_data_and_gradient():
@@ -296,3 +260,16 @@ def test_a_hand_made_node_is_drawn_but_has_no_slopes():
 def test_bad_arguments(call, error, words):
     with pytest.raises(error, match=words):
         call(chain(2))
+
+
+def test_the_shift_inside_logsumexp_is_not_a_path():
+    z = Value(0, label="z")
+    edges = groups(mn.draw(mn.logsumexp([z, Value(0)]), highlight=z), "edge")
+    # z - shift, exp, the sum, log of 2, and the shift added back
+    assert sorted(text for edge in edges for text in texts(edge)) == ["0.5", "1", "1", "1", "1"]
+
+
+def test_a_value_that_is_only_compared_has_no_path():
+    x = Value(2, label="x")
+    picture = mn.draw(chain(200) * (x > 0), highlight=x)
+    assert "No gradient can reach x" in picture.source and len(groups(picture, "node")) > 8

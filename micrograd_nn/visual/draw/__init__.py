@@ -11,12 +11,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ..engine import Value
-from . import layers, neurons, operations, viewing
-from .boxes import count_boxes
-from .scene import Scene, TooLarge
+from ...engine import Value
+from .. import flow, viewing
+from ..boxes import count_boxes
+from ..render import inline_svg, render
+from ..scene import Scene, TooLarge
+from . import layers, neurons
 
-LEVELS = {"op": operations.whole, "neuron": neurons.diagram, "layer": layers.diagram}
+LEVELS = {"op": flow.whole, "neuron": neurons.diagram, "layer": layers.diagram}
 FORMATS = (".svg", ".png", ".pdf", ".dot", ".gv")
 DIRECTIONS = ("LR", "TB", "RL", "BT")
 MOST_PIXELS = 4000  # along either side of a PNG
@@ -40,8 +42,6 @@ class Picture:
 
         A PNG is at most 4,000 pixels a side, so keep large pictures as SVG.
         """
-        from .render import render
-
         path = viewing.checked(path, FORMATS)
         suffix = path.suffix.lower()
         graph = self._graph.copy()
@@ -56,8 +56,6 @@ class Picture:
         viewing.show(self, ".svg")
 
     def _repr_svg_(self) -> str:
-        from .render import inline_svg
-
         return inline_svg(self.source)
 
     def __repr__(self) -> str:
@@ -90,7 +88,7 @@ def draw(
     if level:
         with suppress(TooLarge):
             return Picture(LEVELS[level](scene, rankdir), level)
-    return Picture(operations.nearest(scene, rankdir), "op")
+    return Picture(flow.nearest(scene, rankdir), "op")
 
 
 def _finest_legible(scene: Scene) -> str:

@@ -11,14 +11,15 @@ import math
 from collections import defaultdict
 from typing import Any
 
-from ..engine import Value
-from . import cards
-from .boxes import formula
-from .colours import FAINT, INK, LINE, MARKER, MUTED, Scale
-from .networks import Firing
-from .scene import Scene, TooLarge
-from .text import counted, figure, shorten
-from .wiring import Group, indirect_links, outline, passes_note
+from ...core import view
+from ...core.layers import Unit
+from ...engine import Value
+from .. import cards
+from ..boxes import formula
+from ..colours import FAINT, INK, LINE, MARKER, MUTED, Scale
+from ..scene import Scene, TooLarge
+from ..text import counted, figure, shorten
+from .outline import Group, indirect_links, outline, passes_note
 
 MOST_WEIGHTS, MOST_CIRCLES = 5000, 400
 _MOST_TAGS = 16  # parameters in a layer, beyond which their numbers would crowd it
@@ -28,8 +29,8 @@ _RADIUS, _TAG = 46, (120, 38)  # points; the room for a tag, across and down
 
 def size(scene: Scene) -> tuple[int, int, int]:
     """The number of weights, the most circles in a column, and the number of layers."""
-    weights = sum(firing.width for layer in scene.layers for firing in layer.firings)
-    widths = [max(len(layer.firings), layer.firings[0].width) for layer in scene.layers]
+    weights = sum(len(unit.sources) for layer in scene.layers for unit in layer.units)
+    widths = [max(len(layer.units), len(layer.units[0].sources)) for layer in scene.layers]
     return weights, max([len(scene.roots), *widths]), len(scene.layers)
 
 
@@ -52,14 +53,14 @@ class _Diagram:
         self.sideways = rankdir in ("LR", "RL")
         self.graph = cards.sheet(rankdir, layout="nop", splines="line", outputorder="edgesfirst")
         groups = outline(scene)
-        firings = [firing for layer in scene.layers for firing in layer.firings]
-        parameters = [p for firing in firings for p in firing.parameters]
+        parameters = [p for layer in scene.layers for p in layer.parameters]
         self.ids = {v: f"n{i}" for i, v in enumerate(v for g in groups for v in g.nodes)}
-        self.scale = Scale(map(scene.gradient, [*self.ids, *parameters]))
-        self.heaviest = max(filter(math.isfinite, map(abs, map(scene.data, parameters))), default=0)
+        self.scale = Scale(map(scene.gradients.get, [*self.ids, *parameters]))
+        self.heaviest = max(
+            filter(math.isfinite, map(abs, map(scene.data.__getitem__, parameters))), default=0
+        )
         self.tagged = all(
-            sum(len(f.parameters) for f in layer.firings) <= _MOST_TAGS + len(layer.firings)
-            for layer in scene.layers
+            len(layer.parameters) <= _MOST_TAGS + len(layer.units) for layer in scene.layers
         )
         columns: dict[int, list[Group]] = defaultdict(list)
         for group in groups:
@@ -94,7 +95,7 @@ class _Diagram:
         nodes = [node for group in column for node in group.nodes]
         lines = [line for node in nodes for line in self._words(node).split("\n")]
         width = max(_TAG[0] / 2, 4.5 * max(map(len, lines)))  # half of the widest card
-        fans = [len(f.parameters) for g in column if g.layer for f in g.layer.firings]
+        fans = [len(f.parameters) for g in column if g.layer for f in g.layer.units]
         height = _RADIUS + 4 if self.tagged or len(fans) < len(nodes) else _TAG[1] / 2 + 1
         half, pitch = (width, 2 * height + 6) if self.sideways else (height, 2 * width + 10)
         if fans and self.tagged:
@@ -104,15 +105,14 @@ class _Diagram:
         across = -(pitch * (len(nodes) - 1) + 44 * (len(column) - 1)) / 2
         for group in column:
             if group.layer:
-                place = group.layer.place
-                rows = [cards.cell(shorten(place.layer_name), 14, bold=True)]
-                rows.append(cards.cell(shorten(place.activation), 12, MUTED))
+                rows = [cards.cell(shorten(group.layer.name), 14, bold=True)]
+                rows.append(cards.cell(shorten(group.layer.activation), 12, MUTED))
                 edge = across - (height + 22 if self.sideways else pitch / 2 + 44)
                 id = f"{self.ids[group.nodes[0]]}_title"
                 self._put(id, cards.label(rows), along, edge, shape="plain")
             for i, node in enumerate(group.nodes):
                 if group.layer:
-                    self._add_neuron(group.layer.firings[i], along, across)
+                    self._add_neuron(group.layer.units[i], along, across)
                 else:
                     self._add_card(node, along, across)
                 across += pitch
@@ -124,7 +124,7 @@ class _Diagram:
 
     def _formula(self, node: Value) -> str:
         """The operation, unless its operands are hidden or go by other names in this picture."""
-        scene, operands = self.scene, [x for x in node._inputs if type(x) is not float]
+        scene, operands = self.scene, view.sources(node)
         shown = all(x in self.ids and scene.name(x) == scene.own_name(x) for x in operands)
         return formula(scene, node) if shown else ""
 
@@ -135,29 +135,29 @@ class _Diagram:
 
     def _add_card(self, node: Value, along: float, across: float) -> None:
         scene, id = self.scene, self.ids[node]
-        numbers = scene.data(node), scene.gradient(node), self.scale
+        numbers = scene.data[node], scene.gradients.get(node), self.scale
         text = cards.card(scene.own_name(node), self._formula(node), *numbers)
         self._put(id, text, along, across, **cards.KINDS[scene.kind(node)] | self._marks(node))
 
-    def _add_neuron(self, firing: Firing, along: float, across: float) -> None:
-        a, id = firing.output, self.ids[firing.output]
+    def _add_neuron(self, unit: Unit, along: float, across: float) -> None:
+        a, id = unit.output, self.ids[unit.output]
         looks = {"style": "filled", "color": MUTED}
-        looks["fillcolor"] = self.scale.fill(self.scene.gradient(a))
+        looks["fillcolor"] = self.scale.fill(self.scene.gradients.get(a))
         if self.tagged:
-            text = self._circle(firing)
+            text = self._circle(unit)
             looks |= {"shape": "circle", "fixedsize": "shape", "width": f"{_RADIUS / 36:.3f}"}
         else:  # a tall column of circles would not fit a page
             text = self._tag(a, "")
             looks |= {"style": "filled,rounded", "margin": "0.06,0.02", "fontsize": "12"}
-        looks |= self._marks(a, firing.sum, *firing.inner, *firing.parameters)
+        looks |= self._marks(a, unit.sum, *unit.inner, *unit.parameters)
         self._put(id, text, along, across, **looks)
 
         near, far = _SIDES[self.rankdir]
-        sources = [*firing.sources, None]
-        for i, (weight, source) in enumerate(zip(firing.parameters, sources, strict=True)):
+        sources = [*unit.sources, None]
+        for i, (weight, source) in enumerate(zip(unit.parameters, sources, strict=True)):
             line, end = self._line(weight, source), id
             if self.tagged:
-                end, offset = f"{id}_{i}", (i - firing.width / 2) * _TAG[self.sideways]
+                end, offset = f"{id}_{i}", (i - len(unit.sources) / 2) * _TAG[self.sideways]
                 back = _RADIUS + 34 + _TAG[not self.sideways] / 2
                 text = self._tag(weight, MARKER * (source in self.scene.path))
                 looks = cards.KINDS["parameter"] | {"penwidth": "1", "margin": "0.02"}
@@ -170,28 +170,35 @@ class _Diagram:
                     line["color"] = FAINT  # a path from a weight starts at its tag
                 self.graph.edge(start, f"{end}:{near}", arrowhead="none", **line)
 
-    def _circle(self, firing: Firing) -> str:
-        z, a, grad = firing.sum, firing.output, self.scene.gradient(firing.output)
-        rows = [cards.cell(shorten(a.label), 13, bold=True), cards.cell(f"z {figure(z._data)}", 12)]
-        rows += [cards.cell(f"a {figure(a._data)}", 12)] * (a is not z)
+    def _circle(self, unit: Unit) -> str:
+        z, a, grad = unit.sum, unit.output, self.scene.gradients.get(unit.output)
+        rows = [
+            cards.cell(shorten(a.label), 13, bold=True),
+            cards.cell(f"z {figure(view.data(z))}", 12),
+        ]
+        rows += [cards.cell(f"a {figure(view.data(a))}", 12)] * (a is not z)
         rows.append(cards.cell(f"grad {figure(grad)}", 11))
-        if z in self.scene.path and a._rule and len(a._inputs) == 1 and a._inputs[0] is z:
-            (slope,) = a._rule.partials(a._data, *a._numbers)
+        if z in self.scene.path and view.op(a) and view.inputs(a) == (z,):
+            (slope,) = view.slopes(a)
             rows.append(cards.cell(figure(slope), 11, bgcolor=MARKER))
         return cards.label(rows, cellpadding=0)
 
     def _tag(self, node: Value, marker: str) -> str:
         """A small card: name and data above, gradient below."""
-        grad = self.scene.gradient(node)
+        grad = self.scene.gradients.get(node)
         name = cards.cell(shorten(node.label, 12), 11, bold=True, width=40)
         rows = [
-            name + cards.number_cell(self.scene.data(node), marker),
+            name + cards.number_cell(self.scene.data[node], marker),
             cards.cell("grad", 10) + cards.number_cell(grad, self.scale.fill(grad)),
         ]
         return cards.label(rows)
 
     def _line(self, weight: Value, source: Any) -> dict[str, str]:
-        data, grad, path = self.scene.data(weight), self.scene.gradient(weight), self.scene.path
+        data, grad, path = (
+            self.scene.data[weight],
+            self.scene.gradients.get(weight),
+            self.scene.path,
+        )
         share = abs(data) / self.heaviest if math.isfinite(data) and data else 0
         colour = LINE if grad is None else self.scale.stroke(grad)
         if path:

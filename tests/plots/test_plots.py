@@ -9,7 +9,7 @@ import pytest
 from matplotlib import font_manager
 from matplotlib.text import Text
 from PIL import Image
-from test_draw_rendering import AWKWARD
+from support.pictures import AWKWARD
 
 import micrograd_nn as mn
 from micrograd_nn import Value, plots

@@ -10,10 +10,12 @@ from os import PathLike
 from pathlib import Path
 from string import Template
 
-from ..engine import Value
-from ..tracing import require_rule
-from . import cards, operations, viewing
-from .scene import Scene
+from ...engine import Value
+from ...tracing import require_rule
+from .. import cards, flow, viewing
+from ..render import inline_svg
+from ..scene import Scene
+from .steps import script
 
 MOST_BOXES = 400
 
@@ -49,22 +51,19 @@ def stepper(root: Value) -> Stepper:
     to call `backward()` first, and no `.grad` is changed. It takes up to 400 nodes.
     Use `.save("steps.html")` or `.show()`; a notebook shows it by itself.
     """
-    from .render import inline_svg
-    from .steps import script
-
     if not isinstance(root, Value):
         raise TypeError(f"stepper needs the one Value to start backward from, got {root!r:.60}")
     scene = Scene(root)
-    boxes = operations.all_boxes(scene, MOST_BOXES)
+    boxes = flow.all_boxes(scene, MOST_BOXES)
     for node in scene.nodes:
         require_rule(node, "The stepper")
     steps, scale = script(scene, boxes)
     for box in boxes:
         box.grad = None
-    graph = operations.lay_out(scene, boxes, "LR", scale)
+    graph = flow.lay_out(scene, boxes, "LR", scale)
     cards.add_legend(graph, scale, (box.kind for box in boxes), [])
     html, style, code = (
-        Path(__file__).with_name(f"stepper.{kind}").read_text("utf-8")
+        Path(__file__).with_name(f"page.{kind}").read_text("utf-8")
         for kind in ("html", "css", "js")
     )
     data = json.dumps(steps, ensure_ascii=False).replace("<", "\\u003c")  # no label ends a script

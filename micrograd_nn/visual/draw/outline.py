@@ -11,9 +11,10 @@ The pictures of neurons and of layers both draw these groups, at different sizes
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ..engine import Value, history
-from .networks import LayerCall
-from .scene import Scene
+from ...core import view
+from ...core.layers import LayerCall
+from ...engine import Value, history
+from ..scene import Scene
 
 
 @dataclass(eq=False)
@@ -42,13 +43,13 @@ def outline(scene: Scene) -> list[Group]:
             groups.append(group)
             homes.update(dict.fromkeys(group.nodes, group))
 
-    for layer in sorted(scene.layers, key=lambda layer: layer.firings[0].sum._birth):
-        sources = dict.fromkeys(x for f in layer.firings for x in f.sources if type(x) is not float)
+    for layer in sorted(scene.layers, key=lambda layer: view.birth(layer.units[0].sum)):
+        sources = dict.fromkeys(x for f in layer.units for x in f.sources if type(x) is not float)
         if not groups:
             add(Group(_raw_inputs(list(sources))))
         add(Group([x for x in sources if x not in homes]))
         fed_by = list(dict.fromkeys(homes[x] for x in sources))
-        add(Group([firing.output for firing in layer.firings], layer, fed_by=fed_by))
+        add(Group(layer.outputs, layer, fed_by=fed_by))
     add(Group([root for root in scene.roots if root not in homes]))
 
     links = indirect_links(scene, homes)
@@ -61,9 +62,9 @@ def outline(scene: Scene) -> list[Group]:
 
 def _raw_inputs(sources: list[Value]) -> list[Value]:
     """The few leaves from which the first layer's inputs were made, as by a Normalization."""
-    before = history(*(x for x in sources if x._inputs))
-    leaves = [node for node in before if not node._inputs]
-    plain = len(leaves) <= len(sources) and all(node._place is None for node in before)
+    before = history(*(x for x in sources if view.inputs(x)))
+    leaves = [node for node in before if not view.inputs(node)]
+    plain = len(leaves) <= len(sources) and all(view.place(node) is None for node in before)
     return leaves if plain else []
 
 
@@ -71,16 +72,18 @@ def indirect_links(scene: Scene, shown: Iterable[Value]) -> dict[Value, list[Val
     """For each shown node that is no neuron, the nearest shown nodes that it came from."""
     order = list(shown)
     bits = {node: 1 << i for i, node in enumerate(order)}  # sets as bits, which are cheap to join
-    firings = [firing for call in scene.calls for firing in call.firings]
-    outputs = {id(f.place): bits[f.output] for f in firings if f.output in bits}
+    units = [unit for call in scene.calls for unit in call.units]
+    outputs = {id(f.place): bits[f.output] for f in units if f.output in bits}
     reach: dict[Value, int] = {}
     links = {}
     for node in scene.nodes:
-        if node._place is not None and id(node._place) in outputs:
-            reach[node] = outputs[id(node._place)]  # any pass of a neuron counts as that neuron
-        elif node._inputs or node in bits:
+        if view.place(node) is not None and id(view.place(node)) in outputs:
+            reach[node] = outputs[
+                id(view.place(node))
+            ]  # any pass of a neuron counts as that neuron
+        elif view.inputs(node) or node in bits:
             found = 0
-            for source in node._inputs:
+            for source in view.inputs(node):
                 found |= reach.get(source, 0)
             reach[node] = bits.get(node, found)
             if found and node in bits:
