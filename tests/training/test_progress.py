@@ -1,0 +1,69 @@
+"""The live line of a fit, as it ends up on a screen."""
+
+import io
+import itertools
+import re
+import sys
+
+import pytest
+
+import micrograd_nn as mn
+from micrograd_nn.training import progress
+
+
+def screen(monkeypatch, mark):
+    """One stream for stdout and stderr, and a clock on which a redraw is always due."""
+    stream = type("Screen", (io.StringIO,), {mark: lambda self: True})()
+    monkeypatch.setattr(sys, "stdout", stream)
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setattr(progress, "monotonic", itertools.count().__next__)
+    monkeypatch.setenv("COLUMNS", "80")
+    return stream
+
+
+def seen(stream):
+    """The lines that remain, once each carriage return has had its effect."""
+    rows = []
+    for line in stream.getvalue().removesuffix("\n").split("\n"):
+        row = ""
+        for part in line.split("\r"):
+            row = part + row[len(part) :]
+        rows.append(row.rstrip())
+    return rows
+
+
+def fit(**options):
+    X, y = mn.datasets.beans()
+    model = mn.MLP(1, [1], output="sigmoid", seed=0)
+    return mn.fit(
+        model, X, y, loss="binary_crossentropy", optimizer="sgd", epochs=3, verbose=True, **options
+    )
+
+
+@pytest.mark.parametrize("mark", ["isatty", "parent_header"])
+def test_no_number_is_cut_at_the_edge_of_a_terminal(mark, monkeypatch):
+    stream = screen(monkeypatch, mark)
+    names = ["loss", "accuracy", "val_loss", "val_accuracy"]
+    bar = progress.Progress(epochs=3000, steps_per_epoch=7)
+    bar.show(2999, 7, dict.fromkeys(names, 1.168e-5))
+    bar.close()
+    live, last = (line.rstrip().split(", ")[1:] for line in stream.getvalue().split("\r")[1:])
+    assert last == [f"{name} 1.168e-05" for name in names]
+    assert live == (last[:3] if mark == "isatty" else last)
+
+
+@pytest.mark.parametrize("mark", ["isatty", "parent_header"])
+@pytest.mark.parametrize("end", ["\n", ""])
+def test_what_a_callback_prints_gets_a_line_of_its_own(mark, end, monkeypatch):
+    stream = screen(monkeypatch, mark)
+    fit(callbacks=[lambda epoch, logs: print("after", epoch, end=end)])
+    *printed, bar = seen(stream)
+    assert printed == ["after 0", "after 1", "after 2"] and re.match("epoch 3/3 100%", bar)
+    assert sys.stdout is sys.stderr is stream
+
+
+def test_the_streams_are_put_back_after_an_error(monkeypatch):
+    stream = screen(monkeypatch, "isatty")
+    with pytest.raises(ZeroDivisionError):
+        fit(callbacks=[lambda epoch, logs: 1 / 0])
+    assert sys.stdout is sys.stderr is stream and stream.getvalue().endswith("\n")
