@@ -7,33 +7,38 @@ it builds the derivative as one more graph, which can be differentiated in turn.
 (12.0, 12.0)
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from . import ops
 from .engine import Value, history
-from .tracing import is_tracing, plain, require_rule
+from .tracing import Given, is_tracing, plain, require_rule
 
 Terms = list[Any]  # slope, gradient, slope, gradient...: the products that sum to one gradient
 
 _nested = ContextVar("nested", default=False)
 is_differentiating = _nested.get
+_start = ContextVar("start", default=math.inf)  # younger leaves are an outer derivative's own
+_PRODUCTS = {ops.mul, ops.dot, ops.chain}
+_KINKED = {ops.relu, ops.leaky_relu, ops.abs_, ops.maximum, ops.minimum, ops.where}
 
 
 @contextmanager
-def differentiating() -> Iterator[None]:
+def differentiating(since: float = math.inf) -> Iterator[None]:
     """What runs in here will be differentiated, so its own derivatives must be graphs."""
-    token = _nested.set(True)
+    token, start = _nested.set(True), _start.set(min(since, _start.get()))
     try:
         yield
     finally:
         _nested.reset(token)
+        _start.reset(start)
 
 
 def pullback(
@@ -95,11 +100,65 @@ def total(terms: Terms) -> Any:
         else:
             slopes.append(slope)
             gradients.append(gradient)
-    bare = sum(bias[1:], bias[0]) if bias else 0.0
+    bare = reduce(ops.add, bias) if bias else 0.0
     inputs = (*slopes, *gradients, bare)
     if not slopes:
         return bare
     return Value._apply(ops.chain, inputs) if isinstance(slopes[0], Value) else ops.chain(*inputs)
+
+
+def _may_be_steep(node: Value) -> bool:
+    """Whether a slope of this node is not finite. Under a trace: whether it could ever be."""
+    if node._rule is ops.power:
+        possible = 0 < node._numbers[1] < 1
+    else:
+        possible = node._rule in (ops.sqrt, ops.pow_) or node._rule not in ops.BUILT_IN
+    if not possible or is_tracing():
+        return possible
+    return not all(math.isfinite(slope) for _, slope in _links(node, False))
+
+
+def _owning_up(root: Value, xs: list[Value], slopes: list[Any]) -> list[Any]:
+    """The same slopes, but with derivatives of nan where those rest on 0 * inf.
+
+    Letting 0 win is right on a branch not taken. Where the 0 is only a passing one, as in
+    sqrt(x*x)**2 at 0, it still gives the slope that users want, but a wrong second derivative.
+    """
+    nodes = [node for node in history(root, since=xs[-1]._birth + 1) if node._inputs]
+    if not (steep := set(filter(_may_be_steep, nodes))):
+        return slopes
+    moves: dict[Value, Any] = dict.fromkeys(xs, 1.0)  # nonzero if it moves with xs near here
+    links: dict[Value, list[tuple[Value, Any, Any]]] = {}
+    for node in nodes:
+        if any(v in moves for v in node._inputs):
+            links[node] = []
+            for source, slope in _links(node, True):
+                if isinstance(source, Value) and (isinstance(slope, Value) or slope):
+                    gate = 1.0  # nonzero unless the slope is 0 all around this point
+                    if isinstance(slope, Value) and node._rule in _KINKED | _PRODUCTS:
+                        gate = total([1.0, slope != 0, 1.0, moves.get(slope, 0.0)])
+                    links[node].append((source, slope, gate))
+            moves[node] = total(
+                [x for v, _, gate in links[node] for x in (gate, moves.get(v, 0.0))]
+            )
+    heard: dict[Value, Terms] = defaultdict(list, {root: [1.0, 1.0]})
+    beyond: dict[Value, Terms] = defaultdict(list)  # heard by way of an infinite slope
+    for node in reversed(links):
+        live, past = total(heard.pop(node, [])), total(beyond.pop(node, []))
+        for source, slope, gate in links[node]:
+            heard[source] += gate, live
+            if isinstance(past, Value) or past:
+                beyond[source] += gate, past
+            if node in steep and source in moves:
+                beyond[source] += ops.eq(ops.lt(abs(slope), math.inf), 0.0), live
+    reached = {v: ops.ne(total(terms), 0.0) for v, terms in beyond.items()}
+    level = ops.chain(*reached.values(), *reached, 0.0)
+    zero = level - ops.detach(level)  # it moves with all that lies beyond
+    doubts = [
+        reached.get(x, 0.0) * ops.lt(abs(s), math.inf) for x, s in zip(xs, slopes, strict=True)
+    ]
+    pairs = zip(doubts, slopes, strict=True)
+    return [ops.chain(ops.where(doubt, math.nan, 0.0), zero, slope) for doubt, slope in pairs]
 
 
 def _flat(x: Any, what: str) -> tuple[list[Any], tuple[int, ...]]:
@@ -125,12 +184,10 @@ def _differentiate(
     given, shape = _flat(x, "the first argument")
     if len(shape) > 1:
         raise ValueError(f"the first argument must be a number or 1-D, got shape {shape}")
-    as_graph = (
-        _nested.get() or is_tracing() or any(map(_holds_values, (given, *args, *kwargs.values())))
-    )
     # New nodes even for Values, so that f's other uses of the same Value are not counted.
     xs = [v * 1.0 if isinstance(v, Value) else Value(v) for v in given]
-    with differentiating():
+    since = xs[0]._birth if xs else 0
+    with differentiating(since):
         argument = list(xs) if isinstance(x, (list, tuple)) else _shaped(xs, shape, True)
         outputs, out_shape = _flat(f(argument, *args, **kwargs), "the function's result")
     if scalar and len(outputs) != 1:
@@ -138,15 +195,44 @@ def _differentiate(
             f"a gradient needs a function with one output, got {len(outputs)}; use jacobian"
         )
     roots = [output for output in outputs if isinstance(output, Value)]
-    since = xs[0]._birth if xs else 0
+    _refuse_bypass(given, xs, roots, bool(shape))
+    as_graph = _nested.get() or is_tracing() or _holds_values((given, args, [*kwargs.values()]))
+    as_graph = as_graph or _uses_older(roots, since)
     if len(xs) < len(roots):  # such as many residuals of a few constants
         rows = pushforward(roots, xs, as_graph, since)
     else:
         passes = ((root, pullback(root, xs, 1.0, as_graph, since)) for root in roots)
         rows = {root: {v: total(terms[v]) for v in xs if v in terms} for root, terms in passes}
-    slopes = [rows.get(output, {}).get(v, 0.0) for output in outputs for v in xs]
+    slopes = []
+    for output in outputs:
+        row = [rows.get(output, {}).get(v, 0.0) for v in xs]
+        if xs and isinstance(output, Value) and (_nested.get() or (as_graph and not is_tracing())):
+            row = _owning_up(output, xs, row)
+        slopes += row
     out_shape = () if scalar else out_shape
     return _shaped(outputs, out_shape, as_graph), _shaped(slopes, out_shape + shape, as_graph)
+
+
+def _uses_older(roots: list[Value], since: int) -> bool:
+    """Whether any Value born before `since` went into the roots."""
+    inputs = (v for node in history(*roots, since=since) for v in (node, *node._inputs))
+    return any(type(v) is not float and v._birth < since for v in inputs)
+
+
+def _refuse_bypass(given: list[Any], xs: list[Value], roots: list[Value], several: bool) -> None:
+    """f gets copies of the Values given. If it uses the originals, their slopes would be missed."""
+    leaves = (v for v in given if isinstance(v, Value) and not (v._inputs or isinstance(v, Given)))
+    own = {v for v in leaves if v._birth < _start.get()}
+    if not own:
+        return
+    nodes, copies = history(*roots), set(xs)
+    direct = {v for node in nodes if node not in copies for v in node._inputs}.union(roots)
+    if not own.isdisjoint(direct) and (several or copies.isdisjoint(nodes)):
+        raise ValueError(
+            "the function uses these Values directly, as a model uses its parameters, and not "
+            "only through its argument. For their gradient, call backward() on its result and "
+            "read each .grad. For the slope by the argument alone, pass their .data"
+        )
 
 
 def _holds_values(x: Any) -> bool:
@@ -182,8 +268,9 @@ def value_and_grad(f: Callable[..., Any]) -> Callable[..., tuple[Any, Any]]:
 def grad(f: Callable[..., Any]) -> Callable[..., Any]:
     """A function that gives the slope of f by its first argument, a number or a 1-D sequence.
 
-    The result is a float or an array; it is made of Values if the arguments are. It can be
-    differentiated again, and the `.grad` of Values that f uses is left alone.
+    The result is a float or an array. It is made of Values if an argument holds any or f uses
+    any from outside, such as a model's weights; `jit(grad(f))` gives numbers even then. It can
+    be differentiated again, and every `.grad` is left alone.
     """
     return partial(_grad, f)
 

@@ -17,11 +17,17 @@ from operator import attrgetter
 from threading import get_ident
 from typing import Any, NoReturn
 
+import numpy as np
+
 from . import ops
 from .ops import Op, number
 
 NO_GRADIENT = float("0")  # a zero of its own, so that pictures can tell "not computed" from 0
 _births, _BIRTH = count(), attrgetter("_birth")
+_NO_FREEZING = (
+    "a single Value cannot be frozen: leave it out of the model's parameters(), "
+    "or use v.detach() where no gradient should flow"
+)
 _blank = object.__new__  # makes a node without calling __init__
 
 # The compiler listens here, by thread, while it traces a function. Otherwise it is empty.
@@ -96,6 +102,7 @@ class Value:
     # Slots keep nodes small and quick; __dict__ leaves room for attributes of your own.
     __slots__ = ("_data", "grad", "label", "_place", "_rule", "_inputs", "_numbers", "_birth",
                  "__dict__", "__weakref__")  # fmt: skip
+    _is_datum = False
     __array_priority__ = 1.0  # asks NumPy to leave `np.float64(2) * v` to __rmul__
 
     def __init__(
@@ -186,9 +193,11 @@ class Value:
     def _equate(self, op: Op, other: Any) -> Any:
         if not isinstance(other, Value):
             return op(self, other) if isinstance(other, ops.NUMBERS) else NotImplemented
-        if Condition in (kinds := (type(self), type(other))) and Value not in kinds:
+        if other is self:  # `x != x` is the usual test for nan
+            return op(self, other)
+        if Condition in (type(self), type(other)) and self._is_datum and other._is_datum:
             return op(self, other)  # a truth beside another, or beside a row's target
-        if listeners and other is not self:
+        if listeners:
             _announce("identify", self)
         return NotImplemented
 
@@ -217,12 +226,42 @@ class Value:
             "use mn.exp(v) in place of math.exp(v), and so on, or v.data for the plain number"
         )
 
+    def __round__(self, digits: int | None = None) -> NoReturn:
+        self.__float__()
+
+    __int__ = __trunc__ = __float__
+
     def __format__(self, spec: str) -> str:
+        if listeners:
+            _announce("show", self)
         return format(self._data, spec) if spec else repr(self)
 
     def __repr__(self) -> str:
+        if listeners:
+            _announce("show", self)
         label = f", label={self.label!r}" if self.label else ""
         return f"Value(data={self._data}, grad={self.grad}{label})"
+
+    @property
+    def requires_grad(self) -> bool:
+        """Always true. Other frameworks freeze a weight like this, so it must not pass unheeded."""
+        return True
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if not wanted:
+            raise ValueError(_NO_FREEZING)
+
+    trainable = requires_grad
+
+    @property
+    def stop_gradient(self) -> bool:
+        """Always false; see `requires_grad`."""
+        return False
+
+    @stop_gradient.setter
+    def stop_gradient(self, wanted: bool) -> None:
+        self.requires_grad = not wanted
 
     # micrograd's view of the graph, for home-made walkers and operations.
 
@@ -249,19 +288,39 @@ class Value:
 class Condition(Value):
     """What `x > 0` gives. It acts as True or False, and lets `where` record the test."""
 
+    __slots__ = ()
+    _is_datum = True
+
+    def __add__(self, other: Any) -> Any:
+        if listeners and isinstance(other, (Condition, np.bool_)):
+            _announce("add truths", self)
+        return ops.add(self, other)
+
+    def __mul__(self, other: Any) -> Any:
+        if isinstance(other, Condition):  # a truth again, as in NumPy
+            return _record(ops.mul, (self, other), (self._data, other._data), Condition)
+        return ops.mul(self, other)
+
     def __and__(self, other: Any) -> Any:
-        return self * other != 0
+        return ops.mul(self, other) != 0
 
     def __or__(self, other: Any) -> Any:
-        return self + other != 0
+        return ops.add(self, other) != 0
 
     def __invert__(self) -> Any:
         return self == 0
 
-    def __int__(self) -> int:
+    def __int__(self) -> int:  # type: ignore[override]
         return int(bool(self))
 
+    def __hash__(self) -> int:
+        if listeners:
+            _announce("hash", self)
+        return object.__hash__(self)
+
     def __repr__(self) -> str:
+        if listeners:
+            _announce("show", self)
         return repr(bool(self._data))
 
     __rand__, __ror__ = __and__, __or__

@@ -4,7 +4,7 @@ import mpmath
 import numpy as np
 import pytest
 from hypothesis import given
-from scipy.optimize import rosen, rosen_der, rosen_hess
+from scipy.optimize import minimize, rosen, rosen_der, rosen_hess
 
 import micrograd_nn as mn
 from micrograd_nn.engine import history
@@ -67,7 +67,102 @@ def test_a_tall_jacobian_costs_one_pass():
 def test_captured_values_keep_their_grad():
     w = mn.Value(3)
     w.grad = 7.0
-    assert mn.hessian(lambda x: w * x * x)(1.0) == 6 and w.grad == 7
+    assert mn.hessian(lambda x: w * x * x)(1.0).data == 6 and w.grad == 7
+
+
+def test_a_slope_depends_on_the_values_that_its_function_uses():
+    w = mn.Value(2)
+
+    def u(t):
+        return w * t * t
+
+    ((mn.grad(u)(1.0) + u(1.0)) ** 2).backward()
+    assert w.grad == 36
+    assert mn.value_and_grad(lambda t: w)(1.0)[0] is w
+    for plain in lambda t: mn.Value(2) * t, lambda t: w.data * t, lambda t: w.detach() * t:
+        assert type(mn.grad(plain)(1.0)) is float
+
+
+def test_the_slope_of_a_model_by_its_input():
+    model, x = mn.Neuron(2, nonlin=False, seed=0), np.array([0.5, 1.0])
+    expected = [w.data for w in model.w]
+    assert [slope.data for slope in mn.grad(model)(x)] == expected
+    assert mn.jit(mn.grad(model))(x).tolist() == expected
+    found = minimize(mn.jit(mn.value_and_grad(lambda x: (model(x) - 1) ** 2)), x, jac=True)
+    assert model(found.x).data == pytest.approx(1)
+
+
+@pytest.mark.parametrize("penalty", [lambda p: 0, lambda p: mn.dot(p, p)])
+def test_parameters_that_the_function_reaches_by_itself_are_refused(penalty):
+    model = mn.MLP(1, [2, 1], "tanh", seed=0)
+    slope = mn.grad(lambda p: model(1.0) ** 2 + penalty(p))
+    for call in slope, mn.jit(slope), lambda p: mn.jit(lambda: slope(p))():
+        with pytest.raises(ValueError, match="backward"):
+            call(model.parameters())
+
+
+def test_a_value_may_be_both_argument_and_constant():
+    x = mn.Value(3)
+    assert mn.grad(lambda y: x * y)(x).data == 3
+    assert mn.grad(lambda p: mn.grad(lambda q: p[0] * q[0])(p)[0])([2.0]).tolist() == [1]
+
+
+def matern(d):
+    q = mn.sqrt(3 * d * d)
+    return (1 + q) * mn.exp(-q)
+
+
+def each_way(f):
+    return f, mn.jit(f)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda p: mn.sqrt(mn.dot(p, p)) ** 2,
+        lambda p: (mn.dot(p, p) ** 0.5) ** 2,
+        lambda p: matern(p[0] - p[1]),
+        lambda p: mn.sqrt((p[0] + p[1]) ** 4),
+    ],
+)
+def test_a_second_derivative_that_rests_on_zero_times_infinity_is_nan(f):
+    for slope, bend in zip(each_way(mn.grad(f)), each_way(mn.hessian(f)), strict=True):
+        assert slope([0.0, 0.0]).tolist() == [0, 0]
+        assert np.isnan(bend([0.0, 0.0])).all()
+        x, steps = np.array([0.3, 0.5]), 1e-6 * np.eye(2)
+        expected = [(slope(x + h) - slope(x - h)) / 2e-6 for h in steps]
+        np.testing.assert_allclose(bend(x), expected, atol=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_so_is_a_mixed_derivative_and_one_by_backward():
+    for mixed in each_way(mn.grad(lambda b: mn.grad(lambda a: matern(a - b))(1.0))):
+        assert math.isnan(mixed(1.0))
+    d = mn.Value(0.0)
+    slope = mn.grad(matern)(d)
+    slope.backward()
+    assert slope.data == 0 and math.isnan(d.grad)
+    assert mn.hessian(mn.sqrt)(0.0) == -math.inf
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: mn.sqrt(mn.relu(x)),
+        lambda x: mn.sqrt(mn.relu(x) ** 2) ** 2,
+        lambda x: mn.sqrt(mn.relu(x) * x),
+        lambda x: mn.sqrt((x > 0) * x),
+        lambda x: mn.where(x > 0, mn.sqrt(x), 0),
+        lambda x: mn.where(x > 0, mn.sqrt((x + 1) ** 2) ** 2, 0),
+        lambda x: mn.maximum(x, 0) ** 0.5,
+    ],
+)
+def test_a_branch_not_taken_has_no_say_at_any_order(f):
+    for _ in range(3):
+        f = mn.grad(f)
+        assert [slope(-1.0) for slope in each_way(f)] == [0, 0]
 
 
 @pytest.mark.parametrize(

@@ -182,3 +182,18 @@ def test_detach_stops_the_gradient():
     (x * x.detach()).backward()
     assert x.grad == mn.grad(lambda x: x * x.detach())(3) == 3
     assert mn.jit(mn.grad(lambda x: x * x.detach()))(5.0) == 5
+
+
+@pytest.mark.parametrize(
+    "name, usual", [("requires_grad", True), ("trainable", True), ("stop_gradient", False)]
+)
+def test_freezing_in_the_manner_of_other_frameworks_is_refused(name, usual):
+    p = Value(1)
+    setattr(p, name, usual)
+    with pytest.raises(ValueError, match="detach"):
+        setattr(p, name, not usual)
+    assert getattr(p, name) is usual
+
+
+def test_numpy_can_tell_nan_among_values():
+    assert np.nansum([Value(1), Value(NAN), Value(2)]).data == 3
