@@ -31,7 +31,7 @@ MAX_OPERATIONS = 1_000_000
 _OURS = os.path.dirname(__file__) + os.sep
 _LIBRARIES = (_OURS, sysconfig.get_path("stdlib") + os.sep, "<frozen ")
 _NEEDS_NUMBERS = re.compile(r"ufunc|\b(Value|Placeholder|Computed|Condition)\b")
-_PEEKING = {"_hear", "_announce", "__hash__", "__repr__", "__format__"}
+_PEEKING = {"_hear", "_announce", "__hash__", "__repr__", "__format__", "__add__"}
 _PROBLEMS = {
     "branch": "branches on a Value (if, while, max, sorted, comparing an array...). "
     "Use mn.where, mn.maximum or mn.minimum on single Values, which record both sides",
@@ -195,7 +195,7 @@ class Tape:
                 )
             else:
                 problem = _PROBLEMS["hand-made"]
-        elif event in ("hash", "show") and _asked_by_us(sys._getframe()):
+        elif event in ("hash", "show", "add truths") and _asked_by_us(sys._getframe()):
             return
         else:
             problem = _PROBLEMS["identify" if event == "hash" else event]
