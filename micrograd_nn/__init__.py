@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from . import plots as plots
     from . import testing as testing
     from .checking import gradcheck
-    from .compiler.jit import jit
+    from .compiler.frontend.jit import jit
     from .derivation import check_derivation, explain, gradients, label, to_python
     from .training import (
         Dense,
@@ -72,7 +72,7 @@ __all__ = [
 ]
 # These parts load when first used, which keeps the import quick. The rest is in `training`.
 _HOMES = {
-    "jit": "compiler.jit", "gradcheck": "checking", "draw": "visual", "stepper": "visual",
+    "jit": "compiler.frontend.jit", "gradcheck": "checking", "draw": "visual", "stepper": "visual",
     **dict.fromkeys(["label", "gradients", "explain", "to_python", "check_derivation"],
                     "derivation"),
 }

@@ -10,7 +10,7 @@ import pytest
 
 import micrograd_nn as mn
 from micrograd_nn import ops
-from micrograd_nn.compiler.batches import Mapper
+from micrograd_nn.compiler.frontend.rows import Mapper
 
 mpmath.mp.prec = 200
 RNG = np.random.default_rng(0)
@@ -60,7 +60,7 @@ def agree_at_special_points(f, arity):
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         eager = [f(*map(mn.Value, row)).data for row in rows]
     compiled = mn.jit(f)
-    mapped = Mapper(lambda row: [f(*row)], [1.0] * arity, [])(rows)[:, 0]
+    mapped = Mapper(lambda row: [f(*row)], np.ones((1, arity)))(rows)[:, 0]
     np.testing.assert_allclose(mapped, eager, rtol=1e-15, atol=1e-320)
     np.testing.assert_allclose([compiled(*row) for row in rows], eager, rtol=1e-15, atol=1e-320)
 

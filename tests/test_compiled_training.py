@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from models import SHAPES
 
 import micrograd_nn as mn
-from micrograd_nn.compiler import batches, straight, team
+from micrograd_nn.compiler import straight, team
 from micrograd_nn.compiler.cache import Recent
+from micrograd_nn.compiler.frontend import rows
 from micrograd_nn.testing import expressions
 
 SIZES = st.sampled_from([1, 2, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17])
@@ -115,8 +116,8 @@ def test_a_loss_may_use_the_parameters():
 def test_steps_shared_among_threads(threads, monkeypatch):
     monkeypatch.setattr(team, "HEAVY", 1)
     monkeypatch.setattr(team, "size", lambda: threads)
-    monkeypatch.setattr(batches, "_plans", Recent(16))
+    monkeypatch.setattr(rows, "_plans", Recent(16))
     X, rng = data(33, 21, 5)
     model = mn.MLP(21, [19 + threads, 11, 1], "tanh", seed=0)
     agree(model, X, rng.random(len(X)), mn.optimizers.Adam(0.01), loss="mse", batch_size=33)
-    assert all(plan.mailbox for _, plan in batches._plans._items.values())
+    assert all(plan.mailbox for _, plan in rows._plans._items.values())

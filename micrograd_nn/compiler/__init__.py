@@ -1,6 +1,6 @@
 """Scalar Python to machine code. It reads the graph, and knows no calculus and no networks.
 
-trace     runs the code on Values, and `watch` notices when that run is out of date
+frontend  runs the code on Values, and notices when that run is out of date
 program   flattens the graph into numbered operations
 planning  lays out a `plan`: the memory, and a table of steps from one of the next two
 straight  turns a small program into one instruction per operation
@@ -8,6 +8,4 @@ loops     turns any program into loops: `products`, `matrices` and `sums` find t
           products, `fusing` joins the rest, and `team` shares heavy steps among threads
 kernels   writes those loops in LLVM IR, helped by `ir`, `arithmetic` and `elementary`
 machine   compiles them and keeps them in a `cache`, and `drivers` runs the table
-jit       is the way in for functions, with a `version` for each form of the arguments
-batches   is the way in for rows of data
 """

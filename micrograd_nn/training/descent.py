@@ -10,6 +10,8 @@ Both count progress in rows, on through the epochs of a log, which gets each epo
 2
 """
 
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from time import perf_counter
 from typing import Any
@@ -18,10 +20,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..calculus import differentiating
-from ..compiler.batches import Trainer
+from ..compiler.frontend.rows import Trainer
+from ..compiler.frontend.trace import Trace
 from ..compiler.planning import Update
-from ..compiler.trace import Traced
-from ..compiler.watch import Watch
 from ..engine import NO_GRADIENT, Value
 from ..tracing import Given
 from .data import Table
@@ -51,6 +52,7 @@ class Eager:
         self.data, self.batch, self.rows = data, batch, len(data[0])
         self.memory = optimizer.memory(parameters)
         self.sums = np.zeros(len(objective.names))  # of the epoch so far
+        self.gradients = np.zeros(len(parameters))  # of the last batch
 
     def advance(self, order: NDArray[np.int64], log: Table, done: int) -> int:
         """Train a little further, and give the new count of rows done.
@@ -67,6 +69,7 @@ class Eager:
         if not (np.isfinite(self.sums[0]) and np.isfinite(state).all()):
             raise Diverged(done)
         self.memory.commit(self.parameters, state, clocks)
+        self.gradients = gradients
         if start + len(chosen) == self.rows:
             log[epoch], self.sums[:] = self.sums, 0.0
         return done + len(chosen)
@@ -79,12 +82,21 @@ class Eager:
         self.sums += [x.data if isinstance(x, Value) else x for x in totals]
         if not isinstance(totals[0], Value):
             return [0.0] * len(self.parameters)
-        before = [p.grad for p in self.parameters]
-        try:
-            for p in self.parameters:
-                p.grad = NO_GRADIENT
+        with self._showing([NO_GRADIENT] * len(self.parameters)):
             (totals[0] / batch).backward()
             return [p.grad for p in self.parameters]
+
+    def showing_gradients(self) -> AbstractContextManager[None]:
+        """Meanwhile, each parameter's `.grad` is that of the last batch."""
+        return self._showing(self.gradients.tolist())
+
+    @contextmanager
+    def _showing(self, gradients: list[float]) -> Iterator[None]:
+        before = [p.grad for p in self.parameters]
+        try:
+            for p, grad in zip(self.parameters, gradients, strict=True):
+                p.grad = grad
+            yield
         finally:
             for p, grad in zip(self.parameters, before, strict=True):
                 p.grad = grad
@@ -94,6 +106,7 @@ class Eager:
 
     def read_again(self) -> bool:
         """Take in what the user's code has changed. False means that we must be made anew."""
+        self.memory = self.optimizer.memory(self.parameters)
         return list(dict.fromkeys(self.objective.model.parameters())) == self.parameters
 
 
@@ -102,23 +115,21 @@ class Compiled(Eager):
 
     def __init__(self, *args: Any, watched: bool) -> None:
         super().__init__(*args)
-        self._form = _form(self.optimizer)
+        self._form, self._keeps_gradients = _form(self.optimizer), watched
         self._stride = 1  # rows per call, which grows until a call takes long enough
         self._start(guarded=False)
-        self._watch = Watch(*self.objective.roots()) if watched else None
         self._read()
 
     def _start(self, guarded: bool) -> None:
-        roots, update = self.objective.roots(), _update(*self._form)
-        trainer = Trainer(
-            self.objective, roots, self.parameters, update, self.data, self.batch, guarded
-        )
+        update = _update(self._keeps_gradients, *self._form)
+        trainer = Trainer(self.objective, self.parameters, update, self.data, self.batch, guarded)
         self._trainer, self.sums = trainer, trainer.sums
 
     def _read(self) -> None:
         trainer = self._trainer
         trainer.read_values()
-        trainer.state[trainer.places[1:]] = self.memory.averages[: len(trainer.places) - 1]
+        averages = self.optimizer.averages_used()
+        trainer.state[trainer.places[1 : 1 + averages]] = self.memory.averages[:averages]
         trainer.shared[:] = [*self.memory.clocks, *self.optimizer.settings().values()]
         self._sound = trainer.state.copy()  # the latest state known to be finite
         self._unwritten = False
@@ -149,11 +160,15 @@ class Compiled(Eager):
         if self._unwritten:
             start = self._trainer.space.plan.shared
             clocks = self._sound[start : start + self.optimizer.clock_count].tolist()
-            self.memory.commit(self.parameters, self._sound[self._trainer.places], clocks)
+            state = self._sound[self._trainer.places]
+            if self._keeps_gradients:
+                state, self.gradients = state[:-1], state[-1]
+            self.memory.commit(self.parameters, state, clocks)
             self._unwritten = False
 
     def read_again(self) -> bool:
-        if not (self._watch and self._watch.holds() and _form(self.optimizer) == self._form):
+        same = super().read_again() and _form(self.optimizer) == self._form
+        if not (same and self._trainer.trace.holds()):
             return False
         self._read()
         return True
@@ -166,15 +181,16 @@ def _form(optimizer: Optimizer) -> tuple[Any, ...]:
 
 
 @cache
-def _update(kind: Any, *used: tuple[str, bool]) -> Update:
+def _update(keeps_gradients: bool, kind: Any, *used: tuple[str, bool]) -> Update:
     optimizer = kind.__new__(kind)
     vars(optimizer).update({name: 0.5 * is_used for name, is_used in used})
     averages, clocks = optimizer.averages_used(), optimizer.clock_count
+    memories = averages + keeps_gradients  # callbacks read the gradient, which the update clears
 
     def body(inputs: list[Value]) -> list[Any]:
         g, w, *rest = inputs
-        settings = dict(zip(optimizer.setting_names, rest[averages + clocks :], strict=True))
-        state, ticks = optimizer.update(g, w, rest[:averages], rest[averages:][:clocks], settings)
-        return [*state, *ticks]
+        settings = dict(zip(optimizer.setting_names, rest[memories + clocks :], strict=True))
+        state, ticks = optimizer.update(g, w, rest[:averages], rest[memories:][:clocks], settings)
+        return [*state, *[g] * keeps_gradients, *ticks]
 
-    return Update(Traced(body, [0.5] * (2 + averages + clocks + len(used)), ()).program, averages)
+    return Update(Trace(body, [0.5] * (2 + memories + clocks + len(used)), ()).program, memories)

@@ -13,13 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler.batches import Mapper
 from ..compiler.cache import Recent
+from ..compiler.frontend.rows import Mapper
 from ..tracing import TraceError
 from .data import Table, check_columns, examples, table
 from .objective import Objective, each_row, outputs_of, probe
 
-_mappers: Recent[Mapper] = Recent(8)  # each keeps its model in `roots`, so no id is reused
+_mappers: Recent[Mapper] = Recent(8)  # each keeps its model, so no id is reused
+_FEW_ROWS = 4  # on plain Values, so few cost less than a trace
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
@@ -44,12 +45,13 @@ def predict(model: Callable[..., Any], X: Any, *, compiled: bool = True) -> Tabl
     check_columns(getattr(model, "_columns", None), X, "X")
     key = id(model), rows.shape[1]
     mapper = _mappers.get(key) if compiled else None
-    if mapper and mapper.watch.holds():
+    if mapper and mapper.trace.holds():
         return mapper(rows)
     probe(model, rows)
-    if compiled:
+    if compiled and not (mapper and mapper.trace.doubt and len(rows) <= _FEW_ROWS):
         try:
-            return _mappers.put(key, Mapper(partial(outputs_of, model), rows[0], [model]))(rows)
+            last = mapper.trace if mapper else None
+            return _mappers.put(key, Mapper(partial(outputs_of, model), rows, last=last))(rows)
         except TraceError as reason:
             warn_slow(reason)
     return each_row(partial(outputs_of, model), rows)
@@ -86,9 +88,11 @@ class Scorer:
         objective, (X, y) = self._objective, self._data
         if not compiled:
             self._mapper = None
-        elif not self._mapper or (check and not self._mapper.watch.holds()):
+        elif not self._mapper or (check and not self._mapper.trace.holds()):
             try:
-                self._mapper = Mapper(objective, [*X[0], *y[0]], objective.roots())
+                self._mapper = Mapper(
+                    objective, X, y, last=self._mapper.trace if self._mapper else None
+                )
             except TraceError as reason:
                 warn_slow(reason)
                 self._mapper = None

@@ -1,29 +1,26 @@
 """Compiled code for rows of data: map a function over them, or train on them.
 
 >>> X = np.array([[1.0, 2.0], [3.0, 4.0]])
->>> Mapper(lambda row: [row[0] * row[1]], X[0], [])(X).tolist()
+>>> Mapper(lambda row: [row[0] * row[1]], X)(X).tolist()
 [[2.0], [12.0]]
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import chain
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import ops
-from ..calculus import pullback
-from ..engine import Value
-from ..tracing import Tape, TraceError
-from . import drivers, machine
-from .cache import Recent
-from .plan import Plan, Workspace
-from .planning import MAX_TILE, Update, plan_outputs, plan_training
-from .trace import Body, Traced, collector_paused, trace
-from .watch import Watch
+from ...calculus import pullback
+from ...engine import Value
+from ...tracing import Tape, TraceError
+from .. import drivers, machine
+from ..cache import Recent
+from ..plan import Plan, Sums, Workspace
+from ..planning import MAX_TILE, Update, plan_outputs, plan_training
+from .trace import Body, Trace, collector_paused, trace
 
 Table = NDArray[np.float64]
 
@@ -53,17 +50,22 @@ def _sources(inputs: int, X: Table, y: Table | None) -> dict[str, int]:
     return found if y is None else found | {"y": y.ctypes.data, "y_width": y.shape[1]}
 
 
-class Mapper:
-    """A function of one row, compiled to run on many. `watch` says if it is still current."""
+def _examples(*tables: Table, extra: Sequence[float] = ()) -> list[list[float]]:
+    """The first row and the last."""
+    ends = [0, -1][: len(tables[0])]
+    return [[*chain.from_iterable(t[end].tolist() for t in tables), *extra] for end in ends]
 
-    def __init__(self, body: Body, example: Any, roots: Sequence[Any]) -> None:
+
+class Mapper:
+    """A function of one row of the tables, compiled to run on many while `trace.holds()`."""
+
+    def __init__(self, body: Body, *tables: Table, last: Trace | None = None) -> None:
         machine.host()
         with collector_paused():
-            traced = trace(body, example, roots)
-            program = traced.program
+            self.trace = trace(body, _examples(*tables), last=last)
+            program = self.trace.program
             self._plan = cached_plan(("map", program.key()), lambda: plan_outputs(program, True))
-            self.watch = Watch(*roots)
-        self._captured, self.roots = traced.captured, roots
+        self._body, self._captured = body, self.trace.lowering.captured
         self._inputs, self._outputs = program.inputs, len(program.outputs)
         cost = 10 + sum(len(args) for _, args in program.nodes)
         self._rows_per_call = max(MAX_TILE, _WORK_PER_CALL // cost)
@@ -96,7 +98,6 @@ class Trainer:
     def __init__(
         self,
         body: Body,
-        roots: Sequence[Any],
         parameters: list[Value],
         update: Update,
         data: tuple[Table, Table],
@@ -105,20 +106,31 @@ class Trainer:
     ) -> None:
         machine.host()
         X, y = self._data = data
+        gradient = cache(partial(_add_gradient, parameters))
         with collector_paused():
-            traced = trace(lambda row: body(row[:-1]), [*X[0], *y[0], 1.0], roots, parameters)
-            self._captured, self._count = traced.captured, len(parameters)
-            if old := [v for v in traced.captured[self._count :] if v._inputs]:
+            examples = _examples(X, y, extra=[1.0])
+            self.trace = trace(lambda row: body(row[:-1]), examples, parameters, finish=gradient)
+            program, self._count = self.trace.program, len(parameters)
+            # A nan could get lost in a derivative that the model itself takes.
+            self.guarded = guarded or self.trace.takes_derivatives
+            # The graph decides the gradient, but for primitives', which is in the program by now.
+            sums = gradient(self.trace) if self.trace.has_primitives else ()
+            key: Any = self.trace.graph, program.key(), *map(tuple, sums), self._count
+            key += update.key, min(batch, MAX_TILE), self.guarded
+
+            def build() -> Plan:
+                sums = gradient(self.trace)
+                return plan_training(program, self._count, sums, update, batch, self.guarded)
+
+            if old := [v for v in self.trace.lowering.captured[self._count :] if v._inputs]:
                 raise TraceError(
                     f"The model uses {old[0]!r}, which was computed before the call. "
                     "Compute it inside __call__, or detach() it."
                 )
-            program = traced.program
-            # A nan could get lost in a derivative that the model itself takes.
-            self.guarded = guarded or ops.chain in map(itemgetter(0), program.nodes)
-            settings = (update, batch, self.guarded)
-            key = (program.key(), self._count, update.key, min(batch, MAX_TILE), self.guarded)
-            plan = cached_plan(key, partial(_plan_descent, traced, parameters, *settings))
+            plan = cached_plan(key, build)
+            if len(plan.captured) != len(program.captured):  # the gradient reads more Values
+                gradient(self.trace)
+        self._captured = self.trace.lowering.captured
         self.space, self.logged = Workspace(plan, drivers.TRAIN), len(program.outputs)
         self.space.set(rows=len(X), batch=batch, logged=self.logged)
         self.space.set(**_sources(program.inputs - 1, X, y))
@@ -152,9 +164,7 @@ class Trainer:
         return self.space.get("epoch") * rows + self.space.get("start")
 
 
-def _plan_descent(
-    traced: Traced, parameters: list[Value], update: Update, batch: int, guarded: bool
-) -> Plan:
+def _add_gradient(parameters: list[Value], traced: Trace) -> Sums:
     """Add the gradient to a traced loss. The last input is the row's share of its batch."""
     loss, share = traced.results[0], traced.inputs[-1]
     with np.errstate(all="ignore"), Tape() as tape:
@@ -165,6 +175,5 @@ def _plan_descent(
     each = [terms.get(parameter, ()) for parameter in parameters]
     each += [[result, present] for result in traced.results]
     targets = np.repeat(np.arange(len(each)), np.array(list(map(len, each))) // 2).tolist()
-    factors = traced.add(list(chain.from_iterable(each)), tape.nodes)
-    sums = (targets, factors[::2], factors[1::2])
-    return plan_training(traced.program, len(parameters), sums, update, batch, guarded)
+    factors = traced.lowering.add(list(chain.from_iterable(each)), tape.nodes)
+    return targets, factors[::2], factors[1::2]

@@ -6,6 +6,7 @@
 """
 
 import sys
+import warnings
 from collections.abc import Callable
 from functools import update_wrapper
 from operator import attrgetter
@@ -14,15 +15,19 @@ from typing import Any
 
 import numpy as np
 
-from .. import ops
-from ..calculus import is_differentiating
-from ..engine import Value, listeners
-from ..tracing import is_tracing
-from .version import Version
+from ... import ops
+from ...calculus import is_differentiating
+from ...engine import Value, listeners
+from ...tracing import is_tracing
+from .specialization import Specialization
 
 CACHED_SHAPES = 32
+_SLOW = (
+    "jit cannot tell when that changes, so it traces the function again on every call, which is "
+    "right but slow. Read what you need outside the function, and pass it in as an argument."
+)
 _ARRAY, _FLOAT64 = np.ndarray, np.dtype(np.float64)
-_PLAIN = {float, int, bool, np.float64}
+_PLAIN = {float, int, np.float64}
 
 
 def jit(f: Callable[..., Any]) -> Callable[..., Any]:
@@ -47,22 +52,22 @@ class _HasValues(Exception):
 
 def _describe(x: Any) -> Any:
     """What a trace depends on: the form of a number or sequence, and the identity of the rest."""
-    if isinstance(x, (bool, np.bool_)) or _means_more(x):
+    if _means_more(x):
         return _Fixed(x)
     if isinstance(x, ops.NUMBERS):
         return int if isinstance(x, (int, np.integer)) else ()
     if isinstance(x, Value):
         raise _HasValues
-    if isinstance(x, (list, tuple)) and not hasattr(x, "_fields"):
+    if type(x) in (list, tuple):
         if _PLAIN.issuperset(kinds := set(map(type, x))):
-            return (int, list, len(x)) if kinds == {int} else (list, len(x))
+            return (int, type(x), len(x)) if kinds == {int} else (type(x), len(x))
         for item in x:
             _describe(item)  # which objects to Values
-        if all(isinstance(item, ops.NUMBERS) for item in x):
-            return list, len(x)
-    elif hasattr(x, "__array__"):
-        array = np.asarray(x)
-        if array.dtype.kind in "fiub":
+        if all(isinstance(item, ops.NUMBERS) and not _means_more(item) for item in x):
+            return type(x), len(x)
+    elif isinstance(x, np.ndarray):
+        array = x
+        if array.dtype.kind in "fiu":
             return array.shape if array.dtype.kind == "f" else (int, array.shape)
         if array.dtype.kind != "O":
             raise TypeError(f"jit needs real numbers, got an array of {array.dtype}")
@@ -71,12 +76,10 @@ def _describe(x: Any) -> Any:
 
 
 def _means_more(x: Any) -> bool:
-    """Whether an array has a mask, labels or rules that its bare numbers would lose."""
+    """Whether it has truths, a mask or rules of its own, which its bare numbers would lose."""
     if isinstance(x, np.ndarray):
-        return hasattr(x, "mask") or isinstance(x, np.matrix)
-    if hasattr(x, "__array__") and hasattr(x, "keys"):  # pandas
-        return bool(x.ndim > 1 or not np.array_equal(x.keys(), np.arange(len(x))))
-    return False
+        return x.dtype == bool or hasattr(x, "mask") or isinstance(x, np.matrix)
+    return isinstance(x, (bool, np.bool_))
 
 
 class _Fixed:
@@ -87,8 +90,8 @@ class _Fixed:
         self.key: Any = id(item)
         if isinstance(item, (str, int, np.integer, np.bool_)):
             self.key = type(item), item
-        elif type(item) in (list, tuple) and {int, str}.issuperset(map(type, item)):
-            self.key = type(item), *item
+        elif type(item) in (list, tuple) and {int, str, bool}.issuperset(map(type, item)):
+            self.key = type(item), *item, *map(type, item)
 
     def __hash__(self) -> int:
         return hash(self.key)
@@ -109,8 +112,8 @@ class Jitted:
     def __init__(self, f: Callable[..., Any]) -> None:
         update_wrapper(self, f, updated=())
         self.__wrapped__ = f
-        self._versions: dict[Any, Version] = {}
-        self._whole_is_fixed = False
+        self._specializations: dict[Any, Specialization] = {}
+        self._whole_is_fixed = self._warned = False
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         given = (*args, *kwargs.values()) if kwargs else args
@@ -125,19 +128,25 @@ class Jitted:
             return self.__wrapped__(*args, **kwargs)
         if (listeners and is_tracing()) or is_differentiating():
             return self.__wrapped__(*args, **kwargs)
-        version = self._versions.get(forms)
-        if version is not None and version.holds():
-            return version.run(given)
+        found = self._specializations.get(forms)
+        if found is not None and found.holds():
+            return found.run(given)
         fixed = [i for i, form in enumerate(forms[len(kwargs) :]) if type(form) is _Fixed]
+        last = found.trace if found else None
         try:
-            version = Version(self.__wrapped__, given, tuple(kwargs), fixed)
+            found = Specialization(self.__wrapped__, given, tuple(kwargs), fixed, last)
         except (TypeError, IndexError):
             if self._whole_is_fixed or not any(map(_is_whole, forms)):
                 raise
             self._whole_is_fixed = True  # they may be counts or indices, which shape the graph
             return self(*args, **kwargs)
-        self._versions = dict([*self._versions.items(), (forms, version)][-CACHED_SHAPES:])
-        return version.run(given)
+        if found.trace and found.trace.doubt and not self._warned:
+            self._warned = True
+            warnings.warn(f"{found.trace.doubt}. {_SLOW}", stacklevel=2)
+        self._specializations = dict(
+            [*self._specializations.items(), (forms, found)][-CACHED_SHAPES:]
+        )
+        return found.run(given)
 
     def _form(self, x: Any) -> Any:
         form = _describe(x)

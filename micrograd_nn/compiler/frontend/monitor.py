@@ -1,0 +1,135 @@
+"""Follow the user's lines as they run, and guard what each can read before it reads it.
+
+>>> import os
+>>> f = eval("lambda x: x * len(os.environ)", {"os": os})
+>>> with Monitor(f) as monitor:
+...     _ = f(1.0)
+>>> sorted(monitor.reach.doubts)
+['environ', 'os']
+"""
+
+import builtins
+import dis
+import random
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import lru_cache
+from importlib.util import resolve_name
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...tracing import is_library, locate, user_line
+from . import trust
+from .guard import MISSING
+from .reach import COMPUTED, DRAWS, Found, Reach
+
+
+class Line(NamedTuple):
+    """The names on one line of code."""
+
+    globals: set[str]
+    attributes: set[str]
+    variables: set[str]  # local ones, and those of enclosing functions
+    imports: set[tuple[int, str]]  # each with its number of leading dots
+
+
+class Monitor:
+    """While it is entered, it follows this thread. `root` is the function that will be called."""
+
+    def __init__(self, root: Any) -> None:
+        self.reach = Reach()
+        self.reach.explore([("", root)])
+        self.lines: dict[tuple[int, int], tuple[CodeType, Line]] = {}  # in the order of running
+        self._globals: set[tuple[int, str]] = set()
+        self._imports: list[str] = []
+        self._seeded = ""  # the line that made a generator with no seed
+
+    def __enter__(self) -> "Monitor":
+        self._debugger = sys.gettrace()
+        sys.settrace(self._on_call)
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        if sys.gettrace() != self._on_call:
+            self.reach.doubts["breakpoint"] = "a debugger"
+        sys.settrace(self._debugger)
+        self.reach.finish([(name, sys.modules.get(name)) for name in self._imports])
+
+    def where(self, *names: str) -> str:
+        """The first line that ran with one of these names on it, or else the first of all."""
+        for wanted in set(names), None:
+            for (_, number), (code, line) in self.lines.items():
+                if wanted is None or any(not wanted.isdisjoint(part) for part in line):
+                    return locate(code.co_filename, number)
+        return "The code"
+
+    def obstacle(self) -> str:
+        """Why no trace of this run can stand in for the next run, if there is a reason."""
+        if self._seeded or self.reach.drew():
+            return f"{self._seeded or self.where(*self.reach.draws)} {DRAWS}"
+        return next((f"{self.where(name)} {why}" for name, why in self.reach.obstacles.items()), "")
+
+    def doubt(self) -> str:
+        """What the run touched that no guard can vouch for, if anything."""
+        for name, what in self.reach.doubts.items():
+            return f"{self.where(name)} uses {f'`{name}`, ' * bool(name)}{what}"
+        return ""
+
+    def _on_call(self, frame: FrameType, *_: Any) -> Any:
+        filename = frame.f_code.co_filename
+        if filename == "<string>":  # such as a dataclass's methods, which belong to its module
+            filename = frame.f_globals.get("__file__") or filename
+        if not is_library(filename):
+            return self._on_line
+        if filename == random.__file__ and trust.draws_entropy(frame):
+            self._seeded = self._seeded or user_line(frame)
+        return None
+
+    def _on_line(self, frame: FrameType, event: str, _: Any) -> Any:
+        if event == "line" and (key := (id(frame.f_code), frame.f_lineno)) not in self.lines:
+            if not self.lines:  # any library's function may draw from these two
+                self.reach.explore([("random", random.random), ("random", np.random.random)])
+            line = _lines(frame.f_code, frame.f_code.co_firstlineno)[frame.f_lineno]
+            self.lines[key] = frame.f_code, line
+            self.reach.enter(frame.f_code)
+            self.reach.mention(line.attributes)
+            self.reach.explore(list(self._follow(line, frame.f_globals)))
+        return self._on_line
+
+    def _follow(self, line: Line, namespace: dict[str, Any]) -> Iterator[Found]:
+        for name in line.globals:
+            if (id(namespace), name) not in self._globals:
+                self._globals.add((id(namespace), name))
+                meaning = self.reach.guard.add_name(namespace, name)
+                yield name, getattr(builtins, name, None) if meaning is MISSING else meaning
+        for dots, name in line.imports:
+            name = resolve_name("." * dots + name, namespace.get("__package__"))
+            for module in name, name.partition(".")[0]:
+                self._imports.append(module)
+                yield module, sys.modules.get(module)
+        if "__dict__" in line.attributes:
+            self.reach.doubts["__dict__"] = COMPUTED
+
+
+@lru_cache(maxsize=1024)
+def _lines(code: CodeType, _first: int) -> dict[int | None, Line]:
+    lines: dict[int | None, Line] = defaultdict(lambda: Line(set(), set(), set(), set()))
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for i, step in enumerate(steps):
+        line, name = lines[step.positions and step.positions.lineno], step.argval
+        if step.opname == "IMPORT_NAME":
+            line.imports.add((steps[i - 2].argval, name))
+        elif step.opname.endswith(("_GLOBAL", "_NAME")):
+            line.globals.add(name)
+        elif step.opcode in dis.hasname:
+            line.attributes.add(name)
+        elif isinstance(name, str) and step.opcode not in dis.hasconst:
+            line.variables.add(name)
+        elif isinstance(name, str):  # as in getattr(self, "calls") and "{0.rate}".format(self)
+            spelt = [name] * (not trust.BY_NAME.isdisjoint(line.globals))
+            line.attributes.update(spelt, re.findall(r"\.(\w+)[^{]*}", name))
+    return lines

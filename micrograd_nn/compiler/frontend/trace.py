@@ -1,0 +1,228 @@
+"""Run the user's code on placeholders, and make sure that one run speaks for all.
+
+>>> traced = trace(lambda xs: [xs[0] * xs[1]], [[2.0, 3.0]])
+>>> [op.name for op, _ in traced.program.nodes], traced.holds()
+(['input', 'input', '*'], True)
+"""
+
+import gc
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import chain, count
+from operator import is_
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from ... import ops
+from ...engine import Value
+from ...tracing import Given, Placeholder, Tape, TraceError
+from ..program import Lowering, Program
+from .guard import Change, Guard
+from .monitor import Monitor
+
+Body = Callable[[list[Value]], Sequence[Any]]
+
+_UNSTEADY = (
+    ": the code does something different each time it runs. It draws random numbers, reads a "
+    "clock or keeps state between calls. Pass what changes in as an input."
+)
+_SPARE_SECONDS = 0.02  # for more runs of code that may be random in ways that cannot be seen
+
+
+class Trace:
+    """One run of some code: its placeholders, its results, and the nodes between them."""
+
+    def __init__(self, body: Body, example: Sequence[float], captured: Sequence[Value]) -> None:
+        self.inputs: list[Value] = [Given(x) for x in example]
+        self._captured, self.guard = captured, Guard()
+        self.ran_users_code = False
+        self.doubt = ""  # why no guard can say whether this run is out of date
+        with np.errstate(all="ignore"), Tape() as tape, _as_placeholders(self.inputs):
+            self.results = body(list(self.inputs))
+        self._nodes = tape.nodes
+
+    def holds(self) -> bool:
+        """Whether another run is sure to give the same graph."""
+        return not self.doubt and self.guard.holds()
+
+    @cached_property
+    def lowering(self) -> Lowering:
+        lowering = Lowering(self.inputs, self._captured)
+        with np.errstate(all="ignore"):
+            lowering.program.outputs = lowering.add(self.results, self._nodes)
+        return lowering
+
+    @property
+    def program(self) -> Program:
+        return self.lowering.program
+
+    @cached_property
+    def has_primitives(self) -> bool:
+        return not ops.BUILT_IN.issuperset(filter(None, (node._rule for node in self._nodes)))
+
+    @property
+    def takes_derivatives(self) -> bool:
+        return any(node._rule is ops.chain for node in self._nodes)
+
+    @cached_property
+    def outside(self) -> list[Value]:
+        """The Values that it used but did not make."""
+        used = dict.fromkeys(chain(*(node._inputs for node in self._nodes), self.results))
+        for node in chain(self.inputs, self._nodes):
+            used.pop(node, None)
+        return [x for x in used if isinstance(x, Value)]
+
+    @cached_property
+    def graph(self) -> tuple[Any, ...]:
+        """The run as it was written, with nodes as numbers. Unlike a Program, it has `detach`."""
+        nodes = chain(self.inputs, self._captured, self._nodes, self.outside)
+        number: dict[Any, Any] = {}
+        deque(map(number.setdefault, nodes, count()), maxlen=0)
+
+        def numbered(items: Sequence[Any]) -> tuple[Any, ...]:
+            found = tuple(map(number.get, items))
+            if None not in found:
+                return found
+            return tuple(number[x] if isinstance(x, Value) else float(x).hex() for x in items)
+
+        steps = ((x._op, numbered(x._inputs or [x._data])) for x in self._nodes)
+        return (*steps, numbered(self.results))
+
+    def largest(self) -> float:
+        """The size of its largest finite number, which sets the size of its rounding errors."""
+        sizes = np.abs([node._data for node in self._nodes])
+        return float(sizes[np.isfinite(sizes)].max(initial=0.0))
+
+    def matches(self, other: "Trace") -> bool:
+        return self.graph == other.graph and all(map(is_, self.outside, other.outside))
+
+
+@contextmanager
+def _as_placeholders(inputs: list[Value]) -> Iterator[None]:
+    """Only for as long as the user's code runs, since they are slow to hash."""
+    try:
+        for x in inputs:
+            x.__class__ = Placeholder
+        yield
+    finally:
+        for x in inputs:
+            x.__class__ = Given
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Graphs hold no cycles, so searching them for garbage would only cost time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+def trace(
+    body: Body,
+    examples: Sequence[Sequence[float]],
+    captured: Sequence[Value] = (),
+    *,
+    last: Trace | None = None,
+    may_keep: bool = True,
+    finish: Callable[[Trace], Any] = lambda run: run.program,
+) -> Trace:
+    """Trace `body` on the last example and check it on the first, or raise TraceError.
+
+    last: an earlier trace. A run that matches it needs no further checks.
+    may_keep: whether the code may store Values that it has made, as a model does its last output.
+    finish: the work on a trace that runs the user's primitives.
+
+    A refused run is taken back, so that plain Python starts from where it would have.
+    """
+    runs: list[tuple[Monitor, list[Change]]] = []
+
+    def watched(example: Sequence[float]) -> Trace:
+        monitor = Monitor(body)
+        try:
+            with monitor:
+                run = Trace(body, example, captured)
+                if run.has_primitives:
+                    finish(run)
+        finally:
+            runs.append((monitor, monitor.reach.guard.changes()))
+        if obstacle := monitor.obstacle():
+            raise TraceError(obstacle)
+        if not may_keep and (kept := [c for c in runs[-1][1] if _holds_values(c.new)]):
+            raise _stateful(monitor, kept)
+        run.ran_users_code = bool(monitor.lines)
+        run.guard, run.doubt = monitor.reach.guard, monitor.doubt()
+        return run
+
+    try:
+        first = run = watched(examples[-1])
+        if runs[0][1]:  # it may only have filled a cache, or stored what it never reads
+            run = watched(examples[-1])
+            if not (all(_alike(c.old, c.new) for c in runs[1][1]) and run.matches(first)):
+                raise _stateful(runs[1][0], runs[1][1] or runs[0][1])
+        monitor, stored = runs[-1]
+        if monitor.lines and not (last and run.matches(last)):
+            # What the code stores must be left as the last example would leave it.
+            others = () if stored else examples[:-1]
+            for example in _rehearsals(others, examples[-1] if run.doubt else None):
+                if not run.matches(Trace(body, example, captured)):
+                    raise TraceError(f"{run.doubt or monitor.where()}{_UNSTEADY}")
+        if stored and not run.doubt:
+            run.doubt = f"{monitor.where(stored[0].name)} assigns `{stored[0].name}`"
+        return run
+    except BaseException:
+        for monitor, changes in reversed(runs):
+            monitor.reach.rewind()
+            for change in changes:
+                change.undo()
+        raise
+
+
+def _rehearsals(others: Sequence[Any], doubtful: Any) -> Iterator[Any]:
+    """Two equal runs prove little, so code that is in doubt gets as many as time allows."""
+    deadline = perf_counter() + _SPARE_SECONDS
+    yield from others
+    if doubtful is not None:
+        yield from [doubtful] * 2
+        while perf_counter() < deadline:
+            yield doubtful
+
+
+def _stateful(monitor: Monitor, changes: list[Change]) -> TraceError:
+    name = next((c.name for c in changes if not _alike(c.old, c.new)), changes[0].name)
+    return TraceError(
+        f"{monitor.where(name)} keeps state between calls: it changes `{name}`, and compiled code "
+        "would not. Pass what changes in as an input and return it, or change it outside."
+    )
+
+
+def _alike(old: Any, new: Any) -> bool:
+    """Whether they are the same but for which Values they hold."""
+    if old is new or (isinstance(old, Value) and isinstance(new, Value)):
+        return True
+    if type(old) is not type(new):
+        return False
+    if isinstance(old, dict):
+        return _alike(list(old.items()), list(new.items()))
+    if isinstance(old, np.ndarray):
+        return _alike(old.tolist(), new.tolist())
+    if isinstance(old, (list, tuple)):
+        return len(old) == len(new) and all(map(_alike, old, new))
+    return isinstance(old, (int, float, str)) and bool(old == new)
+
+
+def _holds_values(item: Any) -> bool:
+    if isinstance(item, dict):
+        item = list(item.values())
+    elif isinstance(item, np.ndarray) and item.dtype == object:
+        item = item.tolist()
+    if isinstance(item, (list, tuple, deque)):
+        return any(map(_holds_values, item))
+    return isinstance(item, Value)

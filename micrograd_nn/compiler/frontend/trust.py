@@ -1,0 +1,101 @@
+"""The allow-list: the library code whose result depends on its arguments alone.
+
+>>> import math
+>>> is_stateless(math.exp), is_stateless(np.sum), is_stateless(np.load), is_stateless(open)
+(True, True, False, False)
+"""
+
+import datetime
+import operator
+import os
+import random
+import re
+import sys
+import time
+from numbers import Number
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from ...tracing import is_library
+
+PACKAGE = __name__.partition(".")[0]
+
+# fmt: off
+IMMUTABLE = (Number, str, bytes, range, slice, type(None), type(...), type(NotImplemented),
+             np.generic, np.dtype, re.Pattern, datetime.date, datetime.timedelta,
+             operator.itemgetter)
+CLOCKS = (time.time, time.time_ns, time.perf_counter, time.perf_counter_ns, time.monotonic,
+          time.monotonic_ns, time.process_time, time.process_time_ns)
+BY_NAME = {"getattr", "setattr", "hasattr", "delattr", "globals", "locals", "vars", "eval", "exec"}
+
+_STATELESS = {
+    PACKAGE, "builtins", "abc", "bisect", "cmath", "collections", "contextlib", "copy",
+    "dataclasses", "enum", "fractions", "functools", "heapq", "itertools", "math", "numbers",
+    "operator", "random", "re", "reprlib", "statistics", "string", "types", "typing",
+    "numpy", "scipy.special", "scipy.linalg",
+}
+_EXCEPTIONS = {
+    "builtins": {"open", "input", "print", "breakpoint", "__import__", "dir", "id", *BY_NAME},
+    "operator": {"attrgetter", "methodcaller"},
+    "numpy": {"load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "memmap", "datetime64",
+              "save", "savez", "savez_compressed", "savetxt", "geterr", "get_printoptions"},
+    PACKAGE: {"load", "save"},
+}
+# fmt: on
+_ENTROPY = {vars(random.SystemRandom)[x].__code__ for x in ("random", "getrandbits", "randbytes")}
+
+
+def home(item: Any) -> str:
+    """The name of the module that a function, class or module comes from."""
+    if isinstance(item, ModuleType):
+        return item.__name__
+    if isinstance(item, FunctionType):  # a wrapper borrows the `__module__` of what it wraps
+        return str(item.__globals__.get("__name__"))
+    return getattr(item, "__module__", None) or type(item).__module__
+
+
+def is_users(item: Any) -> bool:
+    """Whether a function, class or module is the user's own."""
+    if isinstance(item, FunctionType):
+        return not is_library(item.__code__.co_filename)
+    module = item if isinstance(item, ModuleType) else sys.modules.get(home(item))
+    if file := getattr(module, "__dict__", {}).get("__file__"):
+        return not is_library(file)
+    # It is built in, or else typed at a prompt or made on the fly.
+    return home(item).partition(".")[0] not in sys.stdlib_module_names
+
+
+def is_stateless(item: Any) -> bool:
+    """Whether a library's function, class or module is on the allow-list."""
+    top, *rest = home(item).lstrip("_").split(".")
+    if isinstance(item, ModuleType) and top == "scipy" and not rest:
+        return True  # only the way to its parts
+    listed = top in _STATELESS or ".".join([top, *rest[:1]]) in _STATELESS
+    return listed and getattr(item, "__name__", "") not in _EXCEPTIONS.get(top, ())
+
+
+def is_ours(kind: type) -> bool:
+    """Whether this package's own code may read any attribute of the class's instances."""
+    return any(home(base).partition(".")[0] == PACKAGE for base in kind.__mro__)
+
+
+def is_generator(item: Any) -> bool:
+    return isinstance(item, (random.Random, np.random.Generator, np.random.RandomState))
+
+
+def is_entropy(item: Any) -> bool:
+    return item is os.urandom or isinstance(item, random.SystemRandom)
+
+
+def draws_entropy(frame: Any) -> bool:
+    """Whether this call takes a seed from the system, as a generator made without one does."""
+    code = frame.f_code
+    if not (code in _ENTROPY or code is random.Random.seed.__code__):
+        return False
+    if frame.f_locals.get("a") is not None:
+        return False
+    while frame and "importlib" not in frame.f_code.co_filename:
+        frame = frame.f_back
+    return frame is None  # a library may seed itself while it is imported
