@@ -120,4 +120,4 @@ def test_steps_shared_among_threads(threads, monkeypatch):
     X, rng = data(33, 21, 5)
     model = mn.MLP(21, [19 + threads, 11, 1], "tanh", seed=0)
     agree(model, X, rng.random(len(X)), mn.optimizers.Adam(0.01), loss="mse", batch_size=33)
-    assert all(plan.mailbox for _, plan in rows._plans._items.values())
+    assert all((x[0] if type(x) is tuple else x).mailbox for _, x in rows._plans._items.values())

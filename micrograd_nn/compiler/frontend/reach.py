@@ -170,11 +170,13 @@ class Reach:
         return self._closure(item) if id(item.__code__) in self._entered or not users else []
 
     def _closure(self, f: FunctionType) -> list[Found]:
+        users = trust.is_users(f)
         found: list[Found] = [(f.__name__, f.__defaults__), (f.__name__, f.__kwdefaults__)]
         for variable, cell in zip(f.__code__.co_freevars, f.__closure__ or (), strict=True):
             if gc.get_referents(cell):  # or else it has not been assigned yet
-                found.append((variable, self.guard.add_cell(cell, variable)))
-        if trust.is_users(f):  # autoreload replaces these in place
+                meaning = self.guard.add_cell(cell, variable) if users else cell.cell_contents
+                found.append((variable, meaning))
+        if users:  # autoreload replaces these in place
             for part in ["__code__", *["__defaults__"] * bool(f.__defaults__)]:
                 self.guard.add_slot(f, part)
             found += self._namespace(f) if vars(f) else []

@@ -7,8 +7,8 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from itertools import chain
-from typing import Any
+from itertools import chain, count
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,12 +26,14 @@ Table = NDArray[np.float64]
 
 _WORK_PER_CALL = 200_000_000  # operands between returns to Python, which is when Ctrl-C is heard
 _IN_ORDER = np.arange(MAX_TILE, dtype=np.int64)
-_plans: Recent[Plan] = Recent(16)
+Built = TypeVar("Built")
+_plans: Recent[Any] = Recent(16)
 
 
-def cached_plan(key: Any, build: Callable[[], Plan]) -> Plan:
+def cached_plan(key: Any, build: Callable[[], Built]) -> Built:
     key = machine.host(), key
-    return _plans.get(key) or _plans.put(key, build())
+    built: Built = _plans.get(key) or _plans.put(key, build())
+    return built
 
 
 def numbers_of(values: Sequence[Value]) -> list[float]:
@@ -110,30 +112,31 @@ class Trainer:
         with collector_paused():
             examples = _examples(X, y, extra=[1.0])
             self.trace = trace(lambda row: body(row[:-1]), examples, parameters, finish=gradient)
-            program, self._count = self.trace.program, len(parameters)
-            # A nan could get lost in a derivative that the model itself takes.
-            self.guarded = guarded or self.trace.takes_derivatives
-            # The graph decides the gradient, but for primitives', which is in the program by now.
-            sums = gradient(self.trace) if self.trace.has_primitives else ()
-            key: Any = self.trace.graph, program.key(), *map(tuple, sums), self._count
-            key += update.key, min(batch, MAX_TILE), self.guarded
-
-            def build() -> Plan:
-                sums = gradient(self.trace)
-                return plan_training(program, self._count, sums, update, batch, self.guarded)
-
-            if old := [v for v in self.trace.lowering.captured[self._count :] if v._inputs]:
+            traced, self._count = self.trace, len(parameters)
+            outside = traced.graph.outside
+            if old := [v for v in outside[self._count :] if v._inputs]:
                 raise TraceError(
                     f"The model uses {old[0]!r}, which was computed before the call. "
                     "Compute it inside __call__, or detach() it."
                 )
-            plan = cached_plan(key, build)
-            if len(plan.captured) != len(program.captured):  # the gradient reads more Values
-                gradient(self.trace)
-        self._captured = self.trace.lowering.captured
-        self.space, self.logged = Workspace(plan, drivers.TRAIN), len(program.outputs)
+            # A nan could get lost in a derivative that the model itself takes.
+            self.guarded = guarded or traced.takes_derivatives
+            key: Any = traced.graph.key, update.key, min(batch, MAX_TILE), self.guarded
+            if traced.has_primitives:  # their rules can change, and can read Values of their own
+                key += *map(tuple, gradient(traced)), traced.program.key()
+                outside = traced.lowering.captured
+
+            def build() -> tuple[Plan, list[int]]:
+                job = self._count, gradient(traced), update, batch, self.guarded
+                place = dict(zip(outside, count()))
+                places = list(map(place.__getitem__, traced.lowering.captured))
+                return plan_training(traced.program, *job), places
+
+            plan, places = cached_plan(key, build)
+            self._captured = list(map(outside.__getitem__, places))
+        self.space, self.logged = Workspace(plan, drivers.TRAIN), len(traced.results)
         self.space.set(rows=len(X), batch=batch, logged=self.logged)
-        self.space.set(**_sources(program.inputs - 1, X, y))
+        self.space.set(**_sources(len(traced.inputs) - 1, X, y))
         self.state = self.space.work[: plan.state]
         self.shared = self.space.work[plan.shared : plan.shared + update.shared]
         self.sums = self.space.work[plan.sums : plan.sums + self.logged]  # of this epoch so far

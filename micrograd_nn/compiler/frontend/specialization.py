@@ -82,7 +82,8 @@ class Specialization:
             self.run: Callable[[Sequence[Any]], Any] = self._interpret
             return
         with collector_paused():
-            self.trace = traced = trace(body, [example], last=last, may_keep=False)
+            root = f, *built_in.values()
+            self.trace = traced = trace(body, [example], root=root, last=last, may_keep=False)
             if not traced.doubt and traced.ran_users_code:
                 self._compare(call, given, traced, f)
             self._exact, self._outline = traced.program, cast(_Results, traced.results).outline

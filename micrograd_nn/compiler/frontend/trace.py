@@ -13,24 +13,31 @@ from functools import cached_property
 from itertools import chain, count
 from operator import is_
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ... import ops
 from ...engine import Value
 from ...tracing import Given, Placeholder, Tape, TraceError
+from ..cache import Recent
 from ..program import Lowering, Program
 from .guard import Change, Guard
 from .monitor import Monitor
 
 Body = Callable[[list[Value]], Sequence[Any]]
 
+_rehearsed: Recent[bool] = Recent(64)  # graphs that came out the same on another row
 _UNSTEADY = (
     ": the code does something different each time it runs. It draws random numbers, reads a "
     "clock or keeps state between calls. Pass what changes in as an input."
 )
 _SPARE_SECONDS = 0.02  # for more runs of code that may be random in ways that cannot be seen
+
+
+class Graph(NamedTuple):
+    key: tuple[Any, ...]  # each operation, with its inputs as numbers
+    outside: list[Value]  # the Values that it used but did not make
 
 
 class Trace:
@@ -69,28 +76,30 @@ class Trace:
         return any(node._rule is ops.chain for node in self._nodes)
 
     @cached_property
-    def outside(self) -> list[Value]:
-        """The Values that it used but did not make."""
-        used = dict.fromkeys(chain(*(node._inputs for node in self._nodes), self.results))
-        for node in chain(self.inputs, self._nodes):
-            used.pop(node, None)
-        return [x for x in used if isinstance(x, Value)]
+    def graph(self) -> Graph:
+        """The run as it was written. Unlike a Program, it has `detach`, so decides the gradient."""
+        number: dict[Any, int] = dict(zip(chain(self.inputs, self._captured, self._nodes), count()))
+        outside = list(self._captured)
 
-    @cached_property
-    def graph(self) -> tuple[Any, ...]:
-        """The run as it was written, with nodes as numbers. Unlike a Program, it has `detach`."""
-        nodes = chain(self.inputs, self._captured, self._nodes, self.outside)
-        number: dict[Any, Any] = {}
-        deque(map(number.setdefault, nodes, count()), maxlen=0)
+        def other(x: Any) -> Any:
+            if not isinstance(x, Value):
+                return float(x).hex()
+            if x not in number:
+                number[x] = len(number)
+                outside.append(x)
+            return number[x]
 
         def numbered(items: Sequence[Any]) -> tuple[Any, ...]:
-            found = tuple(map(number.get, items))
-            if None not in found:
-                return found
-            return tuple(number[x] if isinstance(x, Value) else float(x).hex() for x in items)
+            try:
+                return tuple(map(number.__getitem__, items))
+            except KeyError:
+                return tuple(map(other, items))
 
-        steps = ((x._op, numbered(x._inputs or [x._data])) for x in self._nodes)
-        return (*steps, numbered(self.results))
+        # By name, as the code may define its own primitives.
+        steps = [(x._rule and x._rule.name, numbered(x._inputs or [x._data])) for x in self._nodes]
+        return Graph(
+            (len(self.inputs), len(self._captured), *steps, numbered(self.results)), outside
+        )
 
     def largest(self) -> float:
         """The size of its largest finite number, which sets the size of its rounding errors."""
@@ -98,7 +107,8 @@ class Trace:
         return float(sizes[np.isfinite(sizes)].max(initial=0.0))
 
     def matches(self, other: "Trace") -> bool:
-        return self.graph == other.graph and all(map(is_, self.outside, other.outside))
+        mine, theirs = self.graph, other.graph
+        return mine.key == theirs.key and all(map(is_, mine.outside, theirs.outside))
 
 
 @contextmanager
@@ -130,12 +140,14 @@ def trace(
     examples: Sequence[Sequence[float]],
     captured: Sequence[Value] = (),
     *,
+    root: Any = None,
     last: Trace | None = None,
     may_keep: bool = True,
     finish: Callable[[Trace], Any] = lambda run: run.program,
 ) -> Trace:
     """Trace `body` on the last example and check it on the first, or raise TraceError.
 
+    root: all that `body` reads, if that is less than it can reach.
     last: an earlier trace. A run that matches it needs no further checks.
     may_keep: whether the code may store Values that it has made, as a model does its last output.
     finish: the work on a trace that runs the user's primitives.
@@ -145,7 +157,7 @@ def trace(
     runs: list[tuple[Monitor, list[Change]]] = []
 
     def watched(example: Sequence[float]) -> Trace:
-        monitor = Monitor(body)
+        monitor = Monitor(body if root is None else root)
         try:
             with monitor:
                 run = Trace(body, example, captured)
@@ -170,10 +182,13 @@ def trace(
         monitor, stored = runs[-1]
         if monitor.lines and not (last and run.matches(last)):
             # What the code stores must be left as the last example would leave it.
-            others = () if stored else examples[:-1]
+            seen = stored or len(examples) < 2 or _rehearsed.get(hash(run.graph.key))
+            others = () if seen else examples[:-1]
             for example in _rehearsals(others, examples[-1] if run.doubt else None):
                 if not run.matches(Trace(body, example, captured)):
                     raise TraceError(f"{run.doubt or monitor.where()}{_UNSTEADY}")
+            if others:
+                _rehearsed.put(hash(run.graph.key), True)
         if stored and not run.doubt:
             run.doubt = f"{monitor.where(stored[0].name)} assigns `{stored[0].name}`"
         return run
