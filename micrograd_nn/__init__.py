@@ -53,6 +53,7 @@ if TYPE_CHECKING:
         fit,
         load,
         losses,
+        metrics,
         optimizers,
         predict,
         save,
@@ -65,8 +66,8 @@ __all__ = [
     "leaky_relu", "softplus", "maximum", "minimum", "where", "dot", "logsumexp", "softmax",
     "grad", "value_and_grad", "jacobian", "hessian", "jit", "TraceError",
     "Module", "Neuron", "Layer", "MLP",
-    "fit", "predict", "evaluate", "History", "save", "load", "losses", "optimizers", "datasets",
-    "Sequential", "Input", "Dense", "Normalization",
+    "fit", "predict", "evaluate", "History", "save", "load", "losses", "metrics", "optimizers",
+    "datasets", "Sequential", "Input", "Dense", "Normalization",
     "label", "gradients", "explain", "to_python", "check_derivation", "gradcheck",
     "draw", "stepper",
 ]

@@ -6,51 +6,199 @@
 [2.0, 1.0]
 """
 
+import sys
+from argparse import Namespace
 from collections import deque
-from collections.abc import Container, Sequence
-from types import MemberDescriptorType
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from enum import Enum
+from types import MemberDescriptorType, SimpleNamespace
 from typing import Any
 
+from . import columns
 from .engine import Value
-from .tracing import Given
+from .ops import NUMBERS
+from .tracing import Given, is_library
+
+Path = tuple[Any, ...]
+Children = Callable[[Any], Iterable[tuple[Any, Any]]]
+
+_ATOMS = frozenset({float, int, bool, str, type(None)})
+# Other libraries act on these. Our own classes refuse those on which they do not.
+_SETTINGS = frozenset(
+    {"activation", "nonlin", "units", "use_bias", "kernel", "bias", "weight", "weights", "frozen"}
+    | {"kernel_regularizer", "bias_regularizer", "learning_rate", "lr", "training", "stop_training"}
+)
 
 
 class Module:
     """Anything with parameters. Subclass it, keep Values in attributes, and write `__call__`."""
 
+    _settings: tuple[str, ...] = ()
+
     def __call__(self, x: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a __call__(self, x) method")
 
     def parameters(self) -> list[Value]:
-        """Each Value in this module's attributes, containers and sub-modules, once.
+        """Each Value in this module's attributes, containers and helper objects, once.
 
-        A stored input, or a Value computed from the others, is not a parameter.
+        A stored input, a Value computed from the others, or a frozen one is not a parameter.
         """
-        found: dict[Value, None] = {}
-        seen = {id(self)}
-        pending = list(attributes(self).values())[::-1]
-        while pending:
-            item = pending.pop()
-            if isinstance(item, Value):
-                if not isinstance(item, Given):
-                    found[item] = None
-            elif id(item) not in seen:
-                seen.add(id(item))
-                contents = _contents(item)
-                if {Value}.issuperset(map(type, contents)):  # such as a neuron's weights
-                    found |= dict.fromkeys(contents)
-                else:
-                    pending += reversed(contents)
-        apart: set[Value] = set()
-        return [v for v in found if not (v._inputs and _comes_from(v, found, apart))]
+        return _unfrozen(self, weights(self))
 
     def zero_grad(self) -> None:
         """Set every parameter's gradient to 0, ready for the next `backward`."""
-        for parameter in self.parameters():
+        overrides = type(self).parameters is not Module.parameters
+        for parameter in self.parameters() if overrides else weights(self):
             parameter.grad = 0.0
+
+    @property
+    def trainable(self) -> Any:
+        """Assign False to freeze this module and all within it, or True to thaw them."""
+        return vars(self).get("trainable", True)
+
+    @trainable.setter
+    def trainable(self, flag: Any) -> None:
+        if flag is None or isinstance(flag, str):
+            raise TypeError(f"trainable must be True or False, got {flag!r}")
+        # A model may also keep a list of Values under this name.
+        for module in modules(self) if isinstance(flag, NUMBERS) else [self]:
+            if module is self or isinstance(vars(module).get("trainable", True), NUMBERS):
+                vars(module)["trainable"] = flag
+
+    def __setattr__(self, name: str, x: Any) -> None:
+        ignored = name in _SETTINGS and is_ours(type(self)) and name not in self._settings
+        if ignored or name == "requires_grad":
+            raise AttributeError(
+                f"assigning {name} to a {type(self).__name__} would have no effect. To freeze it, "
+                "set .trainable = False; to stop a fit, return True from a callback"
+            )
+        super().__setattr__(name, x)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return columns.carried(self, super().__reduce_ex__(protocol))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(list(self.parameters()))} parameters)"
+
+
+def is_ours(kind: type) -> bool:
+    return kind.__module__.startswith(f"{__package__}.") and kind is not Module
+
+
+def attributes(item: Any) -> dict[str, Any]:
+    """By name, including those in slots and those that the user's own classes hold."""
+    found: dict[str, Any] = {}
+    for kind in reversed(type(item).__mro__):
+        if not kind.__module__.startswith(("builtins", f"{__package__}.")):
+            found |= {name: x for name, x in vars(kind).items() if not name.startswith("__")}
+    slots = [name for name, x in found.items() if isinstance(x, MemberDescriptorType)]
+    return found | {n: getattr(item, n, None) for n in slots} | getattr(item, "__dict__", {})
+
+
+def has_parts(item: Any, model: Any) -> bool:
+    """Whether its attributes belong to the model. A logger's or a figure's could lead anywhere."""
+    if item is model or isinstance(item, (Module, SimpleNamespace, Namespace)):
+        return True
+    home = type(item).__module__
+    if home == "builtins" or is_ours(type(item)) or isinstance(item, (type, Enum, Value)):
+        return False
+    if home.partition(".")[0] == type(model).__module__.partition(".")[0]:
+        return True
+    if file := getattr(sys.modules.get(home), "__file__", None):
+        return not is_library(file)
+    return home.partition(".")[0] not in sys.stdlib_module_names
+
+
+def children(item: Any, model: Any) -> Iterable[tuple[Any, Any]]:
+    """What one part of a model holds, by name, key or position."""
+    if isinstance(item, Module) or item is model:
+        return attributes(item).items()
+    if isinstance(item, (list, tuple, deque)):
+        return enumerate(item)
+    if isinstance(item, Mapping):
+        return item.items()
+    if isinstance(item, (set, frozenset)):
+        return enumerate(sorted((x for x in item if isinstance(x, Value)), key=lambda v: v._birth))
+    if getattr(item, "dtype", None) == "O" and not isinstance(item, type):
+        return enumerate(item.__array__().flat)
+    return attributes(item).items() if has_parts(item, model) else ()
+
+
+def walk(
+    model: Any, inside: Children | None = None, whole_rows: bool = True
+) -> Iterator[tuple[Path, Any]]:
+    """Each part once, depth first, with its path. A list of nothing but Values is one part."""
+    seen: dict[int, Any] = {}
+    pending: list[tuple[Path, Any]] = [((), model)]
+    while pending:
+        path, item = pending.pop()
+        if id(item) not in seen:
+            seen[id(item)] = item
+            yield path, item
+            if not (isinstance(item, Value) or (whole_rows and _is_row(item))):
+                found = inside(item) if inside else children(item, model)
+                pending += [((*path, k), x) for k, x in found if type(x) not in _ATOMS][::-1]
+
+
+def _is_row(item: Any) -> bool:
+    return type(item) is list and {Value}.issuperset(map(type, item))
+
+
+def modules(model: Any) -> list[Module]:
+    """The model and each Module within it, once, in the order of their attributes."""
+    return [item for _, item in walk(model) if isinstance(item, Module)]
+
+
+def _values(model: Any, inside: Children) -> dict[Value, None]:
+    found: dict[Value, None] = {}
+    for _, item in walk(model, inside):
+        if isinstance(item, Value) and not isinstance(item, Given):
+            found[item] = None
+        elif _is_row(item):
+            found |= dict.fromkeys(item)
+    return found
+
+
+def weights(model: Any) -> list[Value]:
+    """The parameters, as they would be if nothing were frozen by `trainable`."""
+
+    def inside(item: Any) -> Iterable[tuple[Any, Any]]:
+        overrides = isinstance(item, Module) and type(item).parameters is not Module.parameters
+        if overrides and item is not model:
+            return enumerate(item.parameters())
+        return children(item, model)
+
+    found = _values(model, inside)
+    apart: set[Value] = set()
+    return [v for v in found if not (v._inputs and _comes_from(v, found, apart))]
+
+
+def flag(item: Any) -> bool | None:
+    """What a module's `trainable` was set to. If it never was, its holder's counts."""
+    if not isinstance(item, Module):
+        return None
+    given = item.trainable
+    was_set = "trainable" in vars(item) or given is not True
+    return bool(given) if was_set and isinstance(given, NUMBERS) else None
+
+
+def _unfrozen(model: Any, values: Iterable[Value]) -> list[Value]:
+    def own(module: Module) -> Iterable[Value]:
+        def inside(item: Any) -> Iterable[tuple[Any, Any]]:
+            decides = item is not module and (item is model or flag(item) is not None)
+            return () if decides else children(item, model)
+
+        return _values(module, inside)
+
+    frozen = {v for module in modules(model) if flag(module) is False for v in own(module)}
+    return [v for v in values if v not in frozen] if frozen else list(values)
+
+
+def trainable_parameters(model: Any) -> list[Value]:
+    """What `fit` moves: `parameters()`, once each, less the frozen even if it is overridden."""
+    if type(model).parameters is Module.parameters and "parameters" not in vars(model):
+        return list(model.parameters())
+    return _unfrozen(model, dict.fromkeys(model.parameters()))
 
 
 def _comes_from(node: Value, others: Container[Value], apart: set[Value]) -> bool:
@@ -65,26 +213,3 @@ def _comes_from(node: Value, others: Container[Value], apart: set[Value]) -> boo
                 pending.append(source)
     apart |= seen
     return False
-
-
-def attributes(module: Any) -> dict[str, Any]:
-    """By name, including those in slots and those that the user's own classes hold."""
-    found: dict[str, Any] = {}
-    for kind in reversed(type(module).__mro__):
-        if not kind.__module__.startswith(("builtins", f"{__package__}.")):
-            found |= {name: x for name, x in vars(kind).items() if not name.startswith("__")}
-    slots = [name for name, x in found.items() if isinstance(x, MemberDescriptorType)]
-    return {**found, **{name: getattr(module, name, None) for name in slots}, **vars(module)}
-
-
-def _contents(item: Any) -> Sequence[Any]:
-    if isinstance(item, Module):
-        overrides = type(item).parameters is not Module.parameters
-        return list(item.parameters() if overrides else attributes(item).values())
-    if isinstance(item, (list, tuple, deque)):
-        return item
-    if isinstance(item, dict):
-        return list(item.values())
-    if getattr(item, "dtype", None) == "O" and hasattr(item, "flat"):
-        return list(item.flat)
-    return ()

@@ -6,13 +6,19 @@
 """
 
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from itertools import pairwise
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from . import functions
-from .engine import Value
+import numpy as np
+
+from . import columns, functions, ops
+from .engine import Value, history
 from .module import Module as Module
+from .module import modules
+
+MAX_WEIGHTS = 10_000_000  # as Values, these take some gigabytes
 
 Activation = str | Callable[[Value], Any] | None
 Seed = int | random.Random | None
@@ -44,6 +50,8 @@ class Neuron(Module):
     `nonlin=False` means none. `layer` and `index` go into the names of its Values.
     """
 
+    _settings = ("activation", "nonlin")
+
     def __init__(
         self,
         nin: int,
@@ -55,15 +63,22 @@ class Neuron(Module):
         index: int = 1,
     ) -> None:
         self.activation = choose_activation(activation, nonlin)
+        check_size([positive(nin, "nin"), 1])
         draw = generator(seed).uniform
         self.w = [
             # w111_1 could be input 11 to neuron 1 or the reverse, so wide indices stay apart.
             Value(draw(-1, 1), label=f"w{i}{'_' * (max(i, index) > 9)}{index}_{layer}")
-            for i in range(1, positive(nin, "nin") + 1)
+            for i in range(1, nin + 1)
         ]
         self.b = Value(0.0, label=f"b{index}_{layer}")
         self.place = Place(layer, index, activation_name(self.activation), f"layer {layer}")
         self._labels = f"z{index}_{layer}", f"a{index}_{layer}"
+
+    def __setattr__(self, name: str, x: Any) -> None:
+        if name == "activation" and hasattr(self, "place"):
+            x = choose_activation(x, False)
+            self.place = self.place._replace(activation=activation_name(x))
+        super().__setattr__(name, x)
 
     @property
     def nonlin(self) -> bool:
@@ -76,7 +91,7 @@ class Neuron(Module):
     def __call__(self, x: Any) -> Any:
         if self.activation == "softmax":
             raise ValueError("softmax compares neurons, so it needs a Layer of two or more")
-        return self.fire(as_row(x))
+        return self.fire(as_row(x, self))
 
     def fire(self, row: Sequence[Value]) -> Any:
         """The output for a list of Values."""
@@ -85,7 +100,15 @@ class Neuron(Module):
         z = functions.dot_node((*self.w, *row, self.b))
         z.label, z._place = self._labels[0], self.place
         activation = self.activation
-        return self.claim(ACTIVATIONS[activation](z) if type(activation) is str else activation(z))
+        if type(activation) is str:
+            return self.claim(ACTIVATIONS[activation](z))
+        if _cancels(z, a := activation(z)):
+            raise ValueError(
+                "the activation compares a number with itself, so every output would be the same: "
+                "it gets one neuron's sum, not the layer's. Use 'softmax', or work on the list "
+                "that a layer with no activation gives"
+            )
+        return self.claim(a)
 
     def claim(self, a: Any) -> Any:
         """Name a node as this neuron's output, unless it has a name already."""
@@ -116,13 +139,14 @@ class Layer(Module):
         activation, source = choose_activation(activation, nonlin), generator(seed)
         if activation == "softmax" and nout == 1:
             raise ValueError("softmax of one neuron is always 1; use 'sigmoid' or more neurons")
+        check_size([positive(nin, "nin"), positive(nout, "nout")])
         self.neurons = [
             Neuron(nin, activation=activation, seed=source, layer=layer, index=index)
-            for index in range(1, positive(nout, "nout") + 1)
+            for index in range(1, nout + 1)
         ]
 
     def __call__(self, x: Any) -> Any:
-        row = as_row(x)
+        row = as_row(x, self)
         outputs = [neuron.fire(row) for neuron in self.neurons]
         if self.neurons[0].activation == "softmax":
             outputs = list(map(Neuron.claim, self.neurons, functions.softmax(outputs)))
@@ -152,6 +176,7 @@ class MLP(Module):
         widths = [nin, *nouts] if isinstance(nouts, Iterable) else []
         if len(widths) < 2:
             raise ValueError(f"nouts must list the layers' widths, such as [16, 1]; got {nouts!r}")
+        check_size([positive(nin, "nin"), *(positive(n, "nout") for n in widths[1:])])
         kinds = [choose_activation(activation, False)] * (len(widths) - 2) + [output]
         source = generator(seed)
         self.layers = [
@@ -174,9 +199,39 @@ class MLP(Module):
         return text + ")"
 
 
-def as_row(x: Any) -> list[Value]:
+def _cancels(z: Value, a: Any) -> bool:
+    """Whether `a` is f(z) / f(z) or f(z) - f(z), as when NumPy takes a sum or maximum of one z."""
+    if not isinstance(a, Value) or a._rule not in (ops.div, ops.sub):
+        return False
+    level, probes = (1, (-5.0, 0.5, 300.0)) if a._rule is ops.div else (0, (-300.0, 0.5, 300.0))
+    if abs(a._data - level) > 1e-4:
+        return False
+    nodes = history(a, since=z._birth)[1:]
+    for probe in probes:
+        numbers = {z: probe}
+        for node in nodes:
+            inputs = (x if type(x) is float else numbers.get(x, np.nan) for x in node._inputs)
+            with np.errstate(all="ignore"):
+                numbers[node] = node._rule.forward(*inputs) if node._rule else np.nan
+        if not abs(numbers[a] - level) < 1e-4:
+            return False
+    return True
+
+
+def check_size(widths: Sequence[int]) -> None:
+    if (count := sum((int(a) + 1) * int(b) for a, b in pairwise(widths))) > MAX_WEIGHTS:
+        raise ValueError(f"this network would have {count:,} weights; the limit is {MAX_WEIGHTS:,}")
+
+
+def as_row(x: Any, reader: Module | None = None) -> list[Value]:
     """One input or several as a list of Values. Plain numbers become x1, x2..."""
     if type(x) is not list:
+        if isinstance(x, (Mapping, Set)) or hasattr(type(x), "columns"):
+            raise TypeError(f"a network takes one row, in order; for many, use predict: {x!r:.60}")
+        if labels := columns.row_labels(x):
+            for model, names in columns.fitted_in_another_order(labels):
+                if any(part is reader for part in modules(model)):
+                    raise ValueError(f"the row has {labels}, but those fitted were {names}")
         x = list(x) if isinstance(x, Iterable) and getattr(x, "ndim", True) else [x]
     try:
         if {Value}.issuperset(map(type, x)):

@@ -62,8 +62,9 @@ def test_networks_of_any_width_and_batch(host, widths, batch, extra, optimizer, 
         (None, mn.losses.CategoricalCrossentropy(from_logits=True), np.eye(outputs)[labels]),
     ] * (outputs > 1)
     output, loss, y = draws.draw(st.sampled_from(tasks))
+    accuracy = "binary_accuracy" if loss in ("mse", "hinge") else "accuracy"
     model = mn.MLP(widths[0], widths[1:], activation, output, seed=extra)
-    agree(model, X, y, optimizer, loss=loss, batch_size=batch, metrics=["accuracy"])
+    agree(model, X, y, optimizer, loss=loss, batch_size=batch, metrics=[accuracy])
 
 
 @pytest.mark.parametrize("shape", SHAPES)

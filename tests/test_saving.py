@@ -38,7 +38,7 @@ def test_a_model_comes_back_exactly(model, path):
     back = mn.load(str(path))
     assert (type(back), repr(back), weights(back)) == (type(model), repr(model), weights(model))
     assert mn.predict(back, X).tolist() == mn.predict(model, X).tolist()
-    assert json.loads(path.read_text())["version"] == 1 and os.listdir(path.parent) == [path.name]
+    assert json.loads(path.read_text())["version"] == 2 and os.listdir(path.parent) == [path.name]
 
 
 @pytest.mark.parametrize("kind, settings", [("Adam", [0.03]), ("SGD", [0.1, 0.9])])
@@ -99,7 +99,7 @@ def refused(path, error="cannot load"):
         (lambda data: b"\x80\x04cos\nsystem\n.", "not JSON"),
         (lambda data: b"[" * 10**6, "not JSON"),
         (lambda data: b'{"weights": []}', "not a model that micrograd_nn saved"),
-        (lambda data: data.replace(b'"version": 1', b'"version": 2'), "newer, so upgrade"),
+        (lambda data: data.replace(b'"version": 1', b'"version": 3'), "newer, so upgrade"),
         (lambda data: data.replace(b'"clocks": [', b'"clocks": [0, '), "clocks has 3 numbers"),
         (lambda data: data.replace(b'0.w": [', b'0.w": [NaN, '), r"0\.w|larger than"),
     ],
@@ -178,3 +178,72 @@ def test_a_failed_or_killed_save_leaves_the_old_file_whole(path, monkeypatch):
     killed += "mn.save(mn.Neuron(2), sys.argv[1])"
     assert subprocess.run([sys.executable, "-c", killed, path]).returncode == 9
     assert path.read_bytes() == old
+
+
+class Features(mn.Module):
+    """Everything here but the weights is drawn anew for each instance."""
+
+    def __init__(self):
+        rng = np.random.default_rng()
+        self.directions = rng.normal(size=(3, 2)).astype("f4")
+        self.phase, self.order = rng.random(), rng.permutation(2).tolist()
+        self.top = (mn.Neuron(3, False), {"gains": rng.random(3), "cap": np.inf})
+
+    def __call__(self, x):
+        (neuron, extra), x = self.top, [x[i] for i in self.order]
+        waves = [mn.cos(mn.dot(row, x, self.phase)) for row in self.directions]
+        return mn.minimum(neuron(extra["gains"] * waves), extra["cap"]) + getattr(self, "shift", 0)
+
+
+def test_plain_data_comes_back_with_the_weights(path):
+    model, blank = Features(), Features()
+    model.shift, model.top[0].trainable = np.float64(2), False
+    mn.predict(blank, X)
+    mn.save(model, path)
+    assert mn.predict(mn.load(path, into=blank), X).tolist() == mn.predict(model, X).tolist()
+    assert blank.directions.dtype == "f4" and blank.parameters() == []
+
+
+def test_a_librarys_object_must_be_the_same(path):
+    model, same, other = (mn.Module() for _ in range(3))
+    model.scales, same.scales, other.scales = (pd.Series([1.0, x]) for x in (2, 2, 3))
+    mn.save(model, path)
+    mn.load(path, into=same)
+    with pytest.raises(ValueError, match="scales, a Series, differs"):
+        mn.load(path, into=other)
+
+
+def test_version_2_still_opens():
+    model = mn.load(VERSION_1.with_name("version_2.json"), into=Features())
+    assert model.order == [1, 0] and not model.top[0].trainable
+    by_hand = np.cos(np.array([[1, 2], [3, 4], [5, 6]]) @ [0.2, 0.1] + 0.25) @ [0.5, 2, -3]
+    assert mn.predict(model, [[0.1, 0.2]]).item() == pytest.approx(by_hand)
+    with pytest.raises(ValueError, match="'heat', 'minutes'"):
+        mn.predict(model, pd.DataFrame(X, columns=["minutes", "heat"]))
+
+
+def test_a_read_only_file_is_not_replaced(path):
+    path.write_text("mine")
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match="read-only"):
+        mn.save(mn.Neuron(1), path)
+    assert path.read_text() == "mine"
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize("kind", [mn.optimizers.Adam, mn.optimizers.SGD])
+def test_a_callback_may_load_and_then_set_the_rate(kind, compiled, path):
+    options = {"verbose": False, "compiled": compiled}
+    twin, model = classifier(), classifier(kind(0.1))
+    twin.fit(X, Y, **options)
+    mn.save(twin, path)
+
+    def go_back(epoch, logs):
+        if epoch == 1:
+            mn.load(path, into=model)
+            model.optimizer.learning_rate = 0.002
+
+    model.fit(X, Y, epochs=4, callbacks=[go_back], **options)
+    twin.optimizer.learning_rate = 0.002
+    twin.fit(X, Y, epochs=2, **options)
+    np.testing.assert_allclose(weights(model), weights(twin), 1e-12)

@@ -10,7 +10,7 @@ layers and sequential are the Keras spelling
 saving      writes and reads a model's `state` and its `blueprints`
 """
 
-from . import losses, optimizers
+from . import losses, metrics, optimizers
 from .fitting import History, fit
 from .inference import evaluate, predict
 from .layers import Dense, Input, Normalization
@@ -19,7 +19,7 @@ from .sequential import Sequential
 
 # fmt: off
 __all__ = [
-    "fit", "predict", "evaluate", "History", "save", "load", "losses", "optimizers",
+    "fit", "predict", "evaluate", "History", "save", "load", "losses", "metrics", "optimizers",
     "Sequential", "Input", "Dense", "Normalization",
 ]
 # fmt: on

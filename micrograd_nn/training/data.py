@@ -5,12 +5,14 @@
 """
 
 import math
+from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import columns
 from ..engine import Value
 from ..ops import NUMBERS
 
@@ -20,11 +22,9 @@ Table = NDArray[np.float64]
 def table(data: Any, name: str) -> Table:
     """One row per example, all finite. It may share memory with `data`, so never write to it."""
     try:
-        array = np.asarray(data)
+        array = _by_column(data) if _is_typed_by_column(data) else np.asarray(data)
     except ValueError:
         _refuse_ragged(data, name)
-    if array.dtype.names:  # as from np.genfromtxt(..., names=True)
-        array = np.array(array.tolist(), object)
     if not array.ndim or array.ndim > 2:
         got = f"shape {array.shape}" if array.ndim else f"{type(data).__name__}: {data!r:.60}"
         raise ValueError(
@@ -33,10 +33,11 @@ def table(data: Any, name: str) -> Table:
     if not array.size:
         raise ValueError(f"{name} has no {'columns' if len(array) else 'rows'}")
     array = array.reshape(len(array), -1)
-    if hasattr(data, "mask") and isinstance(data, np.ma.MaskedArray) and not data.dtype.names:
-        refuse(np.ma.getmaskarray(data).reshape(array.shape), array, name, "is masked", data)
+    if hasattr(data, "mask") and isinstance(data, np.ma.MaskedArray):
+        masked = np.array(np.ma.getmaskarray(data).tolist())
+        refuse(masked.reshape(array.shape), array, name, "is masked", data)
     if array.dtype.kind not in "fiub":
-        cells = array if isinstance(data, np.ndarray) else np.array(data, object)
+        cells = np.array(data, object) if isinstance(data, (list, tuple)) else array
         array = _numbers(cells.reshape(array.shape), name, data)
     if array.dtype.itemsize > 8:
         with np.errstate(over="ignore"):
@@ -45,6 +46,26 @@ def table(data: Any, name: str) -> Table:
     if not np.isfinite(array).all():
         refuse(~np.isfinite(array), array, name, "is missing or not finite; drop or fill it", data)
     return array
+
+
+def _is_typed_by_column(data: Any) -> bool:
+    """Converted whole, a polars frame or a structured array would turn its dates into numbers."""
+    is_pandas = hasattr(data, "iloc")
+    return not (is_pandas or isinstance(data, (list, tuple))) and bool(column_names(data))
+
+
+def _by_column(data: Any) -> NDArray[Any]:
+    parts = [np.asarray(data[name]) for name in column_names(data) or ()]
+    if any(part.dtype.kind not in "fiub" for part in parts):
+        parts = [np.fromiter(part, object, len(part)) for part in parts]
+    return np.column_stack(parts)
+
+
+def _spells_a_number(x: Any) -> bool:
+    try:
+        return isinstance(x, (str, bytes)) and math.isfinite(float(x))
+    except ValueError:
+        return False
 
 
 def _numbers(cells: NDArray[Any], name: str, source: Any) -> Table:
@@ -61,10 +82,17 @@ def _numbers(cells: NDArray[Any], name: str, source: Any) -> Table:
         return table(list(cells.flat), name)  # such as a series whose items are rows
     bad = np.array([not is_number(x) for x in cells.flat]).reshape(cells.shape)
     if bad.any():
+        # One "?" in a file makes its whole column text, so the other cells are not to blame.
+        hopeless = bad & ~np.vectorize(_spells_a_number, [bool])(cells)
+        bad = hopeless if hopeless.any() else bad
         first = cells[bad][0]
         problem = "is missing or not a real number; drop it, fill it or encode it"
         if isinstance(first, (str, bytes)):
             problem = "is text; convert it to a number"
+            if hopeless.any():
+                problem = "is text that spells no number; drop it, fill it or encode it"
+        elif isinstance(first, (date, time, timedelta, np.datetime64, np.timedelta64)):
+            problem = "is a date or a time; convert it to a number, such as days since the first"
         elif isinstance(first, Value):
             problem = "is a Value; pass its .data"
         refuse(bad, cells, name, problem, source)
@@ -86,9 +114,12 @@ def refuse(bad: Any, cells: NDArray[Any], name: str, problem: str, source: Any =
     if bad.any():
         row, column = np.argwhere(bad)[0].tolist()
         titles = column_names(source)
-        title = f" ({titles[column]!r})" if titles else ""
+        title = f" ({titles[column]!r})" if titles and len(titles) == cells.shape[1] else ""
         cell = f"{name} at row {row}, column {column}{title}"
-        raise ValueError(f"{cell}: {cells.item(row, column)!r:.60} {problem}")
+        found = cells[row, column]
+        if isinstance(found, np.generic) and found.dtype.kind not in "mM":
+            found = found.item()
+        raise ValueError(f"{cell}: {found!r:.60} {problem}")
 
 
 def examples(X: Any, y: Any, prefix: str = "") -> tuple[Table, Table]:
@@ -101,9 +132,26 @@ def examples(X: Any, y: Any, prefix: str = "") -> tuple[Table, Table]:
 
 
 def column_names(data: Any) -> list[str] | None:
-    """The names in a data frame or a structured array."""
-    names = data.dtype.names if isinstance(data, np.ndarray) else getattr(data, "columns", None)
+    """The names in a frame, an Arrow table, a structured array or a list of a frame's rows."""
+    if isinstance(data, (list, tuple)):
+        return _shared_labels(data)
+    if isinstance(data, np.ndarray):
+        names: Any = data.dtype.names
+    elif hasattr(type(data), "column_names"):  # Arrow, whose `columns` are the contents
+        index = (data.schema.pandas_metadata or {}).get("index_columns", ())
+        names = [name for name in data.column_names if name not in index]
+    else:
+        names = data.columns if hasattr(type(data), "columns") else None
     return None if names is None else list(map(str, names))
+
+
+def _shared_labels(rows: Any) -> list[str] | None:
+    if not (rows and (first := columns.row_labels(rows[0]))):
+        return None
+    for i, row in enumerate(rows):
+        if (labels := columns.row_labels(row)) not in (None, first):
+            raise ValueError(f"row {i} has the columns {labels}, but row 0 has {first}")
+    return first
 
 
 def check_columns(fitted: list[str] | None, data: Any, name: str) -> None:
@@ -111,3 +159,20 @@ def check_columns(fitted: list[str] | None, data: Any, name: str) -> None:
     if fitted and (given := column_names(data)) and given != fitted:
         fix = f"; pass {name}[{fitted}]" if set(fitted) <= set(given) else ""
         raise ValueError(f"{name} has the columns {given}, but those fitted were {fitted}{fix}")
+
+
+def check_targets(fitted: list[str] | None, y: Any, name: str) -> None:
+    """A model may learn other targets, but a known one must stay with its output."""
+    given = column_names(y) or []
+    if fitted and any(x in fitted and fitted[i : i + 1] != [x] for i, x in enumerate(given)):
+        check_columns(fitted, y, name)
+
+
+def check_names(model: Any, X: Any, y: Any = None) -> None:
+    """Refuse frames whose columns would reach the wrong inputs or outputs of this model."""
+    known = columns.fitted(model)
+    fitted = known.X or getattr(model, "_columns", None)  # as its Normalization was adapted
+    check_columns(fitted, X, "X")
+    check_targets(known.y, y, "y")
+    if fitted and len(fitted) > 1 and sorted(columns.row_labels(X) or ()) == sorted(fitted):
+        raise ValueError(f"X is one row, but a Series counts as a column; pass [X[{fitted}]]")

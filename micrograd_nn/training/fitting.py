@@ -15,13 +15,16 @@ from typing import Any
 
 import numpy as np
 
+from .. import columns
+from ..module import trainable_parameters, weights
 from ..nn import positive
 from ..ops import NUMBERS
 from ..tracing import TraceError
-from . import losses, optimizers
-from .data import Table, check_columns, column_names, examples
+from . import optimizers, postmortem
+from .data import Table, check_columns, check_names, check_targets, column_names, examples
 from .descent import Compiled, Diverged, Eager
 from .inference import Scorer, warn_slow
+from .metrics import Accuracy
 from .objective import Objective
 from .progress import Progress
 
@@ -92,18 +95,21 @@ def fit(
         raise TypeError(f"callbacks must be functions (epoch, logs), got {callbacks!r:.80}")
     seed = checked_seed(seed)
     optimizer, data = optimizers.get(optimizer), examples(X, y)
-    check_columns(getattr(model, "_columns", None), X, "X")
-    objective = Objective(model, loss, metrics, *data)
+    check_names(model, X, y)
+    objective = Objective(model, loss, metrics, *data, compiled)
+    if isinstance(objective.functions[0], Accuracy):
+        raise ValueError("accuracy has no slope to descend; put it in metrics, and choose a loss")
+    known = columns.fitted(model)
+    names = columns.Names(column_names(X) or known.X, column_names(y) or known.y)
     data, held_out = _split(data, validation_data, validation_split)
     if validation_data is not None and held_out:
-        fitted = column_names(X) or getattr(model, "_columns", None)
-        check_columns(fitted, validation_data[0], "validation X")
-        check_columns(column_names(y) if data[1].shape[1] > 1 else None, validation_data[1], "y")
+        check_names(model, validation_data[0])
+        check_columns(names.X, validation_data[0], "validation X")
+        check_targets(names.y, validation_data[1], "validation y")
         objective.check(*held_out, "validation ")
     run = _Run(objective, optimizer, data, min(batch, len(data[0])), compiled, callbacks)
-    if column_names(X) and not getattr(model, "_columns", None):
-        object.__setattr__(model, "_columns", column_names(X))  # even on a frozen dataclass
-    run.scorer = Scorer(objective, held_out) if held_out else None
+    columns.remember(model, names)
+    run.hold_out(held_out)
     run.train(epochs, shuffle, seed, verbose)
     return run.history
 
@@ -147,9 +153,15 @@ class _Run:
         self.callbacks, self.history = callbacks, History()
         self.scorer: Scorer | None = None
         self.descent = self._begin()
+        self._choices = _choices(objective.model)
+
+    def hold_out(self, data: Data | None) -> None:
+        self.held_out, self.scorer = data, Scorer(self.objective, data) if data else None
 
     def _begin(self) -> Eager:
-        parameters = list(dict.fromkeys(self.objective.model.parameters()))
+        parameters = trainable_parameters(self.objective.model)
+        if not parameters and weights(self.objective.model):
+            raise ValueError("all of the model is frozen; set .trainable = True on some part")
         if not parameters:
             raise ValueError("the model has no parameters; keep its Values in its attributes")
         if bad := [p for p in parameters if p._data - p._data]:
@@ -167,14 +179,17 @@ class _Run:
         # The optimizer keeps the shuffles' place, so that two short fits equal one long one.
         memory, in_order = self.descent.memory, np.arange(self.rows, dtype=np.int64)
         if shuffle and (memory.shuffler is None or seed not in (None, memory.seed)):
-            memory.seed = seed
-            memory.shuffler = np.random.default_rng(memory.seed)
+            memory.seed, memory.shuffler = seed, np.random.default_rng(seed)
         block = 1 if self.callbacks or self.scorer else max(1, _ROWS_PER_BLOCK // self.rows)
         self.progress = Progress(epochs, -(-self.rows // self.batch)) if verbose else None
         try:
             for first in range(0, epochs, block):
                 order, count = in_order, min(block, epochs - first)
-                if shuffle and memory.shuffler:
+                earlier, memory = memory, self.descent.memory  # a callback may have replaced it
+                if shuffle:
+                    if not memory.shuffler:
+                        memory.seed = earlier.seed if earlier.shuffler else seed
+                        memory.shuffler = earlier.shuffler or np.random.default_rng(seed)
                     order = np.tile(in_order, (count, 1))
                     memory.shuffler.permuted(order, axis=1, out=order)
                 if self._record(first, self._run_epochs(first, count, order)):
@@ -192,7 +207,8 @@ class _Run:
                 done = self.descent.advance(order, log, done)
             except Diverged as failure:
                 epoch, row = divmod(failure.args[0], self.rows)
-                raise self._diverged(first + epoch + 1, row // self.batch + 1) from None
+                chosen = (order[epoch] if order.ndim > 1 else order)[row : row + self.batch]
+                raise self._diverged(first + epoch + 1, row // self.batch + 1, chosen) from None
             if self.progress:
                 epoch, row = divmod(done, self.rows)
                 for past in range(shown, min(epoch, count - 1)):
@@ -224,22 +240,38 @@ class _Run:
         answers = [callback(epoch, dict(logs)) for callback in self.callbacks]
         if any(answer is True or answer is np.True_ for answer in answers):
             return True
-        if self.callbacks and not self.descent.read_again():
+        if self.callbacks and (self._follow_compile() or not self.descent.read_again()):
             self.descent = self._begin()
         return False
 
-    def _diverged(self, epoch: int, step: int) -> FloatingPointError:
-        domain = "a log, root or division in the model or the loss left its domain"
-        cause = (
-            f"the learning rate ({self.optimizer.learning_rate:g}) is too high, "
-            f"or the inputs need Normalization, or {domain}"
+    def _follow_compile(self) -> bool:
+        """Take up what `compile` or `load` chose in a callback, and say if there was any."""
+        model, before = self.objective.model, self._choices
+        self._choices = _choices(model)
+        if not before or self._choices == before:
+            return False
+        objective = Objective(model, model.loss, model.metrics, *self.data, self.compiled)
+        if objective.names != self.objective.names:
+            raise ValueError("a callback changed the metrics; do that between two fits")
+        self.objective, self.optimizer = objective, optimizers.get(model.optimizer)
+        self.hold_out(self.held_out)
+        return True
+
+    def _diverged(self, epoch: int, step: int, chosen: Any) -> FloatingPointError:
+        self.descent.write_back()
+        rows = np.hstack([table[chosen] for table in self.data]).tolist()
+        rate = None if (epoch, step) == (1, 1) else self.optimizer.learning_rate
+        cause = postmortem.cause(
+            self.objective, dict(zip(chosen.tolist(), rows, strict=True)), rate
         )
-        if (epoch, step) == (1, 1):
-            cause = f"{domain}, or the data are so large that they overflow"
-        loss = self.objective.functions[0]
-        if isinstance(loss, losses.Loss) and not getattr(loss, "from_logits", True):
-            cause += ", or an output reached or left the ends of [0, 1]"
         return FloatingPointError(
-            f"training diverged in epoch {epoch}, step {step}: the loss or a weight became inf "
-            f"or nan. Most likely {cause}. The model keeps its last finite weights."
+            f"training diverged in epoch {epoch}, step {step}: {cause}. "
+            "The model keeps its last finite weights."
         )
+
+
+def _choices(model: Any) -> list[Any] | None:
+    from .sequential import Sequential  # which is built on this module
+
+    is_compiled = isinstance(model, Sequential) and model.loss is not None
+    return [model.optimizer, model.loss, *model.metrics] if is_compiled else None

@@ -16,7 +16,7 @@ import numpy as np
 from ..compiler.cache import Recent
 from ..compiler.frontend.rows import Mapper
 from ..tracing import TraceError
-from .data import Table, check_columns, examples, table
+from .data import Table, check_names, examples, table
 from .objective import Objective, each_row, outputs_of, probe
 
 _mappers: Recent[Mapper] = Recent(8)  # each keeps its model, so no id is reused
@@ -42,7 +42,7 @@ def predict(model: Callable[..., Any], X: Any, *, compiled: bool = True) -> Tabl
     array or data frame; a flat one is a single feature. `compiled=False` runs on plain Values.
     """
     rows = table(X, "X")
-    check_columns(getattr(model, "_columns", None), X, "X")
+    check_names(model, X)
     key = id(model), rows.shape[1]
     mapper = _mappers.get(key) if compiled else None
     if mapper and mapper.trace.holds():
@@ -71,8 +71,8 @@ def evaluate(
     The arguments are those of `fit`.
     """
     data = examples(X, y)
-    check_columns(getattr(model, "_columns", None), X, "X")
-    means = Scorer(Objective(model, loss, metrics, *data), data)(compiled)
+    check_names(model, X, y)
+    means = Scorer(Objective(model, loss, metrics, *data, compiled), data)(compiled)
     return means if len(means) > 1 else means[0]
 
 

@@ -13,9 +13,15 @@ from typing import Any
 
 import numpy as np
 
+from .. import module
+from ..columns import row_labels
 from ..engine import Value
 from ..nn import Activation, Layer, Module, activation_name, as_row, choose_activation, positive
 from .data import Table, check_columns, column_names, table
+
+
+class Automatic(str):
+    """A layer's name that nobody chose."""
 
 
 class Input:
@@ -37,24 +43,27 @@ class Dense(Layer):
     It gets its weights from its place in a Sequential, or on its first call.
     """
 
+    _settings = ("activation", "units")
+
     def __init__(self, units: int, activation: Activation = None, name: str | None = None) -> None:
         self.units, self.name = positive(units, "units"), name
         self.neurons = []
         self.activation = activation
 
     def __setattr__(self, name: str, x: Any) -> None:
-        if name == "trainable" and not x:
-            raise AttributeError("to freeze a layer, subclass the model and override parameters()")
+        if name == "units" and getattr(self, "neurons", None) and x != self.units:
+            raise AttributeError("this layer has its weights already; make a new Dense")
         if name == "activation":
             x = choose_activation(x, False)
             for neuron in self.neurons:
                 neuron.activation = x
-                neuron.place = neuron.place._replace(activation=activation_name(x))
         super().__setattr__(name, x)
 
     def build(self, width: int, source: random.Random, layer: int = 1) -> None:
         """Make the weights for `width` inputs."""
         super().__init__(width, self.units, activation=self.activation, seed=source, layer=layer)
+        if module.flag(self) is not None:
+            self.trainable = self.trainable  # for the new neurons
         limit = math.sqrt(6 / (width + self.units))
         for neuron in self.neurons:
             neuron.place = neuron.place._replace(layer_name=self.name or neuron.place.layer_name)
@@ -68,7 +77,7 @@ class Dense(Layer):
 
     def count_params(self) -> int:
         """The number of weights and biases."""
-        return len(self.parameters())
+        return len(module.weights(self))
 
     def get_weights(self) -> list[Table]:
         """Copies of [kernel, bias]. The kernel is (inputs, units): PyTorch's weight, transposed."""
@@ -144,8 +153,13 @@ class Normalization(Module):
     def __call__(self, x: Any) -> Any:
         if self.mean is None:
             raise ValueError("Normalization has no mean or variance yet; call adapt(X) first")
-        deviation = np.maximum(np.sqrt(self.variance), 1e-7)
-        cells = x if isinstance(x, (list, tuple)) else np.ravel(x)[:1]
+        deviation = np.sqrt(self.variance)
+        constant = deviation <= 10 * np.finfo(float).eps * np.abs(self.mean)  # but for rounding
+        deviation = np.where(constant, 1.0, np.maximum(deviation, 1e-7))
+        labels = row_labels(x) if len(self.mean) > 1 else None
+        if self._columns and labels and labels != self._columns and {*labels} & {*self._columns}:
+            raise ValueError(f"the row has {labels}, but the columns fitted were {self._columns}")
+        cells = x if isinstance(x, (list, tuple)) else np.ravel(np.asarray(x))[:1]
         if any(isinstance(v, Value) for v in cells):
             row = as_row(x)
             self._check_width(len(row))

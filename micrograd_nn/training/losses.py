@@ -9,16 +9,17 @@ exact where a probability rounds to 0 or 1. Nothing is clipped.
 1.0
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .. import ops
+from ..columns import row_labels
 from ..engine import Value
 from ..functions import dot, log_softmax
-from .data import Table, refuse
+from .data import Table, check_targets, column_names, refuse, table
 
 __all__ = [
     "BinaryCrossentropy",
@@ -35,6 +36,12 @@ _UNBOUNDED = {ops.add, ops.sub, ops.mul, ops.neg, ops.dot, ops.relu, ops.leaky_r
 
 def listed(x: Any) -> list[Any]:
     """One number or several, as a list."""
+    if column_names(x) and not isinstance(x, (list, tuple)):  # a frame iterates over its names
+        return list(table(x, "a loss's argument"))
+    if hasattr(x, "__array__") and not isinstance(x, Value):
+        return list(np.atleast_1d(np.asarray(x)))
+    if isinstance(x, (Mapping, Set)):
+        raise TypeError(f"a loss takes numbers in order, as in a list; got {x!r:.60}")
     return [x] if isinstance(x, (Value, *ops.NUMBERS)) else list(x)
 
 
@@ -47,8 +54,18 @@ class Loss:
 
     def __call__(self, y_true: Any, y_pred: Any) -> Any:
         ys, outputs = listed(y_true), listed(y_pred)
+        check_targets(column_names(y_true), y_pred, "y_pred")
+        labels = row_labels(y_true), row_labels(y_pred)
+        if labels[0] and labels[1] and labels[0] != labels[1] and {*labels[0]} == {*labels[1]}:
+            raise ValueError("y_true and y_pred have the same labels in different orders")
+        if not (ys and outputs):
+            raise ValueError(f"{type(self).__name__} needs at least one target and one output")
         if not isinstance(outputs[0], (Value, *ops.NUMBERS)):
+            if len(ys) != len(outputs):
+                raise ValueError(f"y_true has {len(ys)} rows but y_pred has {len(outputs)}")
             return mean([self(y, row) for y, row in zip(ys, outputs, strict=True)])
+        if not isinstance(ys[0], (Value, *ops.NUMBERS)):  # a column, beside one output a row
+            return self(ys, [outputs] if len(ys) == 1 else [[x] for x in outputs])
         self._check_width(len(ys), len(outputs))
         return self._row(ys, outputs)
 
@@ -110,15 +127,15 @@ class _Crossentropy(Loss):
     def check_outputs(self, outputs: list[Any], predictions: Callable[[], Table]) -> None:
         binary, name = isinstance(self, BinaryCrossentropy), type(self).__name__
         squash = "sigmoid" if binary else "softmax"
-        activations = {x._place.activation for x in outputs if getattr(x, "_place", None)}
+        last = ending(outputs)
         if self.from_logits:
-            if squashed := activations & {"sigmoid", "softmax"}:
+            if last in ("sigmoid", "softmax"):
                 raise ValueError(
-                    f"{name} has from_logits=True, but the model ends in {min(squashed)} and "
+                    f"{name} has from_logits=True, but the model ends in {last} and "
                     "so gives probabilities. Drop one of the two"
                 )
             return
-        if activations == {"softmax"} or (binary and all(_is(x, ops.sigmoid) for x in outputs)):
+        if last == "softmax" or (binary and last == "sigmoid"):
             return
         problem = (
             f"{name} needs {'a probability' if binary else 'a probability for each class'}, "
@@ -146,6 +163,42 @@ def _is(x: Any, op: ops.Op) -> bool:
     return isinstance(x, Value) and x._rule is op
 
 
+def ending(outputs: list[Any]) -> str | None:
+    """ "sigmoid", "tanh" or "softmax", if that is the last thing done to all the outputs."""
+    for op in ops.sigmoid, ops.tanh:
+        if all(_is(x, op) for x in outputs):
+            return op.name
+    # Either exp(z - log(total)) or exp(z) / total, where the total is of just those terms.
+    if all(_is(x, ops.exp) and _is(x._inputs[0], ops.sub) for x in outputs):
+        terms, logs = zip(*(x._inputs[0]._inputs for x in outputs), strict=True)
+        if all(x is logs[0] for x in logs) and _is(logs[0], ops.log):
+            added = _addends(logs[0]._inputs[0])
+            if all(_is(x, ops.exp) for x in added):
+                return _softmax_if(terms, [x._inputs[0] for x in added])
+    if all(_is(x, ops.div) and _is(x._inputs[0], ops.exp) for x in outputs):
+        terms, totals = zip(*(x._inputs for x in outputs), strict=True)
+        if all(x is totals[0] for x in totals):
+            return _softmax_if(terms, _addends(totals[0]))
+    return None
+
+
+def _softmax_if(terms: Sequence[Any], added: Sequence[Any]) -> str | None:
+    return (
+        "softmax" if len(terms) > 1 and sorted(map(id, terms)) == sorted(map(id, added)) else None
+    )
+
+
+def _addends(total: Any) -> list[Any]:
+    pending = [total]
+    found: list[Any] = []
+    while pending and len(found) < 100_000:  # a sum that reuses its parts can be vast
+        if _is(x := pending.pop(), ops.add):
+            pending += x._inputs
+        elif isinstance(x, Value) or x:
+            found.append(x)
+    return found
+
+
 def _is_unbounded(output: Any) -> bool:
     pending, seen = [output], set()
     while pending:
@@ -164,6 +217,7 @@ def _log_probability(weight: Any, p: Any) -> Any:
     return ops.log(ops.where(weight, p, ops.where(ops.lt(p, 0.0), p, 1.0)))
 
 
+@dataclass(frozen=True)
 class BinaryCrossentropy(_Crossentropy):
     """-log of the probability given to the target, which is 0, 1 or in between.
 
@@ -183,6 +237,7 @@ class BinaryCrossentropy(_Crossentropy):
             refuse((y < 0) | (y > 1), y, name, "is outside [0, 1], as binary cross-entropy needs")
 
 
+@dataclass(frozen=True)
 class CategoricalCrossentropy(_Crossentropy):
     """-log of the probability given to the right class, for one-hot or soft targets.
 
@@ -201,6 +256,7 @@ class CategoricalCrossentropy(_Crossentropy):
             raise ValueError(f"{name} at row {row} sums to {y[row].sum()}; targets must sum to 1")
 
 
+@dataclass(frozen=True)
 class SparseCategoricalCrossentropy(_Crossentropy):
     """-log of the probability given to the right class, for targets 0, 1, 2...
 

@@ -1,6 +1,6 @@
 """Metrics: functions of one row, like losses, that are averaged and never differentiated.
 
->>> Accuracy(cut=None)(2, [0.1, 0.2, 0.7])
+>>> SparseCategoricalAccuracy()(2, [0.1, 0.2, 0.7])
 1.0
 """
 
@@ -13,24 +13,89 @@ import numpy as np
 from .. import ops
 from . import losses
 from .data import Table, refuse
-from .losses import listed, mean
+
+__all__ = ["BinaryAccuracy", "CategoricalAccuracy", "SparseCategoricalAccuracy"]
 
 Metric = Callable[[Any, Any], Any]
 _ACCURACY = ("accuracy", "acc")
 
 
+class Accuracy(losses.Loss):
+    """The share of right decisions."""
+
+
 @dataclass(frozen=True)
-class Accuracy:
-    """1 if the row is classified rightly: each output against `cut`, or else by the largest."""
+class BinaryAccuracy(Accuracy):
+    """Each output is a yes if it is above `threshold`. Labels are 1 for yes, and 0 or -1 for no.
 
-    cut: float | None
+    The default is 0 for a tanh, for logits and for the hinge loss, and otherwise 0.5.
+    """
 
-    def __call__(self, y_true: Any, y_pred: Any) -> Any:
-        ys, outputs = listed(y_true), listed(y_pred)
-        if self.cut is None:
-            return ops.eq(ys[0] if len(ys) == 1 else _argmax(ys), _argmax(outputs))
-        pairs = zip(ys, outputs, strict=True)
-        return mean([ops.eq(ops.gt(y, 0.5), ops.gt(output, self.cut)) for y, output in pairs])
+    threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.threshold is not None:
+            object.__setattr__(self, "threshold", ops.number(self.threshold))
+            if not abs(self.threshold) < np.inf:
+                raise ValueError(f"threshold must be finite, got {self.threshold}")
+
+    def _pair(self, y: Any, output: Any) -> Any:
+        threshold = 0.5 if self.threshold is None else self.threshold
+        return ops.eq(ops.gt(y, 0.5), ops.gt(output, threshold))
+
+    def check_targets(self, y: Table, outputs: int, name: str) -> None:
+        super().check_targets(y, outputs, name)
+        bad = ((y < 0) & (y != -1)) | (y > 1)
+        refuse(bad, y, name, "is no label for accuracy; use 0 and 1, or -1 and 1")
+
+
+@dataclass(frozen=True)
+class _Labelled(BinaryAccuracy):
+    """What "accuracy" means where only the last activation tells: its two ends are the labels."""
+
+    def check_targets(self, y: Table, outputs: int, name: str) -> None:
+        super().check_targets(y, outputs, name)
+        low, last = (0, "sigmoid") if self.threshold else (-1, "tanh")
+        problem = f"is no label for the accuracy of a {last}; use {low} and 1, or {_THRESHOLD}"
+        refuse((y != 1) & (y != low), y, name, problem)
+
+
+@dataclass(frozen=True)
+class CategoricalAccuracy(Accuracy):
+    """Whether the largest output is where a one-hot or soft target is largest."""
+
+    def _row(self, ys: list[Any], outputs: list[Any]) -> Any:
+        return ops.eq(_argmax(ys), _argmax(outputs))
+
+    def check_targets(self, y: Table, outputs: int, name: str) -> None:
+        if outputs < 2 or y.shape[1] != outputs:
+            raise ValueError(
+                f"categorical accuracy needs a column of {name} and an output for each class; "
+                f"{name} has {y.shape[1]} and the model gives {outputs}"
+            )
+
+
+@dataclass(frozen=True)
+class SparseCategoricalAccuracy(Accuracy):
+    """Whether the target, one of 0, 1, 2..., is the position of the largest output."""
+
+    def _row(self, ys: list[Any], outputs: list[Any]) -> Any:
+        return ops.eq(ys[0], _argmax(outputs))
+
+    def _check_width(self, targets: int, outputs: int) -> None:
+        if targets != 1:
+            raise ValueError(f"class labels need one column, but y has {targets}")
+
+    def check_targets(self, y: Table, outputs: int, name: str) -> None:
+        losses.SparseCategoricalCrossentropy().check_targets(y, outputs, name)
+
+
+NAMED: dict[str, type[Accuracy]] = {
+    "binary_accuracy": BinaryAccuracy,
+    "categorical_accuracy": CategoricalAccuracy,
+    "sparse_categorical_accuracy": SparseCategoricalAccuracy,
+}
+_THRESHOLD = "pass mn.metrics.BinaryAccuracy(threshold=...)"
 
 
 def _argmax(xs: list[Any]) -> Any:
@@ -40,28 +105,49 @@ def _argmax(xs: list[Any]) -> Any:
     return index
 
 
-def _accuracy(loss: Any, y: Table, outputs: int) -> Accuracy:
-    binary = isinstance(loss, losses.BinaryCrossentropy)
-    if outputs > 1 and not binary:
-        return Accuracy(None)
-    if not binary:
-        refuse(
-            ~np.isin(y, (-1, 0, 1)), y, "y", "is no label for accuracy; use 0 and 1, or -1 and 1"
+def _threshold(loss: Any, last: str | None) -> float | None:
+    """Where a yes begins, if the last activation or the loss says so."""
+    if last in ("sigmoid", "tanh"):
+        return 0.5 if last == "sigmoid" else 0.0
+    if isinstance(loss, losses.BinaryCrossentropy):
+        return 0.0 if loss.from_logits else 0.5
+    return 0.0 if isinstance(loss, losses.Hinge) else None
+
+
+def _accuracy(loss: Any, outputs: list[Any], targets: int) -> Accuracy:
+    """What "accuracy" means follows from the loss and the last activation, never from labels."""
+    last, binary = losses.ending(outputs), isinstance(loss, losses.BinaryCrossentropy)
+    categorical = losses.CategoricalCrossentropy, losses.SparseCategoricalCrossentropy
+    if isinstance(loss, categorical) or (last == "softmax" and not binary):
+        return SparseCategoricalAccuracy() if targets == 1 else CategoricalAccuracy()
+    threshold = _threshold(loss, last)
+    if last != "softmax" and threshold is not None and (binary or len(outputs) == 1):
+        checked = binary or isinstance(loss, losses.Hinge)  # these know their own labels
+        return (BinaryAccuracy if checked else _Labelled)(threshold)
+    ways = f"{_THRESHOLD} with 0 for a logit or labels of -1 and 1, or 0.5 for labels of 0 and 1"
+    if len(outputs) > 1:
+        ways = (
+            "pass 'categorical_accuracy' or 'sparse_categorical_accuracy' if the largest output "
+            f"names the class, or {_THRESHOLD} if each is a yes or no of its own"
         )
-    signed = isinstance(loss, losses.Hinge) or getattr(loss, "from_logits", False) or y.min() < 0
-    return Accuracy(0.0 if signed else 0.5)
+    raise ValueError(
+        "this loss and this model's outputs do not settle what 'accuracy' means. "
+        f"In metrics, {ways}; for a regression, use 'mae'"
+    )
 
 
 def by_name(metrics: Any) -> dict[str, Any]:
     """Each metric under its name in the history."""
     found = {}
     for metric in [metrics] if isinstance(metrics, str) or callable(metrics) else metrics or ():
-        if not (callable(metric) or metric in (*_ACCURACY, *losses.NAMED)):
+        if not (callable(metric) or metric in (*_ACCURACY, *NAMED, *losses.NAMED)):
             raise ValueError(
-                f"unknown metric {metric!r}; use 'accuracy', the name of a loss such as 'mae', "
+                f"unknown metric {metric!r}; use 'accuracy', {', '.join(map(repr, NAMED))}, "
+                "the name of a loss such as 'mae', "
                 "or a function (y_true, y_pred)"
             )
         name = metric if isinstance(metric, str) else getattr(metric, "__name__", None)
+        name = name or next((key for key, kind in NAMED.items() if type(metric) is kind), None)
         name = str(name or type(metric).__name__).strip("<>")
         while name in found or name == "loss":
             name += "_"
@@ -69,6 +155,11 @@ def by_name(metrics: Any) -> dict[str, Any]:
     return found
 
 
-def get(metric: Any, loss: Any, y: Table, outputs: int) -> Metric:
-    """What accuracy means depends on the loss, the targets and the number of outputs."""
-    return _accuracy(loss, y, outputs) if metric in _ACCURACY else losses.get(metric)
+def get(metric: Any, loss: Any, outputs: list[Any], targets: int) -> Metric:
+    """The function for a metric, given the model's outputs on one row and the width of y."""
+    if metric in _ACCURACY:
+        return _accuracy(loss, outputs, targets)
+    found = losses.get(NAMED.get(metric, metric) if isinstance(metric, str) else metric)
+    if found == BinaryAccuracy():
+        return BinaryAccuracy(_threshold(loss, losses.ending(outputs)))
+    return found

@@ -6,6 +6,7 @@
 [1.0, 1.0]
 """
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -45,17 +46,29 @@ def each_row(function: Callable[[list[Value]], list[Any]], *tables: Table) -> Ta
     return np.array([[x.data if isinstance(x, Value) else x for x in row] for row in rows], float)
 
 
+def _predictions(model: Any, X: Table, compiled: bool) -> Table:
+    from .inference import predict  # which is built on this module
+
+    with warnings.catch_warnings(action="ignore"):  # our caller will say if it must run slowly
+        return predict(model, X, compiled=compiled)
+
+
 class Objective:
     """Gives the loss and then each metric, under `names`. Making one checks that all fit."""
 
-    def __init__(self, model: Any, loss: Any, wanted: Any, X: Table, y: Table) -> None:
+    def __init__(
+        self, model: Any, loss: Any, wanted: Any, X: Table, y: Table, compiled: bool = True
+    ) -> None:
         self.model, self.width, loss = model, X.shape[1], losses.get(loss)
         named, outputs = metrics.by_name(wanted), probe(model, X)
         self.names, self._counts = ["loss", *named], (y.shape[1], len(outputs))
-        self.functions = [loss, *(metrics.get(m, loss, y, len(outputs)) for m in named.values())]
+        self.functions = [
+            loss,
+            *(metrics.get(m, loss, outputs, y.shape[1]) for m in named.values()),
+        ]
         self.check(X, y)
         if isinstance(loss, losses.Loss):
-            loss.check_outputs(outputs, lambda: each_row(lambda x: outputs_of(model, x), X))
+            loss.check_outputs(outputs, lambda: _predictions(model, X, compiled))
 
     def check(self, X: Table, y: Table, prefix: str = "") -> None:
         targets, outputs = self._counts

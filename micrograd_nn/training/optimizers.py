@@ -66,7 +66,7 @@ class Optimizer:
             if not (isinstance(x, NUMBERS) and not isinstance(x, bool) and 0 <= x < _LIMITS[name]):
                 raise ValueError(f"{name} must be a number in [0, {_LIMITS[name]}), got {x!r:.60}")
             x = float(x)
-        elif name in ("lr", "momentum", "beta_1", "beta_2", "epsilon"):
+        elif name == "lr" or (type(self) in NAMED.values() and not name.startswith("_")):
             raise AttributeError(f"{name} is no setting here; there are {self.setting_names}")
         super().__setattr__(name, x)
 

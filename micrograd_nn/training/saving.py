@@ -13,21 +13,23 @@ import os
 import shutil
 from collections import deque
 from itertools import starmap
+from operator import call
 from pathlib import Path
 from typing import Any
 
-from . import blueprints, state
+from .. import columns, module
+from . import blueprints, constants, state
 from .sequential import Sequential
 from .state import field
 
-FORMAT, VERSION = "micrograd_nn model", 1
+FORMAT, VERSION = "micrograd_nn model", 2
 MAX_BYTES = 128 * 2**20
 
 AnyPath = str | os.PathLike[str]
 
 
 def save(model: Any, path: AnyPath) -> None:
-    """Write a Module's architecture, exact weights and normalisation to a JSON file.
+    """Write a Module's architecture, exact weights and plain data to a JSON file.
 
     A compiled Sequential also keeps its loss, metrics and optimizer state. Code is never
     saved: a Module or activation of your own is read back with `load(path, into=...)`.
@@ -39,8 +41,11 @@ def save(model: Any, path: AnyPath) -> None:
         "format": FORMAT,
         "version": VERSION,
         "architecture": _architecture(model, weights),
-        "columns": getattr(model, "_columns", None),
+        "columns": columns.fitted(model).X,
+        "targets": columns.fitted(model).y,
         "weights": weights,
+        "constants": constants.saved(model),
+        "trainable": state.flags(model),
         "training": blueprints.training(model),
     }
     data = (_text(content) + "\n").encode()
@@ -49,6 +54,12 @@ def save(model: Any, path: AnyPath) -> None:
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot save {path}: the folder {target.parent} does not exist")
+    if target.exists():
+        # A rename asks only the folder's leave, and an administrator's access() is always yes.
+        if not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+            raise PermissionError(f"cannot save {path}: the file is read-only")
+        if not target.is_file():
+            raise FileExistsError(f"cannot save {path}: it is a folder or a device, not a file")
     draft = target.with_name(f".{os.urandom(8).hex()}.part")
     try:
         with draft.open("xb") as file:
@@ -70,7 +81,7 @@ def _architecture(model: Any, weights: dict[str, Any]) -> Any:
         state.changes(state.parts(twin), weights)
     except ValueError:
         return None
-    return plan if len(twin.parameters()) == len(model.parameters()) else None
+    return plan if len(module.weights(twin)) == len(module.weights(model)) else None
 
 
 def _count(weights: dict[str, Any]) -> int:
@@ -101,14 +112,24 @@ def load(path: AnyPath, into: Any = None) -> Any:
                 "Make that model again, and call load(path, into=model)"
             )
         model = blueprints.rebuild(plan, _count(weights)) if into is None else into
-        changes = state.changes(state.parts(model), weights)
-        if (names := state.columns(content)) or getattr(model, "_columns", None):
-            changes.append((model, "_columns", names))
-        if (record := field(content, "training", dict, None)) and isinstance(model, Sequential):
-            changes += blueprints.resume(model, record)
+        found = state.parts(model, content["version"])
+        if content["version"] == 1:
+            content |= {"targets": None, "constants": {}, "trainable": {}}
+            if "parameters()" not in weights:  # those in helper objects were not saved
+                found.pop("parameters()", None)
+        changes = state.changes(found, weights)
+        changes += constants.changes(model, field(content, "constants", dict))
+        changes += state.flag_changes(model, field(content, "trainable", dict))
+        names = columns.Names(state.columns(content), state.columns(content, "targets"))
+        record, resume = field(content, "training", dict, None), None
+        if record and isinstance(model, Sequential):
+            resume = blueprints.resume(model, record)
     except ValueError as error:
         raise ValueError(f"cannot load {path}: {error}") from None
-    deque(starmap(object.__setattr__, changes), maxlen=0)
+    deque(starmap(call, changes), maxlen=0)  # one step, into which Ctrl-C cannot cut
+    columns.remember(model, names)
+    if resume:
+        resume()
     return model
 
 
@@ -124,9 +145,9 @@ def _read(path: Path) -> Any:
     if not (isinstance(content, dict) and content.get("format") == FORMAT):
         raise ValueError("it is not a model that micrograd_nn saved")
     version = field(content, "version", int)
-    if version != VERSION:
+    if not 1 <= version <= VERSION:
         advice = "; it is newer, so upgrade micrograd_nn" * (version > VERSION)
         raise ValueError(
-            f"its format version is {version}, and this release reads {VERSION}{advice}"
+            f"its format version is {version}, and this release reads 1 to {VERSION}{advice}"
         )
     return content

@@ -9,10 +9,11 @@ import random
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..nn import Module, activation_name, as_row
+from .. import module
+from ..nn import Module, activation_name, as_row, check_size
 from . import fitting, inference, losses, optimizers
 from .data import Table
-from .layers import Dense, Input, Normalization, set_weights
+from .layers import Automatic, Dense, Input, Normalization, set_weights
 from .metrics import by_name
 
 
@@ -32,23 +33,16 @@ class Sequential(Module):
         self.loss: Any = None
         self.optimizer: Any = None
         self.metrics: list[Any] = []
-        self._fitted_columns: list[str] | None = None
+        layers = list(layers)
+        if layers and isinstance(layers[0], Input):
+            _check_size(layers[0].shape[0], layers)
         for layer in layers:
             self.add(layer)
-
-    def __setattr__(self, name: str, x: Any) -> None:
-        if name == "stop_training" and x:
-            raise AttributeError("to stop training, return True from a callback")
-        super().__setattr__(name, x)
 
     @property
     def _columns(self) -> list[str] | None:
         first = self.layers[0] if self.layers else None
-        return self._fitted_columns or getattr(first, "_columns", None)
-
-    @_columns.setter
-    def _columns(self, names: list[str] | None) -> None:
-        self._fitted_columns = names
+        return getattr(first, "_columns", None)
 
     def add(self, layer: Input | Dense | Normalization) -> None:
         """Put one more layer on the end."""
@@ -60,12 +54,18 @@ class Sequential(Module):
                 f"Sequential takes an Input, then Dense and Normalization layers; got {layer!r}. "
                 "For anything else, subclass mn.Module and use mn.fit"
             )
-        taken = {other.name for other in self.layers if other is not layer}
-        if layer.name in taken:
+        others = {other.name: other for other in self.layers if other is not layer}
+        twin = others.get(layer.name)
+        if twin and not any(isinstance(x.name, Automatic) for x in (layer, twin)):
             raise ValueError(f"two layers are named {layer.name!r}; names must differ")
-        kind = type(layer).__name__.lower()
-        names = (f"{kind}_{i}" if i else kind for i in range(len(taken) + 1))
-        layer.name = layer.name or next(name for name in names if name not in taken)
+        if twin:
+            renamed = layer if isinstance(layer.name, Automatic) else twin
+            while renamed.name in others:
+                renamed.name = Automatic(f"{renamed.name}_")
+        elif not layer.name:
+            kind = type(layer).__name__.lower()
+            names = (f"{kind}_{i}" if i else kind for i in range(len(others) + 1))
+            layer.name = Automatic(next(name for name in names if name not in others))
         self.layers.append(layer)
         self._build()
 
@@ -74,6 +74,7 @@ class Sequential(Module):
 
     def _build(self) -> None:
         width = self.width
+        _check_size(width or 0, self.layers if width else [])
         for position, layer in enumerate(self._dense() if width else (), 1):
             if width and not layer.neurons:
                 seed = None if self.seed is None else f"{self.seed} {position}"
@@ -83,7 +84,7 @@ class Sequential(Module):
             width = layer.units
 
     def __call__(self, x: Any) -> Any:
-        x = as_row(x)
+        x = as_row(x, self)
         if self.width is None:
             self.width = len(x)
             self._build()
@@ -97,14 +98,18 @@ class Sequential(Module):
         """The layer with this name, or at this index."""
         if index is not None:
             return self.layers[index]
-        for layer in self.layers:
-            if layer.name == name:
-                return layer
+        found = [x for x in self.layers if x.name == name]
+        # Another stack that shares a layer may have added underscores to an automatic name.
+        found += [
+            x for x in self.layers if type(x.name) is Automatic and x.name.rstrip("_") == name
+        ]
+        if found:
+            return found[0]
         raise ValueError(f"no layer is named {name!r}; there are {[x.name for x in self.layers]}")
 
     def count_params(self) -> int:
         """The number of weights and biases."""
-        return len(self.parameters())
+        return len(module.weights(self))
 
     def get_weights(self) -> list[Table]:
         """Copies of [kernel, bias, kernel, bias, ...] for the Dense layers."""
@@ -121,7 +126,7 @@ class Sequential(Module):
             width = getattr(layer, "units", width)
             title = f"{layer.name} ({type(layer).__name__})"
             activation = activation_name(getattr(layer, "activation", ""))
-            rows.append((title, activation, f"(None, {width})", f"{len(layer.parameters()):,}"))
+            rows.append((title, activation, f"(None, {width})", f"{len(module.weights(layer)):,}"))
         sizes = [max(map(len, column)) for column in zip(*rows, strict=True)]
         head, *body = ("   ".join(map(str.ljust, row, sizes)).rstrip() for row in rows)
         total = f"{self.count_params():,}" if self.width else "unknown until the model sees data"
@@ -156,3 +161,7 @@ class Sequential(Module):
     def __repr__(self) -> str:
         layers = [Input(self.width), *self.layers] if self.width else self.layers
         return f"Sequential({layers})"
+
+
+def _check_size(width: int, layers: Iterable[Any]) -> None:
+    check_size([width, *(layer.units for layer in layers if isinstance(layer, Dense))])

@@ -7,13 +7,14 @@
 import math
 import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
+from operator import setitem
 from typing import Any
 
 import numpy as np
 
 from ..engine import Value
-from ..module import Module, attributes
+from ..module import Module, Path, children, flag, walk, weights
 from ..nn import Neuron
 from ..tracing import Given
 from .layers import Normalization
@@ -22,51 +23,69 @@ CUSTOM = "a function of your own"
 
 _SEQUENCES = (list, tuple, deque, np.ndarray)
 
-Change = tuple[Any, str, Any]  # the arguments of one setattr
+Change = tuple[Callable[..., Any], Any, Any, Any]  # setattr or setitem, and its arguments
 
 
-def parts(model: Any) -> dict[str, Any]:
+def dotted(path: Path) -> str:
+    return ".".join(map(str, path))
+
+
+def assignments(owner: Any, **new: Any) -> list[Change]:
+    return [(object.__setattr__, owner, name, x) for name, x in new.items()]
+
+
+def parts(model: Any, version: int = 2) -> dict[str, Any]:
     """Each path's Value, list of Values, Normalization or activation name. Frozen ones count."""
     parameters = dict.fromkeys(model.parameters())
+    computed = set(weights(model))
     found: dict[str, Any] = {}
-    seen: set[int] = set()
+    seen: set[Value] = set()
 
     def is_weight(x: Any) -> bool:  # a stored input or output is not
-        return isinstance(x, Value) and (x in parameters or not (x._inputs or type(x) is Given))
+        known = isinstance(x, Value) and (x in parameters or x in computed)
+        return known or (isinstance(x, Value) and not (x._inputs or type(x) is Given))
 
-    pending: list[tuple[tuple[str, ...], Any]] = [((), model)]
-    while pending:
-        steps, item = pending.pop()
-        if id(item) in seen:
-            continue
-        seen.add(id(item))
-        path, children = ".".join(steps), list(_children(item, item is model))
+    def row(item: Any) -> list[Value]:
+        cells = [x for _, x in children(item, model)] if isinstance(item, _SEQUENCES) else []
+        return cells if all(map(is_weight, cells)) else []
+
+    def inside(item: Any) -> Iterable[tuple[Any, Any]]:
+        # Version 1 looked into no helper objects or sets.
+        hidden = version == 1 and not isinstance(item, (Module, dict, *_SEQUENCES, type(model)))
+        return (
+            () if hidden or isinstance(item, Normalization) or row(item) else children(item, model)
+        )
+
+    for steps, item in walk(model, inside, whole_rows=False):
+        path = dotted(steps)
         if isinstance(item, Neuron):
             name = item.activation if isinstance(item.activation, str) else CUSTOM
-            found[".".join([*steps, "activation"])] = name
+            found[dotted((*steps, "activation"))] = name
         while path in found:
             path += "'"
-        if is_weight(item) or isinstance(item, Normalization):
+        if cells := row(item):
+            found[path] = cells
+            seen.update(cells)
+        elif isinstance(item, Normalization):
             found[path] = item
-        elif isinstance(item, _SEQUENCES) and children and all(is_weight(x) for _, x in children):
-            found[path] = [child for _, child in children]
-            seen.update(map(id, found[path]))
-        else:
-            pending += [((*steps, str(step)), child) for step, child in reversed(children)]
-    if hidden := [p for p in parameters if id(p) not in seen]:
+        elif is_weight(item) and item not in seen:
+            found[path] = item
+            seen.add(item)
+    if hidden := [p for p in parameters if p not in seen]:
         found["parameters()"] = hidden
     return found
 
 
-def _children(item: Any, is_model: bool) -> Iterator[tuple[Any, Any]]:
-    if isinstance(item, Module) or is_model:
-        yield from attributes(item).items()
-    elif isinstance(item, dict):
-        yield from item.items()
-    elif isinstance(item, (list, tuple, deque)):
-        yield from enumerate(item)
-    elif isinstance(item, np.ndarray) and item.dtype == object:
-        yield from enumerate(item.flat)
+def flags(model: Any) -> dict[str, bool]:
+    """Each `trainable` that was assigned, by its module's path."""
+    return {dotted(path): given for path, x in walk(model) if (given := flag(x)) is not None}
+
+
+def flag_changes(model: Any, saved: dict[str, Any]) -> list[Change]:
+    found = {dotted(path): x for path, x in walk(model) if isinstance(x, Module)}
+    if lost := saved.keys() - found.keys():
+        raise ValueError(f"the shapes differ: only the file has {min(lost)!r:.80}")
+    return [(setitem, vars(found[path]), "trainable", field(saved, path, bool)) for path in saved]
 
 
 def numbers(found: dict[str, Any]) -> dict[str, Any]:
@@ -105,19 +124,20 @@ def changes(found: dict[str, Any], saved: dict[str, Any]) -> list[Change]:
         else:
             values, given = (part, given) if isinstance(part, list) else ([part], [given])
             pairs = zip(values, floats(given, path, len(values)), strict=True)
-            todo += [(value, "_data", x) for value, x in pairs]
+            todo += [(setattr, value, "_data", x) for value, x in pairs]
     return todo
 
 
 def _normalization(layer: Normalization, given: Any, path: str) -> list[Change]:
     if given is None:
-        return [(layer, name, None) for name in ("mean", "variance", "_columns")]
+        return assignments(layer, mean=None, variance=None, _columns=None)
     mean = floats(field(given, "mean", list), f"{path}.mean")
     variance = floats(field(given, "variance", list), f"{path}.variance", len(mean))
     if not mean or min(variance) < 0:
         raise ValueError(f"{path} has no features, or a negative variance")
-    learnt = {"mean": np.array(mean), "variance": np.array(variance), "_columns": columns(given)}
-    return [(layer, name, x) for name, x in learnt.items()]
+    return assignments(
+        layer, mean=np.array(mean), variance=np.array(variance), _columns=columns(given)
+    )
 
 
 def field(record: Any, name: str, *kinds: type | None) -> Any:
@@ -139,8 +159,8 @@ def floats(given: Any, name: str, count: int | None = None) -> list[float]:
     return list(map(float, given))
 
 
-def columns(record: Any) -> list[str] | None:
-    names = field(record, "columns", list, None)
+def columns(record: Any, entry: str = "columns") -> list[str] | None:
+    names = field(record, entry, list, None)
     if not all(isinstance(name, str) for name in names or ()):
         raise ValueError(f"column names must be text, not {names!r:.40}")
     return names  # type: ignore[no-any-return]
