@@ -24,6 +24,7 @@ from ..compiler.frontend.rows import Trainer
 from ..compiler.frontend.trace import Trace
 from ..compiler.planning import Update
 from ..engine import NO_GRADIENT, Value
+from ..module import trainable_parameters
 from ..tracing import Given
 from .data import Table
 from .objective import Objective
@@ -107,7 +108,7 @@ class Eager:
     def read_again(self) -> bool:
         """Take in what the user's code has changed. False means that we must be made anew."""
         self.memory = self.optimizer.memory(self.parameters)
-        return list(dict.fromkeys(self.objective.model.parameters())) == self.parameters
+        return trainable_parameters(self.objective.model) == self.parameters
 
 
 class Compiled(Eager):

@@ -237,10 +237,13 @@ class _Run:
         if self.progress:
             self.progress.show(epoch, -(-self.rows // self.batch), logs)
         # Only True stops, since a lambda may return a list or a figure by accident.
-        answers = [callback(epoch, dict(logs)) for callback in self.callbacks]
+        if not self.callbacks:
+            return False
+        with self.descent.showing_gradients():
+            answers = [callback(epoch, dict(logs)) for callback in self.callbacks]
         if any(answer is True or answer is np.True_ for answer in answers):
             return True
-        if self.callbacks and (self._follow_compile() or not self.descent.read_again()):
+        if self._follow_compile() or not self.descent.read_again():
             self.descent = self._begin()
         return False
 

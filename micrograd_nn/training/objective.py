@@ -86,7 +86,3 @@ class Objective:
             if not isinstance(result, (Value, *NUMBERS)):
                 raise TypeError(f"the {name} function must return one Value, got {result!r:.80}")
         return results
-
-    def roots(self) -> list[Any]:
-        """Where a trace's dependence on the outside world begins."""
-        return [self.model, *self.functions]

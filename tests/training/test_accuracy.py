@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import micrograd_nn as mn
+from micrograd_nn.training import inference
 
 
 def score(model, X, y, loss, metric="accuracy"):
@@ -45,17 +46,11 @@ def test_where_it_is_ambiguous_the_error_names_a_way_that_works(model, y, loss, 
     assert score(model, X, y, loss, way) == expected
 
 
-@pytest.mark.parametrize("softmax", [mn.softmax, by_hand])
-def test_a_softmax_is_known_without_running_each_row_in_python(softmax):
-    calls = []
-
-    def model(x):
-        calls.append(None)
-        return softmax(x)
-
-    X = np.random.default_rng(0).normal(size=(20_000, 3))
+@pytest.mark.parametrize("model", [mn.softmax, by_hand, lambda x: [1 * p for p in by_hand(x)]])
+def test_probabilities_are_checked_without_running_each_row_in_python(model, monkeypatch):
+    monkeypatch.delattr(inference, "each_row")
+    X = np.random.default_rng(0).normal(size=(2000, 3))
     assert score(model, X, X.argmax(axis=1), "sparse_categorical_crossentropy") == 1
-    assert len(calls) < 2000
 
 
 def test_accuracy_is_no_loss():
