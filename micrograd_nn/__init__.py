@@ -40,9 +40,9 @@ from .tracing import TraceError
 if TYPE_CHECKING:
     from . import plots as plots
     from . import testing as testing
-    from .checking import gradcheck
+    from .checking import check_derivation, gradcheck
     from .compiler.frontend.jit import jit
-    from .derivation import check_derivation, explain, gradients, label, to_python
+    from .derivation import explain, gradients, label, to_python
     from .training import (
         Dense,
         History,
@@ -74,10 +74,10 @@ __all__ = [
 ]
 # These parts load when first used, which keeps the import quick. The rest is in `training`.
 _HOMES = {
-    "jit": "compiler.frontend.jit", "gradcheck": "checking",
+    "jit": "compiler.frontend.jit",
     "draw": "visual.draw", "stepper": "visual.stepper",
-    **dict.fromkeys(["label", "gradients", "explain", "to_python", "check_derivation"],
-                    "derivation"),
+    **dict.fromkeys(["label", "gradients", "explain", "to_python"], "derivation"),
+    **dict.fromkeys(["gradcheck", "check_derivation"], "checking"),
 }
 # fmt: on
 _EXTRAS = ("plots", "testing")  # not in __all__, as they need matplotlib and hypothesis

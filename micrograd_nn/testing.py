@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from . import functions as fn
 from .checking import gradcheck
-from .derivation.formulas import quietly
+from .derivation.rules import quietly
 from .ops import number
 
 try:

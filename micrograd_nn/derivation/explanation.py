@@ -18,14 +18,15 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from .. import ops
+from ..core import view
 from ..engine import Value
-from .chain import Chain
-from .formulas import quietly
+from .folding import Routes
 from .latex import Latex
 from .names import history_of, names
-from .notation import SLOPE, SUM, Note, Text, rounded
-from .notes import notes
-from .terms import Call, Term, arguments, symbols
+from .remarks import remarks
+from .rules import quietly
+from .terms import Call, Term, arguments, symbols, times
+from .text import SLOPE, SUM, Sentence, Text, rounded, with_numbers
 
 MOST_PATHS, MOST_FACTORS = 4, 12  # more paths, or longer ones, are given as one sum per node
 MOST_LINES = 80  # of sums and their factors; past that, the middle is left out
@@ -67,21 +68,21 @@ def explain(e: Value, wrt: Value | str) -> "Explanation":
             f"explain needs a Value, or the name of one, to differentiate by; got "
             f"{type(wrt).__name__}: {wrt!r:.60}. Wrap the number in Value before the forward pass"
         )
-    return Explanation(Chain(nodes, wrt))
+    return Explanation(Routes(nodes, wrt))
 
 
 class Explanation:
     """What `explain` gives. `.value` is the gradient; `str()` and `.latex()` show the working."""
 
-    def __init__(self, chain: Chain) -> None:
-        self.value = chain.gradient.get(chain.wrt, 0.0)
+    def __init__(self, routes: Routes) -> None:
+        self.value = routes.gradient.get(routes.wrt, 0.0)
         with quietly():
-            paths = _paths(chain)
-            lines = list(_sums(chain) if paths is None else _products(chain, paths, self.value))
-            remarks = notes(chain)
+            paths = _paths(routes)
+            lines = list(_sums(routes) if paths is None else _products(routes, paths, self.value))
+            said = remarks(routes)
             terms = [line.right for line in lines if isinstance(line, Line)]
-            terms += [term for remark in remarks for term in remark.terms]
-            self._lines = [*lines, *_definitions(chain, terms), *remarks]
+            terms += [term for sentence in said for term in sentence.terms]
+            self._lines = [*lines, *_definitions(routes, terms), *said]
 
     def __repr__(self) -> str:
         text, out = Text(), []
@@ -89,7 +90,7 @@ class Explanation:
         lefts = [len(text.write(line.left)) for line in inner]
         rights = [n for line in inner if (n := len(text.write(line.right))) <= WIDTH // 2]
         for line in self._lines:
-            if isinstance(line, Note):
+            if isinstance(line, Sentence):
                 out.append(text.sentence(line))
                 continue
             left, right, *number = map(text.write, line.sides())
@@ -104,7 +105,7 @@ class Explanation:
         """The working as LaTeX for math mode, with amsmath. Put it between `$$` or `\\[ \\]`."""
         latex, rows = Latex(), []
         for line in self._lines:
-            if isinstance(line, Note):
+            if isinstance(line, Sentence):
                 rows.append("&" + latex.sentence(line))
                 continue
             left, *sides = map(latex.write, line.sides())
@@ -124,27 +125,27 @@ def _stacked(term: Term, notation: Text, new_line: str) -> str:
     return new_line.join([notation.write(first, SUM), *map(notation.addend, others)])
 
 
-def _paths(chain: Chain) -> list[list[Value]] | None:
+def _paths(routes: Routes) -> list[list[Value]] | None:
     """Each route from the root down to `wrt`, or None if there is too much to list."""
     done: list[list[Value]] = []
-    pending = [[chain.root]] if chain.route else []
+    pending = [[routes.root]] if routes.between else []
     while pending:
         path = pending.pop()
-        if path[-1] is chain.wrt:
+        if path[-1] is routes.wrt:
             done.append(path)
-        pending += [[*path, source] for source in reversed(chain.links[path[-1]])]
+        pending += [[*path, source] for source in reversed(routes.links[path[-1]])]
         if len(done) + len(pending) > MOST_PATHS or len(path) > MOST_FACTORS + 1:
             return None
     return done
 
 
-def _gradient(chain: Chain, node: Value) -> Term:
-    return Call(SLOPE, (chain.name[chain.root], chain.name[node]))
+def _gradient(routes: Routes, node: Value) -> Term:
+    return Call(SLOPE, (routes.name[routes.root], routes.name[node]))
 
 
-def _factor(chain: Chain, user: Value, source: Value) -> Line:
-    formula = chain.formula(user, source)
-    return Line(chain.symbol(user, source), formula, chain.links[user][source], indented=True)
+def _factor(routes: Routes, user: Value, source: Value) -> Line:
+    formula = routes.shortened(routes.formula(user, source))
+    return Line(routes.symbol(user, source), formula, routes.links[user][source], indented=True)
 
 
 def _sum_of_products(rows: Iterable[Iterable[Term]]) -> Term:
@@ -154,11 +155,11 @@ def _sum_of_products(rows: Iterable[Iterable[Term]]) -> Term:
     return joined(ops.add, tuple(joined(ops.mul, tuple(row)) for row in rows))
 
 
-def _products(chain: Chain, paths: list[list[Value]], value: float) -> Iterator[Line]:
+def _products(routes: Routes, paths: list[list[Value]], value: float) -> Iterator[Line]:
     """One product for each path, then the factors, then the arithmetic."""
-    goal = _gradient(chain, chain.wrt)
+    goal = _gradient(routes, routes.wrt)
     links = [list(pairwise(path)) for path in paths]
-    factors = {link: _factor(chain, *link) for path in links for link in path}
+    factors = {link: _factor(routes, *link) for path in links for link in path}
     if len(factors) < 2:
         yield Line(goal, next((line.right for line in factors.values()), value), value)
         return
@@ -166,59 +167,58 @@ def _products(chain: Chain, paths: list[list[Value]], value: float) -> Iterator[
         goal, _sum_of_products([factors[link].left for link in path] for path in links), None
     )
     yield from factors.values()
-    numbers = [[chain.links[user][source] for user, source in path] for path in links]
+    numbers = [[routes.links[user][source] for user, source in path] for path in links]
     if len(paths) > 1 or 0 in numbers[0]:
-        numbers = [[reduce(_times, path)] for path in numbers]
-    shown = [[rounded(x) for x in path if x != 1] or [1.0] for path in numbers if path != [0]]
-    yield Line(goal, _sum_of_products(shown or [[0.0]]), value)
+        numbers = [[reduce(times, path)] for path in numbers]
+    shown = [[repr(x) for x in path if x != 1] or ["1"] for path in numbers if path != [0]] or [
+        ["0"]
+    ]
+    exact = {text: float(text) for path in shown for text in path}
+    yield Line(goal, with_numbers(_sum_of_products(shown), exact, digits=6), value)
 
 
-def _times(a: float, b: float) -> float:
-    return ops.chain.forward(a, b, 0.0)
-
-
-def _sums(chain: Chain) -> Iterator[Line | Note]:
+def _sums(routes: Routes) -> Iterator[Line | Sentence]:
     """One sum for each stop, from the output backward: backpropagation itself."""
-    stops = chain.stops[1:]
-    ends = list(accumulate(1 + min(len(chain.users[stop]), MOST_USERS) for stop in stops))
+    stops = routes.stops[-2::-1]
+    ends = list(accumulate(1 + min(len(routes.users[stop]), MOST_USERS) for stop in stops))
     hidden = range(bisect(ends, MOST_LINES // 3), bisect(ends, ends[-1] - MOST_LINES // 3))
-    yield Note("Working back from {}, with one sum for each node:", (chain.name[chain.root],))
+    yield Sentence("Working back from {}, with one sum for each node:", (routes.name[routes.root],))
     for position, stop in enumerate(stops):
         if ends[-1] > MOST_LINES and position in hidden:
             if position == hidden.start:
-                yield Note(f"... {len(hidden):,} more sums; explain any node to see its own.")
+                yield Sentence(f"... {len(hidden):,} more sums; explain any node to see its own.")
             continue
-        goal, users, value = _gradient(chain, stop), chain.users[stop], chain.gradient[stop]
-        if users == [chain.root]:
-            yield Line(goal, chain.formula(chain.root, stop), value)
+        goal, users, value = _gradient(routes, stop), routes.users[stop], routes.gradient[stop]
+        if users == [routes.root]:
+            yield Line(goal, _factor(routes, routes.root, stop).right, value)
             continue
         shown = users if len(users) <= MOST_USERS else users[: MOST_USERS - 1]
-        factors = [_factor(chain, user, stop) for user in shown]
+        factors = [_factor(routes, user, stop) for user in shown]
         rows: list[list[Term]] = [
-            [factor.left] if user is chain.root else [_gradient(chain, user), factor.left]
+            [factor.left] if user is routes.root else [_gradient(routes, user), factor.left]
             for user, factor in zip(shown, factors, strict=True)
         ]
         rest = users[len(shown) :]
-        tail = rounded(sum(_times(chain.gradient[x], chain.links[x][stop]) for x in rest))
+        tail = rounded(sum(times(routes.gradient[x], routes.links[x][stop]) for x in rest))
         if tail:
             rows.append([tail])
         yield Line(goal, _sum_of_products(rows), value)
         yield from factors
         if rest:
-            yield Note(f"({len(rest):,} more terms like these come to {{}}.)", (tail,))
+            yield Sentence(f"({len(rest):,} more terms like these come to {{}}.)", (tail,))
 
 
-def _definitions(chain: Chain, terms: list[Term]) -> Iterator[Line | Note]:
+def _definitions(routes: Routes, terms: list[Term]) -> Iterator[Line | Sentence]:
     """What the made-up names in these terms stand for."""
-    made_up = {name: node for node, name in chain.name.items() if node not in chain.named}
+    made_up = {name: node for node, name in routes.name.items() if node not in routes.named}
     pending = list(dict.fromkeys(name for x in terms for name in symbols(x) if name in made_up))
     if pending:
-        yield Note("where")
+        yield Sentence("where")
     for count, name in enumerate(pending):
         if count == MOST_DEFINITIONS:
-            yield Note("... and so on. Label nodes to see your own names here.")
+            yield Sentence("... and so on. Label nodes to see your own names here.")
             return
         node = made_up[name]
-        definition = chain.definition(node)
-        yield Line(name, definition, node._data, indented=True)
+        definition = routes.shortened(routes.definition(node))
+        yield Line(name, definition, view.data(node), indented=True)
         pending += [each for each in symbols(definition) if each in made_up and each not in pending]

@@ -1,7 +1,7 @@
 r"""Terms as LaTeX, in the part of the language that TeX and MathJax read alike.
 
 >>> print(Latex().write(Call(ops.div, ("w11_1", "50%"))))
-\frac{w11_{1}}{50\%}
+\frac{w_{11,1}}{50\%}
 """
 
 import math
@@ -9,8 +9,8 @@ import re
 import unicodedata
 
 from .. import ops
-from .notation import ATOM, CHOICE, POWER, PRODUCT, SIGNED, Note, Piece, Text, printable
 from .terms import Call, Term
+from .text import ATOM, CHOICE, POWER, PRODUCT, SIGNED, Piece, Sentence, Text, is_infix, printable
 
 # These are all for math mode, because MathJax ignores escapes inside \text.
 _ESCAPES = {c: "\\" + c for c in "#$%&_{} "} | {
@@ -31,7 +31,7 @@ _ESCAPES |= {
         strict=True,
     )
 }
-_RELATIONS = {"<=": r"\le", ">=": r"\ge", "==": "=", "!=": r"\ne"}
+_RELATIONS = {"<=": r"\le", ">=": r"\ge", "==": "=", "!=": r"\ne", "%": r"\bmod"}
 
 
 def escaped(text: str) -> str:
@@ -49,9 +49,9 @@ def escaped(text: str) -> str:
 
 
 class Latex(Text):
-    def sentence(self, note: Note) -> str:
-        words = [rf"\text{{{part}}}" if part else "" for part in note.template.split("{}")]
-        terms = [*(f"{{{self.write(term)}}}" for term in note.terms), ""]  # so - is a sign
+    def sentence(self, sentence: Sentence) -> str:
+        words = [rf"\text{{{part}}}" if part else "" for part in sentence.template.split("{}")]
+        terms = [*(f"{{{self.write(term)}}}" for term in sentence.terms), ""]  # so - is a sign
         return "".join(part + term for part, term in zip(words, terms, strict=True))
 
     def bracket(self, text: str) -> str:
@@ -59,6 +59,8 @@ class Latex(Text):
 
     def name(self, name: str) -> str:
         stem, *indices = name.split("_")
+        if numbered := re.fullmatch(r"(\D+)([0-9]+)", stem):
+            stem, indices = numbered[1], [numbered[2], *indices]
         if not (indices and all([stem, *indices]) and name.isidentifier()):
             return escaped(name)
         return f"{escaped(stem)}_{{{','.join(map(escaped, indices))}}}"
@@ -102,6 +104,10 @@ class Latex(Text):
         return _RELATIONS.get(sign, sign)
 
     def call(self, op: ops.Op, args: tuple[Term, ...]) -> Piece:
+        if op.latex:
+            return re.sub(r"#(\d)", lambda n: self.write(args[int(n[1]) - 1]), op.latex), POWER
+        if is_infix(op, args):
+            return super().call(op, args)
         inside = ", ".join(map(self.write, args))
         if op is ops.sqrt:
             return rf"\sqrt{{{inside}}}", POWER

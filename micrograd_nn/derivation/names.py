@@ -7,23 +7,32 @@
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
+from ..core import containers, graph
 from ..engine import Value, history
 
 
 def label(namespace: Mapping[str, Any]) -> None:
     """Name each unnamed Value after its variable. Call it as `label(locals())`.
 
-    Values in lists, tuples, arrays and dicts are named too: `w[0]` becomes `w_0`. A label
+    Values in arrays and other containers are named too: `w[0]` becomes `w_0`. A label
     that is already there stays, and variables that start with `_` are passed over.
     """
     for name, node in variables(namespace):
         if not node.label:
             node.label = name
+
+
+def gradients(e: Value) -> dict[str, float]:
+    """The slope of `e` by each named node that it came from, as `{"dedw": ...}`.
+
+    The keys start with the name of `e`, which is "e" if it has none. `.grad` is left alone.
+    """
+    nodes = history_of(e, "gradients")
+    name, slopes = names(nodes), graph.gradients(nodes)
+    return {f"d{name[e]}d{name[node]}": slopes[node] for node in nodes if node.label}
 
 
 def variables(namespace: Mapping[str, Any]) -> list[tuple[str, Value]]:
@@ -37,30 +46,18 @@ def variables(namespace: Mapping[str, Any]) -> list[tuple[str, Value]]:
     first: list[tuple[str, Value]] = []
     last: list[tuple[str, Value]] = []
     for name, item in entries:
-        found = list(_inside(name, item))
+        inside = containers.leaves(item, _nameable)
+        found = [("_".join(map(str, (name, *at))), x) for at, x in inside if isinstance(x, Value)]
         # After `for wi in w`, the last of w has a variable, but `w_2` is still its better name.
         looped = len(found) > 1 and own.isdisjoint(node for _, node in found[:-1])
         (first if isinstance(item, Value) or looped else last).extend(found)
     return first + last
 
 
-def _inside(name: str, item: Any) -> Iterator[tuple[str, Value]]:
-    pending, seen = [(name, item)], set()
-    for name, item in pending:
-        parts: Iterable[tuple[Any, Any]] = ()
-        if isinstance(item, Value):
-            yield name, item
-        elif id(item) in seen:
-            continue
-        elif isinstance(item, (list, tuple)):
-            parts = enumerate(item)
-        elif isinstance(item, dict):
-            parts = ((key, part) for key, part in item.items() if isinstance(key, str))
-        elif isinstance(item, np.ndarray) and item.dtype == object and item.ndim:
-            parts = enumerate(item)
-        seen.add(id(item))
-        holders = (Value, list, tuple, dict, np.ndarray)
-        pending += [(f"{name}_{key}", part) for key, part in parts if isinstance(part, holders)]
+def _nameable(item: Any) -> containers.Parts:
+    if isinstance(item, dict):
+        return [(key, part) for key, part in item.items() if isinstance(key, str)]
+    return containers.parts(item)
 
 
 def names(nodes: list[Value], labels: Mapping[Value, str] | None = None) -> dict[Value, str]:

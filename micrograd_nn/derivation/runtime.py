@@ -1,75 +1,96 @@
 """The few functions that generated code carries with it, so that it needs only `math`.
 
-They are forward functions alone. Each gives inf or nan where Python would raise an error.
+Each is a row's own forward function, copied. It gives inf or nan where Python would raise an error.
 
->>> SOURCES["relu"].splitlines()[0]
-'def relu(x):'
+>>> print(standalone(ops.leaky_relu, 1, "leak"))
+def leak(x):
+    return x if x > 0 else 0.01 * x
 """
 
+import inspect
+import math
+import re
+from collections.abc import Callable
+from textwrap import dedent, indent
+from typing import Any
+
 from .. import ops
+from ..primitives import Forward
 
-
-def _guarded(name: str, otherwise: str) -> str:
-    return f"""def {name}(x):
-    try:
-        return math.{name}(x)
-    except (ValueError, OverflowError):
-        return {otherwise}"""
-
-
-SOURCES = {
-    "chain": '''def chain(*factors):
+# What stands in for `*`, `/` and `**`, which no row computes with `math` alone.
+OPERATORS = {
+    "chain": '''(*factors):
     """The chain rule's product. A zero passes nothing on, not even 0 * inf."""
     product = 1.0
     for factor in factors:
         product = product * factor if product and factor else 0.0
     return product''',
-    "divide": """def divide(x, y):
+    "divide": """(x, y):
     return x / y if y else x * math.copysign(math.inf, y)""",
-    "power": """def power(x, y):
+    "power": """(x, y):
     try:
         return math.pow(x, y)
     except (ValueError, OverflowError):
         if x < 0 and y % 1:
             return math.nan
         return math.copysign(math.inf, x) if y % 2 == 1 else math.inf""",
-    "exp": _guarded("exp", "math.inf"),
-    "log": _guarded("log", "-math.inf if x == 0 else math.nan"),
-    "log1p": _guarded("log1p", "-math.inf if x == -1 else math.nan"),
-    "sqrt": _guarded("sqrt", "math.nan"),
-    "sin": _guarded("sin", "math.nan"),
-    "cos": _guarded("cos", "math.nan"),
-    "sigmoid": """def sigmoid(x):
-    return 1 / (1 + math.exp(-x)) if x >= 0 else math.exp(x) / (1 + math.exp(x))""",
-    "softplus": """def softplus(x):
-    return (x if x > 0 else 0.0) + math.log1p(math.exp(-math.fabs(x)))""",
-    "relu": """def relu(x):
-    return 0.0 if x <= 0 else x""",
-    "leaky_relu": f"""def leaky_relu(x):
-    return x if x > 0 else {ops.LEAK} * x""",
-    "step": """def step(x):
-    return 1.0 if x > 0 else 0.0 if x <= 0 else math.nan""",
-    "maximum": """def maximum(x, y):
-    return x if x > y or math.isnan(x) else y""",
-    "minimum": """def minimum(x, y):
-    return x if x < y or math.isnan(x) else y""",
 }
 
-IMPORTS = {"tanh": "math", "inf": "math", "nan": "math", "abs": "builtins", "float": "builtins"}
+
+def function_of(op: ops.Op) -> Any:
+    """The plain Python function inside a row."""
+    forward = op.forward
+    return forward.function if isinstance(forward, Forward) else inspect.unwrap(forward)
 
 
-def preamble(used: dict[str, str]) -> list[str]:
-    """The imports and definitions for these functions, each under the name that it maps to."""
-    imports, definitions = [], []
-    for name, alias in used.items():
-        if name in IMPORTS:
-            if alias != name or IMPORTS[name] != "builtins":
-                imports.append(
-                    f"from {IMPORTS[name]} import {name}" + f" as {alias}" * (alias != name)
-                )
-        else:  # any other name is a function of `math` that a primitive was made from
-            source = SOURCES.get(name) or _guarded(name, "math.nan").replace("(x)", "(*xs)")
-            definitions.append(source.replace(f"def {name}(", f"def {alias}(", 1))
+def is_math(function: Any) -> bool:
+    return getattr(math, getattr(function, "__name__", ""), None) is function
+
+
+def imported(module: str, name: str, alias: str) -> str:
+    if alias == name:
+        return "" if module == "builtins" else f"from {module} import {name}"
+    return f"from {module} import {name} as {alias}"
+
+
+def standalone(op: ops.Op, arity: int, alias: str) -> str:
+    """An import or a definition that gives the row's forward function this name."""
+    function = function_of(op)
+    if inspect.isfunction(function):
+        return _copied(function, alias)
+    if function is op.forward:  # it never raises
+        return imported(function.__module__, function.__name__, alias)
+    names = "x" if arity == 1 else "*xs"
+    lines = [f"def {alias}({names}):", "try:", f"    return math.{function.__name__}({names})"]
+    if arity > 1:
+        return "\n    ".join([*lines, "except (ValueError, OverflowError):", "    return math.nan"])
+    # The row itself says what it gives at its poles, beyond its domain, and when it overflows.
+    at = {x: op.forward(float(x)) for x in (0, 1, -1, -2, 1e308, -1e308)}
+    infinite = {x: "-" * (y < 0) + "math.inf" for x, y in at.items() if math.isinf(y)}
+    poles = "".join(f"{infinite[x]} if x == {x} else " for x in (0, 1, -1) if x in infinite)
+    invalid = "except ValueError:", f"    return {infinite.get(-2) or poles + 'math.nan'}"
+    huge = "math.copysign(math.inf, x)" if at[-1e308] == -math.inf else infinite.get(1e308)
+    if not math.isfinite(at[1e308]):
+        lines += "except OverflowError:", f"    return {huge or 'math.nan'}"
+    return "\n    ".join([*lines, *invalid])
+
+
+def _copied(function: Callable[..., float], alias: str) -> str:
+    """Its source, with the constants and the functions that it uses brought inside."""
+    _, _, body = dedent(inspect.getsource(function)).rstrip().partition("\n")
+    for name, item in inspect.getclosurevars(function).globals.items():
+        mention = rf"(?<![.\w]){name}\b"  # the `exp` of `math.exp` is listed too
+        if inspect.isfunction(item) and re.search(mention, body):
+            body = f"{indent(_copied(item, name), '    ')}\n\n{body}"
+        elif isinstance(item, (int, float)):
+            body = re.sub(mention, repr(item), body)
+    return f"def {alias}({', '.join(inspect.signature(function).parameters)}):\n{body}"
+
+
+def preamble(sources: list[str]) -> list[str]:
+    """The imports as one block, and then each definition."""
+    imports = [source for source in sources if source.startswith("from ")]
+    definitions = [source for source in sources if source.startswith("def ")]
     if any("math." in source for source in definitions):
         imports.insert(0, "import math")
     return ["\n".join(imports)] * bool(imports) + definitions

@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from .. import ops
+from ..core import view
 from ..ops import Op
 
 
@@ -26,8 +27,6 @@ class Call(NamedTuple):
 
 Term: TypeAlias = float | str | Call
 
-TESTS = ops.COMPARISONS | {ops.step}  # the rows that give 0 or 1
-
 
 def arguments(term: Term, *rows: Op) -> tuple[Term, ...]:
     """The arguments of a call of one of these rows, or nothing."""
@@ -36,7 +35,7 @@ def arguments(term: Term, *rows: Op) -> tuple[Term, ...]:
 
 def is_test(term: Term) -> bool:
     inner = arguments(term, ops.detach)
-    return is_test(inner[0]) if inner else isinstance(term, Call) and term.op in TESTS
+    return is_test(inner[0]) if inner else isinstance(term, Call) and term.op.kind == "test"
 
 
 def tidy(op: Op, *args: Term) -> Term:
@@ -59,15 +58,20 @@ def tidy(op: Op, *args: Term) -> Term:
         return args[0] if args[1] else 1.0
     if op in (ops.eq, ops.ne) and is_test(args[0]) and args[1] == 0.0:
         return args[0] if op is ops.ne else tidy(ops.sub, 1.0, args[0])
-    if op in TESTS | {ops.abs_} and all(isinstance(arg, float) for arg in args):
+    if (op.kind == "test" or op is ops.abs_) and all(isinstance(arg, float) for arg in args):
         return op.forward(*args)
     return Call(op, args)
 
 
 def pairs(args: tuple[Term, ...]) -> list[tuple[Term, Term]]:
     """Each weight of a `dot` with its value."""
-    n = len(args) // 2
-    return list(zip(args[:n], args[n:-1], strict=True))
+    weights, values, _ = view.terms(args)
+    return list(zip(weights, values, strict=True))
+
+
+def times(a: float, b: float) -> float:
+    """The product in `backward`, where a zero beats inf and nan."""
+    return ops.chain.forward(a, b, 0.0)
 
 
 def factorize(factors: Iterable[Term]) -> tuple[float, float, dict[Term, float], dict[Term, float]]:
@@ -147,6 +151,13 @@ def evaluate(term: Term, values: Mapping[str, float]) -> float:
         return sum(numbers) if term.op is ops.add else math.prod(numbers)
     with np.errstate(all="ignore"):
         return term.op.forward(*numbers)
+
+
+def substitute(term: Term, values: Mapping[str, Term]) -> Term:
+    """The term with these names replaced, and nothing tidied."""
+    if isinstance(term, Call):
+        return Call(term.op, tuple(substitute(arg, values) for arg in term.args))
+    return values.get(term, term) if isinstance(term, str) else term
 
 
 def symbols(term: Term) -> list[str]:

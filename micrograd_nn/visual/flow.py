@@ -8,7 +8,7 @@ True
 from collections import defaultdict
 from typing import Any
 
-from ..derivation.formulas import quietly
+from ..derivation.rules import quietly
 from ..engine import Value
 from . import cards
 from .boxes import Box, count_boxes, spell_out

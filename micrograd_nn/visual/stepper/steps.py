@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...core import view
-from ...derivation.formulas import local_formulas, quietly
+from ...derivation.rules import local_formulas, quietly
 from ..boxes import Box
 from ..colours import Scale
 from ..scene import Scene

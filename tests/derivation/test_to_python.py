@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.mathtext import MathTextParser
-from test_derivation_support import hidden_layer, labelled
+from support.derivations import hidden_layer, labelled
 
 import micrograd_nn as mn
 from micrograd_nn import Value, ops
@@ -180,6 +180,6 @@ def test_a_power_in_latex_takes_the_whole_label():
 def test_latex():
     x = Value(4, label="w1_2")
     explanation = mn.explain(x.sqrt() / 1e7, x)
-    assert r"\frac{\partial e}{\partial w1_{2}} &= " in explanation.latex()
-    assert r"\sqrt{w1_{2}}} = 2.5 \times 10^{-8}" in explanation.latex()
+    assert r"\frac{\partial e}{\partial w_{1,2}} &= " in explanation.latex()
+    assert r"\sqrt{w_{1,2}}} = 2.5 \times 10^{-8}" in explanation.latex()
     assert explanation._repr_latex_() == f"$$\n{explanation.latex()}\n$$"

@@ -1,8 +1,5 @@
 """Check `backward` against the definition of a slope: nudge an input and watch the output.
 
-No one step suits every function: a long one feels the curve and a short one the rounding.
-So a ladder of steps is tried, each with an estimate of its own error, and the best is kept.
-
 >>> gradcheck(lambda x, y: x * x + abs(y), 3.0, 0.0)
 input  at  backward  differences  verdict
 x      3   6         6            ok
@@ -15,23 +12,20 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import ops, tracing
-from .derivation.backward import backward_aside
-from .derivation.formulas import quietly
-from .engine import Value, history
+from .. import ops, tracing
+from ..core import graph, view
+from ..derivation.rules import quietly
+from ..engine import Value, history
+from .differences import Estimate, measure
 
 TOLERANCE = 1e-6  # relative, on top of the differences' own error
-RATIO = 3.7  # between steps; not a round number, so that they cannot keep time with a wave
-RUNGS = 18
 ASIDE = 7.390851e-4  # how far from a kink it is checked again, relative to x if that is large
 UPSTREAM = -0.7390851  # not 1, which would hide a rule that ignores it
 NO_SLOPE = ("kink", "jump", "edge")
-BENDS = {ops.relu, ops.leaky_relu, ops.abs_, ops.maximum, ops.minimum, *ops.COMPARISONS}
 
 
 class Row(NamedTuple):
@@ -118,11 +112,13 @@ class Trial:
     def __init__(self, run: Callable[[list[Value]], Value], point: list[float]) -> None:
         self.run, self.point, self.leaves = run, point, list(map(Value, point))
         out = run(self.leaves)
-        self.value, self.nodes = out._data, history(out)
-        self.slopes = backward_aside(self.nodes)
-        self.scaled = backward_aside(history(out * UPSTREAM))
+        self.value, self.nodes = view.data(out), history(out)
+        self.slopes = graph.gradients(self.nodes)
+        self.scaled = graph.gradients(history(out * UPSTREAM))
         # Each node is rounded, and its gradient says how much of that reaches the output.
-        sizes = [abs(node._data * self.slopes[node]) for node in self.nodes if node._inputs]
+        sizes = [
+            abs(view.data(node) * self.slopes[node]) for node in self.nodes if view.inputs(node)
+        ]
         size = sum(filter(math.isfinite, [abs(self.value), *sizes]))
         self.noise = sys.float_info.epsilon * size + sys.float_info.min
 
@@ -132,7 +128,7 @@ class Trial:
     def probe(self, index: int, x: float) -> float:
         try:
             with quietly():
-                return self.run(list(map(Value, self.moved(index, x))))._data
+                return view.data(self.run(list(map(Value, self.moved(index, x)))))
         except (ArithmeticError, ValueError):  # the step has left the domain of a math function
             return math.nan
 
@@ -174,7 +170,7 @@ class Trial:
         leaf, x = self.leaves[index], self.point[index]
         slope = self.slopes.get(leaf, 0.0)
         blur = self.noise + sys.float_info.epsilon * (abs(x * slope) if math.isfinite(slope) else 0)
-        best = _measure(partial(self.probe, index), x, self.value, blur)
+        best = measure(partial(self.probe, index), x, self.value, blur)
         verdict = _judge(slope, best) if math.isfinite(self.value) else f"f is {self.value} here"
         if verdict in ("ok", "kink") and math.isfinite(slope):
             with_upstream = self.scaled.get(leaf, 0.0) / UPSTREAM
@@ -217,54 +213,6 @@ def _names(f: Callable[..., Any], arrays: list[Any]) -> list[str]:
     ]
 
 
-class Estimate(NamedTuple):
-    slope: float
-    error: float
-    sides: tuple[float, float]
-    kink: bool = False
-
-
-def _measure(f: Callable[[float], float], x: float, y: float, noise: float) -> Estimate:
-    """The best estimate of f's slope at x, where f is y, give or take `noise`."""
-    estimates, sides = [], (math.nan, math.nan)
-    # f may vary on the scale of x, as log does, or on the scale of 1, as sin does.
-    for scale in sorted({abs(x) or 1e-8, 1.0} if not 0.1 < abs(x) < 10 else {1.0}, reverse=True):
-        rungs = []
-        for rung in range(RUNGS):
-            step = (abs(x) + 0.1 * scale / RATIO**rung) - abs(x)  # so that x + step is exact
-            if step > 0:
-                sides = (y - f(x - step)) / step, (f(x + step) - y) / step
-                rungs.append((step, *sides))
-        found = [_combine(long, short, noise) for long, short in pairwise(rungs)]
-        for (this, gap), (shorter, next_gap) in pairwise(found):
-            # A curve's gap closes as the step shrinks. A kink's stays, and a jump's grows.
-            error = this.error + abs(this.slope - shorter.slope)
-            kink = abs(gap) > 100 * noise / rungs[0][0] and abs(next_gap) > 0.9 * abs(gap)
-            kink = kink and abs(gap) > 10 * this.error
-            estimates.append(Estimate(this.slope, error + abs(gap), this.sides, kink))
-    usable = [each for each in estimates if math.isfinite(each.error)]
-    if not usable:
-        return Estimate(math.nan, math.inf, sides)
-    # Steps too short to change f at all agree perfectly on 0, so known digits come first.
-    sharp = [each for each in usable if each.error < 1e-4 * abs(each.slope)]
-    if sharp:
-        return min(sharp, key=lambda each: each.error / abs(each.slope))
-    return min(usable, key=lambda each: each.error)
-
-
-def _combine(
-    long: tuple[float, float, float], short: tuple[float, float, float], noise: float
-) -> tuple[Estimate, float]:
-    """Two steps' slopes, carried on to a step of 0, and the gap that is left between the sides."""
-    ratio = long[0] / short[0]
-    if ratio == 1:
-        return Estimate(math.nan, math.inf, short[1:]), math.nan
-    below, above = (b + (b - a) / (ratio - 1) for a, b in zip(long[1:], short[1:], strict=True))
-    coarse, fine = (long[1] + long[2]) / 2, (short[1] + short[2]) / 2
-    slope = fine + (fine - coarse) / (ratio**2 - 1)
-    return Estimate(slope, noise / short[0], (below, above)), above - below
-
-
 def _judge(slope: float, best: Estimate) -> str:
     if math.isnan(slope):
         return "WRONG"
@@ -280,19 +228,17 @@ def _judge(slope: float, best: Estimate) -> str:
 
 def _sits_on_kink(leaf: Value, nodes: list[Value]) -> bool:
     """Whether the leaf leads to a tie. Ties can cancel, as in relu(x) - relu(-x), and not show."""
-    heard = {nodes[-1]}  # a tie behind a detach, as in logsumexp, has no say in the slope
-    for node in reversed(nodes):
-        if node in heard and node._rule is not ops.detach:
-            heard.update(node._inputs)
-    moving, truths = {leaf}, set[Value]()  # `&` and `|` compare truths with 0, which is no tie
-    for node in filter(heard.__contains__, nodes):
-        if node._rule in ops.COMPARISONS or (node._inputs and truths.issuperset(node._inputs)):
+    # A tie behind a detach, as in logsumexp, has no say in the slope.
+    path = graph.route(nodes, [leaf], lambda x: () if view.op(x) is ops.detach else view.sources(x))
+    truths: set[Value] = set()  # `&` and `|` compare truths with 0, which is no tie
+    for node in nodes:
+        inputs = view.inputs(node)
+        if view.op(node) in ops.COMPARISONS or (inputs and truths.issuperset(inputs)):
             truths.add(node)
-        if moving.isdisjoint(node._inputs):
-            continue
-        moving.add(node)
-        if node._rule in BENDS and truths.isdisjoint(node._inputs):
-            x, y, *_ = *node._numbers, 0.0
+    for node in path:
+        op = view.op(node)
+        if op and op.kind in ("kink", "test") and truths.isdisjoint(view.inputs(node)):
+            x, y, *_ = *view.numbers(node)[: 1 if op is ops.where else 2], 0.0
             if math.isclose(x, y, rel_tol=1e-14, abs_tol=1e-14):  # no step could part them
                 return True
     return False

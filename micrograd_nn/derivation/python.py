@@ -1,20 +1,23 @@
 """Terms as Python that cannot raise, and users' labels as identifiers that cannot run.
 
->>> code = Code()
->>> code.write(Call(ops.div, (code.identifier("lambda"), code.identifier("50%"))))
+>>> python = Python()
+>>> python.write(Call(ops.div, (python.identifier("lambda"), python.identifier("50%"))))
 'divide(lambda_, _50_)'
 """
 
 import keyword
 import math
 import unicodedata
+from collections.abc import Callable
+from functools import partial
 
 from .. import ops
 from ..primitives import Forward
 from ..tracing import TraceError
-from .formulas import is_closed, opened
-from .notation import ATOM, Piece, Text
+from . import runtime
+from .rules import is_closed, opened
 from .terms import Call, Term, arguments, pairs
+from .text import ATOM, Piece, Text
 
 LINK = ops.Op("chain", float, tuple)  # a gradient times slopes, as the generated code spells it
 
@@ -27,12 +30,13 @@ def as_written(op: ops.Op, *args: Term) -> Term:
     return Call(ops.add, (*products, *[args[-1]] * (args[-1] != 0.0 or not products)))
 
 
-class Code(Text):
-    """Names in terms must come from `identifier`. `used` collects the functions that they call."""
+class Python(Text):
+    """Names in terms must come from `identifier`. `sources` collects what they call."""
 
     def __init__(self) -> None:
         self.taken = {"__debug__", *keyword.kwlist}
-        self.used: dict[str, str] = {}  # each function that is needed, and what it is called here
+        self.sources: list[str] = []
+        self._aliases: dict[object, str] = {}
 
     def identifier(self, name: str) -> str:
         """A new Python name, as close to this one as can be."""
@@ -46,49 +50,59 @@ class Code(Text):
         self.taken.add(name)
         return name
 
-    def function(self, name: str) -> str:
-        if name not in self.used:
-            self.used[name] = self.identifier(name)
-        return self.used[name]
+    def alias(self, key: object, name: str, source: Callable[[str], str]) -> str:
+        """What a function is called here. `source` defines it under that name, when first used."""
+        if key not in self._aliases:
+            self._aliases[key] = self.identifier(name)
+            self.sources.append(source(self._aliases[key]))
+        return self._aliases[key]
 
-    def apply(self, name: str, *args: Term) -> Piece:
-        return f"{self.function(name)}({', '.join(map(self.write, args))})", ATOM
+    def imported(self, module: str, name: str) -> str:
+        return self.alias(name, name, partial(runtime.imported, module, name))
+
+    def apply(self, function: str, *args: Term) -> Piece:
+        return f"{function}({', '.join(map(self.write, args))})", ATOM
+
+    def operator(self, name: str, *args: Term) -> Piece:
+        function = self.alias(name, name, lambda alias: f"def {alias}{runtime.OPERATORS[name]}")
+        return self.apply(function, *args)
 
     def number(self, number: float) -> Piece:
         text, strength = super().number(number)
         if not math.isfinite(number):
-            return "-" * (number < 0) + self.function(text.lstrip("-")), strength
+            return "-" * (number < 0) + self.imported("math", text.lstrip("-")), strength
         return "-0.0" if text == "-0" else text, strength
 
     def quotient(self, above: Term, below: Term) -> Piece:
         if isinstance(below, float) and below:
             return super().quotient(above, below)
-        return self.apply("divide", above, below)
+        return self.operator("divide", above, below)
 
     def power(self, base: Term, exponent: Term) -> Piece:
         if exponent == 2.0 and isinstance(base, str):
             return self.product((base, base))
-        return self.apply("power", base, exponent)
+        return self.operator("power", base, exponent)
 
     def test(self, term: Call) -> str:
         if term.op is ops.step:
-            return self.apply("step", *term.args)[0]
-        return f"{self.function('float')}({self.condition(term)})"
+            return self.call(*term)[0]
+        return f"{self.imported('builtins', 'float')}({self.condition(term)})"
 
     def condition(self, term: Term) -> str:
         return self.write(term) if arguments(term, ops.step) else super().condition(term)
 
     def call(self, op: ops.Op, args: tuple[Term, ...]) -> Piece:
-        name, known = op.name, op is LINK or not is_closed(op)
-        if isinstance(op.forward, Forward):
-            if (term := opened(op.forward, args, as_written)) is not None:
-                return self.piece(term)
-            name = getattr(op.forward.function, "__name__", "")
-            known = getattr(math, name, None) is op.forward.function
-        if not known:
+        if op is LINK:
+            return self.operator("chain", *args)
+        function = runtime.function_of(op)
+        term = opened(op.forward, args, as_written) if isinstance(op.forward, Forward) else None
+        if term is not None:
+            return self.piece(term)
+        if op not in ops.BUILT_IN and not runtime.is_math(function):
             primitive = op.name.rpartition("'")[0] if is_closed(op) else op.name
             raise TraceError(
                 f"to_python cannot write out the primitive {primitive!r}. Its forward and partials "
                 "must be short formulas of arithmetic and mn's functions, with no `if` or math"
             )
-        return self.apply(name, *args)
+        name = op.name if op in ops.BUILT_IN and op.name.isidentifier() else function.__name__
+        return self.apply(self.alias(op, name, partial(runtime.standalone, op, len(args))), *args)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from test_derivation_support import hidden_layer
+from support.derivations import hidden_layer
 
 import micrograd_nn as mn
 from micrograd_nn import Value
@@ -173,7 +173,7 @@ def test_a_hand_made_node_is_marked_by_its_numbers():
 
 
 def test_the_demo_names_each_usual_slip():
-    demo = runpy.run_path(str(Path(__file__).parent.parent / "demos" / "usual_slips.py"))
+    demo = runpy.run_path(str(Path(__file__).parents[2] / "demos" / "usual_slips.py"))
     right, *slipped = map(demo["homework"], range(len(demo["SLIPS"])))
     named = ["w21_2, stands in", "(1 - a1_1) is missing", "sign", "factor 2", "never used w21_2"]
     assert right.ok

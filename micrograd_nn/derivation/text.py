@@ -1,13 +1,18 @@
-"""Terms as plain text, which is also Python, with only the brackets that are needed.
+"""The printer of numbers and terms: plain text, which is also Python, with no needless bracket.
 
 >>> Text().write(Call(ops.mul, ("a", Call(ops.sub, (1.0, "a")))))
 'a*(1 - a)'
+>>> worked(Call(ops.sub, ("x", "y")), {"x": 1.00001, "y": 1.0})
+'1.00001 - 1 = 1e-5'
 """
 
+import math
+import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from .. import ops
-from .terms import TESTS, Call, Term, arguments
+from .terms import Call, Term, arguments, evaluate, substitute, symbols
 
 # How tightly a piece of text holds together. A looser piece gets brackets inside a tighter one.
 CHOICE, SUM, SIGNED, PRODUCT, POWER, ATOM = range(6)
@@ -23,13 +28,54 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-def rounded(number: float) -> float:
-    """A result as it is shown: to six significant digits, and never -0."""
-    return float(f"{number:.6g}") + 0.0
+def rounded(number: float, digits: int = 6) -> float:
+    """A result as it is shown: to so many significant digits, and never -0."""
+    return float(f"{number:.{digits}g}") + 0.0
 
 
-class Note(NamedTuple):
-    """A sentence with a `{}` for each term. Users' text is only ever in the terms."""
+def figure(x: float | None, digits: int = 4) -> str:
+    """A number in about nine characters, so that none changes the size of a box. None is "?"."""
+    if x is None:
+        return "?"
+    for precision in digits, 4:
+        if 10**precision - 1 <= abs(x) < 1e8:
+            return f"{x:.0f}"
+        text = f"{x + 0.0:.{precision}g}"  # adding 0 drops the sign of -0
+        if "e" not in text and len(text) <= 9:
+            return text
+    mantissa, exponent = f"{x:.2e}".split("e")
+    return f"{float(mantissa):g}e{int(exponent)}"
+
+
+def operand(x: float, digits: int = 4) -> str:
+    """A figure that can follow an operator."""
+    return f"({figure(x, digits)})" if x < 0 else figure(x, digits)
+
+
+def with_numbers(term: Term, values: Mapping[str, float], digits: int = 4) -> Term:
+    """Numbers for the names, with more digits where so few would not give the true result."""
+    result = evaluate(term, values)
+    for kept in range(digits, 18):
+        shown = {name: rounded(values[name], kept) for name in symbols(term)}
+        if math.isnan(result) or math.isclose(
+            evaluate(term, shown), result, rel_tol=100 / 10**digits
+        ):
+            break
+    return substitute(term, shown)
+
+
+def worked(term: Term, values: Mapping[str, float], digits: int = 4) -> str:
+    """The term on its numbers, and then its result."""
+    numbers = Text().write(with_numbers(term, values, digits))
+    return f"{numbers} = {figure(evaluate(term, values), digits)}"
+
+
+def is_infix(op: ops.Op, args: tuple[Term, ...]) -> bool:
+    return len(args) == 2 and op in ops.BUILT_IN and not op.name.isidentifier()
+
+
+class Sentence(NamedTuple):
+    """Words with a `{}` for each term. Users' text is only ever in the terms."""
 
     template: str
     terms: tuple[Term, ...] = ()
@@ -42,8 +88,8 @@ class Text:
         text, strength = self.piece(term)
         return text if strength >= at_least else self.bracket(text)
 
-    def sentence(self, note: Note) -> str:
-        return note.template.format(*map(self.write, note.terms))
+    def sentence(self, sentence: Sentence) -> str:
+        return sentence.template.format(*map(self.write, sentence.terms))
 
     def piece(self, term: Term) -> Piece:
         if isinstance(term, str):
@@ -69,7 +115,7 @@ class Text:
             return self.power(*args)
         if op is ops.where:
             return self.choice(*args)
-        if op in TESTS:
+        if op.kind == "test":
             return self.test(term), ATOM
         return self.call(op, args)
 
@@ -91,7 +137,7 @@ class Text:
 
     def number(self, number: float) -> Piece:
         text = f"{number:g}" if rounded(number) == number else repr(number).removesuffix(".0")
-        return text, SIGNED if text[0] == "-" else ATOM
+        return re.sub(r"e\+?(-?)0?", r"e\1", text), SIGNED if text[0] == "-" else ATOM
 
     def product(self, args: tuple[Term, ...]) -> Piece:
         first, strength = self.piece(args[0])
@@ -119,7 +165,7 @@ class Text:
     def condition(self, term: Term) -> str:
         while inner := arguments(term, ops.detach):
             term = inner[0]
-        if not isinstance(term, Call) or term.op not in TESTS:
+        if not isinstance(term, Call) or term.op.kind != "test":
             term = Call(ops.ne, (term, 0.0))
         if term.op is ops.step:
             term = Call(ops.gt, (term.args[0], 0.0))
@@ -130,4 +176,7 @@ class Text:
         return sign
 
     def call(self, op: ops.Op, args: tuple[Term, ...]) -> Piece:
+        if is_infix(op, args):
+            left, right = (self.write(arg, POWER) for arg in args)
+            return f"{left} {self.relation(op.name)} {right}", CHOICE
         return printable(op.name) + self.bracket(", ".join(map(self.write, args))), ATOM

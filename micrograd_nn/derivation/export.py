@@ -16,19 +16,21 @@ def forward_backward(w=3.0):
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from .. import ops
+from ..core import graph, view
 from ..engine import Value
 from ..tracing import require_rule
-from .backward import recorded
-from .code import LINK, Code, as_written
-from .formulas import local_terms, passes_gradient, quietly
+from .folding import by_name
 from .names import history_of, names
-from .notation import CHOICE, SUM
+from .python import LINK, Python, as_written
+from .rules import local_terms, quietly
 from .runtime import preamble
 from .terms import Call, Term, arguments, product
+from .text import CHOICE, SUM
 
 MOST_INLINE = 9  # the size of an unnamed expression that needs no variable
 WIDTH = 90
@@ -53,33 +55,27 @@ class Writer:
     """Decides which nodes get a variable, and writes one statement each way for each of them."""
 
     def __init__(self, nodes: list[Value]) -> None:
-        self.nodes, self.root, self.name, self.code = nodes, nodes[-1], names(nodes), Code()
-        uses = Counter(x for node in nodes for x in node._inputs)
-        size: dict[Value, int] = {}
-        kept = []
-        self.live: set[Value] = set()  # the nodes that lead back to a named one
-        for node in nodes:
-            size[node] = 1 + sum(size.get(x, 1) for x in node._inputs)
-            needed = size[node] > MOST_INLINE or (node._inputs and uses[node] > 1)
-            if needed or node.label or node is self.root or _is_frozen(node):
-                kept.append(node)
-                size[node] = 1
-            if node.label or not self.live.isdisjoint(passes_gradient(node)):
-                self.live.add(node)
+        self.nodes, self.root, self.name, self.python = nodes, nodes[-1], names(nodes), Python()
+        uses = Counter(x for node in nodes for x in view.inputs(node))
+        labelled = {node for node in nodes if node.label}
+        shared = {node for node in nodes if uses[node] > 1 and view.inputs(node)}
+        wanted = {*labelled, *shared, *filter(_is_frozen, nodes), self.root}
+        kept = list(filter(by_name(nodes, wanted, MOST_INLINE).__contains__, nodes))
+        self.live = graph.downstream(nodes, labelled, view.differentiable)
         # The arguments choose first, so that a leaf called `exp` keeps its name.
         kept.sort(key=lambda x: (not _is_argument(x), not self.name[x].isidentifier()))
-        self.variable = {node: self.code.identifier(self.name[node]) for node in kept}
-        self.code.taken.add("forward_backward")
+        self.variable = {node: self.python.identifier(self.name[node]) for node in kept}
+        self.python.taken.add("forward_backward")
         self.gradient = {
-            node: self.code.identifier(f"d{self.variable[self.root]}d{name}")
+            node: self.python.identifier(f"d{self.variable[self.root]}d{name}")
             for node, name in self.variable.items()
         }
 
     def source(self) -> str:
-        numbers, given = recorded(self.nodes), []
+        numbers, given = view.recorded(self.nodes), []
         for node in filter(_is_argument, self.nodes):
             number = numbers[node]
-            default = repr(number) if math.isfinite(number) else self.code.write(number)
+            default = repr(number) if math.isfinite(number) else self.python.write(number)
             given.append(f"{self.variable[node]}={default}")
         head = ", ".join(given)
         if len(head) > 70:
@@ -90,33 +86,33 @@ class Writer:
         body = ["# Forward", *self.forward(), "", "# Backward", *self.backward(), "", "return {"]
         body += [*(f"    {key!r}: {name}," for key, name in results.items()), "}"]
         function = "\n".join([f"def forward_backward({head}):", *(x and f"    {x}" for x in body)])
-        return "\n\n\n".join([*preamble(self.code.used), function])
+        return "\n\n\n".join([*preamble(self.python.sources), function])
 
     def forward(self) -> Iterator[str]:
         for node in self.nodes:
             if node in self.variable and not _is_argument(node):
                 term = self.definition(node)
-                wide = node._rule in (ops.dot, ops.chain) and arguments(term, ops.add)
+                wide = view.is_dot(node) and arguments(term, ops.add)
                 remark = "  # detached, so fixed at the number it had" * _is_frozen(node)
                 for line in self.assign(self.variable[node], list(wide or [term])):
                     yield line + remark
 
     def assign(self, name: str, terms: list[Term]) -> Iterator[str]:
         """A sum, continued with `+=` when it grows long."""
-        line = f"{name} = {self.code.write(terms[0], SUM if terms[1:] else CHOICE)}"
+        line = f"{name} = {self.python.write(terms[0], SUM if terms[1:] else CHOICE)}"
         for term in terms[1:]:
-            addend = self.code.addend(term)
+            addend = self.python.addend(term)
             if len(line + addend) > WIDTH:
                 yield line
-                line = f"{name} += {self.code.write(term, SUM)}"
+                line = f"{name} += {self.python.write(term, SUM)}"
             else:
                 line += addend
         yield line
 
     def inputs(self, node: Value) -> list[Term]:
         return [
-            self.term(x) if isinstance(x, Value) and (x._rule or x in self.variable) else number
-            for x, number in zip(node._inputs, node._numbers, strict=True)
+            self.term(x) if isinstance(x, Value) and (view.op(x) or x in self.variable) else number
+            for x, number in zip(view.inputs(node), view.numbers(node), strict=True)
         ]
 
     def term(self, node: Value) -> Term:
@@ -124,27 +120,32 @@ class Writer:
         return self.variable.get(node) or Call(ops.detach, (self.definition(node),))
 
     def definition(self, node: Value) -> Term:
-        return as_written(node._rule, *self.inputs(node)) if node._rule else node._data
+        op = view.op(node)
+        return as_written(op, *self.inputs(node)) if op else view.data(node)
 
-    def backward(self) -> Iterator[str]:
-        arriving: dict[Value, list[Term]] = defaultdict(list, {self.root: [1.0]})
-        for node in reversed(self.nodes):
-            if node not in self.variable or node not in self.live:
-                continue
-            terms = arriving.pop(node, [])
-            if terms or node.label:
-                if node is not self.root or node.label:
-                    yield from self.assign(self.gradient[node], _collected(terms))
-                upstream: list[Term] = [self.gradient[node]] * (node is not self.root)
-                for source, factors in self.routes(node, upstream) if terms else ():
-                    arriving[source].append(_link(factors))
+    def backward(self) -> list[str]:
+        lines: list[str] = []
+
+        def total(node: Value, parts: list[tuple[Any, Any]]) -> list[Term] | None:
+            """Write the node's gradient down, and give the factors that stand for it."""
+            if node is self.root:
+                lines.extend([f"{self.gradient[node]} = 1"] if node.label else [])
+                return []
+            if parts or node.label:
+                terms = [_link([*upstream, *slopes]) for slopes, upstream in parts]
+                lines.extend(self.assign(self.gradient[node], _collected(terms)))
+            return [self.gradient[node]] if parts else None
+
+        stops = [node for node in self.nodes if node in self.variable]
+        list(graph.walk_back(stops, [], lambda node: self.routes(node, []), total))
+        return lines
 
     def routes(self, node: Value, factors: list[Term]) -> Iterator[tuple[Value, list[Term]]]:
         """The factors on each way down from a node to the next ones that have variables."""
-        if not node._rule:
+        if not view.op(node) or node not in self.live:
             return
         slopes = local_terms(node, self.term(node), self.inputs(node), everywhere=True)
-        for source, slope in zip(node._inputs, slopes, strict=True):
+        for source, slope in zip(view.inputs(node), slopes, strict=True):
             if source in self.live and slope != 0.0:
                 if source in self.variable:
                     yield source, [*factors, slope]
@@ -153,11 +154,11 @@ class Writer:
 
 
 def _is_argument(node: Value) -> bool:
-    return bool(node.label) and not node._inputs
+    return bool(node.label) and not view.inputs(node)
 
 
 def _is_frozen(node: Value) -> bool:
-    return not node._inputs and node._op == "detach"
+    return not view.inputs(node) and view.name(node) == "detach"
 
 
 def _link(factors: list[Term]) -> Term:

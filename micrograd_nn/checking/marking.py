@@ -1,0 +1,204 @@
+"""Mark a derivation done by hand, and find the mistake from which the others follow.
+
+>>> w = Value(3.0, label="w")
+>>> check_derivation(w * w, {"dedw": 3.0})
+1 of 1 wrong.
+First mistake: dedw is 3, but should be 6.
+  dedw = 2*w = 6
+  Likely slip: a factor 2 is missing.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from numbers import Integral
+from typing import Any, NamedTuple
+
+from ..core import graph, view
+from ..derivation.explanation import Explanation
+from ..derivation.folding import Routes
+from ..derivation.names import history_of
+from ..derivation.rules import quietly
+from ..derivation.text import printable, rounded
+from ..engine import Value, history
+from ..tracing import TraceError
+from .claims import Claim, Sheet
+from .report import Report, headline, listed
+from .rounding import agrees, slope_allowance, unit, value_allowance
+from .slips import MOST_NODES, likely_slips
+
+MOST_EXPLAINED = 12  # further mistakes are only listed
+
+
+def check_derivation(
+    e: Value, claims: Mapping[str, Any], required: Iterable[str] = (), digits: int = 4
+) -> Report:
+    """Check derivatives worked out by hand: the numbers and arrays in a dict or `locals()`.
+
+    `d<a>d<b>` is the slope of node a by node b, `d<b>` that of `e`, and `<a>` a forward value.
+    Nodes go by their labels, or by their names in `claims`. Each step may be rounded to `digits`
+    significant digits. `required` names the answers that must be there, which then make the
+    `.score`. Printed, the report shows the right formula and the likely slip.
+    """
+    nodes = history_of(e, "check_derivation")
+    required = [required] if isinstance(required, str) else list(required)
+    if not all(isinstance(name, str) for name in required):
+        raise TypeError(f"required must be names, such as ['dedw', 'dedb']; got {required!r:.60}")
+    if not isinstance(digits, Integral) or not 1 <= digits <= 15:
+        raise ValueError(f"digits must be a whole number from 1 to 15, got {digits!r}")
+    sheet = Sheet(nodes, claims, required)
+    with quietly():
+        marker = Marker(nodes, sheet, int(digits))
+        lines = list(marker.remarks())
+    wrong, unmatched = list(marker.wrong), list(sheet.unmatched)
+    right = [name for name in marker.marked if name not in marker.wrong]
+    missing = [name for name, given in sheet.answers.items() if given not in marker.marked]
+    counted = list(sheet.answers.values()) or [*marker.marked, *unmatched]
+    score = sum(name in right for name in counted) / max(len(counted), 1)
+    if right or wrong or missing:
+        head = headline(right, wrong, missing)
+    else:
+        head = "No claims to check: give numbers named d<a>d<b>, such as dedw, for nodes a and b."
+    text = "\n".join([head, *_warnings(sheet), *lines, *_hints(sheet)])
+    return Report(text, right, wrong, score, missing, unmatched, sheet.unused)
+
+
+def _warnings(sheet: Sheet) -> Iterator[str]:
+    if sheet.unused:
+        yield f"The forward pass never used {listed(sheet.unused)}."
+    if sheet.rebound:
+        yield f"Rebound since the forward pass, and judged as it was: {listed([*sheet.rebound])}."
+
+
+def _hints(sheet: Sheet) -> Iterator[str]:
+    for name, why in sheet.unmatched.items():
+        yield f"Cannot check {printable(name)}: {why}."
+    if sheet.ignored:
+        yield f"Passed over, as naming no node: {listed(sheet.ignored)}."
+
+
+class Worked(NamedTuple):
+    """A gradient from the learner's own factors, the size of its terms, and those factors."""
+
+    number: float
+    size: float
+    used: tuple[Claim, ...] = ()
+
+
+class Marker:
+    """Goes through the claims as the derivation did: forward, and then from the output backward."""
+
+    def __init__(self, nodes: list[Value], sheet: Sheet, digits: int) -> None:
+        self.root, self.name, self.digits = nodes[-1], sheet.name, digits
+        self.labels = sheet.labels | {self.root: self.name[self.root]}
+        self.history, self.numbers = cache(history), view.recorded(nodes)
+        self.slopes = cache(lambda top: graph.gradients(self.history(top)))
+        self.depth = {self.root: 0}  # in named nodes, along the longest way from the output
+        for node in reversed(nodes):
+            below = self.depth[node] + (node in self.labels)
+            for x in view.sources(node):
+                self.depth[x] = max(self.depth.get(x, 0), below)
+        self.marked: dict[str, None] = {}
+        self.wrong: dict[str, Claim] = {}  # an array's first wrong place speaks for it
+        self.made: dict[tuple[Value, Value | None], Claim] = {}
+        self.causes: dict[str, list[str]] = {}
+        for claim in sorted(sheet.claims, key=self.turn):
+            if claim.name not in self.wrong and not self.is_right(claim):
+                self.wrong[claim.name] = claim
+            self.marked[claim.name] = None
+            self.made[claim.top, claim.bottom] = claim
+
+    def turn(self, claim: Claim) -> tuple[int, ...]:
+        """Of two claims about one node, the shorter is a factor of the longer, so it goes first."""
+        if claim.bottom is None:
+            return -2, view.birth(claim.top)
+        return self.depth.get(claim.bottom, -1), -self.depth.get(claim.top, -1), not claim.direct
+
+    def routes(self, claim: Claim) -> Routes:
+        assert claim.bottom is not None
+        nodes = self.history(claim.top)
+        known = (x for x in [*nodes, claim.bottom] if x in self.labels)
+        return Routes(nodes, claim.bottom, {x: self.name.get(x) or self.labels[x] for x in known})
+
+    def answer(self, claim: Claim) -> float:
+        if claim.bottom is None:
+            return self.numbers.get(claim.top, view.data(claim.top))
+        if claim.direct:
+            return self.routes(claim).links.get(claim.top, {}).get(claim.bottom, 0.0)
+        return self.slopes(claim.top).get(claim.bottom, 0.0)
+
+    def is_right(self, claim: Claim) -> bool:
+        right, digits = self.answer(claim), self.digits
+        if agrees(claim.number, right, digits):
+            return True
+        if claim.bottom is None:
+            return abs(claim.number - right) <= value_allowance(self.history(claim.top), digits)
+        try:
+            routes = self.routes(claim)
+            if abs(claim.number - right) <= slope_allowance(routes, digits, claim.direct):
+                return True
+        except TraceError:  # a hand-made node is judged by its numbers alone
+            return False
+        # A factor such as dZdx may leave out the routes that other factors account for.
+        direct = routes.links.get(claim.top, {}).get(claim.bottom, right)
+        inner = claim.top is not self.root and direct != right
+        if inner and abs(claim.number - direct) <= slope_allowance(routes, digits, direct=True):
+            return True
+        if routes.between:
+            self.causes[claim.name] = self.trace_back(claim, self.rework(routes))
+        return False
+
+    def trace_back(self, claim: Claim, worked: Worked) -> list[str]:
+        """The earlier mistakes that account for this one, if any do."""
+        rounding = (len(worked.used) + 1) * unit(self.digits) * max(worked.size, abs(worked.number))
+        used = worked.used if abs(claim.number - worked.number) <= rounding else ()
+        return list(dict.fromkeys(each.name for each in used if each.name in self.wrong))
+
+    def rework(self, routes: Routes) -> Worked:
+        def links(user: Value) -> Iterator[tuple[Value, Worked]]:
+            for stop, slope in routes.links[user].items():
+                own = self.made.get((user, stop))
+                yield stop, Worked(own.number if own else slope, abs(slope), (own,) if own else ())
+
+        def total(stop: Value, parts: list[tuple[Worked, Worked]]) -> Worked:
+            if stop is routes.root:
+                return Worked(1.0, 1.0)
+            size = sum(link.size * user.size for link, user in parts)
+            if (own := self.made.get((routes.root, stop))) and not own.direct:
+                return Worked(own.number, size, (own,))
+            used = dict.fromkeys(x for link, user in parts for x in (*user.used, *link.used))
+            return Worked(sum(link.number * user.number for link, user in parts), size, (*used,))
+
+        worked: dict[Value, Worked] = dict(graph.walk_back(routes.stops, None, links, total))
+        return worked[routes.wrt]
+
+    def remarks(self) -> Iterator[str]:
+        wrong = list(self.wrong.values())
+        for position, claim in enumerate(wrong[:MOST_EXPLAINED]):
+            name = printable(claim.name) + (str(list(claim.place)) if claim.place else "")
+            line = f"{name} is {claim.number:.6g}, but should be {rounded(self.answer(claim)):.6g}"
+            if causes := self.causes.get(claim.name):
+                yield f"{line}: this follows from {listed(causes)}."
+            else:
+                yield f"{'Also wrong' if position else 'First mistake'}: {line}."
+                yield from (f"  {row}" for row in self.working(claim))
+        if rest := wrong[MOST_EXPLAINED:]:
+            yield f"Also wrong: {listed([claim.name for claim in rest])}."
+
+    def working(self, claim: Claim) -> Iterator[str]:
+        """The right working for a wrong claim, and the slip that would explain it."""
+        right = self.answer(claim)
+        if claim.bottom is not None:
+            try:
+                routes = self.routes(claim)
+            except TraceError as error:
+                yield f"{error}."
+                return
+            yield from str(Explanation(routes)).splitlines()
+        short = (n for n in range(self.digits - 1, 0, -1) if claim.number == rounded(right, n))
+        if n := next(short, 0):
+            yield f"That is right to {n} digit{'s' * (n > 1)}; digits={n} would accept it."
+        elif claim.bottom is not None and routes.between:
+            named = [node for node in reversed(self.name) if node in self.labels][:MOST_NODES]
+            others = {self.name[node]: (node, self.numbers[node]) for node in named}
+            if slips := likely_slips(routes, claim.number, others, self.digits):
+                yield f"Likely slip: {'; or '.join(slips)}."

@@ -1,0 +1,58 @@
+"""What a check of a learner's work gives back.
+
+>>> report = Report("1 of 2 wrong.", right=["dedb"], wrong=["dedw"], score=0.5)
+>>> report.ok, report.first_wrong
+(False, 'dedw')
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ..derivation.text import printable
+
+MOST_LISTED = 12
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What `check_derivation` or `check_backprop` found. Print it for the details.
+
+    `right` and `wrong` list the answers' names, in the order of a backward pass. `missing` lists
+    those that were needed and not given, `unmatched` those that could not be checked, and `unused`
+    the leaves that the forward pass never used. `score` runs from 0 to 1.
+    """
+
+    text: str
+    right: list[str]
+    wrong: list[str]
+    score: float
+    missing: list[str] = field(default_factory=list)
+    unmatched: list[str] = field(default_factory=list)
+    unused: list[str] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        """Whether there were answers, none is missing, and each was understood and right."""
+        return bool(self.right) and not (self.wrong or self.missing or self.unmatched)
+
+    @property
+    def first_wrong(self) -> str | None:
+        """The name of the mistake nearest the output, which is the one to mend first."""
+        return self.wrong[0] if self.wrong else None
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def headline(right: Sequence[str], wrong: Sequence[str], missing: Sequence[str]) -> str:
+    count = len(right) + len(wrong) + len(missing)
+    verdict = f"{len(wrong)} of {count} wrong." if wrong else f"{len(right)} of {count} right."
+    return f"{verdict} Missing: {listed(missing)}." if missing else verdict
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - MOST_LISTED:,} more" if len(names) > MOST_LISTED else ""
+    return ", ".join(map(printable, names[:MOST_LISTED])) + more

@@ -1,0 +1,92 @@
+"""How far honest work can drift when each step is rounded to a few digits.
+
+The learner's working is itself a graph: the forward pass, and then the chain rule. Its gradient by
+each step says how much of that step's rounding reaches the answer. So an answer that rests on
+`1 - 0.9987` gets more room than one that does not.
+
+>>> x = Value(0.99871)
+>>> f"{value_allowance(history(1 - x), digits=4):.1g}"
+'5e-05'
+"""
+
+import math
+from collections.abc import Iterator
+from functools import reduce
+from typing import Any
+
+from .. import ops
+from ..core import graph, view
+from ..derivation.folding import Routes
+from ..derivation.terms import pairs
+from ..derivation.text import rounded
+from ..engine import Value, history
+
+DEVIATIONS = 4  # many small roundings hardly ever add up to more than this many standard ones
+
+
+def unit(digits: int) -> float:
+    """The most that one rounding can change a number, relative to its size."""
+    return 5.001 * 10.0**-digits
+
+
+def agrees(claimed: float, right: float, digits: int) -> bool:
+    """Whether this is the right number, rounded once: to so many digits, or so many decimals."""
+    if not math.isfinite(right):
+        return claimed == right or (math.isnan(claimed) and math.isnan(right))
+    return abs(claimed - right) <= unit(digits) * abs(right) or claimed == round(right, digits) != 0
+
+
+def value_allowance(nodes: list[Value], digits: int) -> float:
+    """For the forward value of the last of these nodes."""
+    return _drift(_replay(nodes)[nodes[-1]], digits)
+
+
+def slope_allowance(routes: Routes, digits: int, direct: bool = False) -> float:
+    """For the root's slope by `wrt`; if `direct`, over the routes with no named node on them."""
+    if not routes.between:
+        return 0.0
+    copies = _replay(routes.nodes)
+
+    def links(node: Value) -> Iterator[tuple[Value, Any]]:
+        if node is routes.wrt or (direct and node in routes.named and node is not routes.root):
+            return
+        twin = routes.seen_as(node)
+        if (op := view.op(twin)) and op in ops.BUILT_IN:
+            slopes = op.partials(copies[node], *(copies.get(x, x) for x in view.inputs(twin)))
+        else:  # a primitive need not have a second derivative
+            slopes = list(map(Value, view.slopes(twin)))
+        for position, source, _ in routes.steps(node):
+            yield source, slopes[position]
+
+    def total(node: Value, parts: list[tuple[Any, Any]]) -> Any:
+        return sum((slope * gradient for slope, gradient in parts), Value(0.0))
+
+    *_, (_, answer) = graph.walk_back([routes.wrt, *routes.between], 1.0, links, total)
+    return _drift(answer, digits)
+
+
+def _replay(nodes: list[Value]) -> dict[Any, Value]:
+    """The recorded pass as it is done by hand. Constants are rounded too, so they get nodes."""
+    numbers, copies = view.recorded(nodes), dict[Any, Value]()
+    for node in nodes:
+        op, inputs = view.op(node), view.inputs(node)
+        copies |= {x: Value(x) for x in inputs if type(x) is float and x not in copies}
+        given: Any = tuple(copies[x] for x in inputs)
+        if view.is_dot(node):
+            copies[node] = reduce(ops.add, [*(ops.mul(*pair) for pair in pairs(given)), given[-1]])
+        else:
+            copies[node] = op(*given) if op else Value(numbers[node])
+    return copies
+
+
+def _drift(answer: Value, digits: int) -> float:
+    errors = []
+    for node, slope in graph.gradients(history(answer)).items():
+        size = abs(view.data(node))
+        if size and math.isfinite(size * slope):
+            errors.append(1e-12 * size * abs(slope))  # what terms that cancel leave, even in floats
+            # A number that is short already, or is only passed on, is not rounded again.
+            if rounded(size, digits) != size and size not in map(abs, view.numbers(node)):
+                errors.append(unit(digits) * 10.0 ** math.floor(math.log10(size)) * abs(slope))
+    deviation = math.hypot(*errors) / math.sqrt(3)  # of uniform errors
+    return min(sum(errors), DEVIATIONS * deviation)

@@ -1,0 +1,230 @@
+"""The graph as a derivation sees it: stops at the named nodes, joined by local slopes.
+
+Unnamed steps fold into the link between two stops. Where a formula would grow too long, an
+unnamed node becomes a stop too, so the work stays linear in the graph.
+
+>>> from micrograd_nn.engine import history
+>>> x = Value(3.0, label="x")
+>>> e = (2 * x + 1) ** 2
+>>> folding = Folding(history(e))
+>>> folding.links[e][x], evaluate(folding.formula(e, x), {"x": 3.0})
+(28.0, 28.0)
+"""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from .. import ops
+from ..core import graph, view
+from ..engine import Value
+from ..tracing import is_hand_made, require_rule
+from .names import labels_of, names
+from .rules import as_activation, local_terms, quietly
+from .terms import Call, Term, arguments, evaluate, product, tidy, times, total
+from .text import DIRECT, SLOPE
+
+MOST_FOLDED = 30  # the cost of the steps in one link: 1 for a sum or a stop, 5 for the others
+MOST_INLINE = 14  # the size of an unnamed expression that is written out where it is used
+MOST_TERMS = 8  # of a longer sum, `shortened` gives the tail as one number
+
+
+class Step(NamedTuple):
+    """An input that gets a gradient: its position, the input, and the slope by it."""
+
+    position: int
+    source: Value
+    slope: float
+
+
+class Folding:
+    """A history with its unnamed steps folded away.
+
+    `stops` lists what is left, oldest first. `links[user][source]` is the slope between two
+    neighbouring stops. `labels` stands in for the nodes' own, and an unnamed expression that is
+    larger than `longest` is a stop too.
+    """
+
+    def __init__(
+        self,
+        nodes: list[Value],
+        labels: Mapping[Value, str] | None = None,
+        longest: int = MOST_INLINE,
+    ) -> None:
+        self.nodes, self.root = nodes, nodes[-1]
+        labels = labels_of(nodes) if labels is None else labels
+        self.name, self.named = names(nodes, labels), {*labels, self.root}
+        self._longest = longest
+        self._slopes: dict[Value, list[Term]] = {}
+        self._seen_as: dict[Value, Value] = {}
+        self.links: dict[Value, dict[Value, float]] = {}
+        with quietly():
+            self._fold()
+
+    def _fold(self) -> None:
+        self._stops = self._by_name = by_name(self.nodes, self.named, self._longest)
+        self._recognise_activations(self.nodes)
+        for node in self.nodes:
+            self.links[node] = {} if is_hand_made(node) else self._join(node)
+        self.stops = [node for node in self.nodes if node in self._stops]
+
+    def _recognise_activations(self, nodes: list[Value]) -> None:
+        for node in nodes:
+            if (twin := as_activation(node, self._stops)) is not None:
+                self._seen_as[node] = twin
+
+    def _join(self, node: Value) -> dict[Value, float]:
+        links: dict[Value, float] = {}
+        for _, source, slope in self.steps(node):
+            onward = {source: 1.0} if source in self._stops else self.links[source]
+            for stop, rest in onward.items():
+                links[stop] = links.get(stop, 0.0) + times(slope, rest)
+        return links
+
+    def seen_as(self, node: Value) -> Value:
+        """The node, or the one sigmoid or tanh that it and the steps before it spell out."""
+        return self._seen_as.get(node, node)
+
+    def steps(self, node: Value) -> list[Step]:
+        """The inputs that a gradient goes on to."""
+        node = self.seen_as(node)
+        inputs, slopes = view.inputs(node), view.slopes(node)
+        return [
+            Step(i, inputs[i], slopes[i]) for i in view.passing(node) if inputs[i] in self.links
+        ]
+
+    @cached_property
+    def gradient(self) -> dict[Value, float]:
+        """The root's slope by each node."""
+        with quietly():
+            return graph.gradients(self.nodes)
+
+    @cached_property
+    def values(self) -> dict[str, float]:
+        """The number behind each name, as it was in the forward pass."""
+        numbers = view.recorded(self.nodes)
+        return {name: numbers.get(node, view.data(node)) for node, name in self.name.items()}
+
+    def formula(self, node: Value, stop: Value) -> Term:
+        """The slope of a node by a stop, with the steps between them folded in."""
+        if node not in self._slopes:
+            twin = self.seen_as(node)
+            self._slopes[node] = local_terms(twin, self.term(node), self.operands(twin))
+        terms = []
+        for index, source, _ in self.steps(node):
+            if source is stop:
+                terms.append(self._slopes[node][index])
+            elif source not in self._stops and stop in self.links[source]:
+                terms.append(product([self._slopes[node][index], self.formula(source, stop)]))
+        return total(terms)
+
+    def term(self, node: Value) -> Term:
+        """A node as it appears in a formula: by name, or written out if it is short and unnamed."""
+        return self.name[node] if node in self._by_name else self.definition(node)
+
+    def definition(self, node: Value) -> Term:
+        """How a node was computed. One that has no rule is just its number."""
+        op = view.op(node)
+        if not op:
+            return view.data(node)
+        operands = self.operands(node)
+        if op is ops.where and _is_guard(view.inputs(node)[0]):
+            # A guard against inf, as on the shift in a softmax. Show only the side that applies.
+            return operands[1 if view.numbers(node)[0] else 2]
+        return tidy(op, *operands)
+
+    def operands(self, node: Value) -> list[Term]:
+        """A node's inputs, as they appear in a formula."""
+        return [
+            self.term(x) if isinstance(x, Value) and (view.op(x) or x in self._by_name) else number
+            for x, number in zip(view.inputs(node), view.numbers(node), strict=True)
+        ]
+
+    def sources(self, stop: Value) -> list[Value]:
+        """The stops that this one was computed from, whether or not a gradient passes."""
+        inner = graph.upstream(
+            view.sources(stop), lambda x: () if x in self._by_name else view.sources(x)
+        )
+        return [x for x in inner if x in self._by_name]
+
+
+class Routes(Folding):
+    """Only what lies on the routes from `wrt` to the root.
+
+    `between` has the nodes after `wrt`, and `users[source]` the stops that link to a stop.
+    """
+
+    def __init__(
+        self, nodes: list[Value], wrt: Value, labels: Mapping[Value, str] | None = None
+    ) -> None:
+        self.wrt = wrt
+        super().__init__(nodes, labels)
+        self.name.setdefault(wrt, (labels or {}).get(wrt) or str(wrt.label) or "v0")
+        self.users: dict[Value, list[Value]] = {stop: [] for stop in self.stops}
+        for stop in reversed(self.stops):
+            for source in self.links[stop]:
+                self.users[source].append(stop)
+
+    def _fold(self) -> None:
+        self.named.add(self.wrt)
+        self._stops = set(self.named)
+        route = graph.route(self.nodes, [self.wrt])
+        self._recognise_activations(route[1:])
+        if self._seen_as:
+            route = graph.route(route, [self.wrt], lambda node: view.taken(self.seen_as(node)))
+        self.between = route[1:]
+        self.links = {node: {} for node in [self.wrt, *self.between]}
+        for node in self.between:
+            require_rule(node, "A derivation")
+        if math.isfinite(self.gradient.get(self.wrt, 0.0)):
+            # Some zero must be cancelling any infinite slope. In one formula, that would be nan.
+            for node in self.between:
+                for _, source, slope in self.steps(node):
+                    if not math.isfinite(slope):
+                        self._stops |= {node, source}
+        cost: dict[Value, int] = {}
+        for node in self.between:
+            self.links[node] = self._join(node)
+            spent = 1 if view.op(node) in (ops.add, ops.sub, ops.neg) else 5
+            spent += sum(cost.get(step.source, 1) for step in self.steps(node))
+            if node in self._stops or spent > MOST_FOLDED:
+                self._stops.add(node)
+            else:
+                cost[node] = spent
+        self.stops = [node for node in self.links if node in self._stops]
+        self._by_name = by_name(self.nodes, self._stops, self._longest)
+
+    def symbol(self, user: Value, source: Value) -> Term:
+        """The name of a link. It is marked as direct if other routes join the same two stops."""
+
+        def onward(stop: Value) -> list[Value]:
+            return self.users[stop] if view.birth(stop) < view.birth(user) else []
+
+        others = (stop for stop in self.users[source] if stop is not user)
+        direct = len(self.links[user]) > 1 and user in graph.upstream(others, onward)
+        return Call(DIRECT if direct else SLOPE, (self.name[user], self.name[source]))
+
+    def shortened(self, term: Term) -> Term:
+        """A long sum with its tail given as one number."""
+        parts = arguments(term, ops.add)
+        if len(parts) <= MOST_TERMS:
+            return term
+        tail = evaluate(Call(ops.add, parts[MOST_TERMS - 1 :]), self.values)
+        return total([*parts[: MOST_TERMS - 1], tail])
+
+
+def by_name(nodes: list[Value], named: set[Value], longest: int) -> set[Value]:
+    """The named nodes, and those that need a name as they cannot be written out in that size."""
+    found, size = set(named), dict[Value, int]()
+    for node in nodes:
+        if node not in found and (inputs := view.inputs(node)):
+            size[node] = 1 + sum(size.get(x, 1) for x in inputs)
+            if size[node] > longest or not view.op(node):
+                found.add(node)
+                del size[node]
+    return found
+
+
+def _is_guard(test: Value | float) -> bool:
+    return isinstance(test, Value) and view.op(test) is ops.lt and view.numbers(test)[1] == math.inf

@@ -1,0 +1,114 @@
+"""Why a gradient is zero, tiny, nan or inf.
+
+>>> from micrograd_nn.engine import history
+>>> x = Value(-1.0, label="x")
+>>> remarks(Routes(history(x.relu()), x))[0].template
+'{} = {} is off, with its input at {}, so no gradient passes through it.'
+"""
+
+import math
+from collections.abc import Iterator
+
+from .. import ops
+from ..core import view
+from ..engine import Value
+from .folding import Routes
+from .terms import Call, Term
+from .text import Sentence, rounded
+
+SATURATED = 0.01  # a squashing function with less slope than this is worth a remark
+MOST_REMARKS = 3
+_PRODUCTS = (ops.mul, ops.dot, ops.chain)
+
+
+def remarks(routes: Routes) -> list[Sentence]:
+    """Remarks on the first inf or nan, and on the factors that stop the gradient."""
+    found = list(_not_finite(routes))
+    if not routes.between and routes.wrt is not routes.root:
+        if routes.wrt in routes.gradient:
+            reason = "{} reaches {} only through a comparison, detach or a branch not taken."
+        else:
+            reason = "This {} was never used to compute {}, or only through .data or detach."
+        found.append(Sentence(reason, (routes.name[routes.wrt], routes.name[routes.root])))
+    stoppers = list(_stoppers(routes))
+    found += [_stopped(routes, *stopper) for stopper in stoppers[:MOST_REMARKS]]
+    if more := len(stoppers[MOST_REMARKS:]):
+        found.append(Sentence(f"Likewise at {more:,} more, further from the output."))
+    return found
+
+
+def _about(routes: Routes, node: Value, remark: str, *terms: Term) -> Sentence:
+    """A sentence whose subject is the node: its name, if it has one, and how it was made."""
+    name = routes.name[node]
+    subject: list[Term] = [name] * (not view.op(node) or routes.term(node) == name)
+    if op := view.op(node):
+        made = routes.shortened(routes.definition(node))
+        # Tidied, x**0 would be only "1", which nobody could find in their program.
+        tidied_away = not isinstance(made, Call) and op not in _PRODUCTS
+        subject.append(Call(op, tuple(routes.operands(node))) if tidied_away else made)
+    return Sentence(" = ".join(["{}"] * len(subject)) + remark, (*subject, *terms))
+
+
+def _stoppers(routes: Routes) -> Iterator[tuple[Value, int, float]]:
+    """The steps that get a gradient and hand on little or none, nearest the output first.
+
+    Each comes with the position of its steepest input, and the slope by that.
+    """
+    for node in reversed(routes.between):
+        if routes.gradient[node]:
+            index, _, slope = max(routes.steps(node), key=lambda step: abs(step.slope))
+            if not slope or (_squashes(routes.seen_as(node)) and abs(slope) < SATURATED):
+                yield node, index, slope
+
+
+def _squashes(node: Value) -> bool:
+    op = view.op(node)
+    return bool(op and op.kind == "squash")
+
+
+def _stopped(routes: Routes, node: Value, index: int, slope: float) -> Sentence:
+    twin = routes.seen_as(node)
+    rule = view.op(twin)
+    if rule in _PRODUCTS:
+        operands = routes.operands(node)
+        weights, values, _ = view.terms([*operands, 0.0] if rule is ops.mul else operands)
+        partner = [*values, *weights][index]
+        zero = "{}" if isinstance(partner, float) else "{}, which is 0"
+        remark = f"{{}} is multiplied by {zero}, so no gradient passes that way."
+        return Sentence(remark, (operands[index], partner))
+    if _squashes(twin):
+        passed = "little" if slope else "no"
+        remark = f" is saturated, with its input at {{}}, so {passed} gradient passes."
+    elif rule is ops.relu:
+        remark = " is off, with its input at {}, so no gradient passes through it."
+    elif rule in (ops.maximum, ops.minimum):
+        remark = " chose the other side, so no gradient goes to the one at {}."
+    else:
+        remark = " has slope 0, with its input at {}, so no gradient passes through it."
+    return _about(routes, node, remark, rounded(view.numbers(twin)[index]))
+
+
+def _not_finite(routes: Routes) -> Iterator[Sentence]:
+    for node in routes.nodes:
+        if not math.isfinite(view.data(node)):
+            inputs = [rounded(x) for x in view.numbers(node)] if len(view.numbers(node)) < 3 else []
+            origin = ", from " + " and ".join(["{}"] * len(inputs)) if inputs else ""
+            remark = f" is the first nan or inf: {{}}{origin}."
+            yield _about(routes, node, remark, view.data(node), *inputs)
+            break
+    steep = (
+        (node, rounded(view.numbers(node)[index]), slope)
+        for node in reversed(routes.between)
+        for index, _, slope in routes.steps(node)
+        if not math.isfinite(slope)
+    )
+    if math.isfinite(routes.gradient.get(routes.wrt, 0.0)):
+        for node, _, slope in steep:
+            yield _about(routes, node, " has slope {}, but a factor of 0 cancels even that.", slope)
+            return
+    elif math.isfinite(view.data(routes.root)):
+        for node, at, slope in steep:
+            if routes.gradient[node]:
+                yield _about(routes, node, " has slope {}, with its input at {}.", slope, at)
+                return
+        yield Sentence("Each slope is finite, but their product overflows.")

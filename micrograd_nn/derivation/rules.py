@@ -1,0 +1,165 @@
+"""Local derivatives as formulas, found by running a node's own rule on stand-in Values.
+
+>>> z = Value(0.5)
+>>> a = z.sigmoid()
+>>> local_formulas(a, {z: "z", a: "a"})
+['a*(1 - a)']
+"""
+
+import math
+import warnings
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import product
+
+import numpy as np
+
+from .. import ops
+from ..core import view
+from ..engine import Value, history
+from ..primitives import Forward
+from ..tracing import Tape, require_rule
+from .terms import Call, Term, evaluate, tidy
+from .text import Text
+
+LONGEST = 100  # the size of a formula from a primitive
+DEEPEST = 6  # steps in a sigmoid or tanh that is written out, which uses only these rows:
+SPELLINGS = (ops.add, ops.sub, ops.mul, ops.div, ops.neg, ops.power, ops.pow_, ops.exp)
+
+
+def local_formulas(node: Value, names: Mapping[Value, str]) -> list[str]:
+    """The slope of a node by each of its inputs, constants included, as plain text."""
+    require_rule(node, "A formula")
+    if not view.op(node):
+        return []
+    inputs = [names[x] if isinstance(x, Value) else x for x in view.inputs(node)]
+    return [Text().write(slope) for slope in local_terms(node, names[node], inputs)]
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """The forward pass has warned of its inf and nan already; reading it again should not."""
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        yield
+
+
+def local_terms(
+    node: Value, out: Term, inputs: Sequence[Term], everywhere: bool = False
+) -> list[Term]:
+    """The slope of a node by each input, given the terms that stand for it and for them.
+
+    Some rules hold a guard for one bad point, such as a base of 0 in a power. Unless the terms
+    must hold `everywhere`, they show only the side of the guard that applies here.
+    """
+    op = view.op(node)
+    assert op
+    result, given = Value(view.data(node)), list[Value | float](map(Value, view.numbers(node)))
+    if op not in ops.BUILT_IN:  # a built-in rule gets its constants as Values, to keep log(2)
+        given = [
+            v if isinstance(x, Value) else x for x, v in zip(view.inputs(node), given, strict=True)
+        ]
+    with quietly(), Tape():  # on a tape, a rule that uses `if` cannot pass for a formula
+        slopes = list(op.partials(result, *given))
+    known = {x: term for x, term in zip(given, inputs, strict=True) if isinstance(x, Value)}
+    known[result] = out
+    for index, slope in enumerate(slopes if op not in ops.BUILT_IN else ()):
+        if isinstance(slope, Value) and (is_closed(view.op(slope)) or _too_long(slope)):
+            slopes[index] = box = Value(0.0)
+            known[box] = Call(_primed(op, index, len(inputs)), tuple(inputs))
+    return _read(slopes, known, tidy, everywhere)
+
+
+def as_activation(node: Value, stops: Container[Value]) -> Value | None:
+    """A sigmoid or tanh node to stand for this one, if its steps since any stop spell one out.
+
+    There are many ways to write `1/(1 + exp(-z))`, so it is known by its numbers.
+    """
+    if view.op(node) not in (ops.div, ops.power, ops.mul):
+        return None
+    near = [node]
+    for _ in range(DEEPEST):
+        inner = [x for x in near if x is node or (x not in stops and not view.is_dot(x))]
+        near = list(dict.fromkeys(x for user in inner for x in view.sources(user)))
+        for z, row in product(near, (ops.sigmoid, ops.tanh)):
+            at, out = view.data(z), view.data(node)
+            # Further out, a*(1 - a) has lost digits that the learner's own steps keep.
+            if abs(at) < 12 and math.isclose(row.forward(at), out, rel_tol=1e-9):
+                term = _in_terms_of(z, node, stops)
+                probes = ((evaluate(term, {"z": x}), row.forward(x)) for x in (-2.3, 0.4, 1.7))
+                if all(math.isclose(*pair, rel_tol=1e-12) for pair in probes):
+                    twin: Value = row(z)
+                    return twin
+    return None
+
+
+def _in_terms_of(z: Value, node: Value, stops: Container[Value], depth: int = DEEPEST) -> Term:
+    """The node as a smooth formula in z and constants, with nan for anything else."""
+    op = view.op(node)
+    if node is z:
+        return "z"
+    if op not in SPELLINGS or not depth or (node in stops and depth < DEEPEST):
+        return math.nan
+    assert op
+    inputs = view.inputs(node)
+    args = (_in_terms_of(z, x, stops, depth - 1) if isinstance(x, Value) else x for x in inputs)
+    return Call(op, tuple(args))
+
+
+def opened(forward: Forward, args: Sequence[Term], build: Callable[..., Term]) -> Term | None:
+    """A primitive's forward function as a term, if it is a short one of built-in operations."""
+    constant = all(isinstance(arg, float) for arg in args)
+    given = [arg if isinstance(arg, float) and not constant else Value(0.5) for arg in args]
+    out = forward.spelled_out(given)
+    if out is None or _too_long(out):
+        return None
+    known = {x: arg for x, arg in zip(given, args, strict=True) if isinstance(x, Value)}
+    return _read([out], known, build, everywhere=True)[0]
+
+
+def _too_long(result: Value) -> bool:
+    """A loop inside a primitive can double its formula at each turn."""
+    size: dict[Value, int] = {}
+    for node in history(result):
+        size[node] = min(LONGEST, 1 + sum(size.get(x, 1) for x in view.inputs(node)))
+    return size[result] == LONGEST
+
+
+def _read(
+    results: Sequence[Value | float],
+    known: dict[Value, Term],
+    build: Callable[..., Term],
+    everywhere: bool,
+) -> list[Term]:
+    """The small graph that a rule made, as terms."""
+
+    def term(x: Value | float) -> Term:
+        return known[x] if isinstance(x, Value) else float(x)
+
+    for made in history(*(x for x in results if isinstance(x, Value) and x not in known)):
+        if made in known:
+            continue
+        op, args = view.op(made), [term(x) for x in view.inputs(made)]
+        if not op:
+            known[made] = view.data(made)
+        elif op is ops.where and not everywhere and not _is_test(view.inputs(made)[0]):
+            known[made] = args[1] if view.numbers(made)[0] else args[2]
+        else:
+            known[made] = build(op, *args)
+    return [term(x) for x in results]
+
+
+def _is_test(x: Value | float) -> bool:
+    op = view.op(x) if isinstance(x, Value) else None
+    return bool(op and op.kind == "test")
+
+
+def is_closed(op: ops.Op | None) -> bool:
+    """Whether this stands for the slope of a primitive whose rule works only on numbers."""
+    return bool(op and op not in ops.BUILT_IN and not isinstance(op.forward, Forward))
+
+
+def _primed(rule: ops.Op, index: int, count: int) -> ops.Op:
+    """`f'(x)`, or `f'2(x, y)` for the slope by a second input: it can be named, if not opened."""
+    name = f"{rule.name}'{index + 1 if count > 1 else ''}"
+    return ops.Op(name, lambda *xs: rule.partials(rule.forward(*xs), *xs)[index], rule.partials)
