@@ -5,7 +5,7 @@ import pickle
 
 import joblib
 import pytest
-from models import classifier, weights
+from support.models import classifier, weights
 
 import micrograd_nn as mn
 

@@ -23,8 +23,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from matplotlib.widgets import Slider
-from models import weights
 from sklearn.preprocessing import StandardScaler
+from support.models import weights
 
 import micrograd_nn as mn
 from micrograd_nn.compiler.frontend import specialization

@@ -9,12 +9,12 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from models import SHAPES, classifier, weights
+from support.models import SHAPES, classifier, weights
 
 import micrograd_nn as mn
 
 X, Y = mn.datasets.coffee()
-VERSION_1 = Path(__file__).parent / "saved" / "version_1.json"  # never write this file again
+VERSION_1 = Path(__file__).parents[1] / "saved" / "version_1.json"  # never write this file again
 
 
 @pytest.fixture

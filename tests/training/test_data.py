@@ -5,7 +5,7 @@ import copy
 import numpy as np
 import pandas as pd
 import pytest
-from models import weights
+from support.models import weights
 
 import micrograd_nn as mn
 

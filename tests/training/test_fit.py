@@ -6,7 +6,7 @@ import threading
 
 import numpy as np
 import pytest
-from models import classifier, weights
+from support.models import classifier, weights
 
 import micrograd_nn as mn
 

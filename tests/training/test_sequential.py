@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from models import weights
+from support.models import weights
 
 import micrograd_nn as mn
 

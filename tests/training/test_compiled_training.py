@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from models import SHAPES
+from support.models import SHAPES
 
 import micrograd_nn as mn
 from micrograd_nn.compiler import straight, team
