@@ -6,69 +6,106 @@
 [('parameter', 2.0), ('input', 3.0), ('result', 6.0), ('constant', 1.0), ('result', 7.0)]
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import ops
 from ..core import view
+from ..derivation.rules import local_terms, quietly
+from ..derivation.terms import Call, Term, total
 from ..engine import Value
 from ..tracing import require_rule
 from .scene import Scene
-from .text import figure, operand, shorten
+from .text import formula, shorten
 
-_IN_FORMULA = 16  # characters of an operand's name; its own box has the rest
-_MOST_OPERANDS = 6
-_AS_WRITTEN = 7  # digits of a constant, so that 0.99999 does not read as 1
-_INFIX = frozenset({"+", "-", "*", "/", "**", "<", "<=", ">", ">=", "==", "!="})
+_MOST_OPERANDS = 6  # of one box, in a picture of part of a graph
+
+
+class Link(NamedTuple):
+    """A local derivative, as a number and in symbols."""
+
+    slope: float
+    formula: Term
 
 
 @dataclass(eq=False)
 class Box:
-    """A Value, a constant, or the product numbered `term` inside the `dot` that is `node`."""
+    """A Value or a constant. `symbol` stands for it in formulas, and `caption` is on its card."""
 
-    id: str
-    name: str
+    symbol: Term
     kind: str
     data: float
-    grad: float | None
     node: Value | None = None
-    term: int | None = None
     on_path: bool = False
-    formula: str = ""
+    caption: str = ""
     inputs: list["Box"] = field(default_factory=list)
     cut: bool = False  # whether some of its inputs are left out
+    id: str = ""
 
     @property
-    def is_sum(self) -> bool:
-        return self.term is None and self.node is not None and view.is_dot(self.node)
+    def name(self) -> str:
+        return shorten(self.symbol) if isinstance(self.symbol, str) else formula(self.symbol)
 
-    def written(self, spell: Callable[["Box"], str]) -> str:
-        """The operation, with `spell(box)` standing for each input."""
+    def definition(self) -> Term:
         assert self.node is not None
-        operands = [spell(source) for source in self.inputs]
-        if view.is_dot(self.node):
-            return (" + " if self.is_sum else " * ").join(operands)
-        return _written(self.node, operands)
+        return operation(self.node, [source.symbol for source in self.inputs])
 
-    def slopes(self) -> Sequence[float]:
-        """The local derivative by each input."""
-        node = self.node
-        assert node is not None
-        require_rule(node, "A picture of the chain rule")
-        if self.is_sum:
-            return [1.0] * len(self.inputs)
-        if self.term is not None:
-            return ops.mul.partials(self.data, *_factors(view.numbers(node), self.term))
-        return view.slopes(node)
+    def links(self) -> dict["Box", Link]:
+        """The inputs that a gradient passes to, once each: the slope of a*a is 2*a."""
+        found: dict[Box, Link] = {}
+        for source, slope, term in self._slopes():
+            if source.node is not None:
+                before = found.get(source, Link(0.0, 0.0))
+                found[source] = Link(before.slope + slope, total([before.formula, term]))
+        return found
+
+    def _slopes(self) -> Iterable[tuple["Box", float, Term]]:
+        assert self.node is not None
+        operands = [source.symbol for source in self.inputs]
+        operands += view.numbers(self.node)[len(operands) :]  # those that are left out
+        terms = local_terms(self.node, self.symbol, operands)
+        with quietly():
+            slopes = view.slopes(self.node)
+        shown = [i for i in view.passing(self.node) if i < len(self.inputs)]
+        return [(self.inputs[i], slopes[i], terms[i]) for i in shown]
+
+
+class Sum(Box):
+    """A `dot`, as the sum of its products and its bias."""
+
+    def definition(self) -> Term:
+        return Call(ops.add, tuple(source.symbol for source in self.inputs))
+
+    def _slopes(self) -> Iterable[tuple[Box, float, Term]]:
+        return [(source, 1.0, 1.0) for source in self.inputs]
+
+
+@dataclass(eq=False)
+class Product(Box):
+    """One weight times its value. Its `node` is the `dot` that it is part of."""
+
+    position: int = 0
+
+    def definition(self) -> Term:
+        return Call(ops.mul, tuple(source.symbol for source in self.inputs))
+
+    def _slopes(self) -> Iterable[tuple[Box, float, Term]]:
+        pairs = zip(self.inputs, reversed(self.inputs), strict=True)
+        return [(source, other.data, other.symbol) for source, other in pairs]
+
+
+def operation(node: Value, operands: Iterable[Term]) -> Term:
+    """The node's one step, in written order. It may be hand-made."""
+    op = view.op(node) or ops.Op(view.name(node) or "f", float, tuple)
+    return Call(op, tuple(operands))
 
 
 def count_boxes(scene: Scene) -> int:
     """How many values there are to show, products included and constants not."""
-    return len(scene.nodes) + sum(
-        len(view.terms(view.inputs(v)).weights) for v in scene.nodes if view.is_dot(v)
-    )
+    dots = filter(view.is_dot, scene.nodes)
+    return len(scene.nodes) + sum(len(view.terms(view.inputs(v)).weights) for v in dots)
 
 
 def spell_out(scene: Scene, most: int | None = None, deepest: int | None = None) -> list[Box]:
@@ -77,7 +114,7 @@ def spell_out(scene: Scene, most: int | None = None, deepest: int | None = None)
     The order follows the graph's shape alone, so the same graph gets the same layout.
     """
     speller = _Speller(scene)
-    roots = [speller.value(root) for root in scene.roots[: most and most // 4]]
+    roots = [speller.box(root) for root in scene.roots[: most and most // 4]]
     queue = [(root, 0) for root in roots]
     seen, everywhere = set(roots), not any(root.on_path for root in roots)
     for box, depth in queue:
@@ -96,22 +133,16 @@ def spell_out(scene: Scene, most: int | None = None, deepest: int | None = None)
     return _inputs_first(roots)
 
 
-def formula(scene: Scene, node: Value) -> str:
-    """The operation that made the node, with its operands in written order."""
+def caption(scene: Scene, node: Value) -> str:
+    """The operation that made the node, for its card."""
+    operands = [_symbol(scene, x) for x in view.inputs(node)]
     if view.is_dot(node):
-        bias = view.inputs(node)[-1]
-        return "sum" if _is_zero(bias) else f"Σ + {_operand(scene, bias)}"
-    return _written(node, [_operand(scene, x) for x in view.inputs(node)[: _MOST_OPERANDS + 1]])
+        return "sum" if operands[-1] == 0 else f"Σ + {formula(operands[-1])}"
+    return formula(operation(node, operands)) if operands else shorten(view.name(node))
 
 
-def _written(node: Value, operands: list[str]) -> str:
-    name = shorten(view.name(node))
-    if name in _INFIX and len(operands) == 2:
-        return f" {name} ".join(operands)
-    if view.op(node) is ops.neg:
-        return f"-{operands[0]}"
-    shown = operands[:_MOST_OPERANDS] + ["…"] * (len(operands) > _MOST_OPERANDS)
-    return f"{name or 'f'}({', '.join(shown)})" if operands else name
+def _symbol(scene: Scene, x: Value | float) -> Term:
+    return scene.names[x] if isinstance(x, Value) else x
 
 
 class _Speller:
@@ -121,37 +152,36 @@ class _Speller:
         self.scene = scene
         self.made: dict[Value, Box] = {}
 
-    def value(self, node: Value) -> Box:
-        if node not in self.made:
-            scene = self.scene
-            numbers = scene.data[node], scene.gradients.get(node)
-            box = Box("", scene.name(node), scene.kind(node), *numbers)
-            box.node, box.on_path, box.formula = node, node in scene.path, formula(scene, node)
-            self.made[node] = box
-        return self.made[node]
+    def box(self, x: Value | float) -> Box:
+        if not isinstance(x, Value):
+            return Box(x, "constant", x)
+        if x not in self.made:
+            scene, kind = self.scene, Sum if view.is_dot(x) else Box
+            facts = scene.names[x], scene.kind(x), scene.data[x], x, x in scene.path
+            self.made[x] = kind(*facts, caption(scene, x))
+        return self.made[x]
 
     def inputs(self, box: Box) -> Iterator[Box]:
         if box.node is None:
             return
+        if box.on_path:
+            require_rule(box.node, "A picture of the chain rule")
         sources = view.inputs(box.node)
-        if box.is_sum:
-            for term in range(len(view.terms(sources).weights)):
-                yield self._product(box.node, term)
-            sources = () if _is_zero(sources[-1]) else sources[-1:]
-        elif box.term is not None:
-            sources = _factors(sources, box.term)
-        for x in sources:
-            if isinstance(x, Value):
-                yield self.value(x)
-            else:
-                yield Box("", figure(x, _AS_WRITTEN), "constant", x, None)
+        if isinstance(box, Product):
+            weights, values, _ = view.terms(sources)
+            sources = weights[box.position], values[box.position]
+        elif isinstance(box, Sum):
+            weights, values, bias = view.terms(sources)
+            for position, factors in enumerate(zip(weights, values, strict=True)):
+                yield self._product(box.node, position, factors)
+            sources = () if _symbol(self.scene, bias) == 0 else (bias,)
+        yield from map(self.box, sources)
 
-    def _product(self, node: Value, term: int) -> Box:
-        factors = _factors(view.inputs(node), term)
-        name = " * ".join(_operand(self.scene, x) for x in factors)
-        data = ops.mul.forward(*_factors(view.numbers(node), term))
-        on_path = node in self.scene.path and not self.scene.path.isdisjoint(factors)
-        return Box("", name, "result", data, self.scene.gradients.get(node), node, term, on_path)
+    def _product(self, node: Value, position: int, factors: tuple[Any, Any]) -> Box:
+        a, b = map(self.box, factors)
+        symbol = formula(Call(ops.mul, (a.symbol, b.symbol)))
+        on_path = node in self.scene.path and (a.on_path or b.on_path)
+        return Product(symbol, "result", a.data * b.data, node, on_path, position=position)
 
 
 def _inputs_first(roots: list[Box]) -> list[Box]:
@@ -168,18 +198,3 @@ def _inputs_first(roots: list[Box]) -> list[Box]:
             box.id = f"n{len(order)}"
             order.append(box)
     return order
-
-
-def _is_zero(x: Any) -> bool:
-    return type(x) is float and x == 0
-
-
-def _factors(inputs: tuple[Any, ...], term: int) -> tuple[Any, ...]:
-    weights, values, _ = view.terms(inputs)
-    return weights[term], values[term]
-
-
-def _operand(scene: Scene, x: Any) -> str:
-    if isinstance(x, Value):
-        return shorten(scene.names[x], _IN_FORMULA).replace("\n", " ")
-    return operand(x, _AS_WRITTEN)

@@ -13,8 +13,9 @@ from typing import Any
 
 from graphviz import Digraph
 
+from ..derivation.text import figure
 from .colours import ALARM, ALARM_FILL, INK, LINE, MARKER, MUTED, UNKNOWN, Scale
-from .text import figure, markup
+from .text import markup
 
 FONT = "Arial,Helvetica,sans-serif"
 NUMBER_WIDTH = 70

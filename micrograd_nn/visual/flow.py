@@ -8,10 +8,9 @@ True
 from collections import defaultdict
 from typing import Any
 
-from ..derivation.rules import quietly
 from ..engine import Value
 from . import cards
-from .boxes import Box, count_boxes, spell_out
+from .boxes import Box, Product, count_boxes, spell_out
 from .colours import FAINT, LINE, MUTED, Scale
 from .scene import Scene, TooLarge
 from .text import counted, shorten
@@ -68,7 +67,7 @@ def _crossings(boxes: list[Box]) -> int:
 
 
 def _with_legend(scene: Scene, boxes: list[Box], rankdir: str, notes: list[str]) -> Any:
-    scale = Scale(box.grad for box in boxes if box.kind != "constant")
+    scale = Scale(scene.gradients.get(box.node) for box in boxes if box.node is not None)
     graph = lay_out(scene, boxes, rankdir, scale)
     if scene.path:
         notes.append("Multiply the local derivatives along a path, and add up the paths.")
@@ -108,11 +107,11 @@ def _frame(graph: Any, id: str, title: str, depth: int) -> Any:
 
 def _add_box(graph: Any, scene: Scene, box: Box, scale: Scale) -> None:
     looks = cards.KINDS[box.kind] | (cards.ON_PATH if box.on_path else {})
-    if box.kind == "constant":
+    if box.node is None:
         text = cards.label([cards.cell(box.name, width=cards.NUMBER_WIDTH)])
     else:
-        text = cards.card(box.name, box.formula, box.data, box.grad, scale)
-        if box.node is scene.trouble and box.term is None:
+        text = cards.card(box.name, box.caption, box.data, scene.gradients.get(box.node), scale)
+        if box.node is scene.trouble and not isinstance(box, Product):
             looks |= cards.ALARMED
     graph.node(box.id, text, id=box.id, **looks)
 
@@ -120,21 +119,20 @@ def _add_box(graph: Any, scene: Scene, box: Box, scale: Scale) -> None:
 def _add_edges(
     graph: Any, scene: Scene, box: Box, homes: dict[Box, Home], frames: dict[Home, Any]
 ) -> None:
-    marked = [box.on_path and source.on_path for source in box.inputs]
-    with quietly():
-        slopes = box.slopes() if any(marked) else ()
-    for i, source in enumerate(box.inputs):
+    links = box.links() if box.on_path and box.inputs else {}
+    for i, source in enumerate(dict.fromkeys(box.inputs)):
+        marked = source.on_path and source in links
         id, start = f"{box.id}-{i}", source.id
-        looks = cards.ON_PATH if marked[i] else {"color": FAINT if scene.path else LINE}
-        if box.term is not None and len(homes[box]) > 1 and homes[source] != homes[box]:
+        looks = cards.ON_PATH if marked else {"color": FAINT if scene.path else LINE}
+        if isinstance(box, Product) and len(homes[box]) > 1 and homes[source] != homes[box]:
             # Without a door among its weights, edges into a neuron go round the whole layer.
             start = f"{id}-door"
             frames[homes[box]].node(start, "", shape="point", width="0.015", color=looks["color"])
             door = {"arrowhead": "none", "minlen": "3", "headclip": "false"}
             graph.edge(source.id, start, id=f"{id}-in", **looks, **door)
             looks = looks | {"tailclip": "false"}
-        if marked[i]:
-            looks = looks | {"label": cards.slope_label(slopes[i])}
+        if marked:
+            looks = looks | {"label": cards.slope_label(links[source].slope)}
         graph.edge(start, box.id, id=id, **looks)
     if box.cut:
         graph.node(f"{box.id}_more", "…", shape="plain", fontsize="18")

@@ -15,8 +15,9 @@ from typing import Any
 from ..core import graph, view
 from ..core.layers import last_passes, layer_calls
 from ..derivation.names import names
+from ..derivation.text import figure
 from ..engine import Value, history
-from .text import figure, shorten
+from .text import shorten
 
 # Bare Values do not say which of them are learned, but their customary names do.
 _WEIGHT = re.compile(r"(w|weights?|bias|theta|θ)([\d_\[]|$)", re.IGNORECASE)

@@ -1,35 +1,36 @@
-r"""Numbers and users' labels, made fit for a picture.
+r"""Formulas and users' labels, made fit for a picture.
 
->>> figure(0.000012345), shorten("a very long name", 8), markup("a<b\\N")
-('1.23e-5', 'a very …', 'a&lt;b\\\\N')
+>>> shorten("a very long name", 8), markup("a<b\\N")
+('a very …', 'a&lt;b\\\\N')
 """
 
 import re
 from html import escape
 
+from ..derivation.terms import Term
+from ..derivation.text import Piece, Text, figure
+
 LONGEST = 64  # characters of one label
 MOST_LINES = 3
+_IN_FORMULA = 24  # characters of an operand's name; its own box has the rest
+_AS_WRITTEN = 7  # digits of a constant, so that 0.99999 does not read as 1
 
 # XML cannot hold these at all, so they are shown as Python writes them.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
-def figure(x: float | None, digits: int = 4) -> str:
-    """A number in about nine characters, so that none changes the size of a box. None is "?"."""
-    if x is None:
-        return "?"
-    for precision in digits, 4:
-        # Adding 0 drops the sign of -0.
-        text = f"{x:.0f}" if 10**precision - 1 <= abs(x) < 1e8 else f"{x + 0.0:.{precision}g}"
-        if "e" not in text and len(text) <= 9:
-            return text
-    mantissa, exponent = f"{x:.2e}".split("e")
-    return f"{float(mantissa):g}e{int(exponent)}"
+class _AsTyped(Text):
+    """The printer of `explain`, with labels as they were typed and long constants rounded."""
+
+    def name(self, name: str) -> str:
+        return shorten(name, _IN_FORMULA).replace("\n", " ")
+
+    def number(self, number: float) -> Piece:
+        return figure(number, _AS_WRITTEN), super().number(number)[1]
 
 
-def operand(x: float, digits: int = 4) -> str:
-    """A number that can follow an operator."""
-    return f"({figure(x, digits)})" if x < 0 else figure(x, digits)
+def formula(term: Term) -> str:
+    return _AsTyped().write(term)
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,13 +1,16 @@
 """What a picture says. test_rendering.py covers files, escaping and Graphviz itself."""
 
+import re
+from inspect import signature
+
 import numpy as np
 import pytest
 from support.pictures import SVG, cards, chain, groups, outline, squared_error, texts
 
 import micrograd_nn as mn
-from micrograd_nn import Value
+from micrograd_nn import Value, ops
+from micrograd_nn.derivation.text import figure
 from micrograd_nn.visual.colours import ALARM, MARKER
-from micrograd_nn.visual.text import figure
 
 
 def test_cards_show_name_operation_data_and_gradient():
@@ -19,12 +22,12 @@ def test_cards_show_name_operation_data_and_gradient():
     shown = cards(mn.draw(e))
     assert shown["a"] == ["data", "2", "grad", "0.08333"]
     assert shown["c"] == ["b - a", "data", "6", "grad", "-0.08333"]
-    assert shown["e"] == ["3 / c", "data", "0.5", "grad", "1"]
+    assert shown["e"] == ["3/c", "data", "0.5", "grad", "1"]
     assert shown["3"] == []
 
 
 def test_a_constant_is_not_rounded_to_another_number():
-    assert cards(mn.draw(chain(1)))["e"][0] == "start * 0.99999"
+    assert cards(mn.draw(chain(1)))["e"][0] == "start*0.99999"
 
 
 def test_constants_inputs_parameters_and_results_look_different():
@@ -68,7 +71,7 @@ def test_dot_is_spelled_out_and_boxed_by_neuron_and_layer():
     loss.backward()
     picture, neuron = mn.draw(loss, "op"), model.layers[0].neurons[1]
     product = ["data", figure(neuron.w[1].data * -1.0), "grad", figure(neuron.b.grad)]
-    assert cards(picture)["w22_1 * x2"] == product
+    assert cards(picture)["w22_1*x2"] == product
     titles = sorted(texts(g)[0] for g in groups(picture, "cluster"))
     assert titles == ["layer 1", "layer 2", "neuron 1", "neuron 1", "neuron 2"]
 
@@ -273,3 +276,23 @@ def test_a_value_that_is_only_compared_has_no_path():
     x = Value(2, label="x")
     picture = mn.draw(chain(200) * (x > 0), highlight=x)
     assert "No gradient can reach x" in picture.source and len(groups(picture, "node")) > 8
+
+
+@pytest.mark.parametrize("c", [-1, 1])
+def test_draw_and_explain_agree_on_where_a_gradient_passes(c):
+    x = Value(2, label="x")
+    e = mn.where(Value(c, label="c") > 0, x * x, 3) + 1
+    picture = mn.draw(e, highlight=x)
+    slopes = sorted(text for edge in groups(picture, "edge") for text in texts(edge))
+    assert slopes == (["1", "1", "4"] if c > 0 else [])
+    assert ("No gradient" in picture.source) == ("not taken" in str(mn.explain(e, x))) == (c < 0)
+
+
+@pytest.mark.parametrize("op", ops.TABLE.values(), ids=list(ops.TABLE))
+def test_each_row_of_the_table_is_drawn_with_its_slope(op):
+    count = 3 if op in (ops.dot, ops.chain) else len(signature(op.partials).parameters) - 1
+    x = Value(min(max(op.domain[0] + 0.5, 0.5), op.domain[1]), label="x")
+    e = op(x, *[0.25] * (count - 1)) * 1
+    e.backward()
+    slopes = re.findall(f'{MARKER}"[^>]*>(?:<font[^>]*>)?([^<]+)', mn.draw(e, highlight=x).source)
+    assert np.prod([float(s) for s in slopes] or 0) == pytest.approx(x.grad, rel=1e-3)

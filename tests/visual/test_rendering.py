@@ -92,7 +92,7 @@ def test_a_broken_dot_falls_back_to_the_bundled_one(monkeypatch, tmp_path):
     (tmp_path / "dot").write_text("#!/bin/sh\nexit 1\n")
     (tmp_path / "dot").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert "a * 3" in lines_in(small())
+    assert "a*3" in lines_in(small())
 
 
 def test_without_any_graphviz_the_error_gives_the_command(monkeypatch, tmp_path):

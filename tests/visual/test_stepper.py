@@ -12,16 +12,15 @@ from support.pictures import AWKWARD
 
 import micrograd_nn as mn
 from micrograd_nn import Value
+from micrograd_nn.derivation.text import figure
 from micrograd_nn.engine import NO_GRADIENT, history
 from micrograd_nn.visual.boxes import spell_out
 from micrograd_nn.visual.scene import Scene
 from micrograd_nn.visual.stepper.steps import script
-from micrograd_nn.visual.text import figure
 
 
 def steps_of(root):
-    scene = Scene(root)
-    return script(scene, spell_out(scene))[0]
+    return script(spell_out(Scene(root)))[0]
 
 
 def final_gradients(lines):
@@ -69,7 +68,7 @@ def test_a_shared_node_waits_for_all_its_users():
         *["backward"] * 5,
         "done",
     ]
-    assert steps[1]["lines"] == [["s", "= x + 1", "= 3 + 1", "= 4"]]
+    assert steps[1]["lines"] == [["s", "= x + 1", "= 3 + 1 = 4"]]
     (first,), (second,) = steps[7]["lines"], steps[8]["lines"]
     assert first[:3] == ["∂e/∂s += ∂e/∂q × ∂q/∂s", "= ∂e/∂q × (1/s)", "= 8 × 0.25 = 2"]
     assert second[3] == "adds up: 2 + 2.773 = 4.773 (part 2 of 2)"

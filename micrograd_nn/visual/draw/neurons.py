@@ -13,13 +13,14 @@ from typing import Any
 
 from ...core import view
 from ...core.layers import Unit
+from ...derivation.text import figure
 from ...engine import Value
 from .. import cards
-from ..boxes import formula
+from ..boxes import caption
 from ..colours import FAINT, INK, LINE, MARKER, MUTED, Scale
 from ..scene import Scene, TooLarge
-from ..text import counted, figure, shorten
-from .outline import Group, indirect_links, outline, passes_note
+from ..text import counted, shorten
+from .outline import Group, nearest_shown, outline, passes_note
 
 MOST_WEIGHTS, MOST_CIRCLES = 5000, 400
 _MOST_TAGS = 16  # parameters in a layer, beyond which their numbers would crowd it
@@ -69,11 +70,12 @@ class _Diagram:
         along = 0.0
         for _, column in sorted(columns.items()):
             along = self._add_column(column, along, tallest)
-        for node, sources in indirect_links(scene, self.ids).items():
-            for source in sources:
+        others = [node for group in groups if not group.layer for node in group.nodes]
+        for node in filter(view.inputs, others):
+            for source in nearest_shown(scene, [node], self.ids):
                 looks = cards.ON_PATH if source in scene.path else {}
                 self.graph.edge(self.ids[source], self.ids[node], style="dotted", **looks)
-        kinds = [scene.kind(v) for g in groups if not g.layer for v in g.nodes]
+        kinds = list(map(scene.kind, others))
         cards.add_legend(self.graph, self.scale, kinds + ["parameter"] * self.tagged, self._notes())
 
     def _notes(self) -> list[str]:
@@ -126,7 +128,7 @@ class _Diagram:
         """The operation, unless its operands are hidden or go by other names in this picture."""
         scene, operands = self.scene, view.sources(node)
         shown = all(x in self.ids and scene.name(x) == scene.own_name(x) for x in operands)
-        return formula(scene, node) if shown else ""
+        return caption(scene, node) if shown else ""
 
     def _marks(self, *nodes: Value) -> dict[str, str]:
         if any(node is self.scene.trouble for node in nodes):

@@ -8,10 +8,10 @@ The pictures of neurons and of layers both draw these groups, at different sizes
 [(2, 0), (3, 1), (1, 2), (1, 3)]
 """
 
-from collections.abc import Iterable
+from collections.abc import Container
 from dataclasses import dataclass, field
 
-from ...core import view
+from ...core import graph, view
 from ...core.layers import LayerCall
 from ...engine import Value, history
 from ..scene import Scene
@@ -52,9 +52,10 @@ def outline(scene: Scene) -> list[Group]:
         add(Group(layer.outputs, layer, fed_by=fed_by))
     add(Group([root for root in scene.roots if root not in homes]))
 
-    links = indirect_links(scene, homes)
     for i, group in enumerate(groups):
-        upstream = {homes[source] for node in group.nodes for source in links.get(node, ())}
+        upstream = {
+            homes[x] for x in nearest_shown(scene, [] if group.layer else group.nodes, homes)
+        }
         group.reached_by = [other for other in groups[:i] if other in upstream]
         group.column = max((g.column + 1 for g in group.fed_by + group.reached_by), default=0)
     return groups
@@ -68,27 +69,16 @@ def _raw_inputs(sources: list[Value]) -> list[Value]:
     return leaves if plain else []
 
 
-def indirect_links(scene: Scene, shown: Iterable[Value]) -> dict[Value, list[Value]]:
-    """For each shown node that is no neuron, the nearest shown nodes that it came from."""
-    order = list(shown)
-    bits = {node: 1 << i for i, node in enumerate(order)}  # sets as bits, which are cheap to join
-    units = [unit for call in scene.calls for unit in call.units]
-    outputs = {id(f.place): bits[f.output] for f in units if f.output in bits}
-    reach: dict[Value, int] = {}
-    links = {}
-    for node in scene.nodes:
-        if view.place(node) is not None and id(view.place(node)) in outputs:
-            reach[node] = outputs[
-                id(view.place(node))
-            ]  # any pass of a neuron counts as that neuron
-        elif view.inputs(node) or node in bits:
-            found = 0
-            for source in view.inputs(node):
-                found |= reach.get(source, 0)
-            reach[node] = bits.get(node, found)
-            if found and node in bits:
-                links[node] = [other for other in order if found & bits[other]]
-    return links
+def nearest_shown(scene: Scene, nodes: list[Value], shown: Container[Value]) -> list[Value]:
+    """The shown nodes that these came from. Any pass of a neuron counts as that neuron."""
+    outputs = {id(unit.place): unit.output for layer in scene.layers for unit in layer.units}
+
+    def seen_as(node: Value) -> Value:
+        return outputs.get(id(view.place(node)), node)
+
+    starts = [source for node in nodes for source in view.sources(node)]
+    before = graph.upstream(starts, lambda x: () if seen_as(x) in shown else view.sources(x))
+    return list(dict.fromkeys(x for x in map(seen_as, before) if x in shown))
 
 
 def passes_note(scene: Scene) -> list[str]:

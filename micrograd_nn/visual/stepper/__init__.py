@@ -57,9 +57,8 @@ def stepper(root: Value) -> Stepper:
     boxes = flow.all_boxes(scene, MOST_BOXES)
     for node in scene.nodes:
         require_rule(node, "The stepper")
-    steps, scale = script(scene, boxes)
-    for box in boxes:
-        box.grad = None
+    steps, scale = script(boxes)
+    scene.gradients = {}
     graph = flow.lay_out(scene, boxes, "LR", scale)
     cards.add_legend(graph, scale, (box.kind for box in boxes), [])
     html, style, code = (
