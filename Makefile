@@ -15,8 +15,7 @@ test: $(VENV)/has-dev
 # The oldest llvmlite that we accept, which Colab has. Its wheels go up to Python 3.13.
 test-old-llvmlite: $(VENV)/has-dev
 	$(BIN)/pip install --quiet --upgrade --target $(VENV)/old-llvmlite llvmlite==0.44.0
-	PYTHONPATH=$(abspath $(VENV))/old-llvmlite $(BIN)/python -m pytest micrograd_nn/compiler \
-		tests/test_compiled_*.py tests/test_jit.py tests/test_machine.py
+	PYTHONPATH=$(abspath $(VENV))/old-llvmlite $(BIN)/python -m pytest micrograd_nn/compiler tests/compiler
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .

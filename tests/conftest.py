@@ -2,7 +2,7 @@ import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
 
-from micrograd_nn.compiler import machine
+from micrograd_nn.compiler.llvm import machine
 
 matplotlib.use("Agg")
 settings.register_profile(

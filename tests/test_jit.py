@@ -12,9 +12,10 @@ from scipy.optimize import least_squares, minimize, rosen, rosen_der, rosen_hess
 
 import micrograd_nn as mn
 from micrograd_nn import tracing
-from micrograd_nn.compiler import machine, straight
+from micrograd_nn.compiler import planner
 from micrograd_nn.compiler.cache import Recent
-from micrograd_nn.compiler.frontend import rows
+from micrograd_nn.compiler.llvm import machine
+from micrograd_nn.compiler.schedule import straight
 from micrograd_nn.testing import expressions
 
 GAIN = 2.0
@@ -28,7 +29,7 @@ def rosenbrock(x):
 def route(request, monkeypatch):
     if request.param == "loops":
         monkeypatch.setattr(straight, "LIMIT", 0)
-    monkeypatch.setattr(rows, "_plans", plans := Recent(16))
+    monkeypatch.setattr(planner, "_plans", plans := Recent(16))
     yield
     kernels = {step[0][0].__module__ for _, plan in plans._items.values() for step in plan.steps}
     assert kernels and (request.param == "straight" or straight.__name__ not in kernels)

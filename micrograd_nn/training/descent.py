@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from ..calculus import differentiating
 from ..compiler.frontend.rows import Trainer
 from ..compiler.frontend.trace import Trace
-from ..compiler.planning import Update
+from ..compiler.schedule.update import Update
 from ..engine import NO_GRADIENT, Value
 from ..module import trainable_parameters
 from ..tracing import Given
@@ -159,7 +159,7 @@ class Compiled(Eager):
 
     def write_back(self) -> None:
         if self._unwritten:
-            start = self._trainer.space.plan.shared
+            start = self._trainer.layout.shared
             clocks = self._sound[start : start + self.optimizer.clock_count].tolist()
             state = self._sound[self._trainer.places]
             if self._keeps_gradients:

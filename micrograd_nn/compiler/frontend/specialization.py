@@ -17,11 +17,12 @@ import numpy as np
 from ... import ops
 from ...engine import Value
 from ...tracing import TraceError, is_library, locate, plain
-from .. import drivers, machine
-from ..plan import Workspace
-from ..planning import plan_outputs
+from ..llvm import machine
+from ..passes.unguard import with_alarm
+from ..planner import plan_call
 from ..program import Program
-from .rows import cached_plan, numbers_of
+from ..runtime.workspace import Workspace
+from .rows import numbers_of
 from .trace import Trace, collector_paused, trace
 
 
@@ -87,7 +88,7 @@ class Specialization:
             if not traced.doubt and traced.ran_users_code:
                 self._compare(call, given, traced, f)
             self._exact, self._outline = traced.program, cast(_Results, traced.results).outline
-            self._use(self._exact.with_alarm() or self._exact)
+            self._use(with_alarm(self._exact) or self._exact)
         self._captured = traced.lowering.captured
         self.holds = (lambda: False) if traced.doubt else traced.guard.holds
 
@@ -118,19 +119,18 @@ class Specialization:
             )
 
     def _use(self, program: Program) -> None:
-        plan = cached_plan(program.key(), lambda: plan_outputs(program, rows=False))
+        plan = plan_call(program)
         idle: list[Any] = []  # a workspace for each thread that has called at once
         exact, count = self._exact, len(self._exact.outputs)
 
         def prepare() -> Any:
-            space, at, views = Workspace(plan, drivers.ONCE), plan.inputs, []
+            space, at, views = Workspace(plan), plan.inputs, []
             for i, shape in self._shapes.items():
                 views.append((i, space.work[at : at + prod(shape)].reshape(shape)))
                 at += prod(shape)
             results = space.work[plan.outputs :]
             alarm = (np.zeros(1) if program is exact else results[count:]).data
-            start = space.run if program.calls_python() else space.start
-            return space.work, views, start, alarm, _reader(self._outline, results), space
+            return space.work, views, space.run, alarm, _reader(self._outline, results), space
 
         def run(given: Sequence[Any]) -> Any:
             try:

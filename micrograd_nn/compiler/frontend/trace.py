@@ -21,8 +21,9 @@ from ... import ops
 from ...engine import Value
 from ...tracing import Given, Placeholder, Tape, TraceError
 from ..cache import Recent
-from ..program import Lowering, Program
+from ..program import Program
 from .guard import Change, Guard
+from .lowering import Lowering
 from .monitor import Monitor
 
 Body = Callable[[list[Value]], Sequence[Any]]

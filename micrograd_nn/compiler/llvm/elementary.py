@@ -11,7 +11,7 @@ import math
 from collections.abc import Sequence
 from fractions import Fraction
 
-from .ir import Reg
+from .builder import Reg
 
 _LN2 = Fraction("0.69314718055994530941723212145817656807550013436025")
 _HALF_PI = Fraction("1.57079632679489661923132169163975144209858469968755")
@@ -133,7 +133,7 @@ def _any_wave(x: Reg, quarter_turns: int, name: str) -> Reg:
     k += quarter_turns
     size = (k & 1).test("eq", 0).select(_sine_near_zero(r, 18), _cosine_near_zero(r, 18))
     result = (size.cast("i64") ^ ((k & 2) << 62)).cast("double")
-    return x.f.unless(abs(x).test("ogt", _LARGE_ANGLE), result, lambda: x.f.intrinsic(name, x))
+    return x.f.either(abs(x).test("ogt", _LARGE_ANGLE), lambda: x.f.call_c(name, x), lambda: result)
 
 
 def _wave(x: Reg, quarter_turns: int, name: str, reach: float) -> Reg:
@@ -142,7 +142,7 @@ def _wave(x: Reg, quarter_turns: int, name: str, reach: float) -> Reg:
         return _any_wave(x, quarter_turns, name)
     near = _cosine_near_zero(x, 20) if quarter_turns else _sine_near_zero(x, 24)
     far = abs(x).test("ogt", reach)
-    return x.f.unless(far, near, lambda: _any_wave(x, quarter_turns, name))
+    return x.f.either(far, lambda: _any_wave(x, quarter_turns, name), lambda: near)
 
 
 def sin(x: Reg) -> Reg:

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import micrograd_nn as mn
-from micrograd_nn.compiler import team
+from micrograd_nn.compiler.runtime import threads
 
 
 def python(code, *paths):
@@ -83,7 +83,7 @@ def test_any_llvmlite_that_cannot_compile_gives_one_message_and_right_results(ca
 
 
 def test_heavy_steps_start_threads_on_any_system(monkeypatch):
-    if team.size() == 1:
+    if threads.count() == 1:
         pytest.skip("only one core may be used")
     started, start = [], threading.Thread.start
     monkeypatch.setattr(threading.Thread, "start", lambda self: (started.append(self), start(self)))

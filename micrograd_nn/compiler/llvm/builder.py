@@ -56,6 +56,10 @@ class Reg:
     __and__, __or__, __xor__ = _arithmetic("", "and"), _arithmetic("", "or"), _arithmetic("", "xor")
     __lshift__, __rshift__ = _arithmetic("", "shl"), _arithmetic("", "ashr")
 
+    def shift_in_zeros(self, bits: int) -> Reg:
+        """`>>` for an unsigned number."""
+        return self.f.emit(self.element, self.width, f"lshr {self}, {self.like(bits).name}")
+
     def __neg__(self) -> Reg:
         return self.f.emit("double", self.width, f"fneg {self}")
 
@@ -98,7 +102,7 @@ class Reg:
             return self
         return self.f.emit(self.element, 1, f"extractelement {self}, i64 {index}")
 
-    def spread(self, width: int) -> Reg:
+    def broadcast(self, width: int) -> Reg:
         """One number in every lane."""
         if width == 1:
             return self
@@ -170,6 +174,12 @@ class Function:
         self.declarations.add(f"declare {callee}({', '.join(a.type for a in args)})")
         return self.emit("double", x.width, f"call {callee}({', '.join(map(str, args))})")
 
+    def call_c(self, name: str, *args: Reg) -> Reg:
+        """A function of C's math library, on one lane after another."""
+        self.declarations.add(f"declare double @{name}({', '.join(['double'] * len(args))})")
+        lanes = [", ".join(str(x.lane(i)) for x in args) for i in range(args[0].width)]
+        return self.pack([self.emit("double", 1, f"call double @{name}({x})") for x in lanes])
+
     def call(self, callee: str, *args: Reg) -> None:
         self.lines.append(f"call void {callee}({', '.join(map(str, args))})")
 
@@ -212,15 +222,24 @@ class Function:
         yield
         self._enter(after, f"br label %{after}")
 
-    def unless(self, rare: Reg, usual: Reg, instead: Callable[[], Reg]) -> Reg:
-        """`usual`, or else `instead()` if any lane of `rare` is set."""
-        if rare.width > 1:
-            rare = self.emit(f"i{rare.width}", 1, f"bitcast {rare} to i{rare.width}").test("ne", 0)
-        before = self.block
-        with self.when(rare):
-            other, inside = instead(), self.block
-        text = f"phi {usual.type} [{usual.name}, %{before}], [{other.name}, %{inside}]"
-        return self.emit(usual.element, usual.width, text)
+    @contextmanager
+    def loop_if_any(self, start: Any, stop: Any, step: Any = 1) -> Iterator[Loop]:
+        """`loop`, for a range that may be empty."""
+        with self.when(self.whole(start).test("slt", stop)), self.loop(start, stop, step) as loop:
+            yield loop
+
+    def either(self, condition: Reg, yes: Callable[[], Reg], no: Callable[[], Reg]) -> Reg:
+        """`yes() if condition else no()`. A vector counts as true if any lane is."""
+        if (width := condition.width) > 1:
+            condition = self.emit(f"i{width}", 1, f"bitcast {condition} to i{width}").test("ne", 0)
+        first, second, after = self.fresh("b"), self.fresh("b"), self.fresh("b")
+        self._enter(first, f"br {condition}, label %{first}, label %{second}")
+        a, a_block = yes(), self.block
+        self._enter(second, f"br label %{after}")
+        b, b_block = no(), self.block
+        self._enter(after, f"br label %{after}")
+        text = f"phi {a.type} [{a.name}, %{a_block}], [{b.name}, %{b_block}]"
+        return self.emit(a.element, a.width, text)
 
     def text(self, linkage: str = "") -> str:
         return "\n".join([f"define {linkage} {self.header} nounwind {{", *self.lines, "}"])

@@ -11,9 +11,9 @@ from functools import cache
 from itertools import count
 from typing import Any, NamedTuple
 
-from ..tracing import TraceError
-from .cache import Recent
-from .ir import Function, Kernel
+from ...tracing import TraceError
+from ..cache import Recent
+from .builder import Function, Kernel
 
 
 class Host(NamedTuple):
@@ -63,7 +63,7 @@ def host() -> Host:
 
 def _trial(name: str) -> Function:
     f = Function(name, "double", x="ptr")
-    f.ret(f.intrinsic("sin", f.args[0].load() + 0.5))
+    f.ret(f.call_c("sin", f.args[0].load() + 0.5))
     return f
 
 

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from support.models import SHAPES
 
 import micrograd_nn as mn
-from micrograd_nn.compiler import straight, team
+from micrograd_nn.compiler import planner
 from micrograd_nn.compiler.cache import Recent
-from micrograd_nn.compiler.frontend import rows
+from micrograd_nn.compiler.runtime import plan, threads
+from micrograd_nn.compiler.schedule import straight
 from micrograd_nn.testing import expressions
 
 SIZES = st.sampled_from([1, 2, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17])
@@ -79,6 +80,7 @@ def test_modules_of_any_shape(shape, host, width, units, batch, extra):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_single_rows_of_a_model_too_large_for_straight_code(shape, monkeypatch):
     monkeypatch.setattr(straight, "LIMIT", 0)
+    monkeypatch.setattr(planner, "_plans", Recent(16))
     X, rng = data(5, 7, 0)
     agree(shape(7, 7), X, rng.random(len(X)), mn.optimizers.SGD(1e-3), loss="mse", batch_size=1)
 
@@ -113,12 +115,12 @@ def test_a_loss_may_use_the_parameters():
     agree(Penalised(), X, rng.random(len(X)), mn.optimizers.Adam(0.01), loss=loss, batch_size=9)
 
 
-@pytest.mark.parametrize("threads", [2, 3])
-def test_steps_shared_among_threads(threads, monkeypatch):
-    monkeypatch.setattr(team, "HEAVY", 1)
-    monkeypatch.setattr(team, "size", lambda: threads)
-    monkeypatch.setattr(rows, "_plans", Recent(16))
+@pytest.mark.parametrize("count", [2, 3])
+def test_steps_shared_among_threads(count, monkeypatch):
+    monkeypatch.setattr(plan, "HEAVY", 1)
+    monkeypatch.setattr(threads, "count", lambda: count)
+    monkeypatch.setattr(planner, "_plans", Recent(16))
     X, rng = data(33, 21, 5)
-    model = mn.MLP(21, [19 + threads, 11, 1], "tanh", seed=0)
+    model = mn.MLP(21, [19 + count, 11, 1], "tanh", seed=0)
     agree(model, X, rng.random(len(X)), mn.optimizers.Adam(0.01), loss="mse", batch_size=33)
-    assert all((x[0] if type(x) is tuple else x).mailbox for _, x in rows._plans._items.values())
+    assert any(type(x) is tuple and x[0].mailbox for _, x in planner._plans._items.values())

@@ -1,0 +1,84 @@
+"""A traced graph as a Program, without repeats or dead ends.
+
+>>> x = Value(3.0)
+>>> with Tape() as tape:
+...     y = x**2 + x * x
+>>> lowering = Lowering([x])
+>>> lowering.program.outputs = lowering.add([y], tape.nodes)
+>>> print(lowering.program)
+v2 = *(x0, x0)
+v3 = +(v2, v2)
+output 0 = v3
+"""
+
+from collections.abc import Sequence
+from itertools import chain, count
+from typing import Any
+
+from ...core import lookup, view
+from ...engine import Value
+from ...ops import BUILT_IN
+from ...primitives import Forward
+from ...tracing import Tape, require_rule
+from ..passes.simplify import simplified
+from ..program import CAPTURED, INPUT, Node, Program
+
+_LOOKUPS = (lookup.table, lookup.take, lookup.scatter)
+
+
+class Lowering:
+    """Values that were not made during the trace are captured."""
+
+    def __init__(self, inputs: Sequence[Value], captured: Sequence[Value] = ()) -> None:
+        nodes: list[Node] = [(INPUT, ())] * len(inputs)
+        nodes += [(CAPTURED, ())] * len(captured)
+        self.program = Program(len(inputs), nodes, list(range(len(inputs), len(nodes))))
+        self.captured = list(captured)
+        self._index: dict[Any, int] = dict(zip(chain(inputs, captured), count(), strict=False))
+
+    def add(self, roots: Sequence[Any], made: list[Value]) -> list[int]:
+        """Add what the roots need of the nodes just made, and give the roots' numbers."""
+        index, unreached, needed = self._index, set(made), []
+        unreached.difference_update(roots)
+        for node in reversed(made):
+            if node not in unreached and node not in index:
+                needed.append((node, inputs := view.inputs(node)))
+                unreached.difference_update(inputs)
+        for node, inputs in reversed(needed):
+            require_rule(node, "The compiler")
+            index[node] = self._lower(node, inputs)
+        return self._numbers(roots)
+
+    def _numbers(self, items: Sequence[Any]) -> list[int]:
+        numbers: list[Any] = list(map(self._index.get, items))
+        if None not in numbers:
+            return numbers
+        return [self._leaf(x) if n is None else n for x, n in zip(items, numbers, strict=True)]
+
+    def _leaf(self, x: Any) -> int:
+        if not isinstance(x, Value):
+            return self.program.constant(x)
+        if x not in self._index:
+            self._index[x] = self.program.push(CAPTURED, ())
+            self.program.captured.append(self._index[x])
+            self.captured.append(x)
+        return self._index[x]
+
+    def _lower(self, node: Value, inputs: Sequence[Any]) -> int:
+        op, program = view.op(node), self.program
+        if op is None:
+            return program.constant(view.data(node))
+        args = self._numbers(inputs)
+        if op in _LOOKUPS:
+            return simplified(program, op, args)
+        if op in BUILT_IN and all(map(program.constants.__contains__, args)):
+            return program.constant(view.data(node))
+        if op.definition or isinstance(op.forward, Forward):
+            with Tape() as tape:
+                if isinstance(op.forward, Forward):
+                    inside = op.forward.spelled_out(inputs)
+                elif op.definition:
+                    inside = op.definition(*inputs)
+            if inside is not None:
+                return self.add([inside], tape.nodes)[0]
+        return simplified(program, op, args)

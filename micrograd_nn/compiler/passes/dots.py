@@ -1,0 +1,84 @@
+"""Find the weighted sums in a program, however they were written, and make each a single node.
+
+>>> from ..program import INPUT
+>>> nodes = [(INPUT, ())] * 3 + [(ops.mul, (0, 1)), (ops.mul, (1, 2)), (ops.add, (3, 4))]
+>>> print(gather_dots(Program(3, nodes, outputs=[5])))
+v8 = dot(x0, x1, x1, x2, 0.0)
+output 0 = v8
+"""
+
+from collections import Counter
+from itertools import chain
+from typing import NamedTuple
+
+from ... import ops
+from ..program import INPUT, Program, Rewrite
+
+_MANY = 4  # addends that are worth a loop of their own
+_MERGED = (ops.add, ops.mul, ops.dot)
+
+
+class _Sum(NamedTuple):
+    a: list[int]
+    b: list[int]
+    addends: list[int]  # the terms that are not products
+
+
+def gather_dots(program: Program) -> Program:
+    rewrite = Rewrite(program)
+    new, renamed = rewrite.new, rewrite.renamed
+    zero, one = new.constant(0.0), new.constant(1.0)
+    for node, found in reversed(_sums(program)):
+        if found is None:
+            op, args = program.nodes[node]
+            renamed[node] = new.push(op, rewrite.of(args))
+            continue
+        a, b, addends = map(rewrite.of, found)
+        if len(addends) >= _MANY:
+            addends = [new.push(ops.dot, [*[one] * len(addends), *addends, zero])]
+        if a:
+            addends.sort(key=lambda x: not new.nodes[x][1] and new.nodes[x][0] is not INPUT)
+            bias = addends.pop() if addends else zero  # a weight if there is one
+            addends.append(new.push(ops.dot, [*a, *b, bias]))
+        total, *others = addends or [zero]
+        for other in others:
+            total = new.push(ops.add, [total, other])
+        renamed[node] = total
+    return rewrite.finish()
+
+
+def _sums(program: Program) -> list[tuple[int, _Sum | None]]:
+    """The operations that remain, last first, each with its terms if it is a sum."""
+    nodes, operations = program.nodes, program.operations()
+    uses = Counter(chain(program.roots(), chain.from_iterable([nodes[x][1] for x in operations])))
+    zeros = {node for node, x in program.constants.items() if x == 0}
+    absorbed: set[int] = set()
+    remaining: list[tuple[int, _Sum | None]] = []
+    for root in reversed(operations):  # outermost first
+        if root in absorbed:
+            continue
+        if nodes[root][0] is not ops.add and nodes[root][0] is not ops.dot:
+            remaining.append((root, None))
+            continue
+        a, b, addends = found = _Sum([], [], [])
+        pending, inside = [root], []
+        while pending:
+            node = pending.pop()
+            op, args = nodes[node]
+            if node != root and (op not in _MERGED or uses[node] > 1):
+                if node not in zeros:
+                    addends.append(node)
+                continue
+            inside.append(node)
+            if op is ops.add:
+                pending += args[::-1]
+            else:
+                n = len(args) // 2
+                a += args[:n]
+                b += args[n : 2 * n]
+                pending += args[2 * n :]
+        worthwhile = len(a) > 1 or max(len(addends), len(inside)) >= _MANY
+        remaining.append((root, found if worthwhile else None))
+        if worthwhile:
+            absorbed.update(inside)
+    return remaining

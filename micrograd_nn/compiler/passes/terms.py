@@ -1,0 +1,55 @@
+"""Between outputs that are summed over rows, and the terms of `Program.sums`.
+
+A term is never stored row by row, and terms that share factors become a matrix product.
+
+>>> from ..program import INPUT
+>>> program = Program(2, [(INPUT, ())] * 2 + [(ops.mul, (0, 1))], outputs=[2])
+>>> print(as_terms(program, summed=1, guarded=False))
+sum 0 += x0 * x1
+>>> print(as_nodes(as_terms(program, summed=1, guarded=False), [0], guarded=False))
+v5 = *(x0, x1)
+output 0 = v5
+"""
+
+from collections.abc import Sequence
+
+from ... import ops
+from ..program import Program, Sums
+
+
+def as_terms(program: Program, summed: int, guarded: bool) -> Program:
+    """Turn the last outputs into terms, looking inside those that are sums of products."""
+    new, kept = program.copy(), len(program.outputs) - summed
+    one = new.constant(1.0)
+    products = (ops.chain,) if guarded else (ops.mul, ops.dot)
+    terms = []
+    for target, node in enumerate(program.outputs[kept:]):
+        op, args = program.nodes[node]
+        n = len(args) // 2 if op in products else 0
+        terms += [(target, a, b) for a, b in zip(args[:n], args[n:], strict=False)]
+        addends = args[2 * n :] if n else [node]
+        terms += [(target, one, x) for x in addends if program.constants.get(x) != 0]
+    new.outputs, new.sums = program.outputs[:kept], Sums(*zip(*terms, strict=True))
+    return new
+
+
+def as_nodes(program: Program, targets: Sequence[int], guarded: bool) -> Program:
+    """For a single row: these sums become outputs, after those that the program has."""
+    new = program.copy()
+    zero, one = new.constant(0.0), new.constant(1.0)
+    left: list[list[int]] = [[] for _ in targets]
+    right: list[list[int]] = [[] for _ in targets]
+    for target, a, b in zip(*program.sums, strict=True):
+        left[target].append(a)
+        right[target].append(b)
+
+    def total(a: list[int], b: list[int]) -> int:
+        if a == [one] or not a:
+            return b[0] if b else zero
+        if len(a) == 1 and not guarded:
+            return new.push(ops.mul, a + b)
+        return new.push(ops.chain if guarded else ops.dot, [*a, *b, zero])
+
+    new.outputs = program.outputs + [total(left[target], right[target]) for target in targets]
+    new.sums = Sums()
+    return new

@@ -1,0 +1,57 @@
+"""Drop the chain rule's guard against 0 * inf. That is faster, and the same unless it gives nan.
+
+>>> from ..program import INPUT
+>>> program = Program(3, [(INPUT, ())] * 3 + [(ops.chain, (0, 1, 2))], outputs=[3])
+>>> print(with_alarm(program))
+v3 = dot(x0, x1, x2)
+output 0 = v3
+output 1 = v3
+"""
+
+from ... import ops
+from ...core import lookup
+from ..program import Program
+
+# Given nan, these give nan, or else did not use it.
+_KEEP_NAN = {ops.add, ops.sub, ops.mul, ops.div, ops.neg, ops.abs_, ops.sqrt, ops.dot, ops.chain}
+_KEEP_NAN |= {lookup.table}
+_FAN_IN = 8  # short sums can run side by side, where a long one waits for each addition
+
+
+def unguarded(program: Program) -> Program:
+    fast = program.copy()
+    fast.nodes = [(ops.dot, node[1]) if node[0] is ops.chain else node for node in program.nodes]
+    return fast
+
+
+def with_alarm(program: Program, checked: int = 0) -> Program | None:
+    """`unguarded`, with one more output that is nan whenever the two could differ.
+
+    The caller itself looks for nan in the last `checked` outputs. The result is None if there is
+    nothing to gain, or if a false nan could raise an error.
+    """
+    doubtful: set[int] = set()
+    watched: set[int] = set()
+    for node in program.operations():
+        op, args = program.nodes[node]
+        if op is ops.chain or not doubtful.isdisjoint(args):
+            # Which operand a `where` or a look-up uses must not itself be in doubt.
+            choosers = {ops.where: 1, lookup.take: 1, lookup.scatter: len(args) // 2 + 1}.get(op)
+            if op in _KEEP_NAN or (choosers and doubtful.isdisjoint(args[:choosers])):
+                doubtful.add(node)
+            elif op in (lookup.take, lookup.scatter) or op not in ops.BUILT_IN:
+                return None
+            else:  # such as a comparison, where a nan could get lost
+                watched.update(doubtful.intersection(args))
+    if not doubtful:
+        return None
+    watched.update(doubtful.intersection(program.outputs[: len(program.outputs) - checked]))
+    fast = unguarded(program)
+    zero, one = fast.constant(0.0), fast.constant(1.0)
+    parts = sorted(watched) or [zero]
+    while len(parts) > 1:
+        count = -(-len(parts) // _FAN_IN)
+        shares = [parts[i::count] for i in range(count)]
+        parts = [fast.push(ops.dot, [*[one] * len(share), *share, zero]) for share in shares]
+    fast.outputs = [*program.outputs, *parts]
+    return fast

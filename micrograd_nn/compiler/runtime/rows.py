@@ -1,0 +1,81 @@
+"""Run a program on the rows of arrays: its outputs for each row, or their sums over the rows.
+
+Memory does not grow with the rows, and the result does not depend on the number of threads.
+
+>>> from ... import ops
+>>> from ..program import INPUT
+>>> program = Program(2, [(INPUT, ())] * 2 + [(ops.mul, (0, 1))], outputs=[2, 2])
+>>> each, sums = RowMap(program, summed=1)([np.array([[1.0, 2.0], [3.0, 4.0]])], shared=[])
+>>> each.tolist(), sums.tolist()
+([[2.0], [12.0]], [14.0])
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ... import ops
+from ..passes.unguard import with_alarm
+from ..planner import plan_rows
+from ..program import Program
+from . import threads
+from .workspace import Array, Workspace
+
+_ROUND = 200_000_000  # operands between returns to Python, which is when Ctrl-C is heard
+_WORTH_THREADS = 4_000_000
+
+
+class RowMap:
+    """The program's inputs differ by row, and its last outputs are `summed` over the rows.
+
+    Any number of threads may call it at once.
+    """
+
+    def __init__(self, program: Program, summed: int = 0) -> None:
+        self._program, self._summed = program, summed
+        operations = [program.nodes[node] for node in program.operations()]
+        self._cost = 10 + 4 * program.inputs + sum(len(args) + op.cost for op, args in operations)
+        fast = with_alarm(program, checked=summed)
+        guarded = not fast and any(op is ops.chain for op, _ in operations)
+        self._use(fast or program, guarded)
+
+    def _use(self, program: Program, guarded: bool) -> None:
+        alarms = len(program.outputs) - len(self._program.outputs)
+        idle: list[Workspace] = []
+        self._current = plan_rows(program, self._summed + alarms, guarded), guarded, idle
+
+    def __call__(self, tables: Sequence[Array], shared: Sequence[float]) -> tuple[Array, Array]:
+        """The tables' columns are the inputs, and `shared` has the captured Values' numbers."""
+        (plan, guarded, idle), rows = self._current, len(tables[0])
+        each = np.empty((rows, len(self._program.outputs) - self._summed))
+        sums = np.zeros(len(plan.sums))
+
+        def run(parts: list[range]) -> list[Array]:
+            try:
+                space = idle.pop()
+            except IndexError:
+                space = Workspace(plan)
+            space.read_from(tables, self._program.inputs)
+            space.work[plan.captured] = shared
+            job, found = space.job, []
+            job.out, job.output_count = each.ctypes.data, each.shape[1]
+            for part in parts:
+                space.work[plan.sums], job.start, job.stop = 0.0, part.start, part.stop
+                space.run()
+                found.append(space.work[plan.sums])
+            idle.append(space)
+            return found
+
+        length = max(_ROUND // self._cost, plan.tile * threads.MAX_THREADS)
+        for start in range(0, rows, length):
+            own = range(start, min(start + length, rows))
+            heavy = len(own) * self._cost >= _WORTH_THREADS and not plan.calls_python
+            parts = threads.split(own, threads.MAX_THREADS if heavy else 1, plan.tile)
+            with np.errstate(all="ignore"):
+                for found in threads.each(run, threads.split(parts, threads.count(), 1)):
+                    for amounts in found:
+                        sums += amounts
+        if len(sums) and not guarded and np.isnan(sums).any():  # perhaps only of a 0 * inf
+            self._use(self._program, guarded=True)
+            return self(tables, shared)
+        return each, sums[: self._summed]

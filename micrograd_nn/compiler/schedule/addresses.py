@@ -1,0 +1,63 @@
+"""Where each node of a program lies. A look-up needs nothing more, so its steps are made here.
+
+>>> from ..program import CAPTURED, Program
+>>> program, plan = Program(0, [(CAPTURED, ())], captured=[0]), Plan()
+>>> half = program.constant(0.5)
+>>> Addresses(program, plan, captured=[plan.reserve(1)]).of([0, half])
+[0, 8]
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..llvm import lookups, tables
+from ..program import Program
+from ..runtime.plan import Plan, Step
+
+
+class Addresses:
+    """It starts with the captured Values and the constants. A scheduler sets the others in `at`."""
+
+    def __init__(self, program: Program, plan: Plan, captured: Any) -> None:
+        self.program, self.plan = program, plan
+        self.zero, self.one = program.constant(0.0), program.constant(1.0)
+        numbers = list(program.constants.values())
+        self.constants = dict(enumerate(numbers, plan.reserve(len(numbers), numbers)))  # by address
+        at = np.full(len(program.nodes), -1)
+        at[program.captured], at[list(program.constants)] = captured, list(self.constants)
+        self.at: list[int] = at.tolist()
+        self.items: dict[int, Sequence[int]] = {}  # of each node that holds many numbers
+
+    def of(self, nodes: Iterable[int]) -> list[int]:
+        return list(map(self.at.__getitem__, nodes))
+
+    def take(self, group: Iterable[int]) -> Step:
+        table = tables.Table()
+        lists: dict[int, tuple[int, int]] = {}
+        for node in group:
+            index, vector = self.program.nodes[node][1]
+            if vector not in lists:
+                lists[vector] = table.put(self.items[vector])
+            stride = int(vector in self.program.per_row)
+            table.add(self._lookup(node, index, lists[vector], stride))
+        return Step((lookups.takes,), table.numbers())
+
+    def scatter(self, targets: Iterable[tuple[int, Sequence[int]]]) -> Step:
+        """Add each of these scatters to its list of addresses."""
+        table = tables.Table()
+        for node, addresses in targets:
+            _, *operands = self.program.nodes[node][1]
+            span, count = table.put(addresses), len(operands) // 2
+            for index, amount in zip(operands[:count], operands[count:], strict=True):
+                table.add(self._lookup(amount, index, span, 0))
+        return Step((lookups.takes, True), table.numbers())
+
+    def length(self, scatter: int) -> int:
+        return int(self.program.constants[self.program.nodes[scatter][1][0]])
+
+    def _lookup(self, value: int, index: int, span: tuple[int, int], stride: int) -> lookups.Lookup:
+        if self.plan.fault is None:
+            self.plan.fault = self.plan.reserve(tables.size(lookups.Fault))
+        return lookups.Lookup(self.at[value], self.at[index], *span, stride, self.plan.fault)

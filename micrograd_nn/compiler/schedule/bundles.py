@@ -1,0 +1,194 @@
+"""Fill the lanes without a batch: like nodes of one level go side by side in a vector, a bundle.
+
+A group's results lie in the order of its operands, so the next group mostly finds its own
+operands side by side. Any others are gathered. The machine code does not grow with the program.
+
+>>> from ..program import INPUT, Program
+>>> from ..runtime.plan import Plan
+>>> nodes = [(INPUT, ())] * 50 + [(ops.sin, (i,)) for i in range(50)]
+>>> bundler = Bundler(Addresses(Program(50, nodes), Plan(), captured=[]))
+>>> bundler.add(groups(bundler.program, range(50, 100)))
+>>> len(bundler.steps)
+1
+"""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain, zip_longest
+from typing import Any
+
+from ... import ops
+from ...core import lookup, view
+from ..llvm import elementwise
+from ..llvm.arithmetic import has_code
+from ..llvm.tables import Table
+from ..program import DOTS, Program
+from ..runtime.plan import Step, in_python, padded
+from .addresses import Addresses
+from .grids import Dot, Grids
+from .levels import levels
+
+_LONG = 64  # terms, past which a sum with no company is cut into pieces for the lanes
+
+
+def groups(program: Program, nodes: Iterable[int]) -> list[list[int]]:
+    def kind(node: int) -> Any:
+        op, args = program.nodes[node]
+        return op, 0 if op is lookup.scatter else min(len(args), 4) if op in DOTS else len(args)
+
+    return levels(program, nodes, kind, align=True)
+
+
+class Bundler:
+    """Gives nodes their addresses, and collects the `steps` that compute them."""
+
+    def __init__(self, addresses: Addresses) -> None:
+        self.addresses, self.program, self.plan = addresses, addresses.program, addresses.plan
+        self.width, self.zero = self.plan.width, addresses.at[addresses.zero]
+        self.steps: list[Step] = []
+        self._constants: dict[tuple[int, ...], int] = {}
+        self._grids = Grids(addresses, self.steps, self.copy)
+
+    def add(self, groups: Iterable[list[int]]) -> None:
+        addresses, nodes = self.addresses, self.program.nodes
+        for group in groups:
+            op, args = nodes[group[0]]
+            if op is lookup.table:
+                addresses.items |= {node: addresses.of(nodes[node][1]) for node in group}
+            elif op is lookup.scatter:
+                self._scatter(group)
+            elif op is lookup.take:
+                self._take(group)
+            elif op in DOTS and len(args) > 3:
+                self._dots(op, group)
+            else:
+                columns = zip(*[nodes[node][1] for node in group], strict=True)
+                self._elementwise(op, group, list(map(addresses.of, columns)))
+
+    def copy(self, sources: Sequence[int], start: int | None = None) -> int:
+        """Lay numbers side by side, and give their place. Zeros fill up the last bundle."""
+        return self._apply(
+            ops.detach, [[*sources, *[self.zero] * (-len(sources) % self.width)]], start
+        )
+
+    def _place(self, nodes: Iterable[int], start: int) -> None:
+        at = self.addresses.at
+        for address, node in enumerate(nodes, start):
+            at[node] = address
+
+    def _elementwise(self, op: ops.Op, group: Sequence[int], columns: list[list[int]]) -> None:
+        leading = next((c for c in columns if len(set(c)) == len(c)), None)
+        if leading and len(group) > self.width:
+            order = sorted(range(len(group)), key=leading.__getitem__)
+            group, *columns = ([column[i] for i in order] for column in (group, *columns))
+        self._place(group, self._apply(op, columns))
+
+    def _apply(self, op: ops.Op, columns: list[list[int]], start: int | None = None) -> int:
+        """One operation on columns of addresses. Its results lie side by side from `start`."""
+        count, table, width = len(columns[0]), Table(), self.width
+        if start is None:
+            start = self.plan.reserve(padded(count, width), align=width)
+        if has_code(op):
+            lists: dict[tuple[int, ...], int] = {}
+            columns = [self._codes(column, table, lists) for column in columns]
+            kernel: Any = (elementwise.across_nodes, op, len(columns), width)
+        else:
+            kernel, width = (in_python, op, len(columns)), 1
+        table.add(*zip(range(start, start + count, width), *columns, strict=True))
+        self.steps.append(Step(kernel, table.numbers()))
+        return start
+
+    def _codes(self, column: list[int], table: Table, lists: dict[Any, int]) -> list[int]:
+        """How to load each bundle of these addresses; see `elementwise._load_bundle`."""
+        width, constants, codes = self.width, self.addresses.constants, []
+        spare = -len(column) % width
+        tail = column[spare - width :]
+        is_run = tail == list(range(tail[0], tail[0] + len(tail)))
+        column = column + [tail[-1] + is_run * i for i in range(1, spare + 1)]
+        for lanes in zip(*[iter(column)] * width, strict=True):
+            first = lanes[0]
+            if lanes[-1] - first == width - 1 and lanes == tuple(range(first, first + width)):
+                codes.append(first)
+            elif first in constants and all(map(constants.__contains__, lanes)):
+                if lanes not in self._constants:
+                    numbers = [constants[x] for x in lanes]
+                    self._constants[lanes] = self.plan.reserve(width, numbers, align=width)
+                codes.append(self._constants[lanes])
+            else:
+                codes.append(lists.get(lanes) or lists.setdefault(lanes, ~table.put(lanes)[0]))
+        return codes
+
+    def _dots(self, op: ops.Op, group: list[int]) -> None:
+        """A matrix product does what it can of each sum, and folds do the rest."""
+        at, of = self.addresses.at, self.addresses.of
+        dots = [Dot(node, *view.terms(self.program.nodes[node][1])) for node in group]
+        begun = {}  # the address of the part of each sum that is done
+        left = []
+        for dot, part in self._grids.multiply(op, dots):
+            if part is None:
+                left.append((dot.node, view.Terms(of(dot.a), of(dot.b), at[dot.bias])))
+            elif dot.a and dot.bias == self.addresses.zero:
+                left.append((dot.node, view.Terms(of(dot.a), of(dot.b), part)))
+            elif dot.a:
+                left.append((dot.node, view.Terms(of(dot.a), of(dot.b), at[dot.bias])))
+                begun[dot.node] = part
+            elif dot.bias != self.addresses.zero:
+                at[dot.node], begun[dot.node] = at[dot.bias], part
+            else:
+                at[dot.node] = part
+        if left:
+            self._fold(op, left)
+        if begun:
+            self._elementwise(ops.add, list(begun), [list(begun.values()), of(begun)])
+
+    def _fold(self, op: ops.Op, sums: list[tuple[int, view.Terms[int]]]) -> None:
+        if len(sums) < self.width:
+            sums = [(node, self._shortened(op, terms)) for node, terms in sums]
+        sums.sort(key=lambda own: (len(own[1].weights), own[1].weights[0], own[1].values[0]))
+        nodes, terms = zip(*sums, strict=True)
+        self._place(nodes, self._fold_terms(op, terms))
+
+    def _shortened(self, op: ops.Op, terms: view.Terms[int]) -> view.Terms[int]:
+        if len(terms.weights) < _LONG:
+            return terms
+        (a, b, bias), count = terms, self.width
+        start = self._fold_terms(
+            op, [view.Terms(a[i::count], b[i::count], self.zero) for i in range(count)]
+        )
+        return view.Terms(
+            [self.addresses.at[self.addresses.one]] * count, range(start, start + count), bias
+        )
+
+    def _fold_terms(self, op: ops.Op, sums: Sequence[view.Terms[int]]) -> int:
+        width, table = self.width, Table()
+        lists: dict[tuple[int, ...], int] = {}
+        start = self.plan.reserve(padded(len(sums), width), align=width)
+        for first in range(0, len(sums), width):
+            bundle = [*sums[first : first + width], *[sums[-1]] * (first + width - len(sums))]
+            *sides, biases = zip(*bundle, strict=True)
+            columns = (chain(*zip_longest(*side, fillvalue=self.zero)) for side in sides)
+            a, b, (bias,) = (self._codes(list(x), table, lists) for x in (*columns, biases))
+            span = table.put(chain(*zip(a, b, strict=True)))
+            table.add(elementwise.Fold(start + first, bias, *span))
+        self.steps.append(Step((elementwise.folds, width, op is ops.chain), table.numbers()))
+        return start
+
+    def _take(self, group: list[int]) -> None:
+        """A constant index needs no step, as the item has an address already."""
+        addresses, varying = self.addresses, []
+        for node in group:
+            index, vector = self.program.nodes[node][1]
+            items, known = addresses.items[vector], self.program.constants.get(index, -1.0)
+            if known.is_integer() and 0 <= known < len(items):
+                addresses.at[node] = items[int(known)]
+            else:
+                varying.append(node)
+        if varying:
+            self._place(varying, self.plan.reserve(len(varying)))
+            self.steps.append(addresses.take(varying))
+
+    def _scatter(self, group: list[int]) -> None:
+        lengths = list(map(self.addresses.length, group))
+        start = self.copy([self.zero] * sum(lengths))
+        for node, length in zip(group, lengths, strict=True):
+            self.addresses.items[node] = range(start, start := start + length)
+        self.steps.append(self.addresses.scatter((x, self.addresses.items[x]) for x in group))

@@ -1,0 +1,162 @@
+"""Find the matrix products among the sums of one level, in a program that has no rows.
+
+A sum has two lists of factors. Where sums share those lists they form a grid: the same weights on
+several inputs, or the gradients of a matrix over its uses. One side's lists go in the lanes.
+
+>>> dots = [Dot(0, a, b, 0) for a in [(1, 2), (3, 4)] for b in [(5, 6), (7, 8)]]
+>>> [len(grid) for grid in _grids([*dots, Dot(0, (9, 9), (9, 9), 0)])]
+[4, 1]
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, compress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import ops
+from ...core import graph
+from ..llvm.products import BLOCK, Form, Unit
+from ..runtime.plan import Step, padded
+from .addresses import Addresses
+from .matrices import Product, product_step
+
+# Cycles, roughly, for one term in a fold, one vector in a product, one number copied, and a step.
+_FOLD, _PRODUCT, _COPY, _STEP = 1.5, 0.7, 0.9, 60
+
+
+class Dot(NamedTuple):
+    node: int
+    a: Sequence[int]
+    b: Sequence[int]
+    bias: int
+
+
+class Grids:
+    """`copy` lays numbers side by side, by a step of its own, and gives their place."""
+
+    def __init__(
+        self, addresses: Addresses, steps: list[Step], copy: Callable[[list[int]], int]
+    ) -> None:
+        self.addresses, self.steps, self.copy = addresses, steps, copy
+        self.width = addresses.plan.width
+        self._copies: dict[bytes, int] = {}
+
+    def multiply(self, op: ops.Op, dots: list[Dot]) -> Iterator[tuple[Dot, int | None]]:
+        """What is left of each sum, with the address of the part that is done, if any is."""
+        whole = {dot.node: dot for dot in dots}
+        trimmed, odd = _without_odd_terms(dots)
+        for grid in _grids(trimmed):
+            done = self._product(op, grid) if len(grid) > 1 else None
+            for i, dot in enumerate(grid):
+                if done is None:
+                    yield whole[dot.node], None
+                else:
+                    bias = self.addresses.zero if done[1] else dot.bias
+                    a, b = odd.get(dot.node, ((), ()))
+                    yield Dot(dot.node, a, b, bias), done[0][i]
+
+    def _product(self, op: ops.Op, grid: list[Dot]) -> tuple[list[int], bool] | None:
+        """Each sum's address, and whether that includes its bias; or None if folds are quicker."""
+        budget = _FOLD * len(grid) * len(grid[0].a) - _STEP
+        if budget < _STEP:
+            return None
+        sides = [self._side([dot.a for dot in grid]), self._side([dot.b for dot in grid])]
+        (units, unit_of), (lanes, lane_of) = min(
+            sides, sides[::-1], key=lambda pair: self._cost(pair[0][0], pair[1][0])
+        )
+        if self._cost(units, lanes) > budget:
+            return None
+        if not _is_matrix(units):
+            units = self._copied(units)
+        if not _is_runs(lanes):
+            lanes = self._copied(lanes.T).T
+        biases = dict(zip(unit_of, (dot.bias for dot in grid), strict=True))
+        with_bias = all(biases[unit] == dot.bias for unit, dot in zip(unit_of, grid, strict=True))
+        stride = padded(len(lanes), self.width)
+        start, at = self.addresses.plan.reserve(len(units) * stride), self.addresses.at
+        records = [
+            Unit(start + u * stride, at[biases[u] if with_bias else self.addresses.zero], first)
+            for u, first in enumerate(units[:, 0].tolist())
+        ]
+        terms = np.column_stack([lanes[0], units[0] - units[0, 0]]).ravel().tolist()
+        count, form = BLOCK if len(units) > 2 else 1, Form(True, op is ops.chain)
+        self.steps.append(product_step([Product(terms, records, len(lanes))], count, form))
+        results = [start + u * stride + lane for u, lane in zip(unit_of, lane_of, strict=True)]
+        return results, with_bias
+
+    def _side(self, lists: list[Sequence[int]]) -> tuple[Any, list[int]]:
+        """The different lists as rows of addresses, in order, and which row each list is."""
+        numbers: dict[Sequence[int], int] = {}
+        which = [numbers.setdefault(factors, len(numbers)) for factors in lists]
+        rows = np.array(list(map(self.addresses.of, numbers)))
+        order = np.argsort(rows[:, 0], kind="stable")
+        return rows[order], np.argsort(order)[which].tolist()
+
+    def _cost(self, units: Any, lanes: Any) -> float:
+        vectors = units.size * padded(len(lanes), self.width) / self.width
+        copies = [units] * (not _is_matrix(units)) + [lanes.T] * (not _is_runs(lanes))
+        new = [rows.size for rows in copies if rows.tobytes() not in self._copies]
+        return float(_PRODUCT * vectors + _COPY * sum(new) + _STEP * len(new))
+
+    def _copied(self, rows: Any) -> Any:
+        """The addresses of a copy in which each row is a run."""
+        if (key := rows.tobytes()) not in self._copies:
+            self._copies[key] = self.copy(rows.ravel().tolist())
+        return self._copies[key] + np.arange(rows.size).reshape(rows.shape)
+
+
+def _is_matrix(rows: Any) -> bool:
+    """Whether all rows are spaced alike."""
+    return bool((rows - rows[:, :1] == rows[0] - rows[0, 0]).all())
+
+
+def _is_runs(rows: Any) -> bool:
+    """Whether each column lies side by side."""
+    return bool((np.diff(rows, axis=0) == 1).all())
+
+
+def _grids(dots: list[Dot]) -> list[list[Dot]]:
+    """The sums that are linked by sharing their lists."""
+    numbers: dict[Any, int] = {}
+    linked: dict[int, list[int]] = defaultdict(list)
+    sums: dict[int, list[Dot]] = defaultdict(list)
+    for dot in dots:
+        a, b = numbers.setdefault(dot.a, len(numbers)), ~numbers.setdefault(dot.b, len(numbers))
+        linked[a].append(b)
+        linked[b].append(a)
+        sums[a].append(dot)
+    grids = []
+    for first in list(sums):
+        if first in sums:
+            reached = graph.upstream([first], linked.__getitem__)
+            grids.append([dot for side in reached for dot in sums.pop(side, ())])
+    return grids
+
+
+def _without_odd_terms(dots: list[Dot]) -> tuple[list[Dot], dict[int, Any]]:
+    """Take out terms that only one sum has, such as a penalty's, where that completes a grid."""
+
+    def loose(dots: list[Dot]) -> list[Dot]:
+        a, b = Counter(dot.a for dot in dots), Counter(dot.b for dot in dots)
+        return [dot for dot in dots if a[dot.a] == 1 or b[dot.b] == 1]
+
+    candidates = loose(dots) if len(dots) >= 2 * BLOCK else []
+    if not candidates:
+        return dots, {}
+    users = Counter(chain.from_iterable({*dot.a, *dot.b} for dot in dots))
+    once = {factor for factor, count in users.items() if count == 1}
+    trimmed, odd = {}, {}
+    for node, a, b, bias in candidates:
+        if not (once.isdisjoint(chain(a, b)) or once.issuperset(a) or once.issuperset(b)):
+            usual = list(map(once.isdisjoint, zip(a, b, strict=True)))
+            if any(usual):
+                trimmed[node] = Dot(
+                    node, tuple(compress(a, usual)), tuple(compress(b, usual)), bias
+                )
+                odd[node] = [tuple(compress(x, [not y for y in usual])) for x in (a, b)]
+    for dot in loose([trimmed.get(dot.node, dot) for dot in dots]) if trimmed else ():
+        if trimmed.pop(dot.node, None):
+            del odd[dot.node]
+    return [trimmed.get(dot.node, dot) for dot in dots], odd

@@ -1,0 +1,142 @@
+"""A program on many rows, a tile at a time. Each per-row node owns one number for every row.
+
+Like operations of one level make one step, so the machine code does not grow with the program.
+What all rows share is computed beforehand, in bundles.
+
+>>> from ..program import INPUT
+>>> nodes = [(INPUT, ())] * 2 + [(ops.sin, (0,)), (ops.sin, (1,))]
+>>> plan = Plan(tile=32)
+>>> schedule_rows(Program(2, nodes, outputs=[2, 3], per_row={0, 1, 2, 3}), plan)
+>>> len(plan.steps)  # the sines, and a copy of the outputs
+2
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any
+
+from ... import ops
+from ...core import lookup
+from ..llvm.arithmetic import has_code
+from ..llvm.elementwise import across_rows, broadcast
+from ..llvm.tables import Table
+from ..passes.fuse import is_product
+from ..program import BROADCAST, Program
+from ..runtime.plan import LINE, Plan, Step, in_python, padded
+from . import bundles
+from .addresses import Addresses
+from .levels import levels
+from .matrices import matrix_steps, taken_apart
+from .sums import sum_steps
+
+_CACHE = 40_000  # numbers that a tile of rows should stay within, to remain in the L2 cache
+
+
+def schedule_rows(program: Program, plan: Plan, guarded: bool = False) -> None:
+    """Fill in the plan, whose captured Values and sums have their places. It may shrink the tile.
+
+    `guarded` is for the sums over rows.
+    """
+    nodes, operations = program.nodes, program.operations()
+    per_row = [node for node in operations if node in program.per_row]
+    broadcasts = [node for node in per_row if nodes[node][0] is BROADCAST]
+    vectors = [node for node in per_row if nodes[node][0] in (lookup.table, lookup.scatter)]
+
+    def kind(node: int) -> Any:
+        op, args = nodes[node]
+        return taken_apart(program, node)[0] if is_product(program, node) else (op, len(args))
+
+    stored = set(per_row).difference(broadcasts, vectors)
+    groups = [
+        group
+        for group in levels(program, sorted(stored.union(vectors)), kind)
+        if group[0] in stored
+    ]
+    kept = program.roots().union(*(nodes[node][1] for node in vectors))
+    slots, count = _share_slots(program, groups, kept)
+    span = _choose_tile(plan, count + len(broadcasts))
+
+    addresses = Addresses(program, plan, plan.captured)
+    bundler = bundles.Bundler(addresses)
+    bundler.add(bundles.groups(program, (x for x in operations if x not in program.per_row)))
+    plan.inputs, plan.shared = plan.reserve(count * plan.tile), bundler.steps
+    for node, slot in slots.items():
+        addresses.at[node] = plan.inputs + slot * plan.tile
+    _broadcast(addresses, broadcasts)
+    addresses.items |= {node: addresses.of(nodes[node][1]) for node in vectors}
+
+    for group in groups:
+        if is_product(program, group[0]):
+            plan.steps += matrix_steps(addresses, group)
+        elif nodes[group[0]][0] is lookup.take:
+            plan.steps.append(addresses.take(group))
+        else:
+            records = [addresses.of((node, *nodes[node][1])) for node in group]
+            plan.steps.append(_elementwise(nodes[group[0]][0], records, span))
+    if program.outputs:
+        plan.outputs = start = plan.reserve(len(program.outputs) * plan.tile)
+        sources = enumerate(addresses.of(program.outputs))
+        plan.steps.append(
+            _elementwise(ops.detach, [(start + i * plan.tile, x) for i, x in sources], span)
+        )
+    plan.steps += sum_steps(addresses, guarded)
+
+
+def _elementwise(op: ops.Op, records: list[Any], span: int) -> Step:
+    table, arity = Table(), len(records[0]) - 1
+    table.add(*records)
+    kernel = (across_rows, op, arity, span) if has_code(op) else (in_python, op, arity)
+    return Step(kernel, table.numbers())
+
+
+def _broadcast(addresses: Addresses, broadcasts: list[int]) -> None:
+    """They keep their places: a constant is filled in once, and any other once a batch."""
+    program, plan, table = addresses.program, addresses.plan, Table()
+    for node in broadcasts:
+        (source,) = program.nodes[node][1]
+        addresses.at[node] = plan.reserve(plan.tile, program.constants.get(source))
+        if source not in program.constants:
+            table.add(addresses.of([node, source]))
+    if table:
+        plan.shared.append(Step((broadcast, plan.tile), table.numbers()))
+
+
+def _choose_tile(plan: Plan, slots: int) -> int:
+    """Fit the tile to the cache, and give how many rows an elementwise loop takes at a turn."""
+    smallest = min(plan.tile, 4 * LINE if slots < 16 * _CACHE else LINE)
+    plan.tile = max(smallest, min(plan.tile, _CACHE // slots // (4 * LINE) * 4 * LINE))
+    # Several vectors at a turn give the processor work to overlap.
+    spans = [n * plan.width for n in (1, 2, 4)]
+    span = max(x for x in spans if x == plan.width or -plan.tile % x <= plan.tile // 16)
+    plan.tile = padded(plan.tile, span)
+    return span
+
+
+def _share_slots(
+    program: Program, groups: list[list[int]], kept: Iterable[int]
+) -> tuple[dict[int, int], int]:
+    """Number the per-row nodes, reusing the numbers of those that are finished with."""
+    nodes, inputs = program.nodes, program.inputs
+    stored, needed = set(chain.from_iterable(groups)), set(kept)
+    finished: list[set[int]] = []
+    for group in reversed(groups):
+        used = stored.intersection(chain.from_iterable(nodes[node][1] for node in group))
+        finished.append(used - needed)
+        needed |= used
+    slots, count = {node: node for node in range(inputs)}, inputs
+    free: list[int] = []
+    for group in groups:
+        spent = finished.pop()
+        # An elementwise result may overwrite an operand that it alone still reads.
+        in_place = bool(spent) and not is_product(program, group[0])
+        users = Counter(x for node in group for x in nodes[node][1]) if in_place else Counter()
+        for node in group:
+            own = [x for x in nodes[node][1] if x in spent and users[x] == 1] if in_place else []
+            if own:
+                slots[node] = slots[own[0]]
+                spent.remove(own[0])
+            else:
+                slots[node], count = (free.pop(), count) if free else (count, count + 1)
+        free += sorted(map(slots.__getitem__, spent), reverse=True)
+    return slots, max(count, 1)

@@ -1,0 +1,165 @@
+"""Steps that add up products over the rows of a tile: parameters' gradients, and the loss.
+
+Terms that share a gradient and aim at neighbouring targets are one use of a row of a matrix.
+Rows with the same inputs are an outer product. What fits no matrix is a total of its own.
+
+>>> terms = _Terms(target=np.array([4, 5, 6, 9]), a=np.array([1, 2, 3, 1]), b=np.array([7] * 4))
+>>> [run.target.tolist() for run in _runs(terms)]
+[[4, 5, 6], [9]]
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...core import lookup
+from ..llvm import machine, products
+from ..llvm.products import BLOCK, Multiples, Total
+from ..llvm.tables import Table
+from ..passes.broadcast import differing
+from ..program import BROADCAST, Program
+from ..runtime.plan import Plan, Step
+from .addresses import Addresses
+
+
+class _Terms(NamedTuple):
+    """Arrays of addresses, with one entry for each term."""
+
+    target: Any
+    a: Any
+    b: Any
+
+    def part(self, chosen: Any) -> "_Terms":
+        return _Terms(self.target[chosen], self.a[chosen], self.b[chosen])
+
+
+class _Row(NamedTuple):
+    """A row of a matrix of sums."""
+
+    target: int
+    gradients: tuple[int, ...]  # one for each use
+
+
+Inputs = tuple[tuple[int, ...], ...]  # of a matrix: for each use, one for each column
+Totals = dict[tuple[int, int], list[Multiples]]  # by their two per-row factors
+
+
+def positions(program: Program, count: int) -> Any:
+    """Where among `count` sums to keep each, so that those which share a gradient are neighbours.
+
+    It depends only on the terms, so a model has one layout whether its plan is guarded or not.
+    """
+    targets, a, b = (np.array(part, np.intp) for part in program.sums)
+    in_matrix = np.zeros(len(program.nodes) + 1, bool)
+    in_matrix[[*differing(program, range(len(program.nodes))), program.constant(1.0)]] = True
+    last_gradient = np.full(count, -1)
+    np.maximum.at(last_gradient, targets[in_matrix[a]], b[in_matrix[a]])
+    return np.argsort(np.argsort(-last_gradient, kind="stable"))
+
+
+def sum_steps(addresses: Addresses, guarded: bool) -> list[Step]:
+    program, plan = addresses.program, addresses.plan
+    if not program.sums.targets:
+        return []
+    targets, a, b = (np.array(part, np.intp) for part in program.sums)
+    at, ones = np.array(addresses.at), plan.reserve(plan.tile, 1.0)
+    scattered = np.isin(b, [x for x in addresses.items if program.nodes[x][0] is lookup.scatter])
+    per_row = np.isin(a, list(program.per_row))
+    scaled = ~scattered & ~per_row & (a != addresses.one)
+    terms = _Terms(plan.sums[targets], np.where(per_row | scaled, at[a], ones), at[b])
+
+    totals: Totals = defaultdict(list)
+    for run in _runs(terms.part(scaled), also=True):
+        totals[ones, run.b.item(0)].append(Multiples(run.target.item(0), run.a.item(0), len(run.a)))
+    steps = _clearing(addresses, np.concatenate([a[per_row], b[~scattered]]))
+    for inputs, rows in _matrices(terms.part(~scattered & ~scaled)).items():
+        if len(inputs[0]) > 1 and len(inputs[0]) * len(rows) >= BLOCK:
+            steps.append(_outer_step(plan, inputs, rows, guarded))
+            continue
+        for row in rows:
+            for gradient, own in zip(row.gradients, inputs, strict=True):
+                for target, x in enumerate(own, row.target):
+                    totals[x, gradient].append(Multiples(target, addresses.at[addresses.one], 1))
+    if totals:
+        table = Table()
+        for factors, multiples in totals.items():
+            table.add(Total(*factors, *table.put(x for run in multiples for x in run)))
+        steps.append(Step((products.totals, plan.width, guarded), table.numbers()))
+    if scattered.any():
+        steps.append(_scatter_step(addresses, _Terms(terms.target, a, b).part(scattered)))
+    return steps
+
+
+def _runs(terms: _Terms, also: bool = False) -> Iterator[_Terms]:
+    """Runs of terms with one b and neighbouring targets; if `also`, with neighbouring a too."""
+    if not len(terms.b):
+        return
+    terms = terms.part(np.lexsort([terms.target, terms.b]))
+    # A term that is there twice, as in the gradient of w * w, would break every run.
+    fresh = np.append(True, (np.diff(terms.b) != 0) | (np.diff(terms.target) != 0))
+    if not fresh.all():
+        numbers = np.arange(len(fresh))
+        repeat = numbers - np.maximum.accumulate(numbers * fresh)
+        terms = terms.part(np.lexsort([repeat, terms.b]))
+    breaks = (np.diff(terms.b) != 0) | (np.diff(terms.target) != 1)
+    breaks |= also & (np.diff(terms.a) != 1)
+    for start, stop in pairwise([0, *(np.flatnonzero(breaks) + 1).tolist(), len(terms.b)]):
+        yield terms.part(slice(start, stop))
+
+
+def _matrices(terms: _Terms) -> dict[Inputs, list[_Row]]:
+    uses = defaultdict(list)  # of each row: its inputs and its gradient
+    for run in _runs(terms):
+        uses[run.target.item(0), len(run.a)].append((tuple(run.a.tolist()), run.b.item(0)))
+    matrices = defaultdict(list)
+    for (target, _), own in uses.items():
+        inputs, gradients = zip(*sorted(own), strict=True)
+        matrices[inputs].append(_Row(target, gradients))
+    return matrices
+
+
+def _clearing(addresses: Addresses, factors: Any) -> list[Step]:
+    """Lanes past the last row must add nothing. A broadcast keeps them, as it is not made again."""
+    table, nodes = Table(), addresses.program.nodes
+    own = [node for node in np.unique(factors).tolist() if nodes[node][0] is not BROADCAST]
+    table.add(addresses.of(own))
+    return [Step((products.clear_spare_lanes, addresses.plan.width), table.numbers())] * bool(own)
+
+
+def _outer_step(plan: Plan, inputs: Inputs, rows: list[_Row], guarded: bool) -> Step:
+    columns, count = len(inputs[0]), machine.host().depth // 2 * 2
+    zeros = plan.reserve(plan.tile) if columns % BLOCK or len(rows) % count else 0
+    # The last block of a row overlaps the one before, or else whatever follows a short row.
+    cut = columns // BLOCK * BLOCK or columns
+    filled = [own[:cut] + (zeros,) * (-columns % BLOCK) + own[cut:] for own in inputs]
+    blocks = [x for k in range(0, columns, BLOCK) for own in filled for x in own[k : k + BLOCK]]
+    rows = sorted(rows)
+    apart = all(b.target - a.target >= max(columns, BLOCK) for a, b in pairwise(rows))
+    cost = len(rows) * len(inputs) * columns * plan.tile if apart else 0
+    if len(rows) % count:
+        rows += [_Row(plan.reserve(columns + BLOCK), (zeros,) * len(inputs))] * (-len(rows) % count)
+    parts = []
+    for part in plan.split(rows, cost, count):
+        table = Table()
+        table.put([*products.Matrix(len(inputs), columns), *blocks])
+        for i in range(0, len(part), count):
+            targets, gradients = zip(*part[i : i + count], strict=True)
+            table.add(targets, *zip(*gradients, strict=True))
+        parts.append(Step((products.outer, count, plan.width, guarded), table.numbers()))
+    return plan.together(parts)
+
+
+def _scatter_step(addresses: Addresses, terms: _Terms) -> Step:
+    """Here a and b are nodes. An item that no sum wants is added to a spare number."""
+    spare, claims = addresses.plan.reserve(1), Counter[tuple[int, int]]()
+    lists: dict[tuple[int, int], list[int]] = {}
+    for target, index, scatter in zip(*(part.tolist() for part in terms), strict=True):
+        key = scatter, claims[scatter, index]  # two sums that want one item need a list each
+        claims[scatter, index] += 1
+        if key not in lists:
+            lists[key] = [spare] * addresses.length(scatter)
+        lists[key][int(addresses.program.constants[index])] = target
+    return addresses.scatter((scatter, targets) for (scatter, _), targets in lists.items())
