@@ -201,6 +201,24 @@ def trainable_parameters(model: Any) -> list[Value]:
     return _unfrozen(model, dict.fromkeys(model.parameters()))
 
 
+def groups(model: Any, parameters: list[Value]) -> list[int]:
+    """A number for each parameter, alike for all in one attribute, kernel or bias."""
+    owners: set[Path] = {()}
+    homes: dict[Value, Path] = {}
+    for path, item in walk(model):
+        if isinstance(item, Module):
+            owners.add(path)
+        elif isinstance(item, Value) or _is_row(item):
+            depth = max(i for i in range(len(path)) if path[:i] in owners)
+            owner = (
+                path[: depth - 1] if path[depth - 2 : depth - 1] == ("neurons",) else path[:depth]
+            )
+            for value in item if _is_row(item) else [item]:
+                homes.setdefault(value, (*owner, path[depth]))
+    numbers: dict[Any, int] = {}
+    return [numbers.setdefault(homes.get(p), len(numbers)) for p in parameters]
+
+
 def _comes_from(node: Value, others: Container[Value], apart: set[Value]) -> bool:
     """Whether it was computed from them or from a row. `apart` gathers nodes that were not."""
     pending, seen = [node], set()

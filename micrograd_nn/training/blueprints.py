@@ -19,6 +19,7 @@ from . import losses, metrics, optimizers
 from .layers import Automatic, Dense, Input, Normalization
 from .sequential import Sequential
 from .state import field, floats
+from .update import Memory
 
 _LOSSES: dict[str, Any] = {
     kind.__name__: kind for kind in (*losses.NAMED.values(), *metrics.NAMED.values())
@@ -109,12 +110,16 @@ def training(model: Any) -> dict[str, Any] | None:
     return {
         "loss": record(model.loss),
         "metrics": list(filter(None, map(record, model.metrics))),
-        "optimizer": {"kind": type(optimizer).__name__, **optimizer.settings()},
+        "optimizer": {"kind": type(optimizer).__name__, **_settings(optimizer)},
         "averages": averages.tolist(),
         "clocks": memory.clocks,
         "seed": memory.seed,
         "shuffler": memory.shuffler and memory.shuffler.bit_generator.state,
     }
+
+
+def _settings(optimizer: optimizers.Optimizer) -> dict[str, Any]:
+    return {name: x for name, x in vars(optimizer).items() if not name.startswith("_")}
 
 
 def _columns(model: Sequential) -> dict[Value, int]:
@@ -136,7 +141,7 @@ def resume(model: Sequential, record: Any) -> Callable[[], None]:
         # The same object goes on, since a running fit or a callback may hold it.
         if type(model.optimizer) is not type(compiled.optimizer):
             model.optimizer = compiled.optimizer
-        vars(model.optimizer).update(compiled.optimizer.settings())
+        vars(model.optimizer).update(_settings(compiled.optimizer))
         parameters = trainable_parameters(model)
         kept = [columns.get(p, -1) for p in parameters]  # -1 is the column of zeros
         saved.averages = np.pad(saved.averages, [(0, 0), (0, 1)])[:, kept]
@@ -159,23 +164,28 @@ def _loss(record: Any) -> Any:
 def _optimizer(record: Any) -> optimizers.Optimizer:
     settings = field(record, "optimizer", dict)
     optimizer = optimizers.get(field(settings, "kind", str))
-    if unknown := settings.keys() - {"kind", *optimizer.setting_names}:
-        raise ValueError(f"the optimizer's setting {min(unknown)!r:.40} is unknown")
-    for name in optimizer.setting_names:
-        setattr(optimizer, name, *floats([field(settings, name, float, int)], name))
+    for name in settings.keys() - {"kind"}:  # one that came after the file keeps its default
+        if name not in _settings(optimizer):
+            raise ValueError(f"the optimizer's setting {name!r:.40} is unknown")
+        if type(settings[name]) is int:
+            floats([settings[name]], name)
+        setattr(optimizer, name, field(settings, name, float, int, bool, None))
     return optimizer
 
 
-def _memory(record: Any, optimizer: optimizers.Optimizer, count: int) -> optimizers.Memory:
+def _memory(record: Any, optimizer: optimizers.Optimizer, count: int) -> Memory:
     averages = field(record, "averages", list)
     if len(averages) != optimizer.average_count:
         raise ValueError(f"{optimizer} needs {optimizer.average_count} lists of averages")
-    memory = optimizers.Memory(
+    memory = Memory(
         np.array([floats(row, "averages", count) for row in averages]),
         floats(field(record, "clocks", list), "clocks", optimizer.clock_count),
         field(record, "seed", int, None),
     )
-    if (memory.averages[1:] < 0).any() or not all(0 <= x <= 1 for x in memory.clocks):
+    squares = memory.averages[
+        {optimizers.Adam: [1], optimizers.RMSprop: [0]}.get(type(optimizer), [])
+    ]
+    if (squares < 0).any() or not all(0 <= x <= 1 for x in memory.clocks):
         raise ValueError("the optimizer's state is out of range")
     if (state := field(record, "shuffler", dict, None)) is not None:
         memory.shuffler = np.random.Generator(np.random.PCG64(0))

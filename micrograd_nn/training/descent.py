@@ -12,7 +12,6 @@ Both count progress in rows, on through the epochs of a log, which gets each epo
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import cache
 from time import perf_counter
 from typing import Any
 
@@ -21,11 +20,11 @@ from numpy.typing import NDArray
 
 from ..calculus import differentiating
 from ..compiler.frontend.rows import Trainer
-from ..compiler.frontend.trace import Trace
+from ..compiler.frontend.trace import trace
 from ..compiler.schedule.update import Update
 from ..engine import NO_GRADIENT, Value
-from ..module import trainable_parameters
-from ..tracing import Given
+from ..module import groups, trainable_parameters
+from ..tracing import Given, TraceError
 from .data import Table
 from .objective import Objective
 from .optimizers import Optimizer
@@ -52,8 +51,15 @@ class Eager:
         self.objective, self.parameters, self.optimizer = objective, parameters, optimizer
         self.data, self.batch, self.rows = data, batch, len(data[0])
         self.memory = optimizer.memory(parameters)
+        self.groups = self._groups()
         self.sums = np.zeros(len(objective.names))  # of the epoch so far
         self.gradients = np.zeros(len(parameters))  # of the last batch
+
+    def _groups(self) -> list[int]:
+        """For clipping: the parameters whose gradients count in one norm get one number."""
+        if self.optimizer.clipnorm:
+            return groups(self.objective.model, self.parameters)
+        return [0] * len(self.parameters) if self.optimizer.global_clipnorm else []
 
     def advance(self, order: NDArray[np.int64], log: Table, done: int) -> int:
         """Train a little further, and give the new count of rows done.
@@ -66,7 +72,7 @@ class Eager:
         with np.errstate(all="ignore"):
             for first in range(0, len(chosen), _ROWS_PER_GRAPH):
                 gradients += self._gradients(chosen[first : first + _ROWS_PER_GRAPH], len(chosen))
-            state, clocks = self.optimizer.propose(self.parameters, gradients)
+            state, clocks = self.optimizer.propose(self.parameters, gradients, self.groups)
         if not (np.isfinite(self.sums[0]) and np.isfinite(state).all()):
             raise Diverged(done)
         self.memory.commit(self.parameters, state, clocks)
@@ -108,7 +114,8 @@ class Eager:
     def read_again(self) -> bool:
         """Take in what the user's code has changed. False means that we must be made anew."""
         self.memory = self.optimizer.memory(self.parameters)
-        return trainable_parameters(self.objective.model) == self.parameters
+        same = trainable_parameters(self.objective.model) == self.parameters
+        return same and self._groups() == self.groups
 
 
 class Compiled(Eager):
@@ -116,13 +123,13 @@ class Compiled(Eager):
 
     def __init__(self, *args: Any, watched: bool) -> None:
         super().__init__(*args)
-        self._form, self._keeps_gradients = _form(self.optimizer), watched
+        self._update, self._keeps_gradients = _update(self.optimizer, self.groups, watched), watched
         self._stride = 1  # rows per call, which grows until a call takes long enough
         self._start(guarded=False)
         self._read()
 
     def _start(self, guarded: bool) -> None:
-        update = _update(self._keeps_gradients, *self._form)
+        update = self._update
         trainer = Trainer(self.objective, self.parameters, update, self.data, self.batch, guarded)
         self._trainer, self.sums = trainer, trainer.sums
 
@@ -168,30 +175,41 @@ class Compiled(Eager):
             self._unwritten = False
 
     def read_again(self) -> bool:
-        same = super().read_again() and _form(self.optimizer) == self._form
-        if not (same and self._trainer.trace.holds()):
+        if not (super().read_again() and self._trainer.trace.holds()):
+            return False
+        try:
+            update = _update(self.optimizer, self.groups, self._keeps_gradients)
+        except TraceError:
+            return False
+        if update.key != self._update.key:
             return False
         self._read()
         return True
 
 
-def _form(optimizer: Optimizer) -> tuple[Any, ...]:
-    """All that the code of an update depends on: the kind, and which settings are in use."""
-    used = {name: x != 0 or name == "learning_rate" for name, x in optimizer.settings().items()}
-    return type(optimizer), *used.items()
+_programs: dict[Any, Any] = {}
 
 
-@cache
-def _update(keeps_gradients: bool, kind: Any, *used: tuple[str, bool]) -> Update:
-    optimizer = kind.__new__(kind)
-    vars(optimizer).update({name: 0.5 * is_used for name, is_used in used})
+def _update(optimizer: Optimizer, groups: list[int], keeps_gradients: bool) -> Update:
+    """The optimizer's step for one weight, traced."""
+    form, settings = optimizer.form(), optimizer.settings()
     averages, clocks = optimizer.averages_used(), optimizer.clock_count
     memories = averages + keeps_gradients  # callbacks read the gradient, which the update clears
 
     def body(inputs: list[Value]) -> list[Any]:
         g, w, *rest = inputs
-        settings = dict(zip(optimizer.setting_names, rest[memories + clocks :], strict=True))
-        state, ticks = optimizer.update(g, w, rest[:averages], rest[memories:][:clocks], settings)
+        squares = rest.pop() if groups else None
+        given = dict(zip(settings, rest[memories + clocks :], strict=True))
+        state, ticks = optimizer.update(
+            g, w, rest[:averages], rest[memories:][:clocks], given, squares
+        )
         return [*state, *[g] * keeps_gradients, *ticks]
 
-    return Update(Trace(body, [0.5] * (2 + memories + clocks + len(used)), ()).program, memories)
+    if not (form and (form, keeps_gradients) in _programs):
+        traced = trace(body, [[0.5] * (2 + memories + clocks + len(settings) + bool(groups))])
+        if traced.lowering.captured:
+            raise TraceError("The optimizer's descend() reads a Value. Use a plain number.")
+        if not form:
+            return Update(traced.program, memories, groups)
+        _programs[form, keeps_gradients] = traced.program
+    return Update(_programs[form, keeps_gradients], memories, groups)

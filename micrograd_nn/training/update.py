@@ -1,0 +1,208 @@
+"""What all optimizers share: settings, memory, clipping and decay around one weight's step.
+
+>>> class Halving(Optimizer):
+...     def descend(self, w, g, averages, clocks):
+...         return w - g / 2, [], []
+>>> w = Value(3.0)
+>>> w.backward()
+>>> Halving().step([w])
+>>> w.data
+2.5
+"""
+
+import math
+from collections import deque
+from collections.abc import Iterable, Sequence
+from copy import copy
+from dataclasses import dataclass
+from itertools import chain, repeat
+from typing import Any, cast
+
+import numpy as np
+
+from .. import ops
+from ..core import view
+from ..engine import Value
+from .data import Table
+
+_CLIPS = ("clipvalue", "clipnorm", "global_clipnorm")
+_SHARES = ("momentum", "beta_1", "beta_2", "rho")
+
+
+@dataclass
+class Memory:
+    """All that an optimizer remembers about one list of parameters."""
+
+    averages: Table  # one row for each running average, one column for each parameter
+    clocks: list[float]
+    seed: int | None = None
+    shuffler: "np.random.Generator | None" = None
+    dropout_key: int | None = None  # with the count of rows, it decides what is dropped
+    rows_seen: int = 0
+
+    def commit(self, parameters: Sequence[Value], rows: Any, clocks: list[float]) -> None:
+        """Set the weights, from the first row, and the averages. Ctrl-C cannot cut in."""
+        averages = self.averages.copy()
+        for i, row in enumerate(rows[1:]):
+            averages[i] = row
+        owners = chain((self, self), parameters)
+        names = chain(("averages", "clocks"), repeat("_data"))
+        # Python looks for Ctrl-C between bytecodes, and this loop has none.
+        deque(map(setattr, owners, names, [averages, clocks, *rows[0].tolist()]), maxlen=0)
+
+
+class Optimizer:
+    """A rule for one weight, and what it remembers. For your own, subclass it and write `descend`.
+
+    weight_decay: first shrinks each weight by `learning_rate * weight_decay` of itself.
+    clipvalue, clipnorm, global_clipnorm: a limit on each gradient, on the norm of each kernel's
+        or bias's gradients, or on the norm of them all.
+    """
+
+    learning_rate: float
+    weight_decay: float
+    setting_names: tuple[str, ...] = ()  # numbers of its own, which change with no new compiling
+    flag_names: tuple[str, ...] = ()
+    average_count = clock_count = 0
+    _watched = ()  # no model's output depends on its optimizer
+
+    def __init__(
+        self,
+        learning_rate: float = 0.01,
+        *,
+        weight_decay: float | None = 0,
+        clipvalue: float | None = None,
+        clipnorm: float | None = None,
+        global_clipnorm: float | None = None,
+    ) -> None:
+        self.learning_rate, self.weight_decay = learning_rate, weight_decay or 0.0
+        if not learning_rate:  # a schedule may reach 0, but starting there is a slip
+            raise ValueError("learning_rate must be above 0, got 0")
+        self.clipvalue, self.clipnorm, self.global_clipnorm = clipvalue, clipnorm, global_clipnorm
+        self._memories: dict[tuple[Value, ...], Memory] = {}
+
+    def __setattr__(self, name: str, x: Any) -> None:
+        if name in self.flag_names:
+            if x not in (True, False):
+                raise ValueError(f"{name} must be True or False, got {x!r:.60}")
+            x = bool(x)
+        elif name in self._names() and not (name in _CLIPS and x is None):
+            limit = 1.0 if name in _SHARES else math.inf
+            if not (isinstance(x, ops.NUMBERS) and not isinstance(x, bool) and 0 <= x < limit):
+                raise ValueError(f"{name} must be a number in [0, {limit}), got {x!r:.60}")
+            others = [other for other in _CLIPS if other != name and getattr(self, other, None)]
+            if name in _CLIPS and (others or not x):
+                raise ValueError(f"{name} must be above 0, and the only one of {_CLIPS} in use")
+            x = float(x)
+        elif name == "lr" or (self._is_built_in() and name[0] != "_" and name not in _CLIPS):
+            names = ", ".join([*self._names(), *self.flag_names])
+            raise AttributeError(f"{name} is no setting here; there are {names}")
+        super().__setattr__(name, x)
+
+    def _names(self) -> tuple[str, ...]:
+        return "learning_rate", *self.setting_names, "weight_decay", *_CLIPS
+
+    def _is_built_in(self) -> bool:
+        return type(self).__module__ == f"{__package__}.optimizers"
+
+    def settings(self) -> dict[str, float]:
+        """The numbers that may change between steps, by name. One that is not in use is 0."""
+        return {name: getattr(self, name) or 0.0 for name in self._names()}
+
+    def form(self) -> tuple[Any, ...] | None:
+        """All else that the code of an update depends on, or None if a subclass may read more."""
+        used = [x != 0 for name, x in self.settings().items() if name != "learning_rate"]
+        flags = [getattr(self, name) for name in self.flag_names]
+        return (type(self), *used, *flags) if self._is_built_in() else None
+
+    def memory(self, parameters: Iterable[Value]) -> Memory:
+        """What this optimizer remembers about exactly these parameters."""
+        key = tuple(parameters)
+        if (found := self._memories.get(key)) is None:
+            averages = np.zeros((self.average_count, len(key)))
+            found = self._memories[key] = Memory(averages, [1.0] * self.clock_count)
+        return found
+
+    def averages_used(self) -> int:
+        """How many running averages the present settings need."""
+        return self.average_count
+
+    def descend(self, w: Any, g: Any, averages: Any, clocks: Any) -> tuple[Any, Any, Any]:
+        """One weight's step, given its gradient: the new weight, averages and clocks.
+
+        `averages` are `average_count` numbers of this weight's own, which start at 0. `clocks`
+        are `clock_count` numbers that all weights share, which start at 1.
+        """
+        raise NotImplementedError(f"{type(self).__name__} needs a descend method")
+
+    def update(
+        self, g: Any, w: Any, averages: Any, clocks: Any, settings: Any, squares: Any = None
+    ) -> tuple[list[Any], list[Any]]:
+        """Clip, decay and descend. `squares` is the squared norm that clipping looks at."""
+        own, maths = self, cast(Any, np)
+        if isinstance(settings["learning_rate"], Value):  # traced; a setting of 0 stays plain
+            own, maths = copy(self), ops
+            used = (name for name in settings if name == "learning_rate" or getattr(self, name))
+            vars(own).update({name: settings[name] for name in used})
+        if self.clipvalue:
+            g = maths.minimum(maths.maximum(g, -settings["clipvalue"]), settings["clipvalue"])
+        elif self.clipnorm or self.global_clipnorm:
+            limit = settings["clipnorm" if self.clipnorm else "global_clipnorm"]
+            g = g * (limit / maths.maximum(maths.sqrt(squares), limit))
+        if self.weight_decay:
+            w = w - w * (own.weight_decay * own.learning_rate)
+        before = dict(vars(own))
+        result = own.descend(w, g, list(averages[: self.averages_used()]), list(clocks))
+        if not self._is_built_in():
+            self._check(result, [k for k, x in vars(own).items() if before.get(k) is not x])
+        return [result[0], *result[1]], list(result[2])
+
+    def _check(self, result: Any, changed: list[str]) -> None:
+        counts = self.averages_used(), self.clock_count
+        if changed:
+            raise ValueError(
+                f"descend runs once for each weight, so it cannot assign {changed[0]}; "
+                "keep such state in the averages or the clocks"
+            )
+        if not (isinstance(result, tuple) and tuple(map(len, result[1:])) == counts):
+            raise TypeError(
+                f"descend must return (w, averages, clocks), with lists of {counts[0]} and "
+                f"{counts[1]}; got {result!r:.80}"
+            )
+
+    def propose(
+        self, parameters: Sequence[Value], gradients: Table, groups: Any = None
+    ) -> tuple[Any, list[float]]:
+        """The arguments for `Memory.commit` that would take one step.
+
+        `groups` numbers the parameters so that those of one kernel or bias are alike.
+        """
+        memory, settings = self.memory(parameters), self.settings()
+        weights, squares = np.array(list(map(view.data, parameters))), np.zeros(len(parameters))
+        if self.global_clipnorm:
+            squares += gradients @ gradients
+        elif self.clipnorm and groups is None:
+            raise ValueError("clipnorm needs the model's layers; with step(), use global_clipnorm")
+        elif self.clipnorm:
+            squares = np.bincount(groups, gradients * gradients)[groups]
+        if self._is_built_in():
+            averages = memory.averages
+            return self.update(gradients, weights, averages, memory.clocks, settings, squares)
+        each = zip(
+            *(x.tolist() for x in (gradients, weights, memory.averages.T, squares)), strict=True
+        )
+        steps = [self.update(g, w, own, memory.clocks, settings, s) for g, w, own, s in each]
+        return np.array([state for state, _ in steps], float).T, steps[0][1]
+
+    def step(self, parameters: Iterable[Value]) -> None:
+        """Move each parameter against its `.grad`. Call `zero_grad` before the next backward."""
+        if unique := tuple(dict.fromkeys(parameters)):
+            gradients = np.array([p.grad for p in unique], float)
+            self.memory(unique).commit(unique, *self.propose(unique, gradients))
+
+    def __repr__(self) -> str:
+        usual = vars(type(self)()) if self._is_built_in() else {}
+        names = [*self._names()[1:], *self.flag_names]
+        chosen = [x for x in names if (getattr(self, x) or 0) != (usual.get(x) or 0)]
+        shown = (f"{name}={getattr(self, name)}" for name in ["learning_rate", *chosen])
+        return f"{type(self).__name__}({', '.join(shown)})"
