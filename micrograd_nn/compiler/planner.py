@@ -7,6 +7,7 @@
 """
 
 from collections.abc import Callable, Hashable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -66,7 +67,8 @@ def _schedule_once(
     program: Program, plan: Plan, captured: np.ndarray, runs: Sequence[range]
 ) -> bool:
     """Fill in steps that leave the outputs in these runs, and say whether they are straight."""
-    size = straight.size(program)
+    operations = program.operations()
+    size = straight.size(program, operations) + len(program.outputs)
     if size > min(_SMALL, straight.LIMIT):
         gathered = gather_dots(program)
         groups = bundles.groups(gathered, gathered.operations())
@@ -78,7 +80,8 @@ def _schedule_once(
     plan.inputs = plan.reserve(program.inputs)
     addresses.at[: program.inputs] = range(plan.inputs, plan.inputs + program.inputs)
     if is_straight:
-        plan.steps = straight.straight_steps(addresses, [x for run in runs for x in run])
+        outputs = zip(program.outputs, chain(*runs), strict=True)
+        plan.steps = straight.straight_steps(addresses, operations, outputs)
         return True
     bundler, results = bundles.Bundler(addresses), iter(program.outputs)
     bundler.add(groups)

@@ -168,6 +168,19 @@ class Function:
             packed = self.emit("double", len(numbers), f"insertelement {packed}, {x}, i64 {lane}")
         return packed
 
+    def transposed(self, rows: Sequence[Reg]) -> list[Reg]:
+        """The columns of a square of numbers, by swapping ever larger blocks."""
+        rows, width, span = list(rows), len(rows), 1
+        while span < width:
+            low = [lane - span + width if lane & span else lane for lane in range(width)]
+            high = [lane + span for lane in low]
+            rows = [
+                rows[i & ~span].shuffle(rows[i | span], high if i & span else low)
+                for i in range(width)
+            ]
+            span *= 2
+        return rows
+
     def intrinsic(self, name: str, *args: Reg) -> Reg:
         x = args[0]
         callee = f"{x.type} @llvm.{name}.{f'v{x.width}' * (x.width > 1)}f64"

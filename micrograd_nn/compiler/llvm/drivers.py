@@ -70,17 +70,36 @@ def _load_tile(job: Any, row_at: Callable[[Reg], Reg], count: Reg, width: int) -
     f = count.f
     with f.loop(job.sources[0], job.sources[1], size(Source), job.work + job.inputs) as sources:
         source, (first,) = read(Source, job.sources + sources.index), sources.carried
-        with f.loop(0, count, width) as lanes:
-            # Spare lanes repeat the last row, so they hold nothing stranger than the data does.
-            rows = [row_at((lanes.index + i).at_most(count - 1)) for i in range(width)]
-            starts = [
-                source.address.cast("ptr", "inttoptr") + row * source.row_step for row in rows
-            ]
-            with f.loop_if_any(0, source.columns) as column:
-                numbers = [(start + column.index * source.column_step).load() for start in starts]
-                (first + lanes.index + column.index * job.tile).store(f.pack(numbers))
+        _load_source(source, row_at, count, first, job.tile, width)
         sources.carried = [first + source.columns * job.tile]
     return sources.carried[0]
+
+
+def _load_source(
+    source: Source, row_at: Callable[[Reg], Reg], count: Reg, place: Reg, tile: Reg, width: int
+) -> None:
+    f, whole, done = count.f, count & -width, count.f.whole(0)
+    array = source.address.cast("ptr", "inttoptr")
+
+    def gather(column: Reg, lanes: list[Reg]) -> None:
+        start = array + column * source.column_step
+        numbers = [(start + row_at(lane) * source.row_step).load() for lane in lanes]
+        (place + column * tile + lanes[0]).store(f.pack(numbers))
+
+    if width > 1:
+        # Columns that lie side by side are read a square at a time.
+        done = source.column_step.test("eq", 1).select(source.columns & -width, 0)
+        with f.when(done.test("ne", 0)), f.loop_if_any(0, whole, width) as lanes:
+            starts = [array + row_at(lanes.index + i) * source.row_step for i in range(width)]
+            with f.loop(0, done, width) as column:
+                square = f.transposed([(start + column.index).load(width) for start in starts])
+                for i, numbers in enumerate(square):
+                    (place + (column.index + i) * tile + lanes.index).store(numbers)
+        # Spare lanes repeat the last row, so they hold nothing stranger than the data does.
+        with f.when(whole.test("slt", count)), f.loop_if_any(0, source.columns) as column:
+            gather(column.index, [(whole + i).at_most(count - 1) for i in range(width)])
+    with f.loop_if_any(done, source.columns) as column, f.loop_if_any(0, whole, width) as lanes:
+        gather(column.index, [lanes.index + i for i in range(width)])
 
 
 def _prefetch(job: Any, order: Reg, start: Reg, stop: Reg) -> None:

@@ -1,6 +1,6 @@
 """exp, log, sin and their relatives for whole vectors, which the C library cannot do.
 
-Each shrinks its argument to a short range, sums a Taylor series there, and undoes the
+Each shrinks its argument to a short range, sums a series there, and undoes the
 shrinking. All are within 4 ulp, with or without a fused multiply-add.
 
 >>> sum(_pieces(_LN2, 2)) == math.log(2)
@@ -17,6 +17,8 @@ _LN2 = Fraction("0.69314718055994530941723212145817656807550013436025")
 _HALF_PI = Fraction("1.57079632679489661923132169163975144209858469968755")
 _ROUNDER = 1.5 * 2**52  # adding it rounds to a whole number, and leaves that in the low bits
 _ROUNDER_BITS = 0x4338 << 48
+_BIAS = 1023  # of a float's exponent
+_PADE = [math.comb(6, n) / math.perm(12, n) for n in range(7)]
 _LARGE_ANGLE = 2.0**14
 
 
@@ -40,51 +42,62 @@ def _polynomial(x: Reg, coefficients: Sequence[float]) -> Reg:
     return terms[0]
 
 
-def _reduce(x: Reg, period: Fraction, count: int) -> tuple[Reg, Reg]:
-    """The whole number k and the small remainder r with x = k * period + r."""
-    rounded = x.fma(float(1 / period), _ROUNDER)
-    k = rounded - _ROUNDER
+def _reduce(x: Reg, period: Fraction, count: int, offset: int) -> tuple[Reg, Reg]:
+    """For x = k * period + r: a whole number whose low bits are k + offset, and the small r."""
+    rounded = x.fma(float(1 / period), _ROUNDER + offset)
+    k = rounded - (_ROUNDER + offset)
     for piece in _pieces(period, count):
         x = k.fma(-piece, x)
-    return rounded.cast("i64") - _ROUNDER_BITS, x
+    return rounded.cast("i64"), x
 
 
-def _two_to(k: Reg) -> Reg:
-    return ((k + 1023) << 52).cast("double")
+def _power_of_two(exponent: Reg) -> Reg:
+    """2 ** (exponent - _BIAS), from the low bits alone."""
+    return (exponent << 52).cast("double")
 
 
-def _expm1_near_zero(r: Reg) -> Reg:
-    return (r * r).fma(_polynomial(r, [1 / math.factorial(n) for n in range(2, 14)]), r)
+def _exp_parts(x: Reg, offset: int) -> tuple[Reg, Reg, Reg]:
+    """k + offset, even and odd, where exp(x) = 2**k * (1 + even + odd) / (1 + even - odd).
 
-
-def _exp_below(x: Reg) -> Reg:
-    """exp(x) for x up to 710."""
-    k, r = _reduce(x.at_least(-746.0), _LN2, 2)
-    # Scaling in two steps lets the result overflow and underflow as it should.
-    half = k >> 1
-    scale = _two_to(half)
-    return _expm1_near_zero(r).fma(scale, scale) * _two_to(k - half)
+    It is Padé's approximation. A function that must divide anyway does so only once.
+    """
+    k, r = _reduce(x, _LN2, 2, offset)
+    square = r * r
+    return k, square * _polynomial(square, _PADE[2::2]), r * _polynomial(square, _PADE[1::2])
 
 
 def exp(x: Reg) -> Reg:
-    return _exp_below(x.at_most(710.0))
+    k, even, odd = _exp_parts(x.at_least(-746.0).at_most(710.0), 2 * _BIAS)
+    # Scaling in two steps lets the result overflow and underflow as it should.
+    half = k.shift_in_zeros(1)
+    scale = _power_of_two(half)
+    return ((odd + odd) / (even - odd + 1.0)).fma(scale, scale) * _power_of_two(k - half)
+
+
+def _exp_as_ratio(x: Reg) -> tuple[Reg, Reg]:
+    """For x up to 40. Both sides are lifted, so that the upper is never subnormal."""
+    k, even, odd = _exp_parts(x.at_least(-746.0), _BIAS + 64)
+    scale = _power_of_two(k)
+    return (even + odd).fma(scale, scale), (even - odd).fma(2.0**64, 2.0**64)
 
 
 def tanh(x: Reg) -> Reg:
     size = abs(x).at_most(20.0)
-    k, r = _reduce(size + size, _LN2, 2)
-    scale = _two_to(k)
-    expm1 = _expm1_near_zero(r).fma(scale, scale - 1.0)
-    return x.f.intrinsic("copysign", expm1 / (expm1 + 2.0), x)
+    k, even, odd = _exp_parts(size + size, _BIAS)
+    scale = _power_of_two(k)
+    less = scale - 1.0
+    upper = less.fma(even, (scale + 1.0).fma(odd, less))
+    return x.f.intrinsic("copysign", upper / (upper + (even - odd).fma(2.0, 2.0)), x)
 
 
 def sigmoid(x: Reg) -> Reg:
-    small = _exp_below(-abs(x))
-    return x.test("oge", 0.0).select(1.0, small) / (small + 1.0)
+    upper, lower = _exp_as_ratio(x.at_most(40.0))
+    return upper / (upper + lower)
 
 
 def softplus(x: Reg) -> Reg:
-    small = _exp_below(-abs(x))
+    upper, lower = _exp_as_ratio(-abs(x))
+    small = upper / lower
     large = small.test("ogt", math.sqrt(2) - 1)  # then 1 + small = 2 * (1 + (small - 1) / 2)
     log1p = _log1p_near_zero(large.select(small.fma(0.5, -0.5), small))
     return x.at_least(0.0) + (log1p + large.select(float(_LN2), 0.0))
@@ -129,8 +142,7 @@ def _cosine_near_zero(x: Reg, degree: int) -> Reg:
 
 
 def _any_wave(x: Reg, quarter_turns: int, name: str) -> Reg:
-    k, r = _reduce(x, _HALF_PI, 3)
-    k += quarter_turns
+    k, r = _reduce(x, _HALF_PI, 3, quarter_turns)
     size = (k & 1).test("eq", 0).select(_sine_near_zero(r, 18), _cosine_near_zero(r, 18))
     result = (size.cast("i64") ^ ((k & 2) << 62)).cast("double")
     return x.f.either(abs(x).test("ogt", _LARGE_ANGLE), lambda: x.f.call_c(name, x), lambda: result)

@@ -31,6 +31,7 @@ class Fused(NamedTuple):
     position: int
     inner: Any
     arity: int
+    cost: int = 2
 
     @property
     def name(self) -> str:

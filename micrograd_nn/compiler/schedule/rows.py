@@ -1,7 +1,7 @@
 """A program on many rows, a tile at a time. Each per-row node owns one number for every row.
 
 Like operations of one level make one step, so the machine code does not grow with the program.
-What all rows share is computed beforehand, in bundles.
+Only a very small program is straight code. What all rows share is computed first, in bundles.
 
 >>> from ..program import INPUT
 >>> nodes = [(INPUT, ())] * 2 + [(ops.sin, (0,)), (ops.sin, (1,))]
@@ -24,7 +24,7 @@ from ..llvm.tables import Table
 from ..passes.fuse import is_product
 from ..program import BROADCAST, Program
 from ..runtime.plan import LINE, Plan, Step, in_python, padded
-from . import bundles
+from . import bundles, straight
 from .addresses import Addresses
 from .levels import levels
 from .matrices import matrix_steps, taken_apart
@@ -41,18 +41,18 @@ def schedule_rows(program: Program, plan: Plan, guarded: bool = False) -> None:
     nodes, operations = program.nodes, program.operations()
     per_row = [node for node in operations if node in program.per_row]
     broadcasts = [node for node in per_row if nodes[node][0] is BROADCAST]
-    vectors = [node for node in per_row if nodes[node][0] in (lookup.table, lookup.scatter)]
+    vectors = {node for node in per_row if nodes[node][0] in (lookup.table, lookup.scatter)}
 
     def kind(node: int) -> Any:
         op, args = nodes[node]
         return taken_apart(program, node)[0] if is_product(program, node) else (op, len(args))
 
-    stored = set(per_row).difference(broadcasts, vectors)
-    groups = [
-        group
-        for group in levels(program, sorted(stored.union(vectors)), kind)
-        if group[0] in stored
-    ]
+    stored = [node for node in per_row if nodes[node][0] is not BROADCAST]
+    is_straight = straight.size(program, stored, with_cost=True) <= straight.ROW_LIMIT
+    if is_straight:
+        groups = [[node] for node in sorted(program.roots().intersection(stored))]
+    else:
+        groups = [group for group in levels(program, stored, kind) if group[0] not in vectors]
     kept = program.roots().union(*(nodes[node][1] for node in vectors))
     slots, count = _share_slots(program, groups, kept)
     span = _choose_tile(plan, count + len(broadcasts))
@@ -66,14 +66,11 @@ def schedule_rows(program: Program, plan: Plan, guarded: bool = False) -> None:
     _broadcast(addresses, broadcasts)
     addresses.items |= {node: addresses.of(nodes[node][1]) for node in vectors}
 
-    for group in groups:
-        if is_product(program, group[0]):
-            plan.steps += matrix_steps(addresses, group)
-        elif nodes[group[0]][0] is lookup.take:
-            plan.steps.append(addresses.take(group))
-        else:
-            records = [addresses.of((node, *nodes[node][1])) for node in group]
-            plan.steps.append(_elementwise(nodes[group[0]][0], records, span))
+    if is_straight:
+        results = [(node, addresses.at[node]) for (node,) in groups]
+        plan.steps = straight.straight_steps(addresses, stored, results, min(span, 2 * plan.width))
+    else:
+        plan.steps = [step for group in groups for step in _steps(addresses, group, span)]
     if program.outputs:
         plan.outputs = start = plan.reserve(len(program.outputs) * plan.tile)
         sources = enumerate(addresses.of(program.outputs))
@@ -81,6 +78,15 @@ def schedule_rows(program: Program, plan: Plan, guarded: bool = False) -> None:
             _elementwise(ops.detach, [(start + i * plan.tile, x) for i, x in sources], span)
         )
     plan.steps += sum_steps(addresses, guarded)
+
+
+def _steps(addresses: Addresses, group: list[int], span: int) -> list[Step]:
+    nodes = addresses.program.nodes
+    if is_product(addresses.program, group[0]):
+        return matrix_steps(addresses, group)
+    if (op := nodes[group[0]][0]) is lookup.take:
+        return [addresses.take(group)]
+    return [_elementwise(op, [addresses.of((node, *nodes[node][1])) for node in group], span)]
 
 
 def _elementwise(op: ops.Op, records: list[Any], span: int) -> Step:

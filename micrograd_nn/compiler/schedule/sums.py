@@ -16,13 +16,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core import lookup
-from ..llvm import machine, products
-from ..llvm.products import BLOCK, Multiples, Total
+from ..llvm import sums
+from ..llvm.products import BLOCK
+from ..llvm.sums import Multiples, Total
 from ..llvm.tables import Table
 from ..passes.broadcast import differing
 from ..program import BROADCAST, Program
-from ..runtime.plan import Plan, Step
+from ..runtime.plan import Step
 from .addresses import Addresses
+from .outer import Inputs, Row, outer_steps
 
 
 class _Terms(NamedTuple):
@@ -36,14 +38,6 @@ class _Terms(NamedTuple):
         return _Terms(self.target[chosen], self.a[chosen], self.b[chosen])
 
 
-class _Row(NamedTuple):
-    """A row of a matrix of sums."""
-
-    target: int
-    gradients: tuple[int, ...]  # one for each use
-
-
-Inputs = tuple[tuple[int, ...], ...]  # of a matrix: for each use, one for each column
 Totals = dict[tuple[int, int], list[Multiples]]  # by their two per-row factors
 
 
@@ -77,7 +71,7 @@ def sum_steps(addresses: Addresses, guarded: bool) -> list[Step]:
     steps = _clearing(addresses, np.concatenate([a[per_row], b[~scattered]]))
     for inputs, rows in _matrices(terms.part(~scattered & ~scaled)).items():
         if len(inputs[0]) > 1 and len(inputs[0]) * len(rows) >= BLOCK:
-            steps.append(_outer_step(plan, inputs, rows, guarded))
+            steps += outer_steps(addresses, inputs, sorted(rows), guarded)
             continue
         for row in rows:
             for gradient, own in zip(row.gradients, inputs, strict=True):
@@ -87,7 +81,7 @@ def sum_steps(addresses: Addresses, guarded: bool) -> list[Step]:
         table = Table()
         for factors, multiples in totals.items():
             table.add(Total(*factors, *table.put(x for run in multiples for x in run)))
-        steps.append(Step((products.totals, plan.width, guarded), table.numbers()))
+        steps.append(Step((sums.totals, plan.width, guarded), table.numbers()))
     if scattered.any():
         steps.append(_scatter_step(addresses, _Terms(terms.target, a, b).part(scattered)))
     return steps
@@ -110,14 +104,14 @@ def _runs(terms: _Terms, also: bool = False) -> Iterator[_Terms]:
         yield terms.part(slice(start, stop))
 
 
-def _matrices(terms: _Terms) -> dict[Inputs, list[_Row]]:
+def _matrices(terms: _Terms) -> dict[Inputs, list[Row]]:
     uses = defaultdict(list)  # of each row: its inputs and its gradient
     for run in _runs(terms):
         uses[run.target.item(0), len(run.a)].append((tuple(run.a.tolist()), run.b.item(0)))
     matrices = defaultdict(list)
     for (target, _), own in uses.items():
         inputs, gradients = zip(*sorted(own), strict=True)
-        matrices[inputs].append(_Row(target, gradients))
+        matrices[inputs].append(Row(target, gradients))
     return matrices
 
 
@@ -126,30 +120,7 @@ def _clearing(addresses: Addresses, factors: Any) -> list[Step]:
     table, nodes = Table(), addresses.program.nodes
     own = [node for node in np.unique(factors).tolist() if nodes[node][0] is not BROADCAST]
     table.add(addresses.of(own))
-    return [Step((products.clear_spare_lanes, addresses.plan.width), table.numbers())] * bool(own)
-
-
-def _outer_step(plan: Plan, inputs: Inputs, rows: list[_Row], guarded: bool) -> Step:
-    columns, count = len(inputs[0]), machine.host().depth // 2 * 2
-    zeros = plan.reserve(plan.tile) if columns % BLOCK or len(rows) % count else 0
-    # The last block of a row overlaps the one before, or else whatever follows a short row.
-    cut = columns // BLOCK * BLOCK or columns
-    filled = [own[:cut] + (zeros,) * (-columns % BLOCK) + own[cut:] for own in inputs]
-    blocks = [x for k in range(0, columns, BLOCK) for own in filled for x in own[k : k + BLOCK]]
-    rows = sorted(rows)
-    apart = all(b.target - a.target >= max(columns, BLOCK) for a, b in pairwise(rows))
-    cost = len(rows) * len(inputs) * columns * plan.tile if apart else 0
-    if len(rows) % count:
-        rows += [_Row(plan.reserve(columns + BLOCK), (zeros,) * len(inputs))] * (-len(rows) % count)
-    parts = []
-    for part in plan.split(rows, cost, count):
-        table = Table()
-        table.put([*products.Matrix(len(inputs), columns), *blocks])
-        for i in range(0, len(part), count):
-            targets, gradients = zip(*part[i : i + count], strict=True)
-            table.add(targets, *zip(*gradients, strict=True))
-        parts.append(Step((products.outer, count, plan.width, guarded), table.numbers()))
-    return plan.together(parts)
+    return [Step((sums.clear_spare_lanes, addresses.plan.width), table.numbers())] * bool(own)
 
 
 def _scatter_step(addresses: Addresses, terms: _Terms) -> Step:
