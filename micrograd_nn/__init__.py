@@ -11,8 +11,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from . import datasets
-from . import pickling as pickling  # registers itself with pickle and deepcopy
 from .calculus import grad, hessian, jacobian, value_and_grad
+from .core import pickling as pickling  # registers itself with pickle and deepcopy
+from .core.primitives import primitive
+from .core.tape import TraceError
 from .engine import Value
 from .functions import (
     cos,
@@ -34,8 +36,6 @@ from .functions import (
     where,
 )
 from .nn import MLP, Layer, Module, Neuron
-from .primitives import primitive
-from .tracing import TraceError
 
 if TYPE_CHECKING:
     from . import plots as plots

@@ -104,7 +104,7 @@ def total(terms: Terms) -> Any:
     inputs = (*slopes, *gradients, bare)
     if not slopes:
         return bare
-    return Value._apply(ops.chain, inputs) if isinstance(slopes[0], Value) else ops.chain(*inputs)
+    return ops.chain(*inputs)
 
 
 def _may_be_steep(node: Value) -> bool:

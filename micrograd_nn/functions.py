@@ -1,5 +1,6 @@
 """The functions that users call. Each takes Values or numbers, and gives the same kind.
 
+>>> from micrograd_nn import Value
 >>> sigmoid(0), sigmoid(Value(0))
 (0.5, Value(data=0.5, grad=0.0))
 """
@@ -9,7 +10,7 @@ from functools import reduce
 from typing import Any
 
 from . import ops
-from .engine import Value, _record
+from .engine import _record
 
 
 def exp(x: Any) -> Any:
@@ -104,7 +105,7 @@ def dot_node(inputs: tuple[Any, ...]) -> Any:
         numbers = tuple([x._data for x in inputs])
     except AttributeError:  # some are plain numbers
         return ops.dot(*inputs)
-    return _record(ops.dot, inputs, numbers, Value)
+    return _record(ops.dot, ops.dot.forward(*numbers), inputs, numbers)
 
 
 def _shifted(xs: Iterable[Any], name: str) -> tuple[Any, list[Any], Any]:

@@ -54,7 +54,7 @@ where      = Op("where", lambda c, x, y: x if c else y,
                 lambda out, c, x, y: (0.0, ne(c, 0.0), eq(c, 0.0)),      kind="kink")
 
 # `power` is x**n for a plain number n, which needs no slope, so x may be negative.
-power = Op("**", safe.power, lambda out, x, n: (n * power(x, where(n, n - 1.0, 0.0)), 0.0),
+power = Op("**", safe.power, lambda out, x, n: (n * power(x, n - (n != 0)), 0.0),
            libm="pow", kind="steep")
 pow_  = Op("**", safe.power, lambda out, x, y: _pow_slopes(out, x, y), libm="pow", kind="steep")
 

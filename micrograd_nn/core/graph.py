@@ -3,19 +3,23 @@
 `through(node)` gives the inputs to follow: `view.sources` (all), `view.differentiable`,
 `view.taken`, or a reader's own choice. Nodes may be Values or anything else that hashes.
 
->>> from micrograd_nn.engine import history
+>>> from micrograd_nn import Value
 >>> x = Value(3.0)
 >>> e = x * x + (x > 0)
 >>> [view.name(node) for node in route(history(e), [x])], gradients(history(e))[x]
 (['', '*', '+'], 6.0)
 """
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..engine import Value
 from . import view
+
+if TYPE_CHECKING:
+    from ..engine import Value
 
 N = TypeVar("N")
 Through = Callable[[Any], Iterable[Any]]
@@ -33,7 +37,19 @@ def upstream(roots: Iterable[N], through: Through = view.sources) -> list[N]:
     return nodes
 
 
-def downstream(nodes: Iterable[N], starts: Iterable[N], through: Through = view.inputs) -> set[N]:
+def history(*roots: Value, since: int = 0) -> list[Value]:
+    """The roots and all that they came from, oldest first: inputs come before their users.
+
+    `since` leaves out those that were born earlier.
+    """
+
+    def recent(node: Value) -> list[Value]:
+        return [x for x in view.sources(node) if x._birth >= since]
+
+    return sorted(upstream(roots, recent if since else view.sources), key=view.birth)
+
+
+def downstream(nodes: Iterable[N], starts: Iterable[N], through: Through = view.sources) -> set[N]:
     """`starts`, and those of `nodes` (oldest first) that depend on any of them."""
     found = set(starts)
     for node in nodes:
@@ -74,12 +90,12 @@ def gradients(nodes: Sequence[Value]) -> dict[Value, float]:
 
     It runs the nodes' own steps, since a hand-made one can write nowhere but to `.grad`.
     """
-    before = [node.grad for node in nodes]
+    before = [node._grad for node in nodes]
     try:
         for node in nodes:
-            node.grad = 0.0
+            node._grad = 0.0
         nodes[-1].backward()
-        return {node: float(node.grad) for node in nodes}
+        return {node: node._grad for node in nodes}
     finally:
         for node, grad in zip(nodes, before, strict=True):
-            node.grad = grad
+            node._grad = grad

@@ -47,17 +47,18 @@ class Op:
         return 20 if self.libm or self.definition or self.kind == "squash" else 1
 
     def __call__(self, *inputs: Any) -> Any:
+        node = None
         for x in inputs:
             if type(x) is not float:
-                break
-        else:
-            return self.forward(*inputs)
+                if not hasattr(x, "_birth"):
+                    return self._convert(inputs)
+                node = x
+        return self.forward(*inputs) if node is None else node._apply(self, inputs)
+
+    def _convert(self, inputs: Sequence[Any]) -> Any:
         if any(isinstance(x, np.ndarray) and x.ndim for x in inputs):
             return np.array(np.frompyfunc(self, len(inputs), 1)(*inputs).tolist())
-        for x in inputs:
-            if hasattr(x, "_apply"):
-                return x._apply(self, inputs)
-        return self.forward(*map(number, inputs))
+        return self(*[x if hasattr(x, "_birth") else number(x) for x in inputs])
 
 
 def number(x: Any) -> float:

@@ -19,11 +19,11 @@ def ieee(fast: Callable[..., float], careful: Any) -> Callable[..., float]:
     """Python raises outside a function's domain, where NumPy warns and gives inf or nan."""
 
     @wraps(fast)
-    def forward(*xs: float) -> float:
+    def forward(x: float, y: float | None = None) -> float:  # quicker than *xs
         try:
-            return fast(*xs)
+            return fast(x) if y is None else fast(x, y)
         except (ArithmeticError, ValueError):
-            return float(careful(*xs))
+            return float(careful(x) if y is None else careful(x, y))
 
     return forward
 
@@ -51,11 +51,11 @@ def leaky_relu(x: float) -> float:
 
 
 def step(x: float) -> float:
-    return x if x != x else float(x > 0)  # `x != x` is true only of nan
+    return 1.0 if x > 0 else 0.0 if x <= 0 else x
 
 
 def maximum(x: float, y: float) -> float:
-    return x if x > y or x != x else y
+    return x if x > y or x != x else y  # `x != x` is true only of nan
 
 
 def minimum(x: float, y: float) -> float:

@@ -1,50 +1,70 @@
 """The read-only view of a node. Every reader of the graph goes through it; no trace hears it.
 
+>>> from micrograd_nn import Value
 >>> x = Value(3.0)
 >>> e = x * 2
 >>> op(e).name, inputs(e) == (x, 2.0), numbers(e), slopes(e)
 ('*', True, (3.0, 2.0), (2.0, 3.0))
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from .. import ops
-from ..engine import NO_GRADIENT, Value
+from .idioms import HandMade
+from .manners import NO_GRADIENT, Manners
+
+if TYPE_CHECKING:
+    from ..engine import Value
 
 T = TypeVar("T")
 
 data: Callable[[Value], float] = attrgetter("_data")
-op: Callable[[Value], ops.Op | None] = attrgetter("_rule")  # None for a leaf or a hand-made node
 name: Callable[[Value], str] = attrgetter("_op")  # of the operation, even a hand-made one
 birth: Callable[[Value], int] = attrgetter("_birth")  # inputs are born before their users
 place: Callable[[Value], Any] = attrgetter("_place")  # where in a network it was made, or None
+# Values, and floats for constants, in written order. A leaf has none.
+inputs: Callable[[Value], tuple[Any, ...]] = attrgetter("_inputs")
+# The inputs' data when the operation ran, though a leaf may since have moved.
+numbers: Callable[[Value], tuple[float, ...]] = attrgetter("_numbers")
 
 
-def inputs(node: Value) -> tuple[Any, ...]:
-    """Values, and floats for constants, in written order. A leaf has none."""
-    return node._inputs
+def op(node: Value) -> ops.Op | None:
+    """The row that made it: None for a leaf or a hand-made node."""
+    return None if type(node._rule) is HandMade else node._rule
 
 
-def numbers(node: Value) -> tuple[float, ...]:
-    """The inputs' data when the operation ran, though a leaf may since have moved."""
-    return node._numbers
+def is_hand_made(node: Value) -> bool:
+    """Whether the node's gradient comes from the user's `_backward` and not from a rule."""
+    return type(node._rule) is HandMade
+
+
+def plain(xs: Iterable[Any]) -> list[float]:
+    """The numbers in a mix of Values and numbers."""
+    return [x._data if isinstance(x, Manners) else ops.number(x) for x in xs]
 
 
 def gradient(node: Value) -> float | None:
     """`grad`, or None if nothing has set it."""
-    return None if node.grad is NO_GRADIENT else node.grad
+    return None if node._grad is NO_GRADIENT else node._grad
 
 
 def slopes(node: Value) -> Sequence[float]:
     """The local derivative by each input, in the recorded pass."""
-    return node._rule.partials(node._data, *numbers(node)) if node._rule else ()
+    return rule.partials(node._data, *numbers(node)) if (rule := op(node)) else ()
 
 
-def sources(node: Value) -> list[Value]:
+def sources(node: Value) -> Sequence[Value]:
     """The inputs that are Values."""
-    return [x for x in inputs(node) if type(x) is not float]
+    a, b = node._a, node._b
+    if type(a) is tuple:
+        return [x for x in a if x is not None]
+    if a is None:
+        return () if b is None else (b,)
+    return (a,) if b is None else (a, b)
 
 
 def passing(node: Value, taken: bool = True) -> list[int]:
@@ -95,7 +115,7 @@ def recorded(nodes: Sequence[Value]) -> dict[Value, float]:
     """The number that the forward pass used for each node."""
     found = {node: node._data for node in nodes}
     for node in nodes:
-        if node._rule:
+        if op(node):
             found.update(zip(inputs(node), numbers(node), strict=True))
     return found
 

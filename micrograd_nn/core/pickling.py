@@ -14,13 +14,12 @@ and by the time that recursion reaches an input, the input has been copied alrea
 import copyreg
 import threading
 import weakref
-from operator import attrgetter
-from types import FunctionType
 from typing import Any
 
-from .engine import NO_GRADIENT, Condition, Value, _births
-from .ops import TABLE, Op
-from .tracing import Given, require_rule
+from ..engine import NO_GRADIENT, Value
+from ..ops import TABLE, Op
+from . import clock, graph, view
+from .tape import Given, require_rule
 
 _NAMES = {op: name for name, op in TABLE.items()}
 _thread = threading.local()
@@ -42,34 +41,30 @@ class _Ancestors:
         self.node, self.named = node, ledger.named
 
     def __reduce__(self) -> Any:
-        nodes = [self.node]
-        for node in nodes:
-            for source in node._inputs:
-                if type(source) is not float and source not in self.named:
-                    self.named.add(source)
-                    nodes.append(source)
-        return len, (sorted(nodes[1:], key=attrgetter("_birth")),)
+        nodes = graph.upstream([self.node], lambda v: set(view.sources(v)) - self.named)[1:]
+        self.named.update(nodes)
+        return len, (sorted(nodes, key=view.birth),)
 
 
 def _reduce_value(node: Value) -> Any:
-    if isinstance(node._backward, FunctionType):  # it would act on the original nodes
-        require_rule(node, "A copy")
+    require_rule(node, "A copy")  # a step of the user's own would act on the original nodes
     state: Any = node.__getstate__()
     _, slots = state
     del slots["_birth"]
-    if node.grad is NO_GRADIENT:
-        del slots["grad"]
-    if not node._inputs:
+    if node._grad is NO_GRADIENT:
+        del slots["_grad"]
+    if not node._rule:
         return _reborn, (type(node),), state
     ledger = getattr(_thread, "ledger", lambda: None)() or _Ledger()
     _thread.ledger = weakref.ref(ledger)
-    return _reborn, (type(node), ledger, _Ancestors(node, ledger), node._inputs), state
+    return _reborn, (type(node), ledger, _Ancestors(node, ledger), view.sources(node)), state
 
 
 def _reborn(kind: type[Value], *_elders: Any) -> Value:
     """A blank node. Its arguments were made before it, so it is younger than its inputs."""
     node = object.__new__(kind)
-    node.grad, node._birth = NO_GRADIENT, next(_births)
+    node._grad, node._rule = NO_GRADIENT, None
+    node._birth = clock.stamp(node)
     return node
 
 
@@ -81,6 +76,6 @@ def _reduce_op(op: Op) -> Any:
     return (_row, (_NAMES[op],)) if op in _NAMES else (Op, (op.name, op.forward, op.partials))
 
 
-for _kind in Value, Condition, Given:
+for _kind in Value, Given:
     copyreg.pickle(_kind, _reduce_value)
 copyreg.pickle(Op, _reduce_op)

@@ -1,0 +1,197 @@
+"""How a Value behaves among Python's and NumPy's numbers: checks, comparisons and printing.
+
+>>> from micrograd_nn import Value
+>>> v = Value(2, label="v")
+>>> v, v > 1, (v > 1) & (v > 3), f"{v:.1f}"
+(Value(data=2.0, grad=0.0, label='v'), True, False, '2.0')
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from .. import ops
+from .clock import listener, listeners
+from .idioms import Idioms
+from .row import NUMBERS, Op, number
+
+if TYPE_CHECKING:
+    from ..engine import Value
+
+NO_GRADIENT = float("0")  # a zero of its own, so that pictures can tell "not computed" from 0
+
+
+def _method(op: Op) -> Callable[[Any], Value]:
+    def method(self: Any) -> Value:
+        return self._engine._unary(op, self)  # type: ignore[no-any-return]
+
+    method.__name__, method.__qualname__ = op.name, f"Manners.{op.name}"  # for help and pickle
+    method.__doc__ = f"{op.name}(self), as a new Value."
+    return method
+
+
+def is_truth(x: Any) -> bool:
+    """Whether it is what a comparison gave, or a product of such."""
+    while isinstance(x, Manners) and x._rule is ops.mul and is_truth(x._b):
+        x = x._a
+    return isinstance(x, Manners) and x._rule in ops.COMPARISONS
+
+
+class Manners(Idioms):
+    """The base class of Value. It has no slots, which leaves room for attributes of your own."""
+
+    __array_priority__ = 1.0  # asks NumPy to leave `np.float64(2) * v` to __rmul__
+    _place: Any = None  # where in a network this node was made, for pictures
+    _is_datum = False  # whether it is a number from a row of data
+
+    def _accept(self, data: Any, children: Iterable[Value], name: str) -> None:
+        """The rarer things that `Value(...)` can be given."""
+        if isinstance(data, Manners) and listeners and listener():  # plainly, it would be a float
+            self._rule, self._a = ops.detach, data
+            self._data = self._x = data._data
+        else:
+            self._data = number(data)
+        if children := tuple(children):
+            self._make_by_hand(children)
+        if name:
+            self._op = name
+
+    def _apply(self, op: Op, inputs: Sequence[Any]) -> Value:
+        """Any operation on any mix of Values and floats."""
+        engine = self._engine
+        if len(inputs) == 1:
+            return engine._unary(op, self)  # type: ignore[no-any-return]
+        if len(inputs) == 2:
+            constant = op is ops.pow_ and type(inputs[1]) is float
+            return engine._binary(ops.power if constant else op, *inputs)  # type: ignore[no-any-return]
+        numbers = tuple([x if type(x) is float else x._data for x in inputs])
+        sources = tuple([None if type(x) is float else x for x in inputs])
+        return engine._record(op, op.forward(*numbers), sources, numbers)  # type: ignore[no-any-return]
+
+    def _peek(self, how: str) -> float:
+        """The number, for a use that the graph will not record."""
+        if listeners and (tape := listener()):
+            tape.peek(self, how)
+        return self._data
+
+    @property
+    def data(self) -> float:
+        """The number itself."""
+        if listeners and (tape := listener()):
+            return tape.read(self, "data")  # type: ignore[no-any-return]
+        return self._data
+
+    @data.setter
+    def data(self, data: Any) -> None:
+        if listeners and (tape := listener()):
+            tape.write(self, "data", data)
+        else:
+            self._data = data if type(data) is float else number(data)
+
+    @property
+    def grad(self) -> float:
+        """The slope by this number of the Value on which `backward` was called."""
+        if listeners and (tape := listener()):
+            return tape.read(self, "grad")  # type: ignore[no-any-return]
+        return self._grad
+
+    @grad.setter
+    def grad(self, grad: Any) -> None:
+        grad = NO_GRADIENT if grad is None else grad  # how PyTorch clears one
+        if listeners and (tape := listener()):
+            tape.write(self, "grad", grad)
+        else:
+            self._grad = grad if type(grad) is float else number(grad)
+
+    def detach(self) -> Value:
+        """The same number, with no gradient flowing back through it."""
+        if listener():  # compiled code must still follow the number
+            return self._apply(ops.detach, [self])
+        return self._engine.Value(self._data, _op="detach")  # type: ignore[no-any-return]
+
+    exp, log, log1p = _method(ops.exp), _method(ops.log), _method(ops.log1p)
+    sqrt, sin, cos = _method(ops.sqrt), _method(ops.sin), _method(ops.cos)
+    sigmoid, softplus = _method(ops.sigmoid), _method(ops.softplus)
+    leaky_relu, __abs__ = _method(ops.leaky_relu), _method(ops.abs_)
+
+    def __pos__(self) -> Any:
+        """The Value itself."""
+        return self
+
+    conjugate = __pos__  # np.std and np.var ask for it
+
+    # A comparison is a node too. It acts as True or False, and lets `where` record the test.
+
+    def __lt__(self, other: Any) -> Any:
+        return ops.lt(self, other)
+
+    def __le__(self, other: Any) -> Any:
+        return ops.le(self, other)
+
+    def __gt__(self, other: Any) -> Any:
+        return ops.gt(self, other)
+
+    def __ge__(self, other: Any) -> Any:
+        return ops.ge(self, other)
+
+    def __eq__(self, other: Any) -> Any:
+        return ops.eq(self, other) if self._equates_numbers(other) else NotImplemented
+
+    def __ne__(self, other: Any) -> Any:
+        return ops.ne(self, other) if self._equates_numbers(other) else NotImplemented
+
+    __hash__ = object.__hash__
+
+    def _equates_numbers(self, other: Any) -> bool:
+        """Two Values are equal only if they are one node, because programs keep nodes in sets."""
+        if not isinstance(other, Manners):
+            return isinstance(other, NUMBERS)
+        if other is self:  # `x != x` is the usual test for nan
+            return True
+        if (is_truth(self) and (other._is_datum or is_truth(other))) or (
+            self._is_datum and is_truth(other)
+        ):
+            return True  # a truth beside another, or beside a row's target
+        self._peek("identity")
+        return False
+
+    def __and__(self, other: Any) -> Any:
+        return ops.mul(self, other) != 0 if is_truth(self) else NotImplemented
+
+    def __or__(self, other: Any) -> Any:
+        return ops.maximum(self, abs(other)) != 0 if is_truth(self) else NotImplemented
+
+    def __invert__(self) -> Any:
+        if not is_truth(self):
+            raise TypeError("~ needs a comparison, such as ~(v > 0), and got another Value")
+        return self == 0
+
+    __rand__, __ror__ = __and__, __or__
+
+    def __bool__(self) -> bool:
+        return bool(self._peek("branch"))
+
+    def __int__(self) -> int:
+        return int(bool(self)) if is_truth(self) else self.__float__()
+
+    def __float__(self) -> NoReturn:
+        self._peek("number")
+        raise TypeError(
+            "turning a Value into a float would drop its gradient: "
+            "use mn.exp(v) in place of math.exp(v), and so on, or v.data for the plain number"
+        )
+
+    def __round__(self, digits: int | None = None) -> NoReturn:
+        self.__float__()
+
+    __trunc__ = __float__
+
+    def __format__(self, spec: str) -> str:
+        return format(self._peek("text"), spec) if spec else repr(self)
+
+    def __repr__(self) -> str:
+        data, label = self._peek("text"), f", label={self.label!r}" if self.label else ""
+        if is_truth(self):
+            return repr(bool(data))
+        return f"Value(data={data}, grad={self._grad}{label})"

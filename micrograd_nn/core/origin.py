@@ -1,0 +1,48 @@
+"""Whose code is running: the user's, a library's or this package's.
+
+>>> is_library(csv.__file__), is_library("<ipython-input-1>")
+(True, False)
+"""
+
+import csv
+import os
+import sysconfig
+from functools import lru_cache
+from linecache import getline
+from pathlib import Path
+from types import FrameType
+
+OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_LIBRARIES = (OURS, sysconfig.get_path("stdlib") + os.sep, "<frozen ")
+
+
+@lru_cache(maxsize=1024)
+def is_library(filename: str) -> bool:
+    """Whether a file belongs to Python or an installed package rather than to the user."""
+    if filename.startswith(_LIBRARIES):
+        return True
+    path = Path(os.path.abspath(filename))
+    if not {"site-packages", "dist-packages"}.isdisjoint(path.parts):
+        return True
+    # `pip install --target` can put a package anywhere, even beside the user's own files.
+    records = (record for folder in path.parents for record in folder.glob("*.dist-info/RECORD"))
+    return any(path in _installed(record) for record in records)
+
+
+@lru_cache(maxsize=1024)
+def _installed(record: Path) -> set[Path]:
+    """The source files that an installer put down. An editable install lists none of its own."""
+    rows = csv.reader(record.read_text("utf-8", "replace").splitlines())
+    return {record.parent.parent / row[0] for row in rows if row and row[0].endswith(".py")}
+
+
+def locate(filename: str, line: int) -> str:
+    text = getline(filename, line).strip()
+    return f"{filename}, line {line}" + (f" (`{text}`)" if text else "")
+
+
+def user_line(frame: FrameType | None) -> str:
+    """The innermost line of the user's own code."""
+    while frame and frame.f_back and is_library(frame.f_code.co_filename):
+        frame = frame.f_back
+    return locate(frame.f_code.co_filename, frame.f_lineno) if frame else "the code"
