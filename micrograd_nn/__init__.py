@@ -13,25 +13,49 @@ from typing import TYPE_CHECKING, Any
 from . import datasets
 from .calculus import grad, hessian, jacobian, value_and_grad
 from .core import pickling as pickling  # registers itself with pickle and deepcopy
+from .core.arrays import array
+from .core.indexing import take
 from .core.primitives import primitive
 from .core.tape import TraceError
 from .engine import Value
 from .functions import (
+    arccos,
+    arccosh,
+    arcsin,
+    arcsinh,
+    arctan,
+    arctan2,
+    arctanh,
+    ceil,
+    clip,
     cos,
+    cosh,
     dot,
+    erf,
     exp,
+    exp2,
+    expm1,
+    floor,
+    gammaln,
+    hypot,
     leaky_relu,
     log,
+    log10,
     log1p,
+    log2,
+    logaddexp,
     logsumexp,
     maximum,
     minimum,
     relu,
     sigmoid,
+    sign,
     sin,
+    sinh,
     softmax,
     softplus,
     sqrt,
+    tan,
     tanh,
     where,
 )
@@ -63,8 +87,11 @@ if TYPE_CHECKING:
 
 # fmt: off
 __all__ = [
-    "Value", "primitive", "exp", "log", "log1p", "sqrt", "sin", "cos", "tanh", "sigmoid", "relu",
-    "leaky_relu", "softplus", "maximum", "minimum", "where", "dot", "logsumexp", "softmax",
+    "Value", "array", "take", "primitive", "exp", "expm1", "exp2", "log", "log1p", "log2", "log10",
+    "sqrt", "sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "arcsinh",
+    "arccosh", "arctanh", "sigmoid", "relu", "leaky_relu", "softplus", "erf", "gammaln", "floor",
+    "ceil", "sign", "arctan2", "hypot", "logaddexp", "maximum", "minimum", "clip", "where", "dot",
+    "logsumexp", "softmax",
     "grad", "value_and_grad", "jacobian", "hessian", "jit", "TraceError",
     "Module", "Neuron", "Layer", "MLP",
     "fit", "predict", "evaluate", "History", "save", "load", "losses", "metrics", "optimizers",

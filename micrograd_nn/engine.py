@@ -20,10 +20,9 @@ from .core.clock import traceable
 from .core.graph import history as history
 from .core.manners import NO_GRADIENT as NO_GRADIENT
 from .core.manners import Manners
-from .ops import Op
+from .core.row import PLAIN, Op
 
 _blank = object.__new__  # makes a node without calling __init__
-_PLAIN = {float, int}
 _otherwise: Callable[..., Value] = Op.__call__  # it deals with arrays and other kinds of number
 _by_birth = attrgetter("_birth")
 
@@ -86,7 +85,7 @@ class Value(Manners):
         return _binary(ops.div, self, other)
 
     def __pow__(self, other: Any) -> Value:
-        return _binary(ops.power if type(other) in _PLAIN else ops.pow_, self, other)
+        return _binary(ops.power if type(other) in PLAIN else ops.pow_, self, other)
 
     def __neg__(self) -> Value:
         return _unary(ops.neg, self)
@@ -126,13 +125,13 @@ class Value(Manners):
 
 def _binary(op: Op, a: Any, b: Any) -> Value:
     """Do an operation on two inputs, and make the node that remembers it."""
-    if type(a) is float or type(a) is int:
+    if type(a) in PLAIN:
         x, a = float(a), None
     elif isinstance(a, Value):
         x = a._data
     else:
         return _otherwise(op, a, b)
-    if type(b) is float or type(b) is int:
+    if type(b) in PLAIN:
         y, b = float(b), None
     elif isinstance(b, Value):
         y = b._data

@@ -25,15 +25,17 @@ def parts(item: Any) -> Parts:
     if isinstance(item, dict):
         return item.items()
     if isinstance(item, np.ndarray) and item.dtype == object:
-        return enumerate(item) if item.ndim else [(0, item.item())]
+        return enumerate(np.asarray(item)) if item.ndim else [(0, item.item())]
     return None
 
 
-def leaves(tree: Any, parts: Callable[[Any], Parts] = parts) -> Iterator[tuple[Path, Any]]:
+def leaves(
+    tree: Any, parts: Callable[[Any], Parts] = parts, holders: bool = False
+) -> Iterator[tuple[Path, Any]]:
     """All that is no container, in written order, with the keys that lead to it.
 
-    A container is entered once, however often it is met. Give your own `parts` to enter more
-    kinds, such as a Module by its attributes, or fewer.
+    A container is entered once, however often it is met; with `holders`, it comes before its
+    items. Give your own `parts` to enter more kinds, such as a Module by its attributes, or fewer.
     """
     entered = {}  # it keeps them alive, so that no id is used again
     stack: list[tuple[Path, Iterator[tuple[Any, Any]]]] = [((), iter([(None, tree)]))]
@@ -44,6 +46,8 @@ def leaves(tree: Any, parts: Callable[[Any], Parts] = parts) -> Iterator[tuple[P
                 yield (*path, key)[1:], item
             elif id(item) not in entered:
                 entered[id(item)] = item
+                if holders:
+                    yield (*path, key)[1:], item
                 stack.append(((*path, key), iter(inside)))
                 break
         else:

@@ -1,35 +1,88 @@
-"""The rows for a look-up by an index that is known only when the code runs.
+"""The rows by which a trace looks a number up in a table. Plain code just picks the item.
 
->>> take.forward(1.0, table.forward(5.0, 7.0)), scatter.forward(3.0, 2.0, 0.5)
-(7.0, (0.0, 0.0, 0.5))
+`table` and `scatter` are the only nodes that hold several numbers. A trace makes one table for
+all its look-ups, so each costs one node. Its gradient is a scatter, and the reverse.
+
+>>> take.forward(1.0, table.forward(5.0, 7.0)), scatter.forward(3.0, 2.0, 2.0, 0.5, 4.0).entries
+(7.0, [0.0, 0.0, 4.5])
 """
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
+from .. import ops
+from ..engine import Value, _record
+from . import view
 from .row import Op
 
 
+class Vector(float):
+    """The data of a node that holds several numbers."""
+
+    entries: Sequence[float]
+
+
+class At(NamedTuple):
+    """Stands for the slope between a vector and its entry at `place`."""
+
+    place: Any
+
+    def of(self, vector: Value) -> Value:
+        return vector._apply(take, (self.place, vector))
+
+
 def bad_index(index: float, length: int) -> IndexError:
-    return IndexError(f"the index must be a whole number from 0 to {length - 1}, got {index:g}")
+    return IndexError(f"an index must be a whole number from 0 to {length - 1}, got {index:.15g}")
 
 
-def _position(index: float, length: int) -> int:
-    if not (index.is_integer() and 0 <= index < length):
+def position(index: float, length: int) -> int:
+    if not (0 <= index < length and index.is_integer()):
         raise bad_index(index, length)
     return int(index)
 
 
-def _table(*items: float) -> Any:
-    return items
+def _table(*entries: float) -> Vector:
+    vector = Vector()
+    vector.entries = entries
+    return vector
 
 
-def _scatter(length: float, *operands: float) -> Any:
-    totals, count = [0.0] * int(length), len(operands) // 2
-    for index, amount in zip(operands[:count], operands[count:], strict=True):
-        totals[_position(index, len(totals))] += amount
-    return tuple(totals)
+def _take(index: float, vector: Vector) -> float:
+    return vector.entries[position(index, len(vector.entries))]
 
 
-table = Op("table", _table, tuple)
-take = Op("take", lambda index, items: items[_position(index, len(items))], tuple)
-scatter = Op("scatter", _scatter, tuple)
+def _scatter(length: float, *xs: float) -> Vector:
+    """The inputs after the length are m indices, and then the m numbers to add there."""
+    vector, entries, m = Vector(), [0.0] * int(length), len(xs) // 2
+    for index, x in zip(xs[:m], xs[m:], strict=True):
+        entries[position(index, len(entries))] += x
+    vector.entries = entries
+    return vector
+
+
+def _scatter_slopes(out: Any, length: float, *xs: Any) -> Sequence[Any]:
+    m = len(xs) // 2
+    return [*[0.0] * (m + 1), *map(At, xs[:m])]
+
+
+table = Op("table", _table, lambda out, *items: [At(float(k)) for k in range(len(items))])
+take = Op("take", _take, lambda out, index, vector: (0.0, At(index)))
+scatter = Op("scatter", _scatter, _scatter_slopes)
+ops.BUILT_IN.update([table, take, scatter])
+
+
+def vector(rule: Op, inputs: Sequence[Any]) -> Value:
+    """A `table` or `scatter` node of Values and floats."""
+    numbers = tuple(view.plain(inputs))
+    sources = tuple([x if isinstance(x, Value) else None for x in inputs])
+    return _record(rule, rule.forward(*numbers), sources, numbers)
+
+
+def is_vector(node: Value) -> bool:
+    return type(view.data(node)) is Vector
+
+
+def gathered(node: Any, parts: Sequence[tuple[At, Any]]) -> Value:
+    """A vector's gradient, from those of its entries."""
+    length = float(len(node._data.entries))
+    return vector(scatter, [length, *(at.place for at, _ in parts), *(x for _, x in parts)])

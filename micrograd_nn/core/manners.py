@@ -12,9 +12,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from .. import ops
+from . import special
 from .clock import listener, listeners
 from .idioms import Idioms
-from .row import NUMBERS, Op, number
+from .row import NUMBERS, Op, number, numpy_side
 
 if TYPE_CHECKING:
     from ..engine import Value
@@ -41,15 +42,14 @@ def is_truth(x: Any) -> bool:
 class Manners(Idioms):
     """The base class of Value. It has no slots, which leaves room for attributes of your own."""
 
-    __array_priority__ = 1.0  # asks NumPy to leave `np.float64(2) * v` to __rmul__
+    shape: tuple[()] = ()  # as for NumPy's own numbers
     _place: Any = None  # where in a network this node was made, for pictures
     _is_datum = False  # whether it is a number from a row of data
 
     def _accept(self, data: Any, children: Iterable[Value], name: str) -> None:
         """The rarer things that `Value(...)` can be given."""
-        if isinstance(data, Manners) and listeners and listener():  # plainly, it would be a float
-            self._rule, self._a = ops.detach, data
-            self._data = self._x = data._data
+        if isinstance(data, Manners) and (tape := listener()):
+            tape.leaf(self, data)
         else:
             self._data = number(data)
         if children := tuple(children):
@@ -119,7 +119,33 @@ class Manners(Idioms):
         """The Value itself."""
         return self
 
-    conjugate = __pos__  # np.std and np.var ask for it
+    def __mod__(self, other: Any) -> Any:
+        return special.mod(self, other)
+
+    def __rmod__(self, other: Any) -> Any:
+        return special.mod(other, self)
+
+    def __floordiv__(self, other: Any) -> Any:
+        return special.floor_divide(self, other)
+
+    def __rfloordiv__(self, other: Any) -> Any:
+        return special.floor_divide(other, self)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        return numpy_side("ufuncs").dispatch(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return numpy_side("routines").dispatch(function, types, args, kwargs)
+
+    # For an array of objects that is not one of ours, NumPy calls methods of these names.
+    conjugate = __pos__
+    tan, arcsin, arccos = _method(special.tan), _method(special.arcsin), _method(special.arccos)
+    sinh, cosh, arctan = _method(special.sinh), _method(special.cosh), _method(special.arctan)
+    arcsinh, arccosh = _method(special.arcsinh), _method(special.arccosh)
+    arctanh, expm1, exp2 = _method(special.arctanh), _method(special.expm1), _method(special.exp2)
+    log2, log10, cbrt = _method(special.log2), _method(special.log10), _method(special.cbrt)
+    floor = __floor__ = _method(special.floor)
+    ceil = __ceil__ = _method(special.ceil)
 
     # A comparison is a node too. It acts as True or False, and lets `where` record the test.
 
@@ -174,6 +200,12 @@ class Manners(Idioms):
 
     def __int__(self) -> int:
         return int(bool(self)) if is_truth(self) else self.__float__()
+
+    def __index__(self) -> int:
+        index = self._peek("index")
+        if not index.is_integer():
+            raise IndexError(f"an index must be a whole number, got {index}")
+        return int(index)
 
     def __float__(self) -> NoReturn:
         self._peek("number")

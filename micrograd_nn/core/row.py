@@ -8,11 +8,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cache
+from importlib import import_module
 from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 
+PLAIN = {float, int, np.float64}  # the usual numbers
 NUMBERS: Any = (float, int, Real, np.bool_)
 
 
@@ -56,9 +59,20 @@ class Op:
         return self.forward(*inputs) if node is None else node._apply(self, inputs)
 
     def _convert(self, inputs: Sequence[Any]) -> Any:
-        if any(isinstance(x, np.ndarray) and x.ndim for x in inputs):
-            return np.array(np.frompyfunc(self, len(inputs), 1)(*inputs).tolist())
-        return self(*[x if hasattr(x, "_birth") else number(x) for x in inputs])
+        if all(isinstance(x, NUMBERS) or hasattr(x, "_birth") for x in inputs):
+            return self(*[x if hasattr(x, "_birth") else float(x) for x in inputs])
+        for x in inputs:
+            if hasattr(x, "_map_cells"):  # a table that the compiler traces for one row only
+                return x._map_cells(self, *inputs)
+            if not (hasattr(x, "__array__") or hasattr(x, "_birth")):
+                number(x)  # which refuses a list or text
+        return numpy_side("ufuncs").elementwise(self, *inputs)
+
+
+@cache
+def numpy_side(module: str) -> Any:
+    """A module for arrays of Values. It is built on this one, so it loads when first used."""
+    return import_module(f"{__package__}.{module}")
 
 
 def number(x: Any) -> float:

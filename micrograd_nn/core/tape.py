@@ -37,6 +37,7 @@ _PROBLEMS = {
     "number for ever. Return the Value, and print it outside this function",
     "add truths": "adds two comparisons, which counts them in Python but means `or` in NumPy. "
     "Write `a | b`, or `1 * a + b` to count",
+    "index": "uses a Value as a count, or as an index into a list. Use mn.take(items, index)",
     "data": "assigns to a Value's .data. Make a new Value, or assign outside this function",
     "grad": "uses a Value's .grad. Use mn.grad inside traced code",
     "backward": "calls backward(). Use mn.grad inside traced code",
@@ -92,7 +93,7 @@ def is_tracing() -> bool:
 class Tape:
     """Collects the nodes that this thread makes, and raises TraceError at any peek.
 
-    A subclass may allow more by overriding `read`, `write` and `backward`.
+    A subclass may allow more by overriding `leaf`, `read`, `write` and `backward`.
     """
 
     def __init__(self) -> None:
@@ -140,6 +141,10 @@ class Tape:
                 f"takes the graph past {MAX_OPERATIONS:,} operations, the most that can be "
                 "compiled. Use mn.dot for weighted sums, or compile one step of a long loop"
             )
+
+    def leaf(self, node: Value, source: Value) -> None:
+        """The code calls `Value(source)`, where without the trace `source` would be a float."""
+        view.rewire(node, ops.detach, [source])
 
     def read(self, node: Value, field: str) -> Any:
         """What the code gets for `node.data` or `node.grad`."""

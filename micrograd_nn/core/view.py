@@ -120,6 +120,14 @@ def recorded(nodes: Sequence[Value]) -> dict[Value, float]:
     return found
 
 
+def rewire(node: Value, rule: ops.Op, given: Sequence[Any]) -> None:
+    """Do a node again from other Values and floats. It is for a tracer, as the node is made."""
+    numbers = tuple(plain(given))
+    node._rule, node._data = rule, rule.forward(*numbers)
+    node._a = tuple([x if isinstance(x, Manners) else None for x in given])
+    node._x, node._b, node._y = numbers, None, None
+
+
 def set_place(node: Value, label: str, place: Any) -> None:
-    """Name a node and note where in a network it was made: all that is ever added to one."""
+    """Name a node, and note where in a network it was made."""
     node.label, node._place = label, place

@@ -1,0 +1,162 @@
+"""More rows for the table, and functions composed of rows: most of NumPy's, a few of SciPy's.
+
+A new function needs a row here and a case in tests/core/test_ops.py. If C's math library has it,
+name it in `libm`; if not, write it in other rows. Every reader of the graph then understands it.
+
+>>> arctan(1.0), arctan.partials(arctan(1.0), 1.0), mod(-1.0, 3.0)
+(0.7853981633974483, (0.5,), 2.0)
+"""
+
+import math
+from collections.abc import Callable
+from math import inf, pi
+from typing import Any
+
+import numpy as np
+
+from .. import ops
+from ..ops import div, eq, exp, gt, log, lt, maximum, minimum, ne, sigmoid, sin, sqrt, where
+from .row import Op
+from .safe import ieee
+
+
+def _libm(name: str, libm: str, partials: Callable[..., Any], **traits: Any) -> Op:
+    """A row for a function of `math`. Where that raises an error, NumPy's gives inf or nan."""
+    careful = getattr(np, name, _pole)
+    return Op(name, ieee(getattr(math, libm), careful), partials, libm=libm, **traits)
+
+
+def _pole(x: float) -> float:
+    return div(1.0, 0.0)  # type: ignore[no-any-return]
+
+
+def _defined(name: str, definition: Callable[..., Any], partials: Any, **traits: Any) -> Op:
+    return Op(name, definition, partials, definition=definition, **traits)
+
+
+def _floor(x: float) -> float:
+    return math.copysign(math.floor(x), x) if math.isfinite(x) else x
+
+
+def _rint(x: float) -> float:
+    return math.copysign(round(x), x) if math.isfinite(x) else x
+
+
+def _uniform(counter: float, stream: float) -> float:
+    """SplitMix64 of two whole numbers, as a fraction in [0, 1)."""
+    z = (int(counter) * 0x9E3779B97F4A7C15 + int(stream) * 0xD1B54A32D192ED03) % 2**64
+    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
+    return (z >> 11) * 2.0**-53
+
+
+def _mod(x: Any, y: Any) -> Any:
+    rest = fmod(x, y)
+    return where(ne(rest, 0.0) * ne(lt(rest, 0.0), lt(y, 0.0)), rest + y, rest)
+
+
+def _logaddexp(x: Any, y: Any) -> Any:
+    return maximum(x, y) + ops.softplus(where(eq(x, y), 0.0, -abs(x - y)))  # inf - inf is nan
+
+
+def _far_right(x: Any) -> tuple[Any, list[Any], Any]:
+    """For the two series below: x, reflected if negative, then ten steps on; and its angle."""
+    z = where(lt(x, 0.0), 1.0 - x, x)
+    inverses = [div(1.0, z + k) for k in range(11)]
+    return z + 10.0, inverses, pi * where(lt(x, 0.0), x - rint(x), 0.5)
+
+
+def _series(x: Any, *coefficients: float) -> Any:
+    total = 0.0
+    for coefficient in reversed(coefficients):
+        total = (total + coefficient) * x
+    return total
+
+
+def _digamma(x: Any) -> Any:
+    z, (*steps, r), angle = _far_right(x)
+    tail = _series(r * r, 1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760, 1 / 12)
+    return log(z) - 0.5 * r - tail - sum(steps) - where(lt(x, 0.0), div(pi, tan(angle)), 0.0)
+
+
+def _trigamma(x: Any) -> Any:
+    _, (*steps, r), angle = _far_right(x)
+    tail = _series(r * r, 1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
+    right, wave = r * (1.0 + 0.5 * r + tail) + sum(s * s for s in steps), div(pi, sin(angle))
+    return where(lt(x, 0.0), wave * wave - right, right)
+
+
+def _angle_slopes(out: Any, y: Any, x: Any) -> tuple[Any, Any]:
+    squared = x * x + y * y
+    return div(x, squared), -div(y, squared)
+
+
+_BELL, _LN2, _LN10 = 2 / math.sqrt(pi), math.log(2), math.log(10)
+
+# fmt: off
+tan     = _libm("tan",     "tan",   lambda out, x: (1.0 + out * out,))
+arcsin  = _libm("arcsin",  "asin",  lambda out, x: (div(1.0, sqrt((1.0 - x) * (1.0 + x))),),
+                domain=(-1, 1), kind="steep")
+arccos  = _libm("arccos",  "acos",  lambda out, x: (div(-1.0, sqrt((1.0 - x) * (1.0 + x))),),
+                domain=(-1, 1), kind="steep")
+arctan  = _libm("arctan",  "atan",  lambda out, x: (div(1.0, 1.0 + x * x),), kind="squash")
+arctan2 = _libm("arctan2", "atan2", _angle_slopes)
+hypot   = _libm("hypot",   "hypot", lambda out, x, y: (div(x, out), div(y, out)), kind="steep")
+sinh    = _libm("sinh",    "sinh",  lambda out, x: (cosh(x),))
+cosh    = _libm("cosh",    "cosh",  lambda out, x: (sinh(x),))
+arcsinh = _libm("arcsinh", "asinh", lambda out, x: (div(1.0, hypot(1.0, x)),))
+arccosh = _libm("arccosh", "acosh", lambda out, x: (div(1.0, sqrt(x - 1.0) * sqrt(x + 1.0)),),
+                domain=(1, inf), kind="steep")
+arctanh = _libm("arctanh", "atanh", lambda out, x: (div(1.0, (1.0 - x) * (1.0 + x)),),
+                domain=(-1, 1))
+expm1   = _libm("expm1",   "expm1", lambda out, x: (exp(x),))
+exp2    = _libm("exp2",    "exp2",  lambda out, x: (_LN2 * out,))
+log2    = _libm("log2",    "log2",  lambda out, x: (div(1.0, _LN2 * x),),
+                domain=(0, inf), latex=r"\log_2\left(#1\right)")
+log10   = _libm("log10",   "log10", lambda out, x: (div(1.0, _LN10 * x),),
+                domain=(0, inf), latex=r"\log_{10}\left(#1\right)")
+cbrt    = _libm("cbrt",    "cbrt",  lambda out, x: (div(1.0, 3.0 * out * out),),
+                kind="steep", latex=r"\sqrt[3]{#1}")
+erf     = _libm("erf",     "erf",   lambda out, x: (_BELL * exp(-x * x),), kind="squash")
+erfc    = _libm("erfc",    "erfc",  lambda out, x: (-_BELL * exp(-x * x),), kind="squash")
+gammaln = _libm("gammaln", "lgamma", lambda out, x: (digamma(x),),
+                latex=r"\ln\Gamma\left(#1\right)")
+fmod    = _libm("fmod",    "fmod",  lambda out, x, y: (1.0, -rint(div(x - out, y))))
+
+digamma   = _defined("digamma", _digamma, lambda out, x: (_trigamma(x),),
+                     latex=r"\psi\left(#1\right)")
+mod       = _defined("mod", _mod, lambda out, x, y: (1.0, -rint(div(x - out, y))))
+logaddexp = _defined("logaddexp", _logaddexp, lambda out, x, y: (sigmoid(x - y), sigmoid(y - x)))
+
+sign  = _defined("sign", lambda x: ops.step(x) - ops.step(-x), lambda out, x: (0.0,), kind="flat")
+ceil  = _defined("ceil", lambda x: -floor(-x), lambda out, x: (0.0,),
+                 kind="flat", latex=r"\lceil #1\rceil")
+floor = Op("floor", _floor, lambda out, x: (0.0,),
+           libm="floor", kind="flat", latex=r"\lfloor #1\rfloor")
+rint  = Op("rint", _rint, lambda out, x: (0.0,), libm="rint", kind="flat")
+
+# A random number that is a function of its inputs, so that compiled dropout can be repeated.
+uniform = Op("uniform", _uniform, lambda out, counter, stream: (0.0, 0.0), kind="flat")
+# fmt: on
+
+_ROWS = [row for row in globals().values() if isinstance(row, Op) and row not in ops.BUILT_IN]
+ops.TABLE.update((row.name, row) for row in _ROWS)
+ops.BUILT_IN.update(_ROWS)
+
+
+def trunc(x: Any) -> Any:
+    return where(lt(x, 0.0), ceil(x), floor(x))
+
+
+def floor_divide(x: Any, y: Any) -> Any:
+    return where(eq(y, 0.0), div(x, y), rint(div(x - mod(x, y), y)))
+
+
+def clip(x: Any, low: Any, high: Any) -> Any:
+    """x, held between low and high; either may be None. On a bound, the slope is a half."""
+    x = x if low is None else maximum(x, low)
+    return x if high is None else minimum(x, high)
+
+
+def is_finite(x: Any) -> Any:
+    return gt(inf, abs(x))
