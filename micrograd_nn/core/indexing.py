@@ -109,7 +109,9 @@ def _parts(items: Array, key: Any) -> tuple[list[Any], list[int]]:
         0 if part is None or part is ... else np.ndim(part) if _is_boolean(part) else 1
         for part in parts
     ]
-    widths = [items.ndim - sum(widths) if p is ... else n for p, n in zip(parts, widths, strict=True)]
+    widths = [
+        items.ndim - sum(widths) if p is ... else n for p, n in zip(parts, widths, strict=True)
+    ]
     if sum(widths) > items.ndim:
         raise IndexError(f"too many indices for an array of shape {items.shape}")
     return parts, [sum(widths[:i]) for i in range(len(parts))]

@@ -188,7 +188,9 @@ def _median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     rows, rest, kept = grouped(objects(a), axis)
     rows, count = _sort(rows), rows.shape[1]
     middle = _mean(rows[:, (count - 1) // 2 : count // 2 + 1], 1)
-    return wrapped(np.where(np.isnan(rows[:, -1]), math.nan, middle).reshape(kept if keepdims else rest))
+    return wrapped(
+        np.where(np.isnan(rows[:, -1]), math.nan, middle).reshape(kept if keepdims else rest)
+    )
 
 
 def _take(a: Any, indices: Any, axis: Any = None) -> Any:

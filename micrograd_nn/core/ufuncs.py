@@ -94,7 +94,9 @@ def dispatch(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[
     if method == "reduce" and mask is True:
         result = _reduce(ufunc, *inputs, **options)
     elif method == "accumulate":
-        result = wrapped(np.frompyfunc(_FUNCTIONS[name], 2, 1).accumulate(objects(*inputs), **options))
+        result = wrapped(
+            np.frompyfunc(_FUNCTIONS[name], 2, 1).accumulate(objects(*inputs), **options)
+        )
     elif options or method not in ("__call__", "outer") or (mask is not True and out is None):
         raise unsupported(f"{name}.{method} with these arguments")
     elif name == "matmul":
@@ -168,7 +170,9 @@ def weighted_sum(x: Any, axis: Any, keepdims: bool, mean: bool = False) -> Any:
     weights, nodes = (1 / count if mean else 1.0,) * count, []
     for sources, xs in _operands(rows):
         data = sum(xs, 0.0) / (count if mean else 1)
-        nodes.append(_record(ops.dot, data, (*[None] * count, *sources, None), (*weights, *xs, 0.0)))
+        nodes.append(
+            _record(ops.dot, data, (*[None] * count, *sources, None), (*weights, *xs, 0.0))
+        )
     return wrapped(from_values(nodes, kept if keepdims else rest))
 
 

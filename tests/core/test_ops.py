@@ -1,18 +1,20 @@
 """Every row of the table, crossed with every generic test."""
 
 import math
+from functools import cache
 
 import mpmath
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import micrograd_nn as mn
 from micrograd_nn import ops
 from micrograd_nn.testing import check_gradients, expressions
 
-ANY, POSITIVE = (-4, 4), (0.1, 5)
+ANY, POSITIVE, UNIT = (-4, 4), (0.1, 5), (-0.99, 0.99)
+JUMPY = {"gammaln", "digamma", "fmod", "mod", "floor", "ceil", "rint"}  # at whole numbers or halves
 # For each row: the same function in mpmath, and a range for each input.
 CASES = {
     "add": (lambda x, y: x + y, ANY, ANY),
@@ -46,6 +48,33 @@ CASES = {
     "ge": (lambda x, y: int(x >= y), ANY, ANY),
     "eq": (lambda x, y: int(x == y), ANY, ANY),
     "ne": (lambda x, y: int(x != y), ANY, ANY),
+    "tan": (mpmath.tan, (-1.5, 1.5)),
+    "arcsin": (mpmath.asin, UNIT),
+    "arccos": (mpmath.acos, UNIT),
+    "arctan": (mpmath.atan, ANY),
+    "arctan2": (mpmath.atan2, POSITIVE, ANY),
+    "hypot": (mpmath.hypot, POSITIVE, ANY),
+    "sinh": (mpmath.sinh, ANY),
+    "cosh": (mpmath.cosh, ANY),
+    "arcsinh": (mpmath.asinh, ANY),
+    "arccosh": (mpmath.acosh, (1.01, 9)),
+    "arctanh": (mpmath.atanh, UNIT),
+    "expm1": (mpmath.expm1, ANY),
+    "exp2": (lambda x: 2**x, ANY),
+    "log2": (lambda x: mpmath.log(x, 2), POSITIVE),
+    "log10": (mpmath.log10, POSITIVE),
+    "cbrt": (mpmath.cbrt, POSITIVE),
+    "erf": (mpmath.erf, ANY),
+    "erfc": (mpmath.erfc, ANY),
+    "gammaln": (lambda x: mpmath.log(abs(mpmath.gamma(x))), (-3, 30)),
+    "digamma": (mpmath.digamma, (-3, 30)),
+    "logaddexp": (lambda x, y: mpmath.log(mpmath.exp(x) + mpmath.exp(y)), ANY, ANY),
+    "fmod": (lambda x, y: x - y * int(x / y), ANY, POSITIVE),
+    "mod": (lambda x, y: x - y * mpmath.floor(x / y), ANY, (-5, -0.1)),
+    "sign": (mpmath.sign, ANY),
+    "floor": (mpmath.floor, ANY),
+    "ceil": (mpmath.ceil, ANY),
+    "rint": (mpmath.nint, ANY),
 }
 
 
@@ -54,15 +83,23 @@ def row(name):
 
 
 def test_every_row_has_a_case():
-    assert set(ops.TABLE) - set(CASES) == {"detach"}  # whose slope is wrong on purpose
+    assert set(ops.TABLE) - set(CASES) == {"detach", "uniform"}  # which have no slope to check
+
+
+def test_uniform_is_splitmix64():
+    # The generator's first two outputs from the seed 0.
+    published = [0xE220A8397B1DCDAF, 0x6E789E6AA1B965F4]
+    assert [ops.TABLE["uniform"](n, 0) for n in (1, 2)] == [(z >> 11) / 2**53 for z in published]
 
 
 @pytest.mark.parametrize("name", CASES)
+@settings(max_examples=20)
 @given(data=st.data())
 def test_value_and_two_derivatives_against_finite_differences_in_mpmath(name, data):
     reference, *ranges = CASES[name]
     xs = [data.draw(st.floats(*limits)) for limits in ranges]
     assume(min(map(abs, xs)) > 1e-6 and (len(xs) != 2 or abs(xs[0] - xs[1]) > 1e-6))  # kinks
+    assume(name not in JUMPY or 0.01 < 2 * xs[0] / [*xs, 1][1] % 1 < 0.99)
     leaves = list(map(mn.Value, xs))
     out = row(name)(*leaves)
     (out * 3).backward()
@@ -77,6 +114,39 @@ def test_value_and_two_derivatives_against_finite_differences_in_mpmath(name, da
     np.testing.assert_allclose([leaf.grad for leaf in leaves], slopes, 1e-11, 1e-12)
     bends = [[differences(i + j) for j in unit] for i in unit]
     np.testing.assert_allclose(mn.hessian(lambda p: row(name)(*p))(xs), bends, 1e-10, 1e-11)
+    # The same on arrays, where the second element must not disturb the first, and compiled.
+    table = np.column_stack([xs, np.mean(ranges, axis=1) + 0.37])
+    np.testing.assert_allclose(row(name)(*mn.array(table)).data[0], out.data, 0, 0)
+    for run in first_and_second(name), compiled(name):
+        first, second = run(table)
+        np.testing.assert_allclose(3 * first[:, 0], slopes, 1e-10, 1e-11)
+        np.testing.assert_allclose(second[:, 0, :, 0], bends, 1e-9, 1e-10)
+        assert not second[:, 0, :, 1].any()
+
+
+def first_and_second(name):
+    f = row(name)
+
+    def total(table):
+        return np.sum(f(*table))
+
+    return lambda table: (mn.grad(total)(table), mn.hessian(total)(table))
+
+
+@cache
+def compiled(name):
+    return mn.jit(first_and_second(name))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", [name for name in CASES if hasattr(np, name) and name != "dot"])
+def test_the_edges_of_the_domain_are_numpys(name):
+    edges = [-math.inf, -1e308, -1.5, -1, 0, 0.5, 1, 2.5, 1e308, math.inf, math.nan]
+    inputs = np.meshgrid(*[edges] * (len(CASES[name]) - 1))
+    f = row(name)
+    expected = getattr(np, name)(*inputs, *[3.0] * (name == "power"))
+    for run in f, mn.jit(lambda *xs: f(*xs)):
+        np.testing.assert_allclose(run(*inputs), expected, 1e-13)
 
 
 def central_differences(f, xs, step=1e-6):

@@ -1,4 +1,5 @@
 import math
+from collections import namedtuple
 
 import mpmath
 import numpy as np
@@ -169,8 +170,7 @@ def test_a_branch_not_taken_has_no_say_at_any_order(f):
     "f, x, error",
     [
         (lambda x: [x, x], 1.0, "one output, got 2; use jacobian"),
-        (lambda x: x, [[1.0]], "number or 1-D"),
-        (lambda x: x, "1", "first argument must be a number"),
+        (lambda x: x, "1", "differentiate by must be a number"),
         (lambda x: None, 1.0, "result must be a number"),
         (lambda x: mn.Value(1, [x]), 1.0, "mn.primitive"),
     ],
@@ -193,3 +193,43 @@ def test_a_primitive_needs_one_slope_for_each_input():
     square = mn.primitive("square", lambda x: x * x, lambda out, x: 2 * x)
     with pytest.raises(ValueError, match="tuple of 1"):
         square(mn.Value(1)).backward()
+
+
+def test_nested_arguments_give_a_gradient_of_the_same_form():
+    Pair = namedtuple("Pair", "w b")
+
+    def f(p):
+        layer = p["layers"][0]
+        return np.sum(layer.w @ [1.0, 2.0]) * layer.b + p["rest"][0] * p["rest"][1][0]
+
+    slopes = mn.grad(f)({"layers": [Pair(np.eye(2), 5)], "rest": (2, [3.0])})
+    (layer,) = slopes["layers"]
+    assert (layer.w.tolist(), layer.b, slopes["rest"]) == ([[5, 10], [5, 10]], 3, (3, [2]))
+    assert mn.grad(lambda p: p[0][0] * p[1][1])([[1, 2], [3, 4]]) == [[4, 0], [0, 1]]
+
+
+def test_argnums_and_has_aux():
+    def f(x, y, scale=1):
+        return scale * x * x * y, {"sum": x + y, "both": np.stack([x, y]), "note": "text"}
+
+    (value, extra), slopes = mn.value_and_grad(f, (1, 0), has_aux=True)(2, 3, scale=2)
+    assert (value, slopes, extra["sum"], extra["note"]) == (24, (8, 24), 5, "text")
+    assert type(extra["sum"]) is float and extra["both"].dtype == float
+    assert mn.grad(f, -1, has_aux=True)(2, 3)[0] == 4
+    bends, extra = mn.hessian(f, (0, 1), has_aux=True)(2, 3)
+    assert (bends, extra["sum"]) == (((6, 4), (4, 0)), 5)
+    for argnums in 2, (0, 0), ():
+        with pytest.raises(TypeError, match="argnums"):
+            mn.grad(f, argnums)(2, 3)
+    with pytest.raises(TypeError, match="must return a pair"):
+        mn.grad(mn.sin, has_aux=True)(1.0)
+
+
+def test_a_jacobian_has_the_outputs_form_and_inside_it_the_inputs():
+    W, x = np.arange(6.0).reshape(2, 3), np.array([1.0, 2.0, 3.0])
+    by_matrix = np.einsum("ij,k->ijk", np.eye(2), x)
+    np.testing.assert_equal(mn.jacobian(lambda W: W @ x)(W), by_matrix)
+    slopes = mn.jacobian(lambda p: {"y": p["W"] @ p["x"], "s": p["x"][0]})({"W": W, "x": x})
+    by_first = {"W": np.zeros((2, 3)), "x": np.array([1.0, 0, 0])}
+    np.testing.assert_equal(slopes, {"y": {"W": by_matrix, "x": W}, "s": by_first})
+    assert mn.hessian(lambda W: np.sum(W**3))(W).shape == (2, 3, 2, 3)

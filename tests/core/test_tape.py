@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import micrograd_nn as mn
-from micrograd_nn.tracing import is_library
+from micrograd_nn.core.origin import is_library
 
 ROW = np.array([1.5, math.nan, 2.0])
 
@@ -41,7 +41,7 @@ def test_the_plain_result_or_an_error_that_names_the_line(f):
         compiled = mn.jit(f)
         results = [compiled(ROW), compiled(-10 * ROW)]
     except mn.TraceError as error:
-        assert "test_tracing.py, line" in str(error)
+        assert "test_tape.py, line" in str(error)
     else:
         np.testing.assert_equal(results, [f(ROW), f(-10 * ROW)])
 
