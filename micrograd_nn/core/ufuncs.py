@@ -85,6 +85,7 @@ def dispatch(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[
     if name in _TESTS and not is_tracing() and any(map(np.ndim, inputs)):
         return getattr(getattr(np, name), method)(*map(numbers, inputs), **options)
     (out,), mask = options.pop("out", [None]), options.pop("where", True)
+    options = {k: x for k, x in options.items() if k not in ("subok", "order", "casting")}
     if name != "matmul" and name not in _FUNCTIONS:
         raise unsupported(f"numpy's {name}")
     if np.dtype(options.pop("dtype", None)).kind not in ("fOb" if name in _TESTS else "fO"):

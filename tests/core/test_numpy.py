@@ -68,10 +68,9 @@ def test_an_expression_has_numpys_value_and_slopes_both_plain_and_compiled(text)
     weights = np.cos(np.arange(expected.size)).reshape(expected.shape)
 
     def scalar(x, A):
-        result = f(x, A)
-        assert np.shape(result) == expected.shape
-        return np.sum(result * weights)
+        return np.sum(f(x, A) * weights)
 
+    assert np.shape(f(mn.array(X), mn.array(A))) == expected.shape
     steps = 1e-6 * np.eye(16)
     moved = [[scalar(X + h[:4], A + h[4:].reshape(3, 4)) for h in s * steps] for s in (1, -1)]
     both = mn.value_and_grad(scalar, argnums=(0, 1))

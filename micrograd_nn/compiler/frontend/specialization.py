@@ -15,6 +15,7 @@ from typing import Any, cast
 import numpy as np
 
 from ... import ops
+from ...core.arrays import from_values
 from ...engine import Value
 from ...tracing import TraceError, is_library, locate, plain
 from ..llvm import machine
@@ -64,7 +65,7 @@ class Specialization:
                 if kinds[i] in (list, tuple):
                     args[i] = kinds[i](own)
                 else:
-                    args[i] = np.array(own, object).reshape(shape) if shape else own[0]
+                    args[i] = from_values(own, shape) if shape else own[0]
             results = call([args[i] for i in sorted(args)])
             after = [x for i in shapes for x in np.ravel(np.array(args[i], object))]
             if len(after) != len(values) or not all(map(is_, after, values)):
