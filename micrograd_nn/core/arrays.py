@@ -71,7 +71,7 @@ def numbers(x: Any, how: str = "number") -> NDArray[np.float64]:
 
 
 def wrapped(result: Any) -> Any:
-    """What NumPy made of Values, with its arrays of objects as Arrays and its 0-D ones as Values."""
+    """What NumPy made of Values, with arrays of objects as Arrays, and 0-D ones as Values."""
     if isinstance(result, (list, tuple)):
         return type(result)(map(wrapped, result))
     if not isinstance(result, np.ndarray) or result.dtype != object:

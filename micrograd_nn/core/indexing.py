@@ -79,10 +79,10 @@ def get(items: Array, key: Any) -> Any:
 def put(items: Array, key: Any, value: Any) -> None:
     """`items[key] = value`, with a new Value for each place that gets a number."""
     bare, new = objects(items), objects(value)
-    if is_tracing() and isinstance(key, Array) and key.shape == bare.shape and is_mask(key):
-        if not new.ndim:  # whichever places the mask picks, they get the same
-            bare[...] = np.where(key, new, items)
-            return
+    is_whole_mask = isinstance(key, Array) and key.shape == bare.shape and is_mask(key)
+    if is_whole_mask and not new.ndim:  # this needs no branch, so it compiles
+        bare[...] = np.where(key, new, items)
+        return
     key = _fixed(items, *_parts(items, key))
     if isinstance(bare[key], np.ndarray):
         bare[key] = new if new.ndim else new.item()
@@ -155,7 +155,7 @@ def _traced(items: Any, parts: Sequence[Any], axes: Sequence[int]) -> Any:
 
 
 def _table(items: Any) -> Value:
-    """The trace's one node for these items. The bytes of an array of objects are their addresses."""
+    """The trace's one node for these items. An array of objects has their addresses as bytes."""
     tables, key = clock.listener().tables, (items.dtype, items.tobytes())
     if key not in tables:  # the copy keeps those addresses from being used again
         tables[key] = lookup.vector(lookup.table, objects(items).tolist()), items.copy()

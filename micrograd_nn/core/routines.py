@@ -29,12 +29,12 @@ _AS_THEY_ARE = """
     polyval prod ptp ravel real repeat reshape roll rot90 shape size split squeeze stack sum
     swapaxes take_along_axis tensordot tile trace transpose trapezoid trapz tril triu vdot vsplit
     vstack may_share_memory shares_memory result_type iscomplexobj isrealobj array_repr array_str
-""".split()
+""".split()  # noqa: SIM905
 # These have no gradient, so they can have the plain numbers, except under a trace.
 _ON_NUMBERS = """
     allclose argpartition argsort argwhere array2string array_equal count_nonzero digitize
     flatnonzero histogram isclose isin nonzero searchsorted
-""".split()
+""".split()  # noqa: SIM905
 
 
 def dispatch(function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

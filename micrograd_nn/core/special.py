@@ -7,6 +7,8 @@ name it in `libm`; if not, write it in other rows. Every reader of the graph the
 (0.7853981633974483, (0.5,), 2.0)
 """
 
+# mypy: disable-error-code=has-type
+
 import math
 from collections.abc import Callable
 from math import inf, pi

@@ -17,8 +17,8 @@ from typing import Any
 from .. import ops
 from ..engine import Value, history
 from . import graph, view
-from .special import is_finite
 from .derivatives import Part, Terms, is_felt, links, total
+from .special import is_finite
 from .tape import is_tracing
 
 
@@ -74,7 +74,8 @@ def _gates(nodes: list[Value], xs: Sequence[Value]) -> dict[Value, list[tuple[Va
         if any(source in moves for source in view.sources(node)):
             rule = view.op(node)
             can_shut = rule is ops.mul or view.is_dot(node) or (rule and rule.kind == "kink")
-            gates[node], terms = [], []
+            gates[node] = []
+            terms: Terms = []
             for source, slope in links(node, True):
                 gate = 1.0
                 if can_shut and isinstance(slope, Value):

@@ -24,6 +24,7 @@ from .manners import is_truth
 from .row import PLAIN
 from .tape import is_tracing
 
+_SINGLE = {*PLAIN, Value}
 # fmt: off
 _TESTS: dict[str, Callable[..., Any]] = {
     "less": ops.lt, "less_equal": ops.le, "greater": ops.gt, "greater_equal": ops.ge,
@@ -75,9 +76,9 @@ def unsupported(what: str) -> TypeError:
 def dispatch(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
     """What `__array_ufunc__` does, for a Value and for an Array."""
     name = ufunc.__name__
-    if method == "__call__" and not options and isinstance(row := _FUNCTIONS.get(name), ops.Op):
-        if all(type(x) in PLAIN or type(x) is Value for x in inputs):  # such as np.float64(2) * v
-            return row(*[x if type(x) is Value else float(x) for x in inputs])
+    single = _SINGLE.issuperset(map(type, inputs)) and method == "__call__" and not options
+    if single and isinstance(row := _FUNCTIONS.get(name), ops.Op):  # such as np.float64(2) * v
+        return row(*[x if type(x) is Value else float(x) for x in inputs])
     if any(hasattr(x, "_map_cells") for x in inputs):  # a compiled table, which takes the lead
         return NotImplemented
     if name in _ON_MASKS and method == "__call__" and all(map(is_mask, inputs)):

@@ -58,7 +58,7 @@ np.maximum(x[1], 0); np.float64(2) * x[0]; x[0] * DATA; np.sum(x[0]); np.exp(x[0
 
 
 def function(text):
-    return eval(f"lambda x, A: {text}")
+    return eval(f"lambda x, A: {text}", globals() | {"special": special})
 
 
 @pytest.mark.parametrize("text", list(map(str.strip, EXPRESSIONS)))
