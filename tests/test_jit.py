@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from scipy.optimize import least_squares, minimize, rosen, rosen_der, rosen_hess
 
 import micrograd_nn as mn
-from micrograd_nn import tracing
 from micrograd_nn.compiler import planner
 from micrograd_nn.compiler.cache import Recent
 from micrograd_nn.compiler.llvm import machine
@@ -178,7 +177,7 @@ def test_a_graph_past_the_limit_is_refused(monkeypatch):
         while True:
             x = x + 1
 
-    monkeypatch.setattr(tracing, "MAX_OPERATIONS", 1000)
+    monkeypatch.setattr("micrograd_nn.core.tape.MAX_OPERATIONS", 1000)
     with pytest.raises(mn.TraceError, match="past 1,000 operations"):
         mn.jit(endless)(0.0)
 

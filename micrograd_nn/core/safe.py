@@ -62,6 +62,52 @@ def minimum(x: float, y: float) -> float:
     return x if x < y or x != x else y
 
 
+def sign(x: float) -> float:
+    return 1.0 if x > 0 else -1.0 if x < 0 else abs(x)
+
+
+def floor(x: float) -> float:
+    return math.copysign(math.floor(x), x) if math.isfinite(x) else x
+
+
+def ceil(x: float) -> float:
+    return math.copysign(math.ceil(x), x) if math.isfinite(x) else x
+
+
+def rint(x: float) -> float:
+    return math.copysign(round(x), x) if math.isfinite(x) else x
+
+
+def mod(x: float, y: float) -> float:
+    return x % y if y else math.nan
+
+
+def logaddexp(x: float, y: float) -> float:
+    return maximum(x, y) + softplus(0.0 if x == y else -abs(x - y))  # inf - inf would be nan
+
+
+def digamma(x: float) -> float:
+    """The slope of log-gamma: Stirling's series, taken ten steps to the right."""
+    if x <= 0 and not x % 1 > 0:
+        return -math.inf if math.isfinite(x) else math.nan
+    mirror = math.pi / math.tan(math.pi * (x - round(x))) if x < 0 else 0.0
+    x = 1.0 - x if x < 0 else x
+    r, tail = 1.0 / (x + 10.0), 0.0
+    for c in 1 / 12, -691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12:
+        tail = (tail + c) * (r * r)
+    return math.log(x + 10.0) - 0.5 * r - tail - sum([1.0 / (x + k) for k in range(10)]) - mirror
+
+
+def uniform(counter: float, stream: float) -> float:
+    """SplitMix64 of two whole numbers, as a fraction in [0, 1)."""
+    if not math.isfinite(counter + stream):
+        return math.nan
+    z = (int(counter) * 0x9E3779B97F4A7C15 + int(stream) * 0xD1B54A32D192ED03) % 2**64
+    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
+    return (z >> 11) * 2.0**-53
+
+
 def dot(*xs: float) -> float:
     """The inputs are n weights, n values and a bias."""
     n = len(xs) // 2

@@ -1,7 +1,7 @@
 """More rows for the table, and functions composed of rows: most of NumPy's, a few of SciPy's.
 
 A new function needs a row here and a case in tests/core/test_ops.py. If C's math library has it,
-name it in `libm`; if not, write it in other rows. Every reader of the graph then understands it.
+name it in `libm`; if not, give its `definition`. Every reader of the graph then understands it.
 
 >>> arctan(1.0), arctan.partials(arctan(1.0), 1.0), mod(-1.0, 3.0)
 (0.7853981633974483, (0.5,), 2.0)
@@ -18,38 +18,18 @@ import numpy as np
 
 from .. import ops
 from ..ops import div, eq, exp, gt, log, lt, maximum, minimum, ne, sigmoid, sin, sqrt, where
+from . import safe
 from .row import Op
-from .safe import ieee
 
 
 def _libm(name: str, libm: str, partials: Callable[..., Any], **traits: Any) -> Op:
     """A row for a function of `math`. Where that raises an error, NumPy's gives inf or nan."""
     careful = getattr(np, name, _pole)
-    return Op(name, ieee(getattr(math, libm), careful), partials, libm=libm, **traits)
+    return Op(name, safe.ieee(getattr(math, libm), careful), partials, libm=libm, **traits)
 
 
 def _pole(x: float) -> float:
     return div(1.0, 0.0)  # type: ignore[no-any-return]
-
-
-def _defined(name: str, definition: Callable[..., Any], partials: Any, **traits: Any) -> Op:
-    return Op(name, definition, partials, definition=definition, **traits)
-
-
-def _floor(x: float) -> float:
-    return math.copysign(math.floor(x), x) if math.isfinite(x) else x
-
-
-def _rint(x: float) -> float:
-    return math.copysign(round(x), x) if math.isfinite(x) else x
-
-
-def _uniform(counter: float, stream: float) -> float:
-    """SplitMix64 of two whole numbers, as a fraction in [0, 1)."""
-    z = (int(counter) * 0x9E3779B97F4A7C15 + int(stream) * 0xD1B54A32D192ED03) % 2**64
-    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
-    z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
-    return (z >> 11) * 2.0**-53
 
 
 def _mod(x: Any, y: Any) -> Any:
@@ -125,20 +105,22 @@ gammaln = _libm("gammaln", "lgamma", lambda out, x: (digamma(x),),
                 latex=r"\ln\Gamma\left(#1\right)")
 fmod    = _libm("fmod",    "fmod",  lambda out, x, y: (1.0, -rint(div(x - out, y))))
 
-digamma   = _defined("digamma", _digamma, lambda out, x: (_trigamma(x),),
-                     latex=r"\psi\left(#1\right)")
-mod       = _defined("mod", _mod, lambda out, x, y: (1.0, -rint(div(x - out, y))))
-logaddexp = _defined("logaddexp", _logaddexp, lambda out, x, y: (sigmoid(x - y), sigmoid(y - x)))
+digamma   = Op("digamma", safe.digamma, lambda out, x: (_trigamma(x),),
+               definition=_digamma, latex=r"\psi\left(#1\right)")
+mod       = Op("mod", safe.mod, lambda out, x, y: (1.0, -rint(div(x - out, y))), definition=_mod)
+logaddexp = Op("logaddexp", safe.logaddexp, lambda out, x, y: (sigmoid(x - y), sigmoid(y - x)),
+               definition=_logaddexp)
 
-sign  = _defined("sign", lambda x: ops.step(x) - ops.step(-x), lambda out, x: (0.0,), kind="flat")
-ceil  = _defined("ceil", lambda x: -floor(-x), lambda out, x: (0.0,),
-                 kind="flat", latex=r"\lceil #1\rceil")
-floor = Op("floor", _floor, lambda out, x: (0.0,),
+sign  = Op("sign", safe.sign, lambda out, x: (0.0,),
+           definition=lambda x: ops.step(x) - ops.step(-x), kind="flat")
+ceil  = Op("ceil", safe.ceil, lambda out, x: (0.0,),
+           libm="ceil", kind="flat", latex=r"\lceil #1\rceil")
+floor = Op("floor", safe.floor, lambda out, x: (0.0,),
            libm="floor", kind="flat", latex=r"\lfloor #1\rfloor")
-rint  = Op("rint", _rint, lambda out, x: (0.0,), libm="rint", kind="flat")
+rint  = Op("rint", safe.rint, lambda out, x: (0.0,), libm="rint", kind="flat")
 
 # A random number that is a function of its inputs, so that compiled dropout can be repeated.
-uniform = Op("uniform", _uniform, lambda out, counter, stream: (0.0, 0.0), kind="flat")
+uniform = Op("uniform", safe.uniform, lambda out, counter, stream: (0.0, 0.0), kind="flat")
 # fmt: on
 
 _ROWS = [row for row in globals().values() if isinstance(row, Op) and row not in ops.BUILT_IN]

@@ -38,8 +38,7 @@ _PROBLEMS = {
     "add truths": "adds two comparisons, which counts them in Python but means `or` in NumPy. "
     "Write `a | b`, or `1 * a + b` to count",
     "index": "uses a Value as a count, or as an index into a list. Use mn.take(items, index)",
-    "data": "assigns to a Value's .data. Make a new Value, or assign outside this function",
-    "grad": "uses a Value's .grad. Use mn.grad inside traced code",
+    "assign": "assigns to a Value's .data. Make a new Value, or assign outside this function",
     "backward": "calls backward(). Use mn.grad inside traced code",
     "hand-made": "makes a node by hand, whose inside cannot be seen. Use mn.primitive",
 }
@@ -148,11 +147,13 @@ class Tape:
 
     def read(self, node: Value, field: str) -> Any:
         """What the code gets for `node.data` or `node.grad`."""
-        self.refuse(_PROBLEMS["number" if field == "data" else field])
+        return node._grad if field == "grad" else self.refuse(_PROBLEMS["number"])
 
     def write(self, node: Value, field: str, x: Any) -> None:
         """The code assigns x, a Value or anything else, to `node.data` or `node.grad`."""
-        self.refuse(_PROBLEMS[field])
+        if field == "data" or isinstance(x, Value):
+            self.refuse(_PROBLEMS["assign"])
+        node._grad = ops.number(x)
 
     def backward(self, root: Value) -> None:
         """The code calls `root.backward()`."""

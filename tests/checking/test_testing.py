@@ -23,7 +23,8 @@ def test_each_step_has_the_right_gradient_and_the_right_text(step):
 
 def test_the_steps_cover_the_table():
     used = {node._rule for step in STEPS for node in history(step.run(Value(1), Value(2)))}
-    assert set(ops.TABLE.values()) - used == {ops.step, ops.chain}  # only derivatives make these
+    first = {row for row in vars(ops).values() if isinstance(row, ops.Op)}
+    assert first - used == {ops.step, ops.chain}  # only derivatives make these
 
 
 @given(expressions(), st.floats(-100, 100))

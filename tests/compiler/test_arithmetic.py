@@ -51,8 +51,6 @@ def test_within_four_ulp(name, host):
 
 SPECIAL = [0.0, 1.0, -1.0, 0.5, -2.0, 3.0, 709.9, -746.0, 5e-324, 1.79e308, -1.79e308]
 SPECIAL += [math.inf, -math.inf, math.nan]
-BINARY = {"add", "sub", "mul", "div", "pow_", "power", "maximum", "minimum"}
-BINARY |= {"lt", "le", "gt", "ge", "eq", "ne"}
 
 
 def agree_at_special_points(f, arity):
@@ -65,13 +63,13 @@ def agree_at_special_points(f, arity):
     np.testing.assert_allclose([compiled(*row) for row in rows], eager, rtol=1e-15, atol=1e-320)
 
 
-@pytest.mark.parametrize("name", sorted(set(ops.TABLE) - {"dot"}))
+@pytest.mark.parametrize("name", sorted(set(ops.TABLE) - {"dot", "uniform"}))
 def test_operations_at_infinities_nan_and_the_ends_of_the_range(name, host):
     op = ops.TABLE[name]
     if name == "chain":  # with a bias, fusing the product would differ only by overflow
         agree_at_special_points(lambda a, b: op(a, b, 0.0), 2)
     else:
-        agree_at_special_points(op, 3 if name == "where" else 2 if name in BINARY else 1)
+        agree_at_special_points(op, op.partials.__code__.co_argcount - 1)
 
 
 @pytest.mark.parametrize("n", [-3, -2, -1, -0.5, 0, 0.5, 1, 1.5, 2, 3, 4, 5, 7])

@@ -121,11 +121,13 @@ def test_formulas_are_tidy(f, formula):
 @pytest.mark.parametrize("op", ops.TABLE.values(), ids=ops.TABLE)
 def test_each_row_has_local_formulas(op):
     arity = 3 if op in (ops.dot, ops.chain) else op.partials.__code__.co_argcount - 1
-    numbers = dict(zip("abc"[:arity], [0.7, 1.3, 0.4], strict=False))
+    numbers = dict(zip("abc"[:arity], [max(op.domain[0], 0) + 0.7, 1.3, 0.4], strict=False))
     inputs = {Value(number): name for name, number in numbers.items()}
     node = op(*inputs)
     formulas = local_formulas(node, inputs | {node: "out"})
-    slopes = [eval(formula, FUNCTIONS | numbers | {"out": node.data}) for formula in formulas]
+    slopes = [
+        eval(formula, ops.TABLE | FUNCTIONS | numbers | {"out": node.data}) for formula in formulas
+    ]
     assert slopes == pytest.approx(op.partials(node.data, *numbers.values()))
 
 

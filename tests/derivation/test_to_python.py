@@ -63,8 +63,8 @@ def test_each_row_at_kinks_and_outside_its_domain(op):
     def build(xs):
         return op(*(Value(x, label=name) for name, x in zip("abc", xs, strict=False))) * -3
 
-    function = compiled(build([0.5] * arity))
     with np.errstate(all="ignore"):
+        function = compiled(build([0.5] * arity))
         for xs in product(EDGES, repeat=arity):
             assert function(*xs) == expected(build(xs)), xs
 
