@@ -1,20 +1,68 @@
-"""Plain Values beside PyPI's micrograd: the same programs, with only the import changed."""
+"""Plain Values beside PyPI's micrograd and the minimal class: the same programs on each.
+
+`eager.py` gives every row, and `eager.py gpt cell` just those. Each is run in five fresh processes.
+"""
 
 import importlib
+import json
 import random
 import resource
 import subprocess
 import sys
 import threading
+from functools import partial
 from statistics import median
 from types import SimpleNamespace
 
-from timing import race, report
+import minimal
+import numpy as np
+from timing import cell, race, report
+
+import micrograd_nn as mn
 
 
 def library(name):
+    if name == "minimal":
+        return minimal
     engine, nn = (importlib.import_module(f"{name}.{part}") for part in ("engine", "nn"))
     return SimpleNamespace(Value=engine.Value, MLP=nn.MLP, Layer=nn.Layer)
+
+
+def gpt_steps(lib):
+    """A short run from the start, so that neither side's graph is alive while the other is timed."""
+
+    def run():
+        step = minimal.gpt_step(lib.Value)
+        return [step() for _ in range(8)][-1]
+
+    return run
+
+
+def recurrent_cell(units, lib):
+    draw = random.Random(0).gauss
+    weights = [[lib.Value(draw(0, 0.2)) for _ in range(units + 1)] for _ in range(units)]
+
+    def run():
+        state = [lib.Value(0.1) for _ in range(units)]
+        for time in range(8):
+            state = [z.tanh() for z in minimal.linear(weights, [*state, lib.Value(time / 10)])]
+        sum(h * h for h in state).backward()
+        return state[0].data
+
+    return run
+
+
+def numpy_network(make_array):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(500, 30)), rng.normal(size=(500, 1))
+    W1, b1, W2, b2 = (make_array(rng.normal(size=n) / 5) for n in [(30, 16), 16, (16, 1), 1])
+
+    def run():
+        loss = np.mean((np.tanh(X @ W1 + b1) @ W2 + b2 - y) ** 2)
+        loss.backward()
+        return loss.data
+
+    return run
 
 
 def hinge_step(lib):
@@ -68,8 +116,8 @@ def attention(lib):
     return run
 
 
-def chain_growth(lib):
-    """How far the process's peak memory rises, in the units of getrusage."""
+def chain_megabytes(name):
+    """How far the process's peak memory rises."""
 
     def run():
         x = y = lib.Value(1.0)
@@ -77,18 +125,52 @@ def chain_growth(lib):
             y = y * 0.999999 + x
         y.backward()
 
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    sys.setrecursionlimit(2_000_000)  # micrograd's backward recurses
-    threading.stack_size(1 << 30)
+    lib, before = library(name), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    threading.stack_size(1 << 30)  # micrograd's backward recurses
     thread = threading.Thread(target=run)
     thread.start()
     thread.join()
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
-
-
-def chain_megabytes(name):
-    growth = int(subprocess.check_output([sys.executable, __file__, name]))
+    growth = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
     return growth / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+
+
+# The title, the program, its peer, and how many calls make a round and how many rounds there are.
+ROWS = {
+    "gpt": ("Small GPT on `sum(w*x ...)`, 8 steps", gpt_steps, "minimal", 1, 3),
+    "cell": ("Recurrent cell of 24 units, 8 steps", partial(recurrent_cell, 24), "minimal", 5, 5),
+    "tiny": ("The same with 4 units", partial(recurrent_cell, 4), "minimal", 100, 5),
+    "25": ("25 operations and backward", arithmetic, "micrograd", 1000, 5),
+    "hinge": ("2-16-16-1 step, 100 rows, hinge + L2", hinge_step, "micrograd", 1, 3),
+    "attention": ("Attention on lists, 8 tokens of width 8", attention, "micrograd", 2, 5),
+    "numpy": ("30-16-1 in NumPy, 500 rows, both passes", numpy_network, "object arrays", 1, 3),
+    "memory": ("Peak memory, million-operation chain", None, "micrograd", 1, 1),
+}
+
+
+def measure(row):
+    """Our figure and the peer's, in this process."""
+    _, program, peer, repeats, rounds = ROWS[row]
+    if row == "memory":  # each needs a process whose peak is its own
+        return [fresh("--memory", name) for name in ("micrograd_nn", peer)]
+    if row == "numpy":
+        ours, theirs = program(mn.array), program(np.frompyfunc(mn.Value, 1, 1))
+    else:
+        ours, theirs = program(library("micrograd_nn")), program(library(peer))
+    np.testing.assert_allclose(ours(), theirs(), rtol=1e-9)
+    return race(ours, theirs, repeats=repeats, rounds=rounds)
+
+
+def fresh(*arguments):
+    return json.loads(subprocess.check_output([sys.executable, __file__, *arguments]))
+
+
+def summary(row):
+    runs = [fresh("--once", row) for _ in range(5)]
+    ratios = [theirs / ours for ours, theirs in runs]
+    medians = map(median, zip(*runs, strict=True))
+    ours, theirs = (f"{x:.0f} MB" if row == "memory" else cell(x) for x in medians)
+    spread = f"{median(ratios):.3g}× ({min(ratios):.3g} to {max(ratios):.3g})"
+    return [ROWS[row][0], ours, ROWS[row][2], theirs, spread]
 
 
 def import_costs():
@@ -99,30 +181,14 @@ def import_costs():
     return [median(map(float, times)) for times in zip(*runs, strict=True)]
 
 
-def main():
-    ours, theirs = library("micrograd_nn"), library("micrograd")
-    sys.setrecursionlimit(100_000)
-    a, b = map(
-        chain_megabytes, ("micrograd_nn", "micrograd")
-    )  # first, as a child inherits our peak
-    title = "Peak memory, million-operation chain"
-    rows = [[title, f"{a:.0f} MB", f"{b:.0f} MB", f"{b / a:.1f}×", "3×"]]
-    for title, program, target, repeats in [
-        ("2-16-16-1 step, 100 rows, hinge + L2", hinge_step, "40×", 3),
-        ("25 operations and backward", arithmetic, "2.5×", 2000),
-        ("Attention on lists, 8 tokens of width 8", attention, "2×", 10),
-    ]:
-        mine, peer = program(ours), program(theirs)
-        a, b = mine(), peer()
-        assert abs(a - b) <= 1e-9 * abs(b), (title, a, b)
-        a, b = race(mine, peer, repeats=repeats)
-        rows.append([title, a, b, f"{b / a:.1f}×", target])
-    report(["Work", "micrograd_nn", "micrograd", "Ratio", "Target"], rows)
-    report(["Importing NumPy", "Then micrograd_nn", "Target"], [[*import_costs(), "50 ms"]])
-
-
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        print(chain_growth(library(sys.argv[1])))
-    else:
-        main()
+    sys.setrecursionlimit(2_000_000)
+    match sys.argv[1:]:
+        case ["--once", row]:
+            print(json.dumps(measure(row)))
+        case ["--memory", name]:
+            print(chain_megabytes(name))
+        case rows:
+            report(["Work", "Ours", "Peer", "Theirs", "Ratio"], map(summary, rows or ROWS))
+            if not rows:
+                report(["Importing NumPy", "Then micrograd_nn"], [import_costs()])
