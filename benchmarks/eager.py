@@ -140,7 +140,7 @@ ROWS = {
     "cell": ("Recurrent cell of 24 units, 8 steps", partial(recurrent_cell, 24), "minimal", 5, 5),
     "tiny": ("The same with 4 units", partial(recurrent_cell, 4), "minimal", 100, 5),
     "25": ("25 operations and backward", arithmetic, "micrograd", 1000, 5),
-    "hinge": ("2-16-16-1 step, 100 rows, hinge + L2", hinge_step, "micrograd", 1, 3),
+    "hinge": ("2-16-16-1 step, 100 rows, hinge + L2", hinge_step, "micrograd", 3, 1),
     "attention": ("Attention on lists, 8 tokens of width 8", attention, "micrograd", 2, 5),
     "numpy": ("30-16-1 in NumPy, 500 rows, both passes", numpy_network, "object arrays", 1, 3),
     "memory": ("Peak memory, million-operation chain", None, "micrograd", 1, 1),

@@ -200,7 +200,7 @@ def _chain_rule(steps: Iterable[Any]) -> None:
             if b is not None and slope_b:
                 b._grad += slope_b * grad
         elif type(a) is tuple:
-            for source, slope in zip(a, partials(node._data, *node._x), strict=False):
+            for source, slope in zip(a, partials(node._data, *node._x)):  # noqa: B905
                 if source is not None and slope:
                     source._grad += slope * grad
         elif slope := partials(node._data, node._x)[0]:

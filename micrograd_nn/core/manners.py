@@ -42,8 +42,8 @@ def is_truth(x: Any) -> bool:
 class Manners(Idioms):
     """The base class of Value. It has no slots, which leaves room for attributes of your own."""
 
-    shape: tuple[()] = ()  # as for NumPy's own numbers
-    _place: Any = None  # where in a network this node was made, for pictures
+    shape, ndim = (), 0  # as for NumPy's own numbers
+    _place: Any  # where in a network this node was made, for pictures
     _is_datum = False  # whether it is a number from a row of data
 
     def _accept(self, data: Any, children: Iterable[Value], name: str) -> None:
@@ -118,6 +118,8 @@ class Manners(Idioms):
     def __pos__(self) -> Any:
         """The Value itself."""
         return self
+
+    sum = mean = squeeze = __pos__  # NumPy's own numbers have these too
 
     def __mod__(self, other: Any) -> Any:
         return special.mod(self, other)

@@ -110,8 +110,7 @@ def uniform(counter: float, stream: float) -> float:
 
 def dot(*xs: float) -> float:
     """The inputs are n weights, n values and a bias."""
-    n = len(xs) // 2
-    return sum(map(operator.mul, xs[:n], xs[n:]), xs[-1])
+    return sum(map(operator.mul, xs, xs[len(xs) // 2 : -1]), xs[-1])
 
 
 def chain(*xs: float) -> float:

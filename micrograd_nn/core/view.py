@@ -25,7 +25,6 @@ T = TypeVar("T")
 data: Callable[[Value], float] = attrgetter("_data")
 name: Callable[[Value], str] = attrgetter("_op")  # of the operation, even a hand-made one
 birth: Callable[[Value], int] = attrgetter("_birth")  # inputs are born before their users
-place: Callable[[Value], Any] = attrgetter("_place")  # where in a network it was made, or None
 # Values, and floats for constants, in written order. A leaf has none.
 inputs: Callable[[Value], tuple[Any, ...]] = attrgetter("_inputs")
 # The inputs' data when the operation ran, though a leaf may since have moved.
@@ -35,6 +34,11 @@ numbers: Callable[[Value], tuple[float, ...]] = attrgetter("_numbers")
 def op(node: Value) -> ops.Op | None:
     """The row that made it: None for a leaf or a hand-made node."""
     return None if type(node._rule) is HandMade else node._rule
+
+
+def place(node: Value) -> Any:
+    """Where in a network it was made, or None."""
+    return getattr(node, "_place", None)
 
 
 def is_hand_made(node: Value) -> bool:
