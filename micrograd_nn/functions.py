@@ -1,6 +1,5 @@
 """The functions that users call. Each takes Values, numbers or arrays, and gives the same kind.
 
->>> from micrograd_nn import Value
 >>> sigmoid(0), sigmoid(Value(0))
 (0.5, Value(data=0.5, grad=0.0))
 """
@@ -14,9 +13,10 @@ import numpy as np
 from . import ops
 from .core import special
 from .core.arrays import holds_values, objects, wrapped
+from .core.row import PLAIN
 from .core.special import clip as clip
 from .core.ufuncs import grouped
-from .engine import _record
+from .engine import Value, _record
 
 
 def _unary(op: ops.Op, doc: str) -> Callable[[Any], Any]:
@@ -102,6 +102,9 @@ def dot(ws: Iterable[Any], xs: Iterable[Any], bias: Any = 0) -> Any:
     ws, xs = tuple(ws), tuple(xs)
     if len(ws) != len(xs):
         raise ValueError(f"dot needs one weight per value, got {len(ws)} and {len(xs)}")
+    if type(bias) in PLAIN and ws and all(issubclass(k, Value) for k in set(map(type, ws + xs))):
+        numbers = (*[x._data for x in ws + xs], float(bias))
+        return _record(ops.dot, ops.dot.forward(*numbers), (*ws, *xs, None), numbers)
     return dot_node((*ws, *xs, bias))
 
 
@@ -110,7 +113,7 @@ def dot_node(inputs: tuple[Any, ...]) -> Any:
     try:
         numbers = tuple([x._data for x in inputs])
     except AttributeError:  # some are plain numbers
-        return ops.dot(*inputs)
+        return ops.dot(*[float(x) if type(x) in PLAIN else x for x in inputs])
     return _record(ops.dot, ops.dot.forward(*numbers), inputs, numbers)
 
 

@@ -14,7 +14,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
-from types import SimpleNamespace
+from types import NoneType, SimpleNamespace
 from typing import Any, ClassVar
 
 from . import clock
@@ -64,6 +64,8 @@ class Idioms:
             return self._x if a is None else a, self._y if self._b is None else self._b
         if type(a) is not tuple:
             return () if a is None else (a,)
+        if NoneType not in map(type, rest := a[:-1]):  # the usual dot, and the quick way
+            return (*rest, self._x[-1]) if a and a[-1] is None else a
         return tuple([x if v is None else v for v, x in zip(a, self._x, strict=True)])
 
     @property

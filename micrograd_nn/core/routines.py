@@ -22,17 +22,19 @@ from .ufuncs import elementwise, grouped, matmul, unsupported, weighted_sum
 
 # NumPy's own code for these only moves elements about, or goes through functions that we have.
 _AS_THEY_ARE = """
-    all amax amin any append apply_along_axis array_split atleast_1d atleast_2d atleast_3d block
-    broadcast_arrays broadcast_to clip column_stack concatenate convolve correlate cross cumprod
-    cumsum delete diag diagflat diagonal diff dstack einsum expand_dims flip fliplr flipud hsplit
-    hstack inner insert kron matrix_power max meshgrid min moveaxis multi_dot ndim outer pad
-    polyval prod ptp ravel real repeat reshape roll rot90 shape size split squeeze stack sum
-    swapaxes take_along_axis tensordot tile trace transpose trapezoid trapz tril triu vdot vsplit
-    vstack may_share_memory shares_memory result_type iscomplexobj isrealobj array_repr array_str
+    all amax amin any append apply_along_axis array_repr array_split array_str atleast_1d atleast_2d
+    atleast_3d block broadcast_arrays broadcast_to clip column_stack compress concatenate convolve
+    correlate cross cumprod cumsum delete diag diag_indices_from diagflat diagonal diff dstack
+    ediff1d einsum einsum_path expand_dims fill_diagonal flip fliplr flipud gradient hsplit hstack
+    inner insert iscomplexobj isrealobj kron matrix_power max may_share_memory meshgrid min
+    moveaxis multi_dot ndim outer pad polyval prod ptp ravel real repeat reshape resize result_type
+    roll rot90 shape shares_memory size sliding_window_view split squeeze stack sum swapaxes
+    tensordot tile trace transpose trapezoid trapz tril tril_indices_from triu triu_indices_from
+    unstack vander vdot vsplit vstack
 """.split()  # noqa: SIM905
 # These have no gradient, so they can have the plain numbers, except under a trace.
 _ON_NUMBERS = """
-    allclose argpartition argsort argwhere array2string array_equal count_nonzero digitize
+    allclose argpartition argsort argwhere array2string array_equal digitize
     flatnonzero histogram isclose isin nonzero searchsorted
 """.split()  # noqa: SIM905
 
@@ -43,13 +45,23 @@ def dispatch(function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str,
     if any(hasattr(kind, "_map_cells") for kind in types):  # a compiled table takes the lead
         return NotImplemented
     if name in _REWRITTEN:
-        return _REWRITTEN[name](*args, **kwargs)
+        return _rewritten(function, args, kwargs)
     if name in _ON_NUMBERS:
         args, kwargs = containers.mapped(_plain, (args, kwargs))
         return function(*args, **kwargs)
     if name not in _AS_THEY_ARE or (name == "pad" and not _pads_with_copies(*args, **kwargs)):
         raise unsupported(f"{function.__module__}.{name}")
     return _as_it_is(function, *args, **kwargs)
+
+
+def _rewritten(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    ours = _REWRITTEN[function.__name__]
+    try:
+        return ours(*args, **kwargs)
+    except TypeError as error:
+        if error.__traceback__ and error.__traceback__.tb_next:
+            raise
+        raise unsupported(f"numpy.{function.__name__} with these arguments") from None
 
 
 def _as_it_is(function: Any, *args: Any, **kwargs: Any) -> Any:
@@ -88,7 +100,7 @@ def _dot(a: Any, b: Any) -> Any:
 
 def _mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
     if np.dtype(dtype).kind not in "fO":
-        raise unsupported("mean with a dtype other than float")
+        raise unsupported("a dtype other than float")
     return weighted_sum(a, axis, keepdims, mean=True)
 
 
@@ -103,10 +115,22 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = 
     return weighted_sum(a * weights, axis, keepdims) / weighted_sum(weights, axis, keepdims)
 
 
-def _var(a: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
-    centre = _mean(a, axis, keepdims=True)
+def _var(a: Any, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: Any = 0) -> Any:
+    centre = _mean(a, axis, dtype, keepdims=True)
     count = np.size(a) // np.size(centre)
     return weighted_sum(np.square(a - centre), axis, keepdims) / max(count - ddof, 0)
+
+
+def _cov(m: Any, *, rowvar: bool = True, ddof: int = 1) -> Any:
+    rows = np.atleast_2d(m if rowvar else np.transpose(m))
+    centred = rows - _mean(rows, 1, keepdims=True)
+    return np.squeeze(centred @ centred.T / max(rows.shape[1] - ddof, 0))
+
+
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        default = elementwise(ops.where, condition, choice, default)
+    return default
 
 
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
@@ -198,6 +222,12 @@ def _take(a: Any, indices: Any, axis: Any = None) -> Any:
     return a.ravel()[indices] if axis is None else a[(*[slice(None)] * (axis % a.ndim), indices)]
 
 
+def _take_along_axis(arr: Any, indices: Any, axis: int = -1) -> Any:
+    key: list[Any] = list(np.indices(np.shape(arr), sparse=True))
+    key[axis] = indices
+    return array(arr)[tuple(key)]
+
+
 # fmt: off
 _REWRITTEN: dict[str, Callable[..., Any]] = {
     "where": _where, "dot": _dot, "mean": _mean, "average": _average, "var": _var, "norm": _norm,
@@ -210,6 +240,10 @@ _REWRITTEN: dict[str, Callable[..., Any]] = {
     "zeros_like": partial(_filled, 0.0), "empty_like": partial(_filled, 0.0),
     "ones_like": partial(_filled, 1.0),
     "full_like": lambda a, fill_value, *args, **kwargs: _filled(fill_value, a, *args, **kwargs),
+    "cov": _cov, "select": _select, "take_along_axis": _take_along_axis,
+    "count_nonzero": lambda a, axis=None, **kwargs: np.sum(a != 0, axis, **kwargs),
+    "linspace": lambda start, stop, num=50: (
+        start + np.multiply.outer(np.linspace(0, 1, num), stop - start)),
     "fix": lambda x: elementwise(special.trunc, x),
 }
 # fmt: on

@@ -59,7 +59,7 @@ class Op:
         return self.forward(*inputs) if node is None else node._apply(self, inputs)
 
     def _convert(self, inputs: Sequence[Any]) -> Any:
-        if all(isinstance(x, NUMBERS) or hasattr(x, "_birth") for x in inputs):
+        if all(hasattr(x, "_birth") or isinstance(x, NUMBERS) for x in inputs):
             return self(*[x if hasattr(x, "_birth") else float(x) for x in inputs])
         for x in inputs:
             if hasattr(x, "_map_cells"):  # a table that the compiler traces for one row only

@@ -23,7 +23,7 @@ from .origin import OURS, is_library, locate, user_line
 
 MAX_OPERATIONS = 1_000_000
 
-_NEEDS_NUMBERS = re.compile(r"ufunc|\b(Value|Placeholder|Computed)\b")
+_NEEDS_NUMBERS = re.compile(r"ufunc|arrays used as indices|\b(Value|Placeholder|Computed)\b")
 _PASSING_ON = {"made", "peek", "_peek", "_count_and_report", "_binary", "__add__", "__hash__",
                "__repr__", "__format__"}  # fmt: skip
 _PROBLEMS = {
@@ -113,14 +113,14 @@ class Tape:
         # The traced code, or NumPy, may have caught the error or swapped it for another.
         if self._error and error is not self._error:
             raise self._error from None
-        unknown = isinstance(error, (TypeError, AttributeError)) and kind is not TraceError
+        unknown = kind in (TypeError, AttributeError, IndexError)
         if unknown and _NEEDS_NUMBERS.search(str(error)):
             places = [(frame.f_code.co_filename, line) for frame, line in walk_tb(traceback)]
             theirs = [place for place in places if not is_library(place[0])]
             if theirs and not places[-1][0].startswith(OURS):
                 raise TraceError(
                     f"{locate(*theirs[-1])} needs plain numbers, and got Values ({error}). "
-                    "Use mn's functions, or mn.primitive."
+                    "Use mn's functions, mn.take to index by Values, or mn.primitive."
                 ) from error
 
     def made(self, node: Value) -> None:

@@ -81,6 +81,8 @@ def dispatch(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[
         return row(*[x if type(x) is Value else float(x) for x in inputs])
     if any(hasattr(x, "_map_cells") for x in inputs):  # a compiled table, which takes the lead
         return NotImplemented
+    if name.endswith("(vectorized)") and not options:  # a Python function, by np.vectorize
+        return wrapped(getattr(ufunc, method)(*map(objects, inputs)))
     if name in _ON_MASKS and method == "__call__" and all(map(is_mask, inputs)):
         name = _ON_MASKS[name]
     if name in _TESTS and not is_tracing() and any(map(np.ndim, inputs)):

@@ -34,6 +34,8 @@ def test_a_bad_index_is_an_error(bad):
 def test_a_traced_index_into_a_list_points_to_take():
     with pytest.raises(mn.TraceError, match="mn.take"):
         mn.jit(lambda i: [1, 2][i])(1.0)
+    with pytest.raises(mn.TraceError, match="mn.take"):
+        mn.jit(lambda x: TABLE[x.argmax(axis=0)])(np.eye(2))
 
 
 @pytest.mark.parametrize(

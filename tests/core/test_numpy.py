@@ -50,6 +50,11 @@ A[1:, :2]; A[[0, 2]]; A[np.arange(3), LABELS]; A[DATA > 0]; np.take(x, [3, 0]); 
 np.zeros_like(x) + x; np.ones_like(A); np.array([x[0], 2 * x[1]]); np.arctan(np.array([*x]))
 np.exp(A) / np.sum(np.exp(A), axis=1, keepdims=True); (A - A.mean(0)) / A.std(0)
 np.apply_along_axis(np.sum, 1, A); np.where(x[0] > 0, x[1], 0); np.clip(x[0], 0, 0.2)
+np.cov(A); np.select([x > 0.4, x > 0], [x, x * x], 1); np.count_nonzero(A > 0, axis=0)
+np.gradient(x)
+np.take_along_axis(A, A.argmax(1)[:, None], 1); np.vectorize(lambda v: v * v)(x); np.resize(x, 6)
+np.lib.stride_tricks.sliding_window_view(x, 2); np.einsum('ij,j', A, x, optimize=True)
+np.linspace(x[0], x[1], 3); np.vander(x); np.exp(x[0]).mean()
 np.maximum(x[1], 0); np.float64(2) * x[0]; x[0] * DATA; np.sum(x[0]); np.exp(x[0] * np.ones(2))
 """.replace("\n", ";")
     .strip(";")
@@ -96,6 +101,7 @@ def test_sums_are_single_nodes(text):
     "text, name",
     [
         ("np.linalg.inv(A[:, :3])", "numpy.linalg.inv"),
+        ("np.mean(x, where=x > 0)", "mean with these arguments"),
         ("np.fft.fft(x)", "fft"),
         ("special.j0(x)", "j0"),
         ("np.linalg.norm(A, 2)", "norm"),
