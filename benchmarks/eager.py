@@ -29,7 +29,7 @@ def library(name):
 
 
 def gpt_steps(lib):
-    """A short run from the start, so that neither side's graph is alive while the other is timed."""
+    """A short run from the start, so that no rival's graph is alive while one is timed."""
 
     def run():
         step = minimal.gpt_step(lib.Value)

@@ -17,8 +17,7 @@ from typing import Any
 
 from .core import containers, graph, view
 from .core.blocks import Blocks, shaped
-from .core.derivatives import pullback as pullback
-from .core.derivatives import pushforward, total
+from .core.derivatives import pullback, pushforward, total
 from .core.steep import with_doubts
 from .core.tape import Given, is_tracing
 from .engine import Value

@@ -15,8 +15,6 @@ from typing import Any
 
 from . import ops
 from .core import clock
-from .core.clock import listeners as listeners
-from .core.clock import traceable
 from .core.graph import history as history
 from .core.manners import NO_GRADIENT as NO_GRADIENT
 from .core.manners import Manners
@@ -115,7 +113,7 @@ class Value(Manners):
     def __rpow__(self, other: Any) -> Value:
         return _binary(ops.pow_, other, self)
 
-    @traceable
+    @clock.traceable
     def backward(self) -> None:
         """Set `grad` on every node that this one came from. Leaves add to what they hold."""
         steps = _steps_to(self)

@@ -39,6 +39,11 @@ def _by_hand(name: str, step: Callable[[], Any] | None) -> HandMade:
     return HandMade(name, step or partials, partials)  # type: ignore[arg-type]
 
 
+def _is_idle(step: Any) -> bool:
+    code = getattr(step, "__code__", None)
+    return step is None or (code is not None and code.co_code == (lambda: None).__code__.co_code)
+
+
 class Idioms:
     """A base class of Value."""
 
@@ -76,6 +81,11 @@ class Idioms:
         return x if type(x) is tuple else () if x is None else (x,)
 
     def _make_by_hand(self, inputs: tuple[Any, ...], step: Callable[[], Any] | None = None) -> None:
+        if not inputs and _is_idle(step):  # as when a program cuts a graph loose
+            self._rule = self._a = self._b = self._x = self._y = None
+            return
+        if step is None and type(self)._backward is not Idioms._backward:  # a subclass's method
+            step = self._backward
         self._rule, self._b, self._y = _by_hand(self._op, step), None, None
         self._a = tuple([x if isinstance(x, Idioms) else None for x in inputs])
         self._x = tuple([x._data if isinstance(x, Idioms) else x for x in inputs])

@@ -127,3 +127,33 @@ def test_a_hand_made_node_trains_eagerly_and_says_so_once():
     ) as said:
         mn.fit(model, [0, 1], [1, 2], **options)
     assert len(said) == 1 and model.w[0].data == pytest.approx(math.log(2), abs=1e-2)
+
+
+def test_a_subclass_may_define_its_own_step():
+    class Doubled(Value):
+        def _backward(self):
+            for child in self._prev:
+                child.grad += 2 * self.grad
+
+    x = Value(3.0)
+    (Doubled(6.0, [x]) * 5).backward()
+    assert x.grad == 10
+
+
+def test_a_step_may_be_wrapped():
+    x, seen = Value(3.0), []
+    y = x * x
+    step = y._backward
+    y._backward = lambda: (seen.append(y.grad), step())
+    (y * 2).backward()
+    assert (seen, x.grad) == ([2], 12)
+
+
+def test_a_graph_cut_loose_leaves_its_weights_adding_up():
+    w = Value(3.0)
+    for _ in range(2):
+        loss = w * w
+        loss.backward()
+        for node in loss, w:
+            node._prev, node._backward = set(), lambda: None
+    assert w.grad == 12
