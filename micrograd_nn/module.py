@@ -15,9 +15,10 @@ from types import MemberDescriptorType, SimpleNamespace
 from typing import Any
 
 from . import columns
+from .core.origin import is_library
+from .core.tape import Given
 from .engine import Value
 from .ops import NUMBERS
-from .tracing import Given, is_library
 
 Path = tuple[Any, ...]
 Children = Callable[[Any], Iterable[tuple[Any, Any]]]

@@ -16,10 +16,10 @@ import numpy as np
 
 from .. import ops
 from ..core import view
+from ..core.view import plain
 from ..derivation.names import labels_of, names, variables
 from ..derivation.text import Text
 from ..engine import Value
-from ..tracing import plain
 
 
 class Claim(NamedTuple):

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import ops, tracing
+from .. import ops
 from ..core import graph, view
 from ..derivation.rules import quietly
 from ..engine import Value, history
@@ -83,7 +83,7 @@ def gradcheck(f: Callable[..., Any], *xs: Any) -> GradientCheck:
     `backward` runs, so primitives and hand-made nodes are checked too; `.grad` is left alone.
     """
     arrays = [np.array(x, dtype=object) for x in xs]
-    point = tracing.plain(x for a in arrays for x in a.flat)
+    point = view.plain(x for a in arrays for x in a.flat)
     if not point:
         raise TypeError("gradcheck needs a point to check at, as in gradcheck(f, 2.0, 3.0)")
 

@@ -14,13 +14,13 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from ..core import graph, view
+from ..core.tape import TraceError
 from ..derivation.explanation import Explanation
 from ..derivation.folding import Routes
 from ..derivation.names import history_of
 from ..derivation.rules import quietly
 from ..derivation.text import printable, rounded
 from ..engine import Value, history
-from ..tracing import TraceError
 from .claims import Claim, Sheet
 from .report import Report, headline, listed
 from .rounding import agrees, slope_allowance, unit, value_allowance

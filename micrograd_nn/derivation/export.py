@@ -22,8 +22,8 @@ from typing import Any
 
 from .. import ops
 from ..core import graph, view
+from ..core.tape import require_rule
 from ..engine import Value
-from ..tracing import require_rule
 from .folding import by_name
 from .names import history_of, names
 from .python import LINK, Python, as_written

@@ -18,8 +18,9 @@ from typing import NamedTuple
 
 from .. import ops
 from ..core import graph, view
+from ..core.tape import require_rule
+from ..core.view import is_hand_made
 from ..engine import Value
-from ..tracing import is_hand_made, require_rule
 from .names import labels_of, names
 from .rules import as_activation, local_terms, quietly
 from .terms import Call, Term, arguments, evaluate, product, tidy, times, total

@@ -12,8 +12,8 @@ from collections.abc import Callable
 from functools import partial
 
 from .. import ops
-from ..primitives import Forward
-from ..tracing import TraceError
+from ..core.primitives import Forward
+from ..core.tape import TraceError
 from . import runtime
 from .rules import is_closed, opened
 from .terms import Call, Term, arguments, pairs

@@ -16,9 +16,9 @@ import numpy as np
 
 from .. import ops
 from ..core import view
+from ..core.primitives import Forward
+from ..core.tape import Tape, require_rule
 from ..engine import Value, history
-from ..primitives import Forward
-from ..tracing import Tape, require_rule
 from .terms import Call, Term, evaluate, tidy
 from .text import Text
 

@@ -13,9 +13,9 @@ import numpy as np
 
 from ..core import graph, view
 from ..core.layers import layer_calls
+from ..core.tape import require_rule
 from ..engine import Value, history
 from ..nn import Module, as_row
-from ..tracing import require_rule
 from ..training.data import Table
 from ..training.inference import predict
 

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from ..core.tape import Given
 from ..engine import Value
 from ..module import Module, Path, children, has_parts, is_ours, walk
-from ..tracing import Given
 from .state import Change, dotted, field
 
 _COLLECTIONS = {kind.__name__: kind for kind in (tuple, set, frozenset, deque)}

@@ -22,9 +22,9 @@ from ..calculus import differentiating
 from ..compiler.frontend.rows import Trainer
 from ..compiler.frontend.trace import trace
 from ..compiler.schedule.update import Update
+from ..core.tape import Given, TraceError
 from ..engine import NO_GRADIENT, Value
 from ..module import groups, trainable_parameters
-from ..tracing import Given, TraceError
 from .data import Table
 from .objective import Objective
 from .optimizers import Optimizer

@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 
 from .. import columns
+from ..core.tape import TraceError
 from ..module import trainable_parameters, weights
 from ..nn import positive
 from ..ops import NUMBERS
-from ..tracing import TraceError
 from . import optimizers, postmortem
 from .data import Table, check_columns, check_names, check_targets, column_names, examples
 from .descent import Compiled, Diverged, Eager

@@ -15,7 +15,7 @@ import numpy as np
 
 from ..compiler.cache import Recent
 from ..compiler.frontend.rows import Mapper
-from ..tracing import TraceError
+from ..core.tape import TraceError
 from .data import Table, check_names, examples, table
 from .objective import Objective, each_row, outputs_of, probe
 

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from ..core.tape import Given
 from ..engine import Value
 from ..ops import NUMBERS
-from ..tracing import Given
 from . import losses, metrics
 from .data import Table
 

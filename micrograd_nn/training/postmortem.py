@@ -10,8 +10,8 @@ import numpy as np
 
 from .. import ops
 from ..calculus import differentiating
+from ..core.tape import Given
 from ..engine import Value, history
-from ..tracing import Given
 from .objective import Objective
 
 _HUGE = 1e100  # a number this large comes from an overflow in the making, not from a formula

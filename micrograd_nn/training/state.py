@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from ..core.tape import Given
 from ..engine import Value
 from ..module import Module, Path, children, flag, walk, weights
 from ..nn import Neuron
-from ..tracing import Given
 from .layers import Normalization
 
 CUSTOM = "a function of your own"

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 from .. import ops
 from ..core import view
+from ..core.tape import require_rule
 from ..derivation.rules import local_terms, quietly
 from ..derivation.terms import Call, Term, total
 from ..engine import Value
-from ..tracing import require_rule
 from .scene import Scene
 from .text import formula, shorten
 

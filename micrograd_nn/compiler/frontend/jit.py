@@ -17,8 +17,9 @@ import numpy as np
 
 from ... import ops
 from ...calculus import is_differentiating
-from ...engine import Value, listeners
-from ...tracing import is_tracing
+from ...core.clock import listeners
+from ...core.tape import is_tracing
+from ...engine import Value
 from .specialization import Specialization
 
 CACHED_SHAPES = 32

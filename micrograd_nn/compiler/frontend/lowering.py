@@ -16,10 +16,10 @@ from itertools import chain, count
 from typing import Any
 
 from ...core import lookup, view
+from ...core.primitives import Forward
+from ...core.tape import Tape, require_rule
 from ...engine import Value
 from ...ops import BUILT_IN
-from ...primitives import Forward
-from ...tracing import Tape, require_rule
 from ..passes.simplify import simplified
 from ..program import CAPTURED, INPUT, Node, Program
 

@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...tracing import is_library, locate, user_line
+from ...core.origin import is_library, locate, user_line
 from . import trust
 from .guard import MISSING
 from .reach import COMPUTED, DRAWS, Found, Reach

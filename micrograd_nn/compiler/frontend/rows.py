@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...calculus import pullback
+from ...core.derivatives import pullback
+from ...core.tape import Tape, TraceError
 from ...engine import Value
-from ...tracing import Tape, TraceError
 from ..llvm import machine
 from ..planner import MAX_TILE, TrainingPlan, cached, plan_training
 from ..program import Sums

@@ -16,8 +16,10 @@ import numpy as np
 
 from ... import ops
 from ...core.arrays import from_values
+from ...core.origin import is_library, locate
+from ...core.tape import TraceError
+from ...core.view import plain
 from ...engine import Value
-from ...tracing import TraceError, is_library, locate, plain
 from ..llvm import machine
 from ..passes.unguard import with_alarm
 from ..planner import plan_call

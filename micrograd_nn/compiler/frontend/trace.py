@@ -18,8 +18,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import ops
+from ...core.tape import Given, Placeholder, Tape, TraceError
 from ...engine import Value
-from ...tracing import Given, Placeholder, Tape, TraceError
 from ..cache import Recent
 from ..program import Program
 from .guard import Change, Guard

@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from ...tracing import is_library
+from ...core.origin import is_library
 
 PACKAGE = __name__.partition(".")[0]
 

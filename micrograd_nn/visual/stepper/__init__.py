@@ -10,8 +10,8 @@ from os import PathLike
 from pathlib import Path
 from string import Template
 
+from ...core.tape import require_rule
 from ...engine import Value
-from ...tracing import require_rule
 from .. import cards, flow, viewing
 from ..render import inline_svg
 from ..scene import Scene
