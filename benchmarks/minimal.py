@@ -2,6 +2,7 @@
 
 import math
 import random
+from operator import getitem
 
 
 class Value:
@@ -77,8 +78,8 @@ def linear(rows, x):
     return [sum(w * v for w, v in zip(row, x, strict=True)) for row in rows]
 
 
-def softmax(scores):
-    top = max(score.data for score in scores)
+def softmax(scores, largest):
+    top = largest([score.data for score in scores])
     lifted = [(score - top).exp() for score in scores]
     whole = sum(lifted)
     return [e / whole for e in lifted]
@@ -106,11 +107,11 @@ class SmallGPT:
         }
         self.parameters = [w for table in self.weights.values() for row in table for w in row]
 
-    def loss(self, tokens):
+    def loss(self, tokens, take=getitem, largest=max):
         """The mean cross-entropy of each token, given those before it."""
         w, keys, values, losses = self.weights, [], [], []
         for position, token in enumerate(tokens[:-1]):
-            x = rms_norm(add(w["token"][token], w["position"][position]))
+            x = rms_norm(add(take(w["token"], token), w["position"][position]))
             normed = rms_norm(x)
             query = linear(w["query"], normed)
             keys.append(linear(w["key"], normed))
@@ -119,24 +120,25 @@ class SmallGPT:
             for start in range(0, 16, 4):
                 head = slice(start, start + 4)
                 scores = linear([key[head] for key in keys], query[head])
-                shares = softmax([score / 2 for score in scores])
+                shares = softmax([score / 2 for score in scores], largest)
                 attended += linear(zip(*(value[head] for value in values), strict=True), shares)
             x = add(x, linear(w["mix"], attended))
             x = add(x, linear(w["down"], [h.relu() for h in linear(w["up"], rms_norm(x))]))
-            losses.append(-softmax(linear(w["head"], x))[tokens[position + 1]].log())
+            chances = softmax(linear(w["head"], x), largest)
+            losses.append(-take(chances, tokens[position + 1]).log())
         return sum(losses) / len(losses)
 
 
 def gpt_step(Value):
-    """A function that takes one step of Adam on one name of six letters, and gives the loss."""
+    """A function that takes one step of Adam on one name, by default of six letters."""
     model, names = SmallGPT(Value), random.Random(1)
     means, squares = ([0.0] * len(model.parameters) for _ in range(2))
     steps, loss = 0, None  # as in a plain loop, a graph lives until the next one is built
 
-    def step():
+    def step(tokens=None):
         nonlocal steps, loss
         steps += 1
-        loss = model.loss([26, *names.choices(range(26), k=6), 26])
+        loss = model.loss(tokens or [26, *names.choices(range(26), k=6), 26])
         loss.backward()
         for i, p in enumerate(model.parameters):
             means[i] = 0.85 * means[i] + 0.15 * p.grad

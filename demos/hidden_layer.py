@@ -45,31 +45,36 @@ mn.draw(e, highlight=w11_1).save(OUTPUT / "hidden_layer_path.png")
 mn.stepper(e).save(OUTPUT / "hidden_layer.html")
 
 
-# All the beans: one descent step for each, in order, 5,000 times over.
-class Network(mn.Module):
-    """What `fit` needs: the Values to learn, and a function of one row."""
+# All the beans: one descent step for each, in order, 5,000 times over. Without the decorator
+# this is the same loop, only slower.
+@mn.jit
+def step(x, y):
+    e = (y - forward(x)) ** 2
+    for parameter in parameters:
+        parameter.grad = 0.0
+    e.backward()
+    for parameter in parameters:
+        parameter.data -= 0.03 * parameter.grad
+    return e.data
 
-    def __init__(self):
-        self.weights = parameters
+
+class Network(mn.Module):
+    """What the plots need: the Values that learn, and a function of one row."""
+
+    weights = parameters
 
     def __call__(self, row):
         return forward(row[0])
 
 
 sizes, toxic = mn.datasets.beans()
-network = Network()
+beans = list(zip(sizes[:, 0].tolist(), toxic[:, 0].tolist(), strict=True))
+network, history = Network(), []
 film = mn.plots.Animation(network)
-history = mn.fit(
-    network,
-    sizes,
-    toxic,
-    loss="mse",
-    optimizer=mn.optimizers.SGD(0.03),
-    epochs=5000,
-    batch_size=1,
-    shuffle=False,
-    callbacks=[film],
-)
+for epoch in range(5000):
+    history.append(sum(step(size, target) for size, target in beans) / len(beans))
+    film(epoch, {"loss": history[-1]})
+
 right = (mn.predict(network, sizes) >= 0.5) == toxic
 print(f"{right.sum()} of {len(right)} beans are classified rightly")
 

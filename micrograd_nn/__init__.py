@@ -66,6 +66,7 @@ if TYPE_CHECKING:
     from . import testing as testing
     from .checking import check_derivation, gradcheck
     from .compiler.frontend.jit import jit
+    from .compiler.frontend.vmap import vmap
     from .derivation import explain, gradients, label, to_python
     from .training import (
         Dense,
@@ -92,7 +93,7 @@ __all__ = [
     "arccosh", "arctanh", "sigmoid", "relu", "leaky_relu", "softplus", "erf", "gammaln", "floor",
     "ceil", "sign", "arctan2", "hypot", "logaddexp", "maximum", "minimum", "clip", "where", "dot",
     "logsumexp", "softmax",
-    "grad", "value_and_grad", "jacobian", "hessian", "jit", "TraceError",
+    "grad", "value_and_grad", "jacobian", "hessian", "vmap", "jit", "TraceError",
     "Module", "Neuron", "Layer", "MLP",
     "fit", "predict", "evaluate", "History", "save", "load", "losses", "metrics", "optimizers",
     "datasets", "Sequential", "Input", "Dense", "Normalization",
@@ -101,7 +102,8 @@ __all__ = [
 ]
 # These parts load when first used, which keeps the import quick. The rest is in `training`.
 _HOMES = {
-    "jit": "compiler.frontend.jit",
+    "jit": "compiler.frontend.jit", "vmap": "compiler.frontend.vmap",
+
     "draw": "visual.draw", "stepper": "visual.stepper",
     **dict.fromkeys(["label", "gradients", "explain", "to_python"], "derivation"),
     **dict.fromkeys(["gradcheck", "check_derivation"], "checking"),

@@ -14,16 +14,16 @@ from PIL import Image
 DEMOS = Path(__file__).parent.parent / "demos"
 
 
-def run(name, folder):
+def run(name, folder, *arguments):
     """What a copy of the demo prints, and the files that it makes beside itself."""
     script = shutil.copy(DEMOS / f"{name}.py", folder)
     (elsewhere := folder / "elsewhere").mkdir()
     # Falling back from compiled code warns, so warnings as errors rule that out.
-    command = [sys.executable, "-W", "error::UserWarning", script]
+    command = [sys.executable, "-W", "error::UserWarning", script, *arguments]
     done = subprocess.run(command, cwd=elsewhere, capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stderr
     assert not list(elsewhere.iterdir())
-    return done.stdout, {path.name for path in (folder / "output").iterdir()}
+    return done.stdout, {path.name for path in folder.glob("output/*")}
 
 
 @pytest.fixture(autouse=True)
@@ -83,3 +83,19 @@ def test_pendulum(tmp_path):
 def test_digits(tmp_path):
     said, files = run("digits", tmp_path)
     assert float(re.search(r"(\S+)% of 450 held-out", said)[1]) >= 96 and files == {"digits.png"}
+
+
+def test_curve_fit(tmp_path):
+    said, files = run("curve_fit", tmp_path)
+    rows = [tuple(map(float, row)) for row in re.findall(r"(\S+) \+- (\S+), true (\S+)", said)]
+    assert len(rows) == 4 and all(abs(found - true) < 4 * error for found, error, true in rows)
+    assert rows[-1][1] == pytest.approx(0.5 / (2 * 100_000) ** 0.5, abs=1e-4)  # by the textbook
+    assert files == {"curve_fit.png"}
+
+
+def test_tiny_gpt_learns_the_words_of_a_text(tmp_path):
+    (text := tmp_path / "text.txt").write_text("Roast the café's beans; roast the beans!", "utf-8")
+    said, _ = run("tiny_gpt", tmp_path, text)
+    samples = re.findall(r"^  (\w*)$", said, re.MULTILINE)
+    assert len(samples) == 12 and set(samples) <= {"roast", "the", "café", "s", "beans"}
+    assert len(set(samples)) > 2

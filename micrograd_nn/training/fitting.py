@@ -37,7 +37,7 @@ _ROWS_PER_BLOCK = 2**18  # short epochs are shuffled and run this many rows at a
 class History:
     """What `fit` returns. `history` maps "loss", each metric and each "val_..." to a list."""
 
-    _watched = ()
+    _guarded = ()
 
     def __init__(self) -> None:
         self.history: dict[str, list[float]] = {"loss": []}

@@ -21,7 +21,9 @@ from typing import Any, cast
 import numpy as np
 
 from .. import ops
+from ..compiler.frontend.journal import journal
 from ..core import view
+from ..core.arrays import array
 from ..engine import Value
 from .data import Table
 
@@ -51,6 +53,20 @@ class Memory:
         deque(map(setattr, owners, names, [averages, clocks, *rows[0].tolist()]), maxlen=0)
 
 
+class _Rate:
+    """The learning rate, which a jitted step reads and assigns like the state that it is."""
+
+    def __get__(self, optimizer: Any, _: Any = None) -> Any:
+        if optimizer is None:
+            return self
+        rate = vars(optimizer)["learning_rate"]
+        tape = journal() if type(rate) is float else None
+        return tape.load(optimizer, "learning_rate") if tape else rate
+
+    def __set__(self, optimizer: Any, rate: float) -> None:
+        vars(optimizer)["learning_rate"] = rate
+
+
 class Optimizer:
     """A rule for one weight, and what it remembers. For your own, subclass it and write `descend`.
 
@@ -59,12 +75,12 @@ class Optimizer:
         or bias's gradients, or on the norm of them all.
     """
 
-    learning_rate: float
+    learning_rate: Any = _Rate()
     weight_decay: float
     setting_names: tuple[str, ...] = ()  # numbers of its own, which change with no new compiling
     flag_names: tuple[str, ...] = ()
     average_count = clock_count = 0
-    _watched = ()  # no model's output depends on its optimizer
+    _guarded = ()  # no model's output depends on its optimizer
 
     def __init__(
         self,
@@ -82,6 +98,9 @@ class Optimizer:
         self._memories: dict[tuple[Value, ...], Memory] = {}
 
     def __setattr__(self, name: str, x: Any) -> None:
+        if name == "learning_rate" and name in vars(self) and (tape := journal()):
+            tape.store(self, name, x)  # it comes back here, as a number, after each call
+            return
         if name in self.flag_names:
             if x not in (True, False):
                 raise ValueError(f"{name} must be True or False, got {x!r:.60}")
@@ -107,7 +126,8 @@ class Optimizer:
 
     def settings(self) -> dict[str, float]:
         """The numbers that may change between steps, by name. One that is not in use is 0."""
-        return {name: getattr(self, name) or 0.0 for name in self._names()}
+        rate, *others = self._names()
+        return {rate: self.learning_rate} | {name: getattr(self, name) or 0.0 for name in others}
 
     def form(self) -> tuple[Any, ...] | None:
         """All else that the code of an update depends on, or None if a subclass may read more."""
@@ -177,28 +197,45 @@ class Optimizer:
 
         `groups` numbers the parameters so that those of one kernel or bias are alike.
         """
-        memory, settings = self.memory(parameters), self.settings()
-        weights, squares = np.array(list(map(view.data, parameters))), np.zeros(len(parameters))
+        memory, weights = self.memory(parameters), np.array(list(map(view.data, parameters)))
+        return self._next(weights, gradients, memory.averages, memory.clocks, groups)
+
+    def _next(
+        self, weights: Any, gradients: Any, averages: Any, clocks: Any, groups: Any
+    ) -> tuple[Any, list[Any]]:
+        """`update` for all the weights, on arrays of numbers or of Values."""
+        settings, squares = self.settings(), np.zeros(len(weights))
         if self.global_clipnorm:
-            squares += gradients @ gradients
+            squares = squares + gradients @ gradients
         elif self.clipnorm and groups is None:
             raise ValueError("clipnorm needs the model's layers; with step(), use global_clipnorm")
         elif self.clipnorm:
             squares = np.bincount(groups, gradients * gradients)[groups]
         if self._is_built_in():
-            averages = memory.averages
-            return self.update(gradients, weights, averages, memory.clocks, settings, squares)
-        each = zip(
-            *(x.tolist() for x in (gradients, weights, memory.averages.T, squares)), strict=True
-        )
-        steps = [self.update(g, w, own, memory.clocks, settings, s) for g, w, own, s in each]
-        return np.array([state for state, _ in steps], float).T, steps[0][1]
+            return self.update(gradients, weights, averages, clocks, settings, squares)
+        each = zip(*(x.tolist() for x in (gradients, weights, averages.T, squares)), strict=True)
+        steps = [self.update(g, w, own, clocks, settings, s) for g, w, own, s in each]
+        return np.array([state for state, _ in steps]).T, steps[0][1]
 
     def step(self, parameters: Iterable[Value]) -> None:
         """Move each parameter against its `.grad`. Call `zero_grad` before the next backward."""
-        if unique := tuple(dict.fromkeys(parameters)):
-            gradients = np.array([p.grad for p in unique], float)
-            self.memory(unique).commit(unique, *self.propose(unique, gradients))
+        if not (unique := tuple(dict.fromkeys(parameters))):
+            return
+        gradients, memory = [p.grad for p in unique], self.memory(unique)
+        if not (tape := journal()):
+            memory.commit(unique, *self.propose(unique, np.array(gradients, float)))
+            return
+        tape.build_in(self, [*self._names()[1:], *self.flag_names])
+        weights, used = array(unique), self.averages_used()
+        averages = tape.load(memory, "averages") if used else memory.averages
+        clocks = tape.load(memory, "clocks") if self.clock_count else []
+        (weights.data, *new), clocks = self._next(
+            weights.data, array(gradients), averages, clocks, None
+        )
+        if used:
+            tape.store(memory, "averages", np.vstack([*new, *averages[used:]]))
+        if self.clock_count:
+            tape.store(memory, "clocks", array(clocks))
 
     def __repr__(self) -> str:
         usual = vars(type(self)()) if self._is_built_in() else {}

@@ -1,9 +1,16 @@
 """From the user's Python to a Program that is known to speak for it.
 
-jit             is the way in for functions, with a `specialization` for each form of the arguments
-rows            is the way in for rows of data
-trace           runs the code on placeholders, and refuses it if one run cannot speak for all
-monitor         follows the lines that run, and `reach` finds all that their names lead to
-trust           is the allow-list of what a guard can vouch for
-guard           remembers what they read, and notices when it has changed
+The ways in
+    jit             for functions. A `signature` is the form of the arguments, a `specialization`
+                    the trace for one form, and an `executable` runs it and gives the `results`
+    vmap            for rows inside those: `batched` arrays and `batch` sums, run as `sweeps`
+    rows            for `fit` and `predict`
+Tracing
+    trace           runs the code on placeholders, and refuses it if one run cannot speak for all
+    journal         notes what a step assigns
+    lowering        turns the graph into a Program
+Guards
+    monitor         follows the lines that run, and `reach` finds all that their names lead to
+    trust           is the allow-list of what a guard can vouch for
+    guard           remembers what was read, and notices when it has changed
 """

@@ -46,6 +46,9 @@ class Guard:
         self._names.append((namespace, name, meaning := namespace.get(name, MISSING)))
         return meaning
 
+    def forget(self, namespace: Mapping[str, Any], name: str) -> None:
+        self._names = [x for x in self._names if x[0] is not namespace or x[1] != name]
+
     def add_slot(self, owner: Any, name: str) -> Any:
         self._slots.append((owner, name, meaning := getattr(owner, name, MISSING)))
         return meaning
@@ -90,7 +93,7 @@ class Guard:
             if getattr(owner, name, MISSING) is not meaning:
                 return False
         for _, item, contents in self._contents:
-            if _contents(item) != contents:
+            if not _has_contents(item, contents):
                 return False
         return not self._views or (
             list(map(len, self._views)) == self._sizes
@@ -109,7 +112,7 @@ class Guard:
                 undo = partial(_assign, owner, name, old)
                 yield Change(self._variables.get(id(owner), name), old, new, undo)
         for name, item, old in self._contents:
-            if _contents(item) != old:
+            if not _has_contents(item, old):
                 yield Change(name, old, item, partial(_refill_array, item, old))
         for name, container, copy in self._copies:
             if isinstance(copy, set):  # of a namespace's names
@@ -143,6 +146,12 @@ def _contents(item: Any) -> Any:
         return pickle.dumps(item)  # which takes in masks, labels and text
     except Exception:  # a library's __reduce__ may raise anything
         return None
+
+
+def _has_contents(item: Any, old: Any) -> bool:
+    if type(old) is _Array and item.flags.c_contiguous and item.dtype.kind in "fiub":
+        return old[:2] == (item.shape, item.dtype) and old.data.startswith(item)  # with no copy
+    return bool(_contents(item) == old)
 
 
 def _outline(x: Any) -> Any:

@@ -50,6 +50,8 @@ class Monitor:
 
     def __enter__(self) -> "Monitor":
         self._debugger = sys.gettrace()
+        outer = getattr(self._debugger, "__self__", None)
+        self._outer: Monitor | None = outer if isinstance(outer, Monitor) else None
         sys.settrace(self._on_call)
         return self
 
@@ -87,6 +89,8 @@ class Monitor:
             return self._on_line
         if filename == random.__file__ and trust.draws_entropy(frame):
             self._seeded = self._seeded or user_line(frame)
+            if self._outer:
+                self._outer._seeded = self._seeded
         return None
 
     def _on_line(self, frame: FrameType, event: str, _: Any) -> Any:
@@ -98,6 +102,8 @@ class Monitor:
             self.reach.enter(frame.f_code)
             self.reach.mention(line.attributes)
             self.reach.explore(list(self._follow(line, frame.f_globals)))
+            if self._outer:
+                self._outer._on_line(frame, event, _)
         return self._on_line
 
     def _follow(self, line: Line, namespace: dict[str, Any]) -> Iterator[Found]:
@@ -124,7 +130,7 @@ def _lines(code: CodeType, _first: int) -> dict[int | None, Line]:
         if step.opname == "IMPORT_NAME":
             line.imports.add((steps[i - 2].argval, name))
         elif step.opname.endswith(("_GLOBAL", "_NAME")):
-            line.globals.add(name)
+            line.globals.update([name] * name.isidentifier())  # pytest adds others to an assert
         elif step.opcode in dis.hasname:
             line.attributes.add(name)
         elif isinstance(name, str) and step.opcode not in dis.hasconst:

@@ -14,7 +14,7 @@ import gc
 import pickle
 import random
 from array import array
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from io import IOBase
@@ -52,8 +52,7 @@ class Reach:
         self._namespaces: list[tuple[Any, Mapping[str, Any]]] = []  # with their owners
         self._unmentioned: dict[str, list[Any]] = defaultdict(list)
         self._collections: list[Iterable[Any]] = []  # that hold Values not yet looked into
-        self._values: list[Value] = []
-        self._guarded_values: Counter[str] = Counter()
+        self._values: list[Value] = []  # whose labels are not guarded yet
         self._functions: dict[int, list[FunctionType]] = defaultdict(list)  # by their code's id
         self._entered: dict[int, CodeType] = {}
         self._nested: set[int] = set()
@@ -106,6 +105,8 @@ class Reach:
     def _follow(self, name: str, item: Any) -> list[Found]:
         """Guard one object's own state, and give the objects that it leads to."""
         kind = type(item)
+        if hasattr(kind, "_guarded"):
+            return self._object(name, item)
         if isinstance(item, (tuple, frozenset, list, dict, set, deque)):
             subclassed = kind.__module__ != "builtins" and trust.is_users(kind)
             return self._container(name, item) + (self._object(name, item) if subclassed else [])
@@ -190,7 +191,7 @@ class Reach:
         if not hasattr(item, "__dict__"):
             return found
         # Our classes may say what their own methods read while they are traced.
-        read = getattr(kind, "_watched", None if trust.is_ours(kind) else ())
+        read = getattr(kind, "_guarded", None if trust.is_ours(kind) else ())
         if read is not None and (trust.is_users(kind) or trust.is_ours(kind)):
             return found + self._namespace(item, set(read))
         self.guard.add_container("", vars(item))
@@ -221,10 +222,8 @@ class Reach:
             if id(value) not in self._seen:
                 self._seen[id(value)] = value
                 yield from self._namespace(value)
-        for name in self._mentioned & {"grad", "label"}:
-            for value in self._values[self._guarded_values[name] :]:
-                self.guard.add_slot(value, name)
-            self._guarded_values[name] = len(self._values)
+        while self._values and "label" in self._mentioned:
+            self.guard.add_slot(self._values.pop(), "label")
 
 
 def _wrapped(item: Any) -> list[Any] | None:

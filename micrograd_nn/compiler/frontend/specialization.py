@@ -1,164 +1,235 @@
-"""A function compiled for one form of its arguments: numbers in, and a result of its shape out.
+"""A function traced and compiled for one form of its arguments.
 
->>> Specialization(lambda x: (x[0] + x[1], x), [[0, 0]], names=(), fixed=[]).run([[2, 3]])
+>>> tracer = Tracer(lambda x: (x[0] + x[1], x), ({0: [0.0, 0.0]}, {}), fixed=set())
+>>> tracer.compiled().executable.run([[2, 3]])
 (5.0, array([2., 3.]))
 """
 
-import warnings
-from collections.abc import Callable, Sequence
-from functools import partial
-from itertools import islice
+from collections.abc import Callable, Hashable
+from functools import cache, partial
+from itertools import count, islice
 from math import prod
 from operator import is_
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ... import ops
-from ...core.arrays import from_values
+from ...core import clock, containers, graph, tape, view
+from ...core.arrays import from_values, objects
 from ...core.origin import is_library, locate
 from ...core.tape import TraceError
-from ...core.view import plain
 from ...engine import Value
-from ..llvm import machine
-from ..passes.unguard import with_alarm
-from ..planner import plan_call
-from ..program import Program
-from ..runtime.workspace import Workspace
-from .rows import numbers_of
+from .batch import VMAP, BatchTape, Unroll
+from .batched import Batched
+from .executable import Call, Executable, assigner
+from .results import Results, reader
+from .signature import Fixed, describe, form_of, is_whole, replaced
 from .trace import Trace, collector_paused, trace
 
+Arguments = tuple[dict[int, Any], dict[str, Any]]  # by position, and by keyword
 
-class _Results(list[Any]):
-    """A result's numbers, and an outline of where each belongs."""
-
-    outline: Any
+_MANY_ROWS, _MANY_NUMBERS = 16, 1000  # an array with both is traced for one row, if it can be
+_RETRY_NUMBERS = 100_000  # with more, unrolling to see whether an error goes away takes too long
 
 
-class Specialization:
-    """`given` ends with the keyword arguments, called `names`. Those at `fixed` are built in."""
+class Specialization(NamedTuple):
+    holds: Callable[[], bool]
+    executable: Executable
+    in_doubt: Trace | None  # kept only if every call must be traced, to compare with the next
+
+
+class Tracer:
+    """Whole numbers at the `fixed` places among the leaves are built in. It may add to those."""
 
     def __init__(
         self,
         f: Callable[..., Any],
-        given: Sequence[Any],
-        names: Sequence[str],
-        fixed: list[int],
+        arguments: Arguments,
+        fixed: set[int],
         last: Trace | None = None,
     ) -> None:
-        self._shapes = shapes = {i: np.shape(x) for i, x in enumerate(given) if i not in fixed}
-        example = [x for i in self._shapes for x in np.asarray(given[i], float).ravel().tolist()]
-        kinds = {i: type(given[i]) for i in self._shapes}
-        built_in = {i: given[i] for i in fixed}
-        self.trace: Trace | None = None
+        self._f, self._arguments, self._last = f, arguments, last
+        self._leaves: list[Any] = []
+        describe(arguments, self._leaves, ())
+        self.fixed = set(fixed)
+        self._unrolled: set[Hashable] = set()
+        self._lower = cache(lambda _: Executable(self._call))
 
-        def call(args: list[Any]) -> _Results:
-            split = len(args) - len(names)
-            flat = _Results()
-            keywords = dict(zip(names, args[split:], strict=True))
-            flat.outline = _flatten(f(*args[:split], **keywords), flat)
-            flat += [0.0] * (not flat)
-            return flat
-
-        def body(values: list[Value]) -> _Results:
-            args, supply = dict(built_in), iter(values)
-            for i, shape in shapes.items():
-                own = list(islice(supply, prod(shape)))
-                if kinds[i] in (list, tuple):
-                    args[i] = kinds[i](own)
-                else:
-                    args[i] = from_values(own, shape) if shape else own[0]
-            results = call([args[i] for i in sorted(args)])
-            after = [x for i in shapes for x in np.ravel(np.array(args[i], object))]
-            if len(after) != len(values) or not all(map(is_, after, values)):
-                raise TraceError(
-                    f"{_title(f)} changes an argument in place, and compiled code would leave the "
-                    "caller's as it was. Change a copy, and return that."
-                )
-            return results
-
-        try:
-            machine.host()
-        except machine.NoCompiler as reason:
-            warnings.warn(f"{reason} jit runs the function on plain Values.", stacklevel=3)
-            self._body = body
-            self.holds: Callable[[], bool] = lambda: True
-            self.run: Callable[[Sequence[Any]], Any] = self._interpret
-            return
+    def compiled(self) -> Specialization:
         with collector_paused():
-            root = f, *built_in.values()
-            self.trace = traced = trace(body, [example], root=root, last=last, may_keep=False)
-            if not traced.doubt and traced.ran_users_code:
-                self._compare(call, given, traced, f)
-            self._exact, self._outline = traced.program, cast(_Results, traced.results).outline
-            self._use(with_alarm(self._exact) or self._exact)
-        self._captured = traced.lowering.captured
-        self.holds = (lambda: False) if traced.doubt else traced.guard.holds
+            self.trace = traced = self._trace()
+            self._finish_guard()
+            self._compare()
+            executable = self._lower(traced)
+            executable.compile()
+        if traced.doubt:
+            return Specialization(bool, executable, traced)
+        return Specialization(traced.guard.holds, executable, None)
 
-    def _compare(self, call: Any, given: Sequence[Any], traced: Trace, f: Any) -> None:
+    def interpreted(self) -> Any:
+        """The call's result from its own trace, with no machine code."""
+        self._unrolled = self._everything()
+        self._trace()
+        results, numbers = self._call.results, np.array(view.plain(self._call.outputs))
+        if assign := assigner(self._call.changes, numbers[len(results.numbers) :]):
+            assign()
+        return reader(results.outline, numbers, [])()
+
+    def _everything(self) -> set[Hashable]:
+        return {VMAP, *range(len(self._leaves))}
+
+    def _trace(self) -> Trace:
+        """Keep rows and whole numbers open, unless the code turns out to need them one by one."""
+        first: Exception | None = None
+        while True:
+            try:
+                return self._attempt()
+            except Unroll as need:
+                self._unrolled |= (
+                    need.sources if need.sources - self._unrolled else self._everything()
+                )
+                if sum(map(prod, self._shapes().values())) > tape.MAX_OPERATIONS:
+                    raise TraceError(
+                        f"{need.line} needs an array of over {tape.MAX_OPERATIONS:,} numbers one "
+                        "by one. Work on its rows with mn.vmap, and sum, average or return that."
+                    ) from None
+            except Exception as error:
+                sizes = (prod(getattr(x, "shape", ())) for x in self._leaves)
+                if self._tape.row_tables and sum(sizes) <= _RETRY_NUMBERS:
+                    self._unrolled = self._everything()
+                    continue
+                first = first or error
+                if not (isinstance(error, (TypeError, IndexError)) and (more := self._suspects())):
+                    raise (first if isinstance(error, TraceError) else error) from error.__cause__
+                self.fixed |= more
+
+    def _suspects(self) -> set[int]:
+        """The whole numbers that may have been meant as counts or indices, and shape the graph."""
+        whole = {i for i, x in enumerate(self._leaves) if is_whole(x) and self._is_open(i)}
+        if self._tape.culprit is None:
+            return whole
+        used = set(graph.upstream([self._tape.culprit]))
+        return {i for i in whole if not used.isdisjoint(self._placeholders.get(i, used))}
+
+    def _is_open(self, i: int) -> bool:
+        return type(form_of(self._leaves[i], i in self.fixed)) is not Fixed
+
+    def _shapes(self) -> dict[int, tuple[int, ...]]:
+        """Of the leaves that get a placeholder for each number. The other open ones go by rows."""
+        leaves = {i: x for i, x in enumerate(self._leaves) if self._is_open(i)}
+        tables = {
+            i: x
+            for i, x in leaves.items()
+            if isinstance(x, np.ndarray)
+            and x.ndim
+            and x.dtype != object
+            and i not in self._unrolled
+        }
+        lengths = {len(x) for x in tables.values() if x.size >= _MANY_NUMBERS}
+        by_rows = {
+            i for i, x in tables.items() if len(x) >= _MANY_ROWS and len(x) in lengths and x.size
+        }
+        return {i: np.shape(x) for i, x in leaves.items() if i not in by_rows}
+
+    def _attempt(self) -> Trace:
+        leaves, shapes = self._leaves, self._shapes()
+        example = [x for i in shapes for x in np.asarray(leaves[i], float).ravel().tolist()]
+        root = self._f, *(x for i, x in enumerate(leaves) if not self._is_open(i))
+        self._tape = BatchTape()
+        return trace(
+            partial(self._body, shapes),
+            [example],
+            tape=partial(BatchTape, self._unrolled),
+            root=root,
+            last=self._last,
+            may_keep=False,
+            finish=self._lower,
+        )
+
+    def _body(self, shapes: dict[int, tuple[int, ...]], inputs: list[Value]) -> list[Any]:
+        self._tape = own = cast(BatchTape, clock.listener())
+        supply, places = iter(inputs), count()
+        self._placeholders = {i: list(islice(supply, prod(shape))) for i, shape in shapes.items()}
+
+        def stand_in(leaf: Any) -> Any:
+            if (i := next(places)) not in shapes:
+                lazy = self._is_open(i)
+                return Batched(own, own.row_of(leaf, i), len(leaf), {i}) if lazy else leaf
+            items = self._placeholders[i]
+            if getattr(leaf, "dtype", None) == "bool":
+                items = [x != 0 for x in items]
+            if not shapes[i]:
+                return items[0]
+            new = (
+                from_values(items, shapes[i]) if isinstance(leaf, np.ndarray) else type(leaf)(items)
+            )
+            own.arguments[id(new)] = i, leaf, new
+            return new
+
+        args, kwargs = given = replaced(self._arguments, stand_in)
+        before = _contents(given)
+        results = Results(self._f(*args.values(), **kwargs))
+        if len(after := _contents(given)) != len(before) or not all(map(is_, before, after)):
+            raise TraceError(
+                f"{_title(self._f)} changes an argument in place, and compiled code would leave "
+                "the caller's as it was. Change a copy and return that, or keep the numbers in "
+                "an mn.array outside the function and assign its .data."
+            )
+        results.numbers[:] = map(own.current, results.numbers)
+        changes, numbers = own.changes()
+        self._call = Call(own, shapes, inputs, results, changes, [*results.numbers, *numbers])
+        cells = [x for table in results.tables for x in objects(table.cell).flat]
+        if own.row_tables and not own.per_row().isdisjoint(self._call.outputs):
+            own.unroll()
+        return [*self._call.outputs, *cells]
+
+    def _finish_guard(self) -> None:
+        journal, guard = self._call.tape, self.trace.guard
+        for owner, name in journal.needs()[0].attributes:
+            guard.forget(vars(owner), name)
+        for owner, name in journal.built_in:
+            guard.add_name(vars(owner), name)
+
+    def _compare(self) -> None:
         """Refuse code that treats a Value and its number differently."""
-        expected = np.array(plain(traced.results))
-        scale = traced.largest()
+        traced, journal = self.trace, self._call.tape
+        if traced.doubt or not traced.ran_users_code or journal.effects or journal.row_tables:
+            return
+        expected, scale = np.array(view.plain(traced.results)), traced.largest()
 
         def on_numbers(factor: float) -> Any:
-            args = [_copy(x, factor) if i in self._shapes else x for i, x in enumerate(given)]
-            return np.array(plain(call(args)))
+            places = count()
+
+            def copy(leaf: Any) -> Any:
+                if not self._is_open(next(places)) or getattr(leaf, "dtype", None) == "bool":
+                    return leaf
+                numbers = np.asarray(leaf, float) * factor
+                return type(leaf)(numbers.tolist()) if type(leaf) in (list, tuple) else numbers
+
+            args, kwargs = replaced(self._arguments, copy)
+            return np.array(view.plain(Results(self._f(*args.values(), **kwargs)).numbers))
 
         def near(a: Any, b: Any) -> bool:
-            return a.shape == b.shape and np.allclose(a, b, 1e-4, 1e-10 * scale, equal_nan=True)
+            return bool(np.allclose(a, b, 1e-4, 1e-10 * scale, equal_nan=True))
 
         try:
             with np.errstate(all="ignore"):
                 found = on_numbers(1.0)
                 # Where rounding decides the result, as in chaos, a difference proves nothing.
-                differs = not near(found, expected) and near(found, on_numbers(1 + 1e-15))
+                differs = found.shape == expected.shape and not near(found, expected)
+                differs = differs and near(found, on_numbers(1 + 1e-15))
         except Exception:  # it is written for Values, as `x.relu()` is
-            differs = False
+            return
         if differs:
             raise TraceError(
-                f"{_title(f)} gives another result on Values than on plain numbers, so it cannot "
-                "be compiled. It may test a type, as in isinstance(x, float), or call a library "
-                "that passes over what it does not know. Use mn.where and mn's functions."
+                f"{_title(self._f)} gives another result on Values than on plain numbers, so it "
+                "cannot be compiled. It may test a type, as in isinstance(x, float), or call a "
+                "library that passes over what it does not know. Use mn.where and mn's functions."
             )
 
-    def _use(self, program: Program) -> None:
-        plan = plan_call(program)
-        idle: list[Any] = []  # a workspace for each thread that has called at once
-        exact, count = self._exact, len(self._exact.outputs)
 
-        def prepare() -> Any:
-            space, at, views = Workspace(plan), plan.inputs, []
-            for i, shape in self._shapes.items():
-                views.append((i, space.work[at : at + prod(shape)].reshape(shape)))
-                at += prod(shape)
-            results = space.work[plan.outputs :]
-            alarm = (np.zeros(1) if program is exact else results[count:]).data
-            return space.work, views, space.run, alarm, _reader(self._outline, results), space
-
-        def run(given: Sequence[Any]) -> Any:
-            try:
-                prepared = idle.pop()
-            except IndexError:
-                prepared = prepare()
-            work, views, start, alarm, read, _ = prepared
-            for i, view in views:
-                view[...] = given[i]
-            if self._captured:
-                work[plan.captured] = numbers_of(self._captured)
-            start()
-            if alarm[0] != alarm[0]:
-                self._use(exact)
-                return self.run(given)
-            result = read()
-            idle.append(prepared)
-            return result
-
-        self.run = run
-
-    def _interpret(self, given: Sequence[Any]) -> Any:
-        flat = self._body([Value(x) for i in self._shapes for x in np.ravel(given[i]).tolist()])
-        numbers = np.array([x.data if isinstance(x, Value) else x for x in flat])
-        return _reader(flat.outline, numbers)()
+def _contents(arguments: Any) -> list[Any]:
+    return [x for _, x in containers.leaves(arguments)]
 
 
 def _title(f: Any) -> str:
@@ -168,41 +239,3 @@ def _title(f: Any) -> str:
     if code and not is_library(code.co_filename):
         return f"The function at {locate(code.co_filename, code.co_firstlineno)}"
     return "The function"
-
-
-def _copy(x: Any, factor: float) -> Any:
-    """An argument's numbers, in float64 as compiled code has them."""
-    numbers = np.asarray(x, float) * factor
-    return type(x)(numbers.tolist()) if type(x) in (list, tuple) else numbers
-
-
-def _flatten(result: Any, flat: list[Any]) -> Any:
-    """Append a result's numbers to `flat`, and give an outline of where each belongs."""
-    if isinstance(result, dict):
-        return {key: _flatten(part, flat) for key, part in result.items()}
-    if isinstance(result, tuple):
-        return [_flatten(part, flat) for part in result]
-    array, start = np.array(result, object), len(flat)
-    try:
-        flat += [x if isinstance(x, Value) else ops.number(x) for x in array.flat]
-    except TypeError as error:
-        raise TypeError(
-            f"a jitted function must return numbers, sequences, tuples or dicts of them: {error}"
-        ) from None
-    return start, array.shape
-
-
-def _reader(outline: Any, numbers: Any) -> Callable[[], Any]:
-    """A function that copies a result out of `numbers`."""
-    if isinstance(outline, dict):
-        named = {key: _reader(part, numbers) for key, part in outline.items()}
-        return lambda: {key: read() for key, read in named.items()}
-    if isinstance(outline, list):
-        readers = [_reader(part, numbers) for part in outline]
-        if len(readers) == 2:  # a value and its gradient, in the least time
-            first, second = readers
-            return lambda: (first(), second())
-        return lambda: tuple([read() for read in readers])
-    start, shape = outline
-    view = numbers[start : start + prod(shape)].reshape(shape)
-    return view.copy if shape else view.item  # type: ignore[no-any-return]

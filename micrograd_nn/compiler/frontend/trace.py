@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import ops
+from ...core import view
 from ...core.tape import Given, Placeholder, Tape, TraceError
 from ...engine import Value
 from ..cache import Recent
@@ -44,12 +45,18 @@ class Graph(NamedTuple):
 class Trace:
     """One run of some code: its placeholders, its results, and the nodes between them."""
 
-    def __init__(self, body: Body, example: Sequence[float], captured: Sequence[Value]) -> None:
+    def __init__(
+        self,
+        body: Body,
+        example: Sequence[float],
+        captured: Sequence[Value],
+        new_tape: Callable[[], Tape] = Tape,
+    ) -> None:
         self.inputs: list[Value] = [Given(x) for x in example]
         self._captured, self.guard = captured, Guard()
         self.ran_users_code = False
         self.doubt = ""  # why no guard can say whether this run is out of date
-        with np.errstate(all="ignore"), Tape() as tape, _as_placeholders(self.inputs):
+        with np.errstate(all="ignore"), new_tape() as tape, _as_placeholders(self.inputs):
             self.results = body(list(self.inputs))
         self._nodes = tape.nodes
 
@@ -70,11 +77,11 @@ class Trace:
 
     @cached_property
     def has_primitives(self) -> bool:
-        return not ops.BUILT_IN.issuperset(filter(None, (node._rule for node in self._nodes)))
+        return not ops.BUILT_IN.issuperset(filter(None, map(view.op, self._nodes)))
 
     @property
     def takes_derivatives(self) -> bool:
-        return any(node._rule is ops.chain for node in self._nodes)
+        return ops.chain in map(view.op, self._nodes)
 
     @cached_property
     def graph(self) -> Graph:
@@ -97,19 +104,26 @@ class Trace:
                 return tuple(map(other, items))
 
         # By name, as the code may define its own primitives.
-        steps = [(x._rule and x._rule.name, numbered(x._inputs or [x._data])) for x in self._nodes]
+        steps = [
+            (rule.name, numbered(view.inputs(x))) if (rule := view.op(x)) else _leaf(x)
+            for x in self._nodes
+        ]
         return Graph(
             (len(self.inputs), len(self._captured), *steps, numbered(self.results)), outside
         )
 
     def largest(self) -> float:
         """The size of its largest finite number, which sets the size of its rounding errors."""
-        sizes = np.abs([node._data for node in self._nodes])
+        sizes = np.abs(list(map(view.data, self._nodes)))
         return float(sizes[np.isfinite(sizes)].max(initial=0.0))
 
     def matches(self, other: "Trace") -> bool:
         mine, theirs = self.graph, other.graph
         return mine.key == theirs.key and all(map(is_, mine.outside, theirs.outside))
+
+
+def _leaf(node: Value) -> str:
+    return "" if isinstance(node, Given) else view.data(node).hex()
 
 
 @contextmanager
@@ -141,6 +155,7 @@ def trace(
     examples: Sequence[Sequence[float]],
     captured: Sequence[Value] = (),
     *,
+    tape: Callable[[], Tape] = Tape,
     root: Any = None,
     last: Trace | None = None,
     may_keep: bool = True,
@@ -161,7 +176,7 @@ def trace(
         monitor = Monitor(body if root is None else root)
         try:
             with monitor:
-                run = Trace(body, example, captured)
+                run = Trace(body, example, captured, tape)
                 if run.has_primitives:
                     finish(run)
         finally:
@@ -186,7 +201,7 @@ def trace(
             seen = stored or len(examples) < 2 or _rehearsed.get(hash(run.graph.key))
             others = () if seen else examples[:-1]
             for example in _rehearsals(others, examples[-1] if run.doubt else None):
-                if not run.matches(Trace(body, example, captured)):
+                if not run.matches(Trace(body, example, captured, tape)):
                     raise TraceError(f"{run.doubt or monitor.where()}{_UNSTEADY}")
             if others:
                 _rehearsed.put(hash(run.graph.key), True)
@@ -215,7 +230,8 @@ def _stateful(monitor: Monitor, changes: list[Change]) -> TraceError:
     name = next((c.name for c in changes if not _alike(c.old, c.new)), changes[0].name)
     return TraceError(
         f"{monitor.where(name)} keeps state between calls: it changes `{name}`, and compiled code "
-        "would not. Pass what changes in as an input and return it, or change it outside."
+        "would not. Change it outside; or, under jit, keep each number in a Value and assign its "
+        ".data, as in `m = mn.array(m)` and then `m[i].data = ...`."
     )
 
 

@@ -28,7 +28,7 @@ IMMUTABLE = (Number, str, bytes, range, slice, type(None), type(...), type(NotIm
              operator.itemgetter)
 CLOCKS = (time.time, time.time_ns, time.perf_counter, time.perf_counter_ns, time.monotonic,
           time.monotonic_ns, time.process_time, time.process_time_ns)
-BY_NAME = {"getattr", "setattr", "hasattr", "delattr", "globals", "locals", "vars", "eval", "exec"}
+BY_NAME = {"getattr", "setattr", "hasattr", "delattr", "globals", "vars", "eval", "exec"}
 
 _STATELESS = {
     PACKAGE, "builtins", "abc", "bisect", "cmath", "collections", "contextlib", "copy",

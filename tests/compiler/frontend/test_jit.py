@@ -144,7 +144,7 @@ def hand_made(x):
         (lambda x: x if x > 0 else -x, "mn.where"),
         (lambda x: max(x, 0), "mn.maximum"),
         (lambda x: sorted([x, 2 * x])[0], "mn.minimum"),
-        (lambda x: x * x.data, "detach"),
+        (lambda x: x * float(x), "mn's functions"),
         (lambda x: math.exp(x), "mn's functions"),
         (lambda x: x * random.random(), "random number"),
         (lambda x: x * np.random.rand(), "random number"),

@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
-from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -27,7 +26,6 @@ from sklearn.preprocessing import StandardScaler
 from support.models import weights
 
 import micrograd_nn as mn
-from micrograd_nn.compiler.frontend import specialization
 
 GAIN = 1.0
 
@@ -157,13 +155,6 @@ UNVOUCHED = {
     "a computed attribute": (Slotted, lambda s: getattr(s, "GAIN".lower()), assign("gain", 2.0)),
     **{name: CASES.pop(name) for name in ("a scaler", "lru_cache")},
 }
-
-
-@pytest.fixture
-def traces(monkeypatch):
-    """Every trace that is made from here on."""
-    monkeypatch.setattr(specialization, "trace", spy := Mock(wraps=specialization.trace))
-    return spy.call_args_list
 
 
 @pytest.mark.parametrize("make, read, change", CASES.values(), ids=CASES)

@@ -1,0 +1,127 @@
+"""Rows of data in a trace. One row stands for all, and a sum over them is one node.
+
+That node's slope by each Value that the rows share is another such sum, so calculus needs to know
+nothing about rows.
+
+>>> w = Value(2.0)
+>>> with BatchTape() as tape:
+...     x = tape.row_of(np.ones(1000))
+...     (slope,) = view.op(e := tape.sum(w * x, 1000)).partials(e, w)
+>>> tape.sums[slope].term is x
+True
+"""
+
+import sys
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cache
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from ...calculus import is_differentiating
+from ...core import graph, lookup, view
+from ...core.arrays import from_values
+from ...core.derivatives import pullback, total
+from ...core.origin import user_line
+from ...core.row import Op
+from ...core.steep import with_doubts
+from ...core.tape import Given
+from ...engine import Value
+from .journal import Journal
+
+VMAP = "vmap"  # beside the places of arguments, among the things that can be unrolled
+
+
+class Unroll(BaseException):
+    """The code needs every row of these sources, so it must be traced again with them in full."""
+
+    def __init__(self, sources: Iterable[Hashable], line: str) -> None:
+        self.sources, self.line = set(sources), line
+
+
+class Table(NamedTuple):
+    """An argument, by its place, or a fixed array; and the placeholders for one row of it."""
+
+    source: Any
+    columns: list[Value]
+
+
+class Sum(NamedTuple):
+    term: Value
+    rows: int
+
+
+class BatchTape(Journal):
+    def __init__(self, unrolled: Iterable[Hashable] = ()) -> None:
+        super().__init__()
+        self.unrolled = frozenset(unrolled)
+        self.arguments: dict[int, tuple[int, Any, Any]] = {}  # by stand-in: place, numbers, itself
+        self.row_tables: list[Table] = []
+        self.sums: dict[Value, Sum] = {}
+        self.depth = 0  # of calls of vmap's functions
+        self._per_row: set[Value] = set()
+        self._sorted = 0  # so many nodes are known to be in that set or not
+        self._unroll: Unroll | None = None
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
+        try:
+            super().__exit__(kind, error, traceback)
+        finally:
+            if self._unroll:  # NumPy may have swapped it for another error
+                raise self._unroll from None
+
+    def unroll(self, sources: Iterable[Hashable] | None = None) -> NoReturn:
+        """Give up on these sources, or on all."""
+        if sources is None:
+            sources = [VMAP, *(t.source for t in self.row_tables if isinstance(t.source, int))]
+        self._unroll = self._unroll or Unroll(sources, user_line(sys._getframe()))
+        raise self._unroll
+
+    def row_of(self, numbers: np.ndarray, place: int | None = None) -> Any:
+        """Placeholders for any one row of a fixed array, or of the argument at `place`."""
+        columns: list[Value] = list(map(Given, np.ravel(numbers[-1]).astype(float).tolist()))
+        self.row_tables.append(Table(numbers if place is None else place, columns))
+        self._per_row.update(columns)
+        row = [x != 0 if numbers.dtype == bool else x * 1.0 for x in columns]
+        return from_values(row, numbers.shape[1:]) if numbers.ndim > 1 else row[0]
+
+    def per_row(self) -> set[Value]:
+        """The nodes that differ from row to row."""
+        self._per_row = graph.downstream(self.nodes[self._sorted :], self._per_row)
+        self._sorted = len(self.nodes)
+        return self._per_row
+
+    def sum(self, term: Any, rows: int, origin: Value | None = None) -> Any:
+        """The sum of a term over the rows. With an `origin`, it has no derivative of its own."""
+        if not isinstance(term, Value) or term not in self.per_row():
+            return term * float(rows)
+        shared, since = ([origin], 0) if origin is not None else self._shared(term)
+
+        @cache
+        def slopes(again: bool) -> Sequence[Any]:
+            if origin is not None:
+                self.unroll()
+            with self.as_recorded():
+                terms = pullback(term, shared, 1.0, True, since)
+                each: Sequence[Any] = [total(terms.get(x, [])) for x in shared]
+                if again:
+                    each = with_doubts(term, shared, each)
+                # Finding what each depends on takes time, so wait until someone will ask.
+                return [self.sum(slope, rows, None if again else node) for slope in each]
+
+        estimate = view.data(term) * rows
+        rule = Op("sum", lambda *_: estimate, lambda *_: slopes(is_differentiating()))
+        with self.as_recorded():
+            node: Value = rule(*shared)
+        self.sums[node] = Sum(term, rows)
+        return node
+
+    def _shared(self, term: Value) -> tuple[list[Value], int]:
+        """The shared Values that go straight into a row's term, and when that term was begun."""
+
+        def is_inside(node: Value) -> bool:
+            return node in self._per_row or lookup.is_vector(node)
+
+        nodes = graph.upstream([term], lambda node: view.sources(node) if is_inside(node) else ())
+        shared = sorted((node for node in nodes if not is_inside(node)), key=view.birth)
+        return shared[::-1] or [Given(0.0)], min(map(view.birth, filter(is_inside, nodes)))

@@ -1,0 +1,169 @@
+"""A traced call as machine code: its sums over rows, then the rest, then what it leaves behind.
+
+Nothing is assigned until all of that has succeeded.
+
+>>> from micrograd_nn import jit, vmap
+>>> jit(lambda X: vmap(lambda x: x * x)(X).sum())(np.arange(4.0))
+14.0
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import count
+from math import prod
+from struct import Struct
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...core import bulk
+from ...engine import Value
+from ..passes.unguard import with_alarm
+from ..planner import plan_call
+from ..program import Program
+from ..runtime.plan import Plan
+from ..runtime.workspace import Workspace
+from .batch import BatchTape
+from .journal import Attribute, State
+from .lowering import Lowering
+from .results import Results, reader
+from .sweeps import sweeps
+
+Array = NDArray[np.float64]
+
+
+class Call(NamedTuple):
+    """All that one traced call took and gave."""
+
+    tape: BatchTape
+    shapes: dict[int, tuple[int, ...]]  # of the arguments that have a placeholder for each number
+    inputs: list[Value]
+    results: Results
+    changes: State
+    outputs: list[Any]  # the numbers of the results, and then of the changes
+
+
+class Executable:
+    """Make one to lower a call, `compile` it, and `run` it on leaves from any number of threads.
+
+    It keeps nothing of the graph, which the garbage collector would visit again and again.
+    """
+
+    def __init__(self, call: Call) -> None:
+        self._needs, needed = call.tape.needs()
+        inputs = [*call.inputs, *needed]
+        sums, tables = sweeps(call.tape, inputs, call.outputs, call.results.tables)
+        inputs += [node for sweep in sums for node in sweep.sums]
+        shared = {x: None for sweep in sums + tables for x in sweep.shared}
+        for node in inputs:
+            shared.pop(node, None)
+        lowering = Lowering(inputs, list(shared))
+        lowering.program.outputs = lowering.add(call.outputs or [0.0], call.tape.nodes)
+        self._exact, self._captured = lowering.program, lowering.captured
+        position = dict(zip([*inputs, *shared], count()))
+        self._sums, self._tables = ([x.placed(position) for x in xs] for xs in (sums, tables))
+        self._shapes, self._outline = call.shapes, call.results.outline
+        self._changes, self._first_change = call.changes, len(call.results.numbers)
+
+    def compile(self) -> None:
+        self._use(with_alarm(self._exact) or self._exact)
+
+    def _use(self, program: Program) -> None:
+        plan, idle = plan_call(program), list[Any]()  # a workspace for each thread at once
+
+        def run(leaves: Sequence[Any]) -> Any:
+            try:
+                prepared = idle.pop()
+            except IndexError:
+                prepared = self._prepare(plan, program is not self._exact)
+            places, steps, start, alarm, read, assign, _ = prepared
+            for i, memory, at in places:
+                memory[at] = leaves[i]
+            for step in steps:
+                step(leaves)
+            start()
+            if alarm[0] != alarm[0]:
+                self._use(self._exact)
+                return self.run(leaves)
+            result = read()
+            if assign:
+                assign()
+            idle.append(prepared)
+            return result
+
+        self.run = run
+
+    def _prepare(self, plan: Plan, has_alarm: bool) -> tuple[Any, ...]:
+        space = Workspace(plan)
+        work, at, places = space.work, plan.inputs, list[Any]()
+        for i, shape in self._shapes.items():
+            own = work[at : at + prod(shape)].reshape(shape)
+            places.append((i, own, ...) if shape else (i, work.data, at))
+            at += own.size
+        steps = _loaders(self._needs, work[at:])
+        if self._captured:
+            steps.append(_packer(bulk.data, self._captured, work[plan.captured[0] :]))
+        addresses = np.append(plan.inputs + np.arange(self._exact.inputs), plan.captured)
+        steps += [partial(sweep.add_up, work, addresses) for sweep in self._sums]
+        tables: list[Any] = []
+        if self._tables:
+
+            def fill(leaves: Sequence[Any]) -> None:
+                tables[:] = [sweep.run(work, addresses, leaves)[0] for sweep in self._tables]
+
+            steps.append(fill)
+        outputs = work[plan.outputs :]
+        alarm = outputs[len(self._exact.outputs) :] if has_alarm else np.zeros(1)
+        assign = assigner(self._changes, outputs[self._first_change :])
+        read = reader(self._outline, outputs, tables)
+        return places, steps, space.run, alarm.data, read, assign, space
+
+
+def _spans(attributes: list[Attribute], numbers: Array) -> tuple[list[Array], Array]:
+    """A view for each attribute, and the numbers that come after."""
+    spans = []
+    for attribute in attributes:
+        shape = np.shape(attribute.get())
+        spans.append(numbers[: prod(shape)].reshape(shape))
+        numbers = numbers[prod(shape) :]
+    return spans, numbers
+
+
+def _loaders(needs: State, inputs: Array) -> list[Callable[[Any], None]]:
+    def load(attribute: Attribute, own: Array, _: Any) -> None:
+        own[...] = attribute.get()
+
+    spans, rest = _spans(needs.attributes, inputs)
+    steps: list[Any] = [partial(load, *pair) for pair in zip(needs.attributes, spans, strict=True)]
+    return steps + [_packer(bulk.grads, needs.grads, rest)] * bool(needs.grads)
+
+
+def _packer(get: Callable[..., list[float]], nodes: list[Value], own: Array) -> Any:
+    pack = partial(Struct(f"{len(nodes)}d").pack_into, own.data, 0)
+    return lambda _: pack(*get(nodes))
+
+
+def assigner(changes: State, outputs: Array) -> Callable[[], None] | None:
+    """A function that leaves a call's changes behind, from these outputs as they then are."""
+    if not any(changes):
+        return None
+    attributes, data, grads = changes
+    spans, rest = _spans(attributes, outputs)
+    setters = [  # single numbers first: they are settings, which their owner may refuse
+        (partial(setattr, *place), own.copy if type(place.get()) is np.ndarray else own.tolist)
+        for place, own in sorted(zip(attributes, spans, strict=True), key=lambda x: x[1].ndim)
+    ]
+    new_data, new_grads = rest[: len(data)].tolist, rest[len(data) :][: len(grads)].tolist
+
+    def assign(again: bool = True) -> None:
+        try:
+            for put, get in setters:
+                put(get())
+            bulk.assign(data, new_data(), grads, new_grads())
+        except KeyboardInterrupt:  # half a step would be no step of the user's
+            if again:
+                assign(False)
+            raise
+
+    return assign

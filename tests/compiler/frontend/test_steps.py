@@ -1,0 +1,237 @@
+"""A jitted step leaves every Value and optimizer as the same Python does."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import micrograd_nn as mn
+from micrograd_nn.compiler.llvm import machine
+from micrograd_nn.testing import expressions
+
+RNG = np.random.default_rng(0)
+X, Y = RNG.normal(size=(20, 2)), RNG.choice([-1.0, 1.0], 20)
+
+
+def agree(make, calls, between=lambda leaves: None):
+    """`make` gives a step and its leaves. It is run with and without the decorator."""
+    stories = []
+    for decorate in (lambda f: f), mn.jit:
+        step, leaves = make()
+        step, story = decorate(step), []
+        for arguments in calls:
+            result = step(*arguments)
+            story += [] if result is None else np.ravel(result).tolist()
+            story += [x for leaf in leaves for x in (leaf.data, leaf.grad)]
+            between(leaves)
+        stories.append(story)
+    assert all(type(x) is float for x in stories[1])
+    np.testing.assert_allclose(stories[1], stories[0], rtol=1e-8, atol=1e-11)
+
+
+def test_a_micrograd_loop_is_traced_once(traces):
+    def make():
+        model = mn.MLP(2, [5, 5, 1], seed=0)
+
+        def step(Xb, yb, k):
+            scores = [model(list(map(mn.Value, row))) for row in Xb]
+            losses = [(1 + -y * score).relu() for y, score in zip(yb, scores, strict=True)]
+            loss = sum(losses) * (1.0 / len(losses)) + 1e-4 * sum(p * p for p in model.parameters())
+            right = [(y > 0) == (score.data > 0) for y, score in zip(yb, scores, strict=True)]
+            model.zero_grad()
+            loss.backward()
+            for p in model.parameters():
+                p.data -= (1.0 - 0.9 * k / 100) * p.grad
+            return loss.data, sum(right) / len(right)
+
+        return step, model.parameters()
+
+    agree(make, [(X[k : k + 8], Y[k : k + 8], k) for k in range(6)])
+    assert len(traces) == 1
+
+
+OPTIMIZERS = [
+    lambda: mn.optimizers.SGD(0.1),
+    lambda: mn.optimizers.SGD(0.1, momentum=0.9, nesterov=True, weight_decay=0.1),
+    lambda: mn.optimizers.Adam(0.05, global_clipnorm=0.3),
+    lambda: mn.optimizers.RMSprop(0.05, momentum=0.5, clipvalue=0.2),
+]
+
+
+@pytest.mark.parametrize("new", OPTIMIZERS)
+def test_an_optimizer_is_shared_with_plain_steps_and_its_settings_are_followed(new, traces):
+    made = []
+
+    def make():
+        model, optimizer = mn.MLP(2, [3, 1], "tanh", seed=0), new()
+        made.append(optimizer)
+
+        def step(x, y):
+            model.zero_grad()
+            ((model(x) - y) ** 2).backward()
+            optimizer.step(model.parameters())
+            optimizer.learning_rate *= 0.9
+
+        return step, model.parameters()
+
+    def between(leaves):
+        made[-1].step(leaves)
+        made[-1].learning_rate += 0.01
+
+    agree(make, list(zip(X[:4], Y[:4], strict=True)), between)
+    assert len(traces) == 1 and made[0].learning_rate == pytest.approx(made[1].learning_rate)
+    agree(make, [(X[0], 1.0)] * 3, lambda _: setattr(made[-1], "weight_decay", 0.5))
+
+
+def test_arrays_of_values():
+    def make():
+        W, b, velocity = mn.array(X[:2]), mn.array([0.1, 0.2]), mn.array(np.zeros((2, 2)))
+
+        def step(Xb):
+            loss = np.mean(np.tanh(Xb @ W + b) ** 2)
+            W.grad = 0
+            loss.backward()
+            velocity.data = 0.9 * velocity.data - 0.1 * W.grad
+            W.data += velocity.data
+            b.data[0] -= 0.1 * b.grad[0]
+            return loss.data
+
+        return step, [*W.flat, *b, *velocity.flat]
+
+    agree(make, [(X,), (X[::-1] * 2,), (np.tile(X, (40, 1)),), (np.tile(X, (40, 1)) / 2,)])
+
+
+def set_data(node, x):
+    node.data = x
+
+
+def set_grad(node, x):
+    node.grad = x
+
+
+ACTIONS = {
+    "forward": lambda s, p, x: s.graphs.append(mn.tanh(s.program([w * x for w in s.leaves]))),
+    "extend": lambda s, p, x: s.graphs.append(s.graphs[-1] * p + s.graphs[0]),
+    "backward": lambda s, p, x: s.graphs[-1].backward(),
+    "backward from the first": lambda s, p, x: s.graphs[0].backward(),
+    "backward from a leaf": lambda s, p, x: p.backward(),
+    "descend": lambda s, p, x: set_data(p, p.data - 0.1 * mn.tanh(p.grad)),
+    "set": lambda s, p, x: set_data(p, 0.37),
+    "clear": lambda s, p, x: set_grad(p, 0),
+    "scale": lambda s, p, x: set_grad(p, p.grad * x),
+    "use a gradient": lambda s, p, x: s.graphs.append(p * p.grad + s.graphs[0].grad),
+    "a new leaf": lambda s, p, x: s.graphs.append(mn.Value(p.data * x) * p),
+    "look up": lambda s, p, x: s.graphs.append(mn.take(s.leaves, s.index) * p),
+    "differentiate": lambda s, p, x: s.graphs.append(mn.grad(lambda t: mn.sin(t * p))(x) * p),
+    "map": lambda s, p, x: s.graphs.append(mn.vmap(lambda r: mn.sin(r * p + x))(Y).mean()),
+    "optimize": lambda s, p, x: s.optimizer.step(s.leaves),
+}
+
+
+class Scene:
+    def __init__(self, program, leaves, optimizer, index):
+        self.program, self.leaves, self.optimizer, self.index = program, leaves, optimizer, index
+        self.graphs = [leaves[0] * leaves[-1]]
+
+
+@settings(max_examples=80)
+@given(
+    expressions(),
+    st.lists(
+        st.tuples(st.sampled_from(sorted(ACTIONS)), st.integers(0, 3)), min_size=3, max_size=12
+    ),
+)
+def test_random_steps_with_changes_in_between(program, script):
+    count = len(program.inputs)
+
+    def make():
+        leaves = [mn.Value(x + 0.01234 * i) for i, x in enumerate(program.inputs, 1)]
+        optimizer = mn.optimizers.SGD(0.01, momentum=0.5, clipvalue=1)
+
+        def step(x, index):
+            scene = Scene(program, leaves, optimizer, index)
+            for name, k in script:
+                ACTIONS[name](scene, leaves[k % count], x)
+            return [scene.graphs[-1].data, scene.graphs[0].grad, leaves[0].data]
+
+        return step, leaves
+
+    def between(leaves):
+        leaves[0].data += 0.0731
+        leaves[-1].grad -= 0.5
+
+    agree(make, [(1.013, 0), (0.911, count - 1), (1.107, count // 2)], between)
+
+
+def test_a_list_of_floats_is_refused_with_the_fix_and_nothing_changes():
+    w, velocity = mn.Value(1.0), [0.0]
+
+    @mn.jit
+    def step():
+        (w * w).backward()
+        velocity[0] = 0.9 * velocity[0] - 0.1 * w.grad
+        w.data += velocity[0]
+
+    with pytest.raises(mn.TraceError, match=r"test_steps.py.*`velocity`.*Value.*\.data"):
+        step()
+    assert (w.data, w.grad, velocity) == (1, 0, [0]) and type(velocity[0]) is float
+
+
+@pytest.mark.parametrize("index", [3, -1, 0.5, float("nan")])
+def test_a_bad_index_changes_nothing(index):
+    table, optimizer = mn.array([1.0, 2.0, 3.0]), mn.optimizers.Adam()
+
+    @mn.jit
+    def step(i):
+        table[i].backward()
+        optimizer.step(table)
+
+    def state():
+        return [*table.data, *table.grad, *optimizer.memory(table).averages.flat]
+
+    step(type(index)(1))
+    before = state()
+    with pytest.raises(IndexError, match="from 0 to 2"):
+        step(index)
+    assert state() == before and before[4] == 1
+
+
+def test_minibatches_by_index_are_traced_once(traces):
+    def make():
+        w = mn.array([0.1, 0.2])
+
+        def step(rows):
+            w.grad = 0
+            loss = sum((mn.dot(w, mn.take(X, i)) - mn.take(Y, i)) ** 2 for i in rows)
+            loss.backward()
+            w.data -= 0.01 * w.grad
+            return loss.data
+
+        return step, w
+
+    agree(make, [(RNG.integers(0, 20, 4),) for _ in range(5)])
+    assert len(traces) == 1
+
+
+def test_a_graph_from_before_the_call_is_refused():
+    w = mn.Value(2.0)
+    square = w * w
+    with pytest.raises(mn.TraceError, match="computed before the call"):
+        mn.jit(lambda x: (square * x).backward())(1.0)
+
+
+def test_a_step_runs_without_a_compiler(monkeypatch):
+    monkeypatch.setattr(machine, "host", lambda: (_ for _ in ()).throw(machine.NoCompiler("None.")))
+
+    def make():
+        w = mn.Value(1.0)
+
+        def step(x):
+            (w * w * x).backward()
+            w.data -= 0.1 * w.grad
+            return (w * x).data
+
+        return step, [w]
+
+    with pytest.warns(UserWarning, match="plain Values"):
+        agree(make, [(1.0,), (2.0,)])
