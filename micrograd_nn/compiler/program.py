@@ -11,8 +11,10 @@ output 0 = v4
 sum 0 += x1 * v2
 """
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 from .. import ops
@@ -39,7 +41,10 @@ class Sums(NamedTuple):
 
 @dataclass
 class Program:
-    """Nodes in an order that can be run. The inputs come first."""
+    """The inputs come first. Nodes run in the order of their numbers, until a pass sets another.
+
+    A node keeps its number and its meaning through every pass, so its users need no change.
+    """
 
     inputs: int
     nodes: list[Node]
@@ -48,21 +53,21 @@ class Program:
     outputs: list[int] = field(default_factory=list)
     sums: Sums = Sums()
     per_row: set[int] = field(default_factory=set)  # those that differ by row, once that is known
+    _order: list[int] | None = None
     _operations: dict[Node, int] = field(default_factory=dict)
     _constants: dict[str, int] = field(default_factory=dict)
 
     def push(self, op: Op, args: Iterable[int]) -> int:
         """Add a node, and give its number."""
-        self.nodes.append((op, tuple(args)))
+        self.nodes.append(node := (op, tuple(args)))
+        if self._order is not None and node[1]:
+            self._order.append(len(self.nodes) - 1)
         return len(self.nodes) - 1
 
     def append(self, op: Op, *args: int) -> int:
         """`push`, unless the same operation was appended before."""
-        node = op, args
-        number = self._operations.setdefault(node, len(self.nodes))
-        if number == len(self.nodes):
-            self.nodes.append(node)
-        return number
+        number = self._operations.setdefault((op, args), len(self.nodes))
+        return self.push(op, args) if number == len(self.nodes) else number
 
     def find(self, op: Op, *args: int) -> int | None:
         return self._operations.get((op, args))
@@ -73,22 +78,43 @@ class Program:
             self.constants[self.push(CONSTANT, ())] = float(x)
         return number
 
-    def copy(self) -> "Program":
+    def copy(self, order: Iterable[int] | None = None) -> "Program":
+        """A pass starts from an empty `order`, and then keeps or redefines each operation."""
         parts = "nodes", "captured", "constants", "per_row", "_constants"
-        return replace(self, **{x: getattr(self, x).copy() for x in parts}, _operations={})
+        new = replace(self, **{x: getattr(self, x).copy() for x in parts}, _operations={})
+        order = self._order if order is None else order
+        new._order = None if order is None else list(order)
+        return new
+
+    def keep(self, node: int) -> None:
+        assert self._order is not None
+        self._order.append(node)
+
+    def redefine(self, node: int, op: Op, args: Iterable[int]) -> None:
+        self.nodes[node] = op, tuple(args)
+        self.keep(node)
 
     def roots(self) -> set[int]:
         """The nodes that are wanted for their own sake."""
         return {*self.outputs, *self.sums.a, *self.sums.b}
 
     def operations(self) -> list[int]:
-        """The operations that the roots need, in order. All others are dead, and cost nothing."""
+        """In the order in which they run."""
+        return self.needed() if self._order is None else list(self._order)
+
+    def needed(self) -> list[int]:
+        """The operations that the roots need. Any others are dead."""
         nodes, needed, found = self.nodes, self.roots(), []
-        for node in range(len(nodes) - 1, -1, -1):
+        for node in reversed(range(len(nodes)) if self._order is None else self._order):
             if node in needed and (args := nodes[node][1]):
                 found.append(node)
                 needed.update(args)
         return found[::-1]
+
+    def uses(self, operations: Iterable[int]) -> Counter[int]:
+        """How often each node is a root, or an operand of these."""
+        operands = chain.from_iterable([self.nodes[node][1] for node in operations])
+        return Counter(chain(self.roots(), operands))
 
     def key(self) -> tuple[Any, ...]:
         """Equal for programs that compute the same thing in the same way."""
@@ -107,21 +133,3 @@ class Program:
         lines += (f"output {i} = {names[node]}" for i, node in enumerate(self.outputs))
         lines += (f"sum {i} += {names[a]} * {names[b]}" for i, a, b in zip(*self.sums, strict=True))
         return "\n".join(lines)
-
-
-class Rewrite:
-    """A pass at work. It pushes new operations onto a copy, where leaves keep their numbers."""
-
-    def __init__(self, old: Program) -> None:
-        self.new = old.copy()
-        self.renamed = list(range(len(old.nodes)))
-
-    def of(self, nodes: Iterable[int]) -> list[int]:
-        """What these nodes of the old program have become."""
-        return list(map(self.renamed.__getitem__, nodes))
-
-    def finish(self) -> Program:
-        targets, a, b = self.new.sums
-        self.new.outputs = self.of(self.new.outputs)
-        self.new.sums = Sums(targets, self.of(a), self.of(b))
-        return self.new

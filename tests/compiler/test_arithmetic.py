@@ -11,6 +11,7 @@ import pytest
 import micrograd_nn as mn
 from micrograd_nn import ops
 from micrograd_nn.compiler.frontend.rows import Mapper
+from micrograd_nn.compiler.llvm.arithmetic import has_code
 
 mpmath.mp.prec = 200
 RNG = np.random.default_rng(0)
@@ -75,3 +76,16 @@ def test_operations_at_infinities_nan_and_the_ends_of_the_range(name, host):
 @pytest.mark.parametrize("n", [-3, -2, -1, -0.5, 0, 0.5, 1, 1.5, 2, 3, 4, 5, 7])
 def test_constant_powers_at_special_points(n):
     agree_at_special_points(lambda x: x**n, 1)
+
+
+def test_random_fractions_are_those_of_plain_python(host):
+    uniform = ops.TABLE["uniform"]
+    rows = np.random.default_rng(0).integers(0, 256, (200, 2)).astype(float)
+    rows = np.vstack([rows, rows * 2**45 + 1, [[0, 0], [2**53, 1], [-3, 5], [math.nan, 1]]])
+    expected = [uniform.forward(*row) for row in rows.tolist()]
+    np.testing.assert_array_equal(Mapper(lambda row: [uniform(*row)], rows)(rows)[:, 0], expected)
+    np.testing.assert_array_equal([*map(mn.jit(uniform), *rows.T)], expected)
+
+
+def test_every_row_has_machine_code_or_a_definition():
+    assert all(has_code(op) or op.definition for op in ops.TABLE.values())

@@ -51,9 +51,11 @@ class Lowering:
 
     def _numbers(self, items: Sequence[Any]) -> list[int]:
         numbers: list[Any] = list(map(self._index.get, items))
-        if None not in numbers:
-            return numbers
-        return [self._leaf(x) if n is None else n for x, n in zip(items, numbers, strict=True)]
+        place = -1
+        for _ in range(numbers.count(None)):
+            place = numbers.index(None, place + 1)
+            numbers[place] = self._leaf(items[place])
+        return numbers
 
     def _leaf(self, x: Any) -> int:
         if not isinstance(x, Value):

@@ -8,11 +8,12 @@ A row that is not listed here calls the function that its `libm` trait names.
 ['%v1 = fmul double %x, %x', 'ret double %v1']
 """
 
+import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 
 from ... import ops
-from ...core import view
+from ...core import special, view
 from ..passes.fuse import Fused
 from ..program import DOTS, Node
 from . import elementary
@@ -27,6 +28,16 @@ def _comparison(predicate: str) -> Callable[[Reg, Reg], Reg]:
 
 def _extreme(predicate: str) -> Callable[[Reg, Reg], Reg]:
     return lambda x, y: (x.test(predicate, y) | x.test("uno", x)).select(x, y)
+
+
+def _uniform(counter: Reg, stream: Reg) -> Reg:
+    """SplitMix64, as in `safe.uniform`. Exact for whole numbers below 2**63."""
+    finite = abs(counter + stream).test("olt", math.inf)
+    a, b = (finite.select(x, 0.0).cast("i64", "fptosi") for x in (counter, stream))
+    z = a * 0x9E3779B97F4A7C15 + b * 0xD1B54A32D192ED03
+    z = (z ^ z.shift_in_zeros(30)) * 0xBF58476D1CE4E5B9
+    z = (z ^ z.shift_in_zeros(27)) * 0x94D049BB133111EB
+    return finite.select(z.shift_in_zeros(11).cast("double", "sitofp") * 2.0**-53, math.nan)
 
 
 _LONG: dict[ops.Op, Callable[[Reg], Reg]] = {
@@ -59,6 +70,7 @@ _SHORT: dict[ops.Op, Callable[..., Reg]] = {
     ops.ge: _comparison("oge"),
     ops.eq: _comparison("oeq"),
     ops.ne: _comparison("une"),
+    special.uniform: _uniform,
 }
 
 

@@ -4,12 +4,13 @@
 'void @k(ptr noalias %work, ptr noalias %table, i64 %lanes)'
 """
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from ... import ops
 from .arithmetic import add_product, apply
 from .builder import Function, Reg
-from .tables import each_record, kernel, read, size
+from .tables import FIRST_LIST, each_record, kernel, read, size
 
 BLOCK = 4  # neurons that share each load of an input, and inputs that share each load of a gradient
 
@@ -30,7 +31,6 @@ class Block(NamedTuple):
 
     start: Any
     stop: Any
-    lanes: Any  # for each row in flight, unless those are the terms
 
 
 class Unit(NamedTuple):
@@ -42,7 +42,10 @@ class Unit(NamedTuple):
 
 
 def products(name: str, count: int, width: int, depth: int, form: Form) -> Function:
-    """Weighted sums, `count` at a time over the same inputs, `depth` vectors at a time."""
+    """Weighted sums, `count` at a time over the same inputs, `depth` vectors at a time.
+
+    The table's first list is the count of lanes: for each row in flight, unless those are terms.
+    """
     f, work, table, rows = kernel(name)
     length = size(Unit) + form.extras
 
@@ -77,13 +80,15 @@ def products(name: str, count: int, width: int, depth: int, form: Form) -> Funct
                 args.insert(form.position, terms.carried[u * vectors + v])
                 (result + v * width).store(apply(form.finish, args))
 
+    lanes = table[FIRST_LIST] if form.over_rows else table[FIRST_LIST] * rows
+    total = (lanes + (width - 1)) / width
+    deep = total / depth * depth
+    if depth == 3:  # with one vector, each addition waits for the last, so 2 + 2 beats 3 + 1
+        deep = (total - deep).test("eq", 1).select((deep - depth).at_least(0), deep)
+    ends = [f.whole(0), deep * width, (deep + ((total - deep) & -2)) * width, total * width]
     with each_record(table, size(Block) + count * length) as record:
-        lanes, first = read(Block, record).lanes, f.whole(0)
-        lanes = lanes if form.over_rows else (lanes * rows + (width - 1)) & -width
-        for vectors in depth, 2, 1:
-            last = first + (lanes - first) / (width * vectors) * (width * vectors)
+        for vectors, (first, last) in zip((depth, 2, 1), pairwise(ends), strict=True):
             with f.loop_if_any(first, last, width * vectors) as stretch:
                 multiply(record, stretch.index, vectors)
-            first = last
     f.ret()
     return f

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from .arithmetic import add_product
 from .builder import Function, Reg
 from .products import BLOCK
-from .tables import each_record, kernel, read, size
+from .tables import FIRST_LIST, each_record, kernel, read, size
 
 
 class Matrix(NamedTuple):
@@ -27,10 +27,10 @@ def outer(name: str, count: int, block: int, width: int, guarded: bool) -> Funct
     A block is 1 column or BLOCK of them. The last steps back to stay within its row.
     """
     f, work, table, lanes = kernel(name)
-    (uses, columns), zero = read(Matrix, table + 2), f.constant(0.0, "double", width)
+    (uses, columns), zero = read(Matrix, table + FIRST_LIST), f.constant(0.0, "double", width)
     last_column = columns.test("slt", block).select(f.whole(0), columns - block)
     with f.loop(0, columns, block) as across, each_record(table, (uses + 1) * count) as record:
-        inputs = table + (2 + size(Matrix)) + across.index * uses
+        inputs = table + (FIRST_LIST + size(Matrix)) + across.index * uses
         with f.loop(0, uses, 1, *[zero] * (count * block)) as use:
             gs = [work + (record + (use.index + 1) * count)[u] for u in range(count)]
             xs = [work + (inputs + use.index * block)[k] for k in range(block)]

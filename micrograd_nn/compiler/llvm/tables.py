@@ -18,13 +18,14 @@ from typing import Any, TypeVar
 from .builder import Function, Reg
 
 Record = TypeVar("Record")
+FIRST_LIST = 2  # where in a table it starts
 
 
 class Table:
     """It begins with where its records start and stop."""
 
     def __init__(self) -> None:
-        self._lists, self._records = [0, 0], list[int]()
+        self._lists, self._records = [0] * FIRST_LIST, list[int]()
 
     def put(self, numbers: Iterable[int]) -> tuple[int, int]:
         start = len(self._lists)
@@ -40,7 +41,7 @@ class Table:
 
     def numbers(self) -> list[int]:
         numbers = self._lists + self._records
-        numbers[:2] = len(self._lists), len(numbers)
+        numbers[:FIRST_LIST] = len(self._lists), len(numbers)
         return numbers
 
 

@@ -16,6 +16,7 @@ from .tables import kernel, read, size
 # The mailbox, in the work array: the offered table, the rows in flight, and how many are done.
 OFFER, LANES, DONE = range(3)
 DISMISSED = -1  # in place of an offer
+_PATIENCE = 300_000  # turns of a loop that only reads
 
 
 class Offer(NamedTuple):
@@ -65,10 +66,12 @@ def share(name: str) -> Function:
         _store(table + size(Offer) + parts.index * 2, 1)
     _store(mailbox + OFFER, table.cast("i64", "ptrtoint"))
     _take_parts(f, work, table, mailbox, f.whole(0))
-    with f.repeat() as state:
-        state.append(_load(mailbox + DONE).test("slt", offer.parts))
-        with f.when(state[0]):
+    # Giving way to another process costs milliseconds, so first wait about as long as a part takes.
+    with f.repeat(0) as state:
+        waiting = _load(mailbox + DONE).test("slt", offer.parts)
+        with f.when(waiting & state[0].test("sgt", _PATIENCE)):
             _give_way(f)
+        state[:] = [state[0] + 1, waiting]
     f.ret()
     return f
 

@@ -6,10 +6,10 @@ weights and bias, and a `take` a shared table. Outputs and each sum's b are per 
 >>> from ..program import CAPTURED, INPUT
 >>> nodes = [(INPUT, ()), (CAPTURED, ()), (ops.exp, (1,)), (ops.sub, (0, 2))]
 >>> print(broadcast(Program(1, nodes, captured=[1], outputs=[3])))
-v5 = exp(w0)
-v6[row] = broadcast(v5)
-v7[row] = -(x0, v6[row])
-output 0 = v7[row]
+v2 = exp(w0)
+v5[row] = broadcast(v2)
+v3[row] = -(x0, v5[row])
+output 0 = v3[row]
 """
 
 from collections import Counter
@@ -18,7 +18,7 @@ from itertools import chain
 
 from ... import ops
 from ...core import graph, lookup, view
-from ..program import BROADCAST, DOTS, Program, Rewrite, Sums
+from ..program import BROADCAST, DOTS, Node, Program, Sums
 
 
 def differing(program: Program, operations: Sequence[int]) -> set[int]:
@@ -27,99 +27,98 @@ def differing(program: Program, operations: Sequence[int]) -> set[int]:
 
 
 def broadcast(program: Program) -> Program:
-    rewrite, operations = _Broadcast(program), program.operations()
-    differ = differing(program, operations)
+    operations, new = program.operations(), program.copy(order=[])
+    new.per_row = per_row = differing(program, operations)
+    rows = _Rows(new)
     dots = {
-        node: _weights_first(program.nodes[node][1], differ)
+        node: _weights_first(program.nodes[node][1], per_row)
         for node in operations
-        if node in differ and program.nodes[node][0] in DOTS
+        if node in per_row and program.nodes[node][0] in DOTS
     }
-    users = Counter(chain.from_iterable(terms.values for terms in dots.values()))
+    rare = _rare_inputs([terms.values for terms in dots.values()])
     for node in operations:
         op, args = program.nodes[node]
         if node in dots:
-            ws, xs, bias = dots[node]
-            terms = view.Terms(rewrite.of(ws), rewrite.of(xs), rewrite.renamed[bias])
-            rewrite.renamed[node] = rewrite.dot(op, terms, list(map(users.__getitem__, xs)))
-        elif op is lookup.take and node in differ:
-            index, table = rewrite.of(args)
-            rewrite.renamed[node] = rewrite.push_row(op, [rewrite.row(index), table])
+            new.redefine(node, *rows.dot(op, dots[node], rare[dots[node].values]))
         elif op is lookup.scatter:  # it is added up over rows, even if all give the same
-            length, *operands = rewrite.of(args)
-            rewrite.renamed[node] = rewrite.push_row(op, [length, *map(rewrite.row, operands)])
+            new.redefine(node, op, [args[0], *map(rows.row, args[1:])])
+            per_row.add(node)
+        elif node not in per_row or per_row.issuperset(args):
+            new.keep(node)
+        elif op is lookup.take:
+            new.redefine(node, op, [rows.row(args[0]), args[1]])
         else:
-            rewrite.renamed[node] = rewrite.alike(op, rewrite.of(args))
-    return rewrite.finish()
+            new.redefine(node, op, list(map(rows.row, args)))
+    new.outputs = list(map(rows.row, new.outputs))
+    if not per_row.issuperset(new.sums.b):
+        new.sums = Sums(*zip(*map(rows.term, *new.sums), strict=True))
+    return new
 
 
-def _weights_first(args: Sequence[int], differ: set[int]) -> view.Terms[int]:
+def _weights_first(args: Sequence[int], per_row: set[int]) -> view.Terms[int]:
     """Where a term has a shared factor, that is its weight."""
-    ws, xs, bias = view.terms(args)
-    if not differ.isdisjoint(ws):
-        pairs = [
-            (x, w) if w in differ and x not in differ else (w, x)
-            for w, x in zip(ws, xs, strict=True)
-        ]
-        ws, xs = zip(*pairs, strict=True)
+    ws, xs, bias = terms = view.terms(args)
+    if per_row.isdisjoint(ws) or per_row.issuperset(xs):
+        return terms
+    pairs = ((w, x) if x in per_row else (x, w) for w, x in zip(ws, xs, strict=True))
+    ws, xs = zip(*pairs, strict=True)
     return view.Terms(ws, xs, bias)
 
 
-class _Broadcast(Rewrite):
-    def __init__(self, old: Program) -> None:
-        super().__init__(old)
-        self.zero, self.per_row = self.new.constant(0.0), self.new.per_row
-        self.per_row.update(range(old.inputs))
+def _rare_inputs(lists: list[Sequence[int]]) -> dict[Sequence[int], set[int]]:
+    """Of each sum's list of inputs, those that far fewer sums use than use the others."""
+    counts, users = Counter(lists), Counter[int]()
+    for inputs, count in counts.items():
+        for x in inputs:
+            users[x] += count
+    limits = {inputs: max(map(users.__getitem__, inputs)) / 2 for inputs in counts}
+    return {inputs: {x for x in inputs if users[x] < limit} for inputs, limit in limits.items()}
 
-    def push_row(self, op: ops.Op, args: Sequence[int]) -> int:
-        self.per_row.add(node := self.new.push(op, args))
-        return node
+
+class _Rows:
+    """Adds per-row nodes to a program."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, self.zero, self.per_row = program, program.constant(0.0), program.per_row
+
+    def push(self, node: Node) -> int:
+        self.per_row.add(number := self.program.push(*node))
+        return number
 
     def row(self, node: int) -> int:
         """The node as one number for each row."""
         if node not in self.per_row:
-            self.per_row.add(node := self.new.append(BROADCAST, node))
+            self.per_row.add(node := self.program.append(BROADCAST, node))
         return node
 
-    def alike(self, op: ops.Op, args: Sequence[int]) -> int:
-        """An operation whose operands are made all of one kind."""
-        if self.per_row.isdisjoint(args):
-            return self.new.push(op, args)
-        return self.push_row(op, list(map(self.row, args)))
-
-    def dot(self, op: ops.Op, terms: view.Terms[int], users: list[int]) -> int:
+    def dot(self, op: ops.Op, terms: view.Terms[int], rare: set[int]) -> Node:
         """Set apart the terms that would spoil a matrix: per-row weights, and inputs of its own."""
         (ws, xs, bias), per_row = terms, self.per_row
-        common = max(users) / 2
-        shared: list[tuple[int, int]] = []
-        odd: list[tuple[int, int]] = []
-        if min(users) < common or not (per_row.isdisjoint(ws) and per_row.issuperset(xs)):
-            usual: list[tuple[int, int]] = []
-            for w, x, count in zip(ws, xs, users, strict=True):
-                spoils = w in per_row or count < common
-                (shared if x not in per_row else odd if spoils else usual).append((w, x))
-            ws, xs = zip(*usual, strict=True) if usual else ((), ())
+        if per_row.issuperset(xs):
+            if not rare and bias not in per_row and per_row.isdisjoint(ws):
+                return op, (*ws, *xs, bias)
+            if per_row.issuperset(ws):
+                return op, (*ws, *xs, self.row(bias))
+        shared, odd, usual = ((list[int](), list[int]()) for _ in range(3))  # weights and inputs
+        for w, x in zip(ws, xs, strict=True):
+            side = shared if x not in per_row else odd if w in per_row or x in rare else usual
+            side[0].append(w)
+            side[1].append(x)
         own, bias = (bias, self.zero) if bias in per_row else (self.zero, bias)
-        if shared:
-            bias = self.new.push(op, [*chain(*zip(*shared, strict=True)), bias])
-        if odd:
-            if not ws and own == self.zero:
-                own, bias = bias, self.zero
-            own = self.alike(op, [*chain(*zip(*odd, strict=True)), own])
-        rest = self.push_row(op, [*ws, *xs, bias]) if ws else bias
-        if self.zero in (own, rest):
-            return rest if own == self.zero else own
-        return self.alike(ops.add, [own, rest])
+        if shared[0]:
+            bias = self.program.push(op, chain(*shared, [bias]))
+        if odd[0] and not usual[0] and self.zero in (own, bias):
+            return op, tuple(map(self.row, chain(*odd, [bias if own == self.zero else own])))
+        if odd[0]:
+            own = self.push((op, tuple(map(self.row, chain(*odd, [own])))))
+        if not usual[0]:
+            return ops.add, (own, self.row(bias))
+        matrix = op, tuple(chain(*usual, [bias]))
+        return matrix if own == self.zero else (ops.add, (own, self.push(matrix)))
 
-    def finish(self) -> Program:
-        new = super().finish()
-        new.outputs = list(map(self.row, new.outputs))
-        if not self.per_row.issuperset(new.sums.b):
-            new.sums = Sums(*zip(*map(self._term, *new.sums), strict=True))
-        return new
-
-    def _term(self, target: int, a: int, b: int) -> tuple[int, int, int]:
+    def term(self, target: int, a: int, b: int) -> tuple[int, int, int]:
         if b in self.per_row or a in self.per_row:
             return (target, a, b) if b in self.per_row else (target, b, a)
         # A copy, since the spare lanes of a term are cleared, and a broadcast is not made again.
-        self.per_row.add(b := self.new.append(ops.detach, self.row(b)))
+        self.per_row.add(b := self.program.append(ops.detach, self.row(b)))
         return target, a, b

@@ -3,16 +3,14 @@
 >>> from ..program import INPUT
 >>> nodes = [(INPUT, ())] * 3 + [(ops.mul, (0, 1)), (ops.mul, (1, 2)), (ops.add, (3, 4))]
 >>> print(gather_dots(Program(3, nodes, outputs=[5])))
-v8 = dot(x0, x1, x1, x2, 0.0)
-output 0 = v8
+v5 = dot(x0, x1, x1, x2, 0.0)
+output 0 = v5
 """
 
-from collections import Counter
-from itertools import chain
 from typing import NamedTuple
 
 from ... import ops
-from ..program import INPUT, Program, Rewrite
+from ..program import INPUT, Program
 
 _MANY = 4  # addends that are worth a loop of their own
 _MERGED = (ops.add, ops.mul, ops.dot)
@@ -25,39 +23,40 @@ class _Sum(NamedTuple):
 
 
 def gather_dots(program: Program) -> Program:
-    rewrite = Rewrite(program)
-    new, renamed = rewrite.new, rewrite.renamed
+    new = program.copy(order=[])
     zero, one = new.constant(0.0), new.constant(1.0)
     for node, found in reversed(_sums(program)):
         if found is None:
-            op, args = program.nodes[node]
-            renamed[node] = new.push(op, rewrite.of(args))
+            new.keep(node)
             continue
-        a, b, addends = map(rewrite.of, found)
+        a, b, addends = found
         if len(addends) >= _MANY:
-            addends = [new.push(ops.dot, [*[one] * len(addends), *addends, zero])]
-        if a:
-            addends.sort(key=lambda x: not new.nodes[x][1] and new.nodes[x][0] is not INPUT)
-            bias = addends.pop() if addends else zero  # a weight if there is one
-            addends.append(new.push(ops.dot, [*a, *b, bias]))
-        total, *others = addends or [zero]
-        for other in others:
-            total = new.push(ops.add, [total, other])
-        renamed[node] = total
-    return rewrite.finish()
+            plain = [*[one] * len(addends), *addends, zero]
+            if not a:
+                new.redefine(node, ops.dot, plain)
+                continue
+            addends = [new.push(ops.dot, plain)]
+        addends.sort(key=lambda x: not new.nodes[x][1] and new.nodes[x][0] is not INPUT)
+        bias = addends.pop() if addends else zero  # a weight if there is one
+        op, args = (ops.dot, [*a, *b, bias]) if a else (ops.detach, [bias])
+        for addend in addends:
+            op, args = ops.add, [addend, args[0] if op is ops.detach else new.push(op, args)]
+        new.redefine(node, op, args)
+    return new
 
 
 def _sums(program: Program) -> list[tuple[int, _Sum | None]]:
     """The operations that remain, last first, each with its terms if it is a sum."""
     nodes, operations = program.nodes, program.operations()
-    uses = Counter(chain(program.roots(), chain.from_iterable([nodes[x][1] for x in operations])))
+    uses = program.uses(operations)
     zeros = {node for node, x in program.constants.items() if x == 0}
     absorbed: set[int] = set()
     remaining: list[tuple[int, _Sum | None]] = []
     for root in reversed(operations):  # outermost first
         if root in absorbed:
             continue
-        if nodes[root][0] is not ops.add and nodes[root][0] is not ops.dot:
+        op, args = nodes[root]
+        if not (op is ops.add or (op is ops.dot and nodes[args[-1]][0] in _MERGED)):
             remaining.append((root, None))
             continue
         a, b, addends = found = _Sum([], [], [])

@@ -13,12 +13,11 @@ output 1 = v5[row]
 """
 
 from collections import Counter
-from itertools import chain
 from typing import Any, NamedTuple
 
 from ... import ops
 from ...core import lookup
-from ..program import DOTS, Program
+from ..program import DOTS, Node, Program
 
 _ROUNDS, _KINDS_PER_ROUND = 2, 4
 _NOT_ELEMENTWISE = {*DOTS, lookup.table, lookup.take, lookup.scatter}
@@ -38,22 +37,27 @@ class Fused(NamedTuple):
         return f"{self.outer.name} of {self.inner.name}"
 
 
+def first_done(node: Any) -> Node:
+    """A fused node's inner operation, with its operands. Any other node is its own."""
+    op, args = node
+    return (op.inner, args[op.position :][: op.arity]) if type(op) is Fused else node
+
+
 def is_product(program: Program, node: int) -> bool:
     """Whether a per-row node is work for a matrix product, and not for an elementwise loop."""
-    op, args = program.nodes[node]
-    if isinstance(op, Fused):
-        op, args = op.inner, args[op.position : op.position + op.arity]
+    op, args = first_done(program.nodes[node])
     return op in DOTS and (len(args) > 3 or args[0] not in program.per_row)
 
 
 def fuse(program: Program) -> Program:
     program, operations = program.copy(), program.operations()
     nodes: list[Any] = program.nodes
-    uses = Counter(chain(program.roots(), chain.from_iterable(nodes[x][1] for x in operations)))
+    uses = program.uses(operations)
     per_row = [node for node in operations if node in program.per_row]
     products = {node for node in per_row if is_product(program, node)}
     light = {op for op in ops.BUILT_IN - _NOT_ELEMENTWISE if op.cost == 1} | {ops.sqrt, *DOTS}
     cheap = {node for node in per_row if nodes[node][0] in light} - products
+    absorbed: set[int] = set()
 
     def join(producers: set[int], least: int) -> None:
         pairs = [
@@ -70,8 +74,9 @@ def fuse(program: Program) -> Program:
                 nodes[node] = fused, args[:i] + nodes[x][1] + args[i + 1 :]
                 touched |= {node, x}
                 cheap.discard(x)
+                absorbed.add(x)
 
     for _ in range(_ROUNDS):
         join(cheap, least=2)
     join(products, least=8)  # a matrix product can finish each of its sums with one such operation
-    return program
+    return program.copy(order=(node for node in operations if node not in absorbed))

@@ -8,45 +8,51 @@ item is picked out by comparing indices.
 >>> vector = program.append(lookup.scatter, program.constant(5), 0, 1)
 >>> program.outputs = [program.append(lookup.take, program.constant(3), vector)]
 >>> print(open_scatters(program))
-v9 = ==(x0, 3.0)
-v10 = where(v9, x1, 0.0)
-output 0 = v10
+v8 = ==(x0, 3.0)
+v5 = where(v8, x1, 0.0)
+output 0 = v5
 """
+
+from collections.abc import Iterator, Sequence
+from itertools import compress, count
 
 from ... import ops
 from ...core import lookup
-from ..program import Program, Rewrite, Sums
+from ..program import Program, Sums
 
 
 def open_scatters(program: Program) -> Program:
-    nodes = program.nodes
-    items = {
-        node: args
-        for node, (op, args) in enumerate(nodes)
-        if op is lookup.take and nodes[args[1]][0] is lookup.scatter
-    }
+    nodes, operations = program.nodes, program.operations()
+    takes = (node for node in operations if nodes[node][0] is lookup.take)
+    items = {x: nodes[x][1] for x in takes if nodes[nodes[x][1][1]][0] is lookup.scatter}
     if not items:
         return program
-    program = program.copy()
-    zero, one = program.constant(0.0), program.constant(1.0)
-    terms = [
-        (target, *items[b])
-        if a == one and b in items and items[b][0] in program.constants
-        else (target, a, b)
-        for target, a, b in zip(*program.sums, strict=True)
-    ]
-    program.sums = Sums(*zip(*terms, strict=True))
-    rewrite = Rewrite(program)
-    new = rewrite.new
-    for node in program.operations():
-        op, args = nodes[node]
+    new = program.copy(order=[])
+    zero, one = new.constant(0.0), new.constant(1.0)
+    targets, a, b = map(list, program.sums)
+    for i in compress(count(), map(items.__contains__, b)):
+        if a[i] == one and items[b[i]][0] in program.constants:
+            a[i], b[i] = items[b[i]]
+    new.sums = Sums(targets, a, b)
+    uses = new.uses(operations)
+    for node in operations:
         if node not in items:
-            rewrite.renamed[node] = new.push(op, rewrite.of(args))
-            continue
-        wanted, (_, *operands) = rewrite.renamed[args[0]], rewrite.of(nodes[args[1]][1])
-        count, total = len(operands) // 2, zero
-        for index, amount in zip(operands[:count], operands[count:], strict=True):
-            part = new.append(ops.where, new.append(ops.eq, index, wanted), amount, zero)
-            total = part if total == zero else new.append(ops.add, total, part)
-        rewrite.renamed[node] = total
-    return rewrite.finish()
+            new.keep(node)
+        elif uses[node]:
+            wanted, scatter = items[node]
+            picks = [
+                (new.append(ops.eq, index, wanted), amount, zero)
+                for index, amount in pairs(nodes[scatter][1])
+            ]
+            if len(picks) == 1:
+                new.redefine(node, ops.where, picks[0])
+            else:
+                parts = [new.push(ops.where, pick) for pick in picks]
+                new.redefine(node, ops.dot, [*[one] * len(parts), *parts, zero])
+    return new.copy(order=new.needed())
+
+
+def pairs(args: Sequence[int]) -> Iterator[tuple[int, int]]:
+    """Of a scatter's operands: each index, with what is added there."""
+    middle = len(args) // 2 + 1
+    return zip(args[1:middle], args[middle:], strict=True)

@@ -30,7 +30,7 @@ def as_terms(program: Program, summed: int, guarded: bool) -> Program:
         addends = args[2 * n :] if n else [node]
         terms += [(target, one, x) for x in addends if program.constants.get(x) != 0]
     new.outputs, new.sums = program.outputs[:kept], Sums(*zip(*terms, strict=True))
-    return new
+    return new.copy(order=new.needed())
 
 
 def as_nodes(program: Program, targets: Sequence[int], guarded: bool) -> Program:

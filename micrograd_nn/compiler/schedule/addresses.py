@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..llvm import lookups, tables
+from ..passes.scatter import pairs
 from ..program import Program
 from ..runtime.plan import Plan, Step
 
@@ -48,9 +49,8 @@ class Addresses:
         """Add each of these scatters to its list of addresses."""
         table = tables.Table()
         for node, addresses in targets:
-            _, *operands = self.program.nodes[node][1]
-            span, count = table.put(addresses), len(operands) // 2
-            for index, amount in zip(operands[:count], operands[count:], strict=True):
+            span = table.put(addresses)
+            for index, amount in pairs(self.program.nodes[node][1]):
                 table.add(self._lookup(amount, index, span, 0))
         return Step((lookups.takes, True), table.numbers())
 

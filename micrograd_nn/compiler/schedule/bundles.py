@@ -35,7 +35,7 @@ def groups(program: Program, nodes: Iterable[int]) -> list[list[int]]:
         op, args = program.nodes[node]
         return op, 0 if op is lookup.scatter else min(len(args), 4) if op in DOTS else len(args)
 
-    return levels(program, nodes, kind, align=True)
+    return levels(program, nodes, kind)
 
 
 class Bundler:

@@ -2,14 +2,14 @@
 
 >>> product = Product(terms=[7, 0], units=[Unit(result=1, bias=2, weights=3)])
 >>> product_step([product], 1, Form(shared=True, guarded=False)).table
-[4, 10, 7, 0, 2, 4, 1, 1, 2, 3]
+[5, 10, 1, 7, 0, 3, 5, 1, 2, 3]
 """
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain, repeat
+from operator import sub
 from typing import NamedTuple
-
-import numpy as np
 
 from ... import ops
 from ...core import view
@@ -25,7 +25,6 @@ from .addresses import Addresses
 class Product(NamedTuple):
     terms: list[int]  # input, column, input, column...
     units: Sequence[Sequence[int]]  # each a Unit, and then its extras
-    lanes: int = 1
 
 
 def taken_apart(program: Program, node: int) -> tuple[Form, view.Terms[int], Sequence[int]]:
@@ -41,16 +40,20 @@ def taken_apart(program: Program, node: int) -> tuple[Form, view.Terms[int], Seq
 
 def matrix_steps(addresses: Addresses, group: list[int]) -> list[Step]:
     plan, of = addresses.plan, addresses.of
+    kinds: dict[tuple[int, ...], int] = {}  # the ways in which weights are spaced, numbered
+    kind_of: dict[Sequence[int], int] = {}  # of each list of weights, as it may be used again
     alike = defaultdict(list)  # sums of the same inputs, whose weights are spaced in the same way
     for node in group:
         form, (weights, inputs, bias), extras = taken_apart(addresses.program, node)
-        places = np.array(of(weights))
-        unit = (*Unit(*of([node, bias, weights[0]])), *of(extras))
-        alike[inputs, (places - places[0]).astype(np.int64).tobytes()].append(unit)
-    steps = []
+        if weights not in kind_of:
+            places = of(weights)
+            columns = tuple(map(sub, places, repeat(places[0])))
+            kind_of[weights] = kinds.setdefault(columns, len(kinds))
+        alike[inputs, kind_of[weights]].append(of([*Unit(node, bias, weights[0]), *extras]))
+    steps, spacing = [], list(kinds)
     light: dict[int, list[Product]] = {BLOCK: [], 1: []}
-    for (inputs, columns), units in alike.items():
-        terms = np.column_stack([of(inputs), np.frombuffer(columns, np.int64)]).ravel().tolist()
+    for (inputs, kind), units in alike.items():
+        terms = list(chain.from_iterable(zip(of(inputs), spacing[kind], strict=True)))
         count = BLOCK if form.shared and len(units) > 2 else 1
         parts = plan.split(units, len(units) * len(inputs) * plan.tile, count)
         if len(parts) > 1:
@@ -61,12 +64,14 @@ def matrix_steps(addresses: Addresses, group: list[int]) -> list[Step]:
     return steps + [product_step(own, count, form) for count, own in light.items() if own]
 
 
-def product_step(matrices: list[Product], count: int, form: Form) -> Step:
+def product_step(matrices: list[Product], count: int, form: Form, lanes: int = 1) -> Step:
     """The matrices' units, `count` at a time."""
     table, host = Table(), machine.host()
-    for terms, units, lanes in matrices:
-        block = Block(*table.put(terms), lanes)
+    table.put([lanes])
+    for terms, units in matrices:
+        block = Block(*table.put(terms))
         units = [*units, *[units[-1]] * (-len(units) % count)]  # doing one twice is harmless
         for i in range(0, len(units), count):
             table.add(block, *units[i : i + count])
-    return Step((products, count, host.width, host.depth, form), table.numbers())
+    depth = host.depth if count > 1 else 4
+    return Step((products, count, host.width, depth, form), table.numbers())

@@ -10,6 +10,7 @@ turning the inputs around, the matrix's columns go in the lanes instead.
 ['transpose', 'products', 'outer']
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -42,9 +43,10 @@ def outer_steps(addresses: Addresses, inputs: Inputs, rows: list[Row], guarded: 
     cost = len(rows) * len(inputs) * columns * plan.tile if apart else 0  # else threads would race
     if len(rows) < _TALL:
         return [_rows_in_lanes(plan, inputs, rows, (count, BLOCK), cost, guarded)]
-    if len(inputs) == 1 and plan.tile <= 4 * len(rows) and columns >= 2 * plan.width:
+    alone = len(plan.split(rows, cost, count)) == 1  # or the turned inputs would cross cores
+    if alone and len(inputs) == 1 and plan.tile <= 4 * len(rows) and columns >= 2 * plan.width:
         cut = columns // plan.width * plan.width
-        steps = _columns_in_lanes(addresses, inputs[0][:cut], rows, cost, guarded)
+        steps = _columns_in_lanes(addresses, inputs[0][:cut], rows, guarded)
     else:
         cut = columns // BLOCK * BLOCK
         body = [own[:cut] for own in inputs]
@@ -85,24 +87,21 @@ def _rows_in_lanes(
 
 
 def _columns_in_lanes(
-    addresses: Addresses, inputs: Sequence[int], rows: list[Row], cost: int, guarded: bool
+    addresses: Addresses, inputs: Sequence[int], rows: list[Row], guarded: bool
 ) -> list[Step]:
     plan, table, zero = addresses.plan, Table(), addresses.at[addresses.zero]
     stretch = machine.host().depth * plan.width
     length = max(1, _PANEL // plan.tile // stretch) * stretch
-    panels = []  # the first column of each, its terms, and its count of columns
+    rows = _filled(plan, rows, BLOCK, len(inputs))
+    panels = defaultdict(list)  # by their count of columns
     for first in range(0, len(inputs), length):
         own = inputs[first : first + length]
         start = plan.reserve(plan.tile * len(own))
         for k in range(0, len(own), plan.width):
             table.add((start + k, len(own)), own[k : k + plan.width])
         terms = [x for row in range(plan.tile) for x in (start + row * len(own), row)]
-        panels.append((first, terms, len(own)))
-    form, parts = Form(True, guarded, ops.add, extras=1, over_rows=True), []
-    for part in plan.split(_filled(plan, rows, BLOCK, len(inputs)), cost, BLOCK):
-        products = [
-            Product(terms, [(*Unit(at + first, zero, g), at + first) for at, (g,) in part], lanes)
-            for first, terms, lanes in panels
-        ]
-        parts.append(product_step(products, BLOCK, form))
-    return [Step((sums.transpose, plan.width), table.numbers()), plan.together(parts)]
+        units = [(*Unit(at + first, zero, g), at + first) for at, (g,) in rows]
+        panels[len(own)].append(Product(terms, units))
+    form = Form(True, guarded, ops.add, extras=1, over_rows=True)
+    steps = [product_step(products, BLOCK, form, lanes) for lanes, products in panels.items()]
+    return [Step((sums.transpose, plan.width), table.numbers()), *steps]

@@ -48,7 +48,7 @@ def positions(program: Program, count: int) -> Any:
     """
     targets, a, b = (np.array(part, np.intp) for part in program.sums)
     in_matrix = np.zeros(len(program.nodes) + 1, bool)
-    in_matrix[[*differing(program, range(len(program.nodes))), program.constant(1.0)]] = True
+    in_matrix[[*differing(program, program.operations()), program.constant(1.0)]] = True
     last_gradient = np.full(count, -1)
     np.maximum.at(last_gradient, targets[in_matrix[a]], b[in_matrix[a]])
     return np.argsort(np.argsort(-last_gradient, kind="stable"))
