@@ -26,6 +26,7 @@ bench: $(VENV)/has-benchmarks
 	$(BIN)/python benchmarks/eager.py
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/functions.py
+	$(BIN)/python benchmarks/steps.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -2,12 +2,11 @@
 
 import math
 import random
-import subprocess
-import sys
 import tracemalloc
+from statistics import median
 
 import numpy as np
-from timing import clock, race, report, versus
+from timing import clock, compared, fresh, race, ratio, report
 
 import micrograd_nn as mn
 
@@ -44,11 +43,10 @@ def against_casadi(title):
     buffer.set_res(0, memoryview(value))
     buffer.set_res(1, memoryview(gradient))
     ours = mn.jit(mn.value_and_grad(f))
+    first = clock(lambda: ours(x))
     evaluate()
     np.testing.assert_allclose(np.hstack(ours(x)), np.hstack([value, gradient]), rtol=1e-9)
-    a, b, c = race(lambda: ours(x), lambda: theirs(x), lambda: evaluate(), repeats=3000)
-    first = float(subprocess.check_output([sys.executable, __file__, title]))
-    return [title, *versus(a, b), *versus(a, c)[1:], first]
+    return first, *race(lambda: ours(x), lambda: theirs(x), lambda: evaluate(), repeats=2000)
 
 
 def tangle(size):
@@ -72,63 +70,71 @@ def peak(run):
     run()
     size = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return f"{size / 1e6:.1f} MB"
+    return size
 
 
-def scaling():
-    for size in 30_000, 100_000, 300_000:
-        f, g = tangle(size), tangle(size + 1)
-        title = f"Compile {size:,} unstructured operations"
-        yield title, clock(lambda f=f: mn.jit(f)(0.5)), peak(lambda g=g: mn.jit(g)(0.5))
+def compiling(size):
+    f = tangle(size)
+    return [clock(lambda: mn.jit(f)(0.5))]
+
+
+def one_epoch(rows):
+    model, X = mn.MLP(2, [16, 16, 1], seed=0), np.random.default_rng(0).normal(size=(rows, 2))
+
+    def train():
+        mn.fit(model, X, X[:, 0], loss="mse", optimizer="adam", verbose=False)
+
+    return *race(train, rounds=3), peak(train)
+
+
+def one_row():
     model = mn.MLP(2, [16, 16, 1], seed=0)
-    for rows in 100_000, 1_000_000:
-        X = np.random.default_rng(0).normal(size=(rows, 2))
-
-        def train(X=X):
-            mn.fit(model, X, X[:, 0], loss="mse", optimizer="adam", verbose=False)
-
-        yield f"`fit`, one epoch of {rows:,} rows, 2-16-16-1", *race(train), peak(train)
-    yield (
-        "`predict`, one row, 2-16-16-1",
-        *race(lambda: mn.predict(model, [[1, 2]]), repeats=2000),
-        "",
-    )
+    return race(lambda: mn.predict(model, [[1, 2]]), repeats=1000)
 
 
-def break_even():
+def setup_and_row(widths):
     """In a process that has compiled before, for a shape that it has not seen."""
-    for widths in [2, 4, 1], [3, 15, 15, 1], [63, 31, 9]:
+
+    def train(widths, **options):
         model = mn.MLP(widths[0], widths[1:], seed=0)
         X, y = np.full((64, widths[0]), 0.01), np.zeros((64, widths[-1]))
+        return clock(
+            lambda: mn.fit(model, X, y, loss="mse", optimizer="adam", verbose=False, **options)
+        )
 
-        def train(model=model, X=X, y=y, **options):
-            mn.fit(model, X, y, loss="mse", optimizer="adam", verbose=False, **options)
-
-        setup, row = clock(train), race(lambda: train(compiled=False))[0] / 64
-        yield "`fit`, " + "-".join(map(str, widths)), setup, row, f"{setup / row:,.0f} rows"
-    f, x = mn.value_and_grad(lambda x: rosenbrock(x) + x[0]), np.ones(100)
-    setup, call = clock(lambda: mn.jit(f)(x)), race(lambda: f(x))[0]
-    yield "`jit`, Rosenbrock", setup, call, f"{setup / call:,.0f} calls"
+    train([5, 20, 20, 2])
+    return train(widths), train(widths, compiled=False) / 64
 
 
-def main():
-    header = [
-        "Value and gradient",
-        "`jit`",
-        "CasADi",
-        "Ratio",
-        "Its buffer call",
-        "Ratio",
-        "First call",
-    ]
-    report(header, map(against_casadi, FUNCTIONS))
-    report(["Work", "Time", "Peak memory"], scaling())
-    report(["Work", "Compiling", "Eager, each", "Break-even"], break_even())
+def spread(times):
+    return [median(times), min(times), max(times)]
+
+
+def casadi_rows():
+    for title in FUNCTIONS:
+        first, ours, theirs, buffer = fresh(against_casadi, title)
+        yield title, *compared(ours, theirs), median(buffer), ratio(ours, buffer), median(first)
+
+
+def scaling_rows():
+    for size in 10_000, 100_000:
+        yield f"Compile {size:,} unstructured operations", *spread(*fresh(compiling, size)), ""
+    for rows in 100_000, 1_000_000:
+        times, peaks = fresh(one_epoch, rows)
+        title = f"`fit`, one epoch of {rows:,} rows, 2-16-16-1"
+        yield title, *spread(times), f"{median(peaks) / 1e6:.1f} MB"
+    yield "`predict`, one row, 2-16-16-1", *spread(*fresh(one_row)), ""
+
+
+def break_even_rows():
+    for widths in [2, 4, 1], [3, 15, 15, 1], [63, 31, 9]:
+        setup, row = fresh(setup_and_row, widths)
+        rows = ratio(row, setup).replace("×", " rows")
+        yield "`fit`, " + "-".join(map(str, widths)), median(setup), median(row), rows
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        f, x = FUNCTIONS[sys.argv[1]]
-        print(clock(lambda: mn.jit(mn.value_and_grad(f))(x)))
-    else:
-        main()
+    peers = ["CasADi", "Ratio", "Its buffer call", "Ratio"]
+    report(["Value and gradient", "`jit`", *peers, "First call"], casadi_rows())
+    report(["Work", "Median", "Least", "Most", "Peak memory"], scaling_rows())
+    report(["Work", "Compiling", "Eager, each row", "Break-even"], break_even_rows())

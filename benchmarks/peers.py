@@ -6,6 +6,9 @@ import numpy as np
 
 
 def mean_loss(xp, name, z, y):
+    if name == "next token":
+        picked = (xp.log_softmax(z) * (y[..., None] == np.arange(z.shape[-1]))).sum(axis=(1, 2))
+        return -(picked / (y >= 0).sum(axis=1)).mean()
     if name == "binary_crossentropy":
         return (xp.softplus(z) - y * z).mean()
     if name == "sparse_categorical_crossentropy":
@@ -23,8 +26,9 @@ def load_jax():
     def crossentropy(z, y):
         return -(jax.nn.log_softmax(z) * (y == jnp.arange(z.shape[1]))).sum(axis=1).mean()
 
-    names = {name: getattr(jax.nn, name) for name in ("relu", "sigmoid", "softplus", "tanh")}
-    return jax, jnp, SimpleNamespace(crossentropy=crossentropy, **names)
+    names = "relu", "sigmoid", "softplus", "tanh", "softmax", "log_softmax"
+    functions = {name: getattr(jax.nn, name) for name in names}
+    return jax, jnp, SimpleNamespace(crossentropy=crossentropy, einsum=jnp.einsum, **functions)
 
 
 def jax_run(problem, dtype=np.float64, shuffle=False):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import gpt
 import numpy as np
 
 import micrograd_nn as mn
@@ -11,7 +12,6 @@ import micrograd_nn as mn
 @dataclass
 class Problem:
     title: str
-    targets: tuple[str, str]  # second call, first call
     X: np.ndarray
     y: np.ndarray
     weights: list[np.ndarray]
@@ -83,23 +83,19 @@ def coffee():
     data = np.tile((X - X.mean(0)) / X.std(0), (1000, 1)), np.tile(y, (1000, 1))
     net = network([2, 3, 1], "sigmoid", "sigmoid")
     title, loss = "Coffee, 62,500 steps", "binary_crossentropy"
-    return Problem(title, ("5×", "3×"), *data, *net, loss, "adam", 0.01, 32, 10)
+    return Problem(title, *data, *net, loss, "adam", 0.01, 32, 10)
 
 
 def beans():
     net = network([1, 2, 1], "sigmoid", "sigmoid")
     title = "Beans, 500,000 steps of one row"
-    return Problem(
-        title, ("1×", "2×"), *mn.datasets.beans(), *net, "sigmoid mse", "sgd", 0.03, 1, 5000
-    )
+    return Problem(title, *mn.datasets.beans(), *net, "sigmoid mse", "sgd", 0.03, 1, 5000)
 
 
 def relu():
     X = np.random.default_rng(1).normal(size=(1000, 2))
     net, title = network([2, 16, 16, 1], "relu", None), "2-16-16-1 relu, batch 100, 2,000 steps"
-    return Problem(
-        title, ("2×", "2×"), X, np.sin(X[:, :1] * X[:, 1:]), *net, "mse", "sgd", 0.02, 100, 200
-    )
+    return Problem(title, X, np.sin(X[:, :1] * X[:, 1:]), *net, "mse", "sgd", 0.02, 100, 200)
 
 
 SPARSE = "sparse_categorical_crossentropy"
@@ -107,13 +103,13 @@ SPARSE = "sparse_categorical_crossentropy"
 
 def digits():
     net, title = network([64, 32, 10], "relu", "softmax"), "64-32-10, Adam, batch 32, 2,800 steps"
-    return Problem(title, ("1.5×", "2×"), *classes(1792, 64), *net, SPARSE, "adam", 0.001, 32, 50)
+    return Problem(title, *classes(1792, 64), *net, SPARSE, "adam", 0.001, 32, 50)
 
 
 def wide():
     net = network([784, 128, 10], "relu", "softmax")
     title = "784-128-10, Adam, batch 32, 2,000 steps"
-    return Problem(title, ("1×", "1×"), *classes(6400, 784), *net, SPARSE, "adam", 0.0003, 32, 10)
+    return Problem(title, *classes(6400, 784), *net, SPARSE, "adam", 0.0003, 32, 10)
 
 
 def cell():
@@ -122,7 +118,7 @@ def cell():
         np.tanh(X[:, -4:].sum(axis=1, keepdims=True)),
         "Recurrent cell, 8 units, 16 steps, batch 32, 2,000 steps",
     )
-    return Problem(title, ("2×", "2×"), X, y, *recurrent(8), "mse", "adam", 0.003, 32, 20)
+    return Problem(title, X, y, *recurrent(8), "mse", "adam", 0.003, 32, 20)
 
 
 def untuned():
@@ -131,7 +127,17 @@ def untuned():
         network([11, 37, 19, 3], "tanh", None),
         "11-37-19-3 tanh, Adam, batch 24, 3,000 steps",
     )
-    return Problem(title, ("", ""), X, np.sin(X[:, :3]), *net, "mse", "adam", 0.003, 24, 30)
+    return Problem(title, X, np.sin(X[:, :3]), *net, "mse", "adam", 0.003, 24, 30)
 
 
-PROBLEMS = {f.__name__: f for f in (coffee, beans, relu, digits, wide, cell, untuned)}
+def gpt1(batch=1):
+    weights, title = gpt.starting_weights(), f"Small GPT, batch {batch}, 32,000 padded names"
+    net = weights, lambda: gpt.Model(weights), gpt.forward
+    return Problem(title, *gpt.names(32_000), *net, "next token", "adam", 0.001, batch, 1)
+
+
+def gpt16():
+    return gpt1(batch=16)
+
+
+PROBLEMS = {f.__name__: f for f in (coffee, beans, relu, digits, wide, cell, untuned, gpt1, gpt16)}

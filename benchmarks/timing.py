@@ -1,7 +1,9 @@
 """Time rivals in turns, and print Markdown tables."""
 
 import gc
+from concurrent.futures import ProcessPoolExecutor
 from itertools import chain
+from multiprocessing import get_context
 from statistics import median
 from time import perf_counter
 
@@ -14,6 +16,25 @@ def clock(run):
 
 def versus(ours, theirs):
     return [ours, theirs, f"{theirs / ours:.1f}×"]
+
+
+def fresh(measure, *args, processes=5):
+    """Run `measure`, which gives a few numbers, in new processes. Each number becomes a tuple."""
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        runs = [pool.submit(measure, *args).result() for _ in range(processes)]
+    return list(zip(*runs, strict=True))
+
+
+def ratio(ours, theirs):
+    """The median and the range of the peer's time over ours, process by process."""
+    ratios = [b / a for a, b in zip(ours, theirs, strict=True)]
+    form = ",.0f" if min(ratios) >= 20 else ".1f"
+    return f"{median(ratios):{form}}× ({min(ratios):{form}}–{max(ratios):{form}})"
+
+
+def compared(ours, theirs):
+    """Three cells from the times that `fresh` gives: both medians, and the ratio."""
+    return [median(ours), median(theirs), ratio(ours, theirs)]
 
 
 def race(*rivals, repeats=1, rounds=5):

@@ -1,31 +1,29 @@
 """`fit` and `predict` beside JAX and PyTorch. Name problems as arguments to run only those.
 
-A first call is timed in a new process, after the imports, so it includes all compiling.
+Each row comes from five new processes. A first call is timed after the imports, so it includes
+all tracing and compiling.
 """
 
-import json
-import subprocess
 import sys
-from statistics import median
 
+import gpt
 import numpy as np
 from peers import jax_run, load_jax, torch_run
 from problems import PROBLEMS, network
-from timing import clock, race, report, versus
+from timing import clock, compared, fresh, race, ratio, report
 
 import micrograd_nn as mn
-
-ROUNDS = 5
 
 
 def our_run(problem, calls, **options):
     models = [problem.model() for _ in range(calls)]
     options = {"shuffle": False, "epochs": problem.epochs} | options
+    loss = gpt.loss if problem.loss == "next token" else problem.loss.split()[-1]
 
     def run():
         optimizer = mn.optimizers.NAMED[problem.optimizer](problem.rate)
         history = mn.fit(
-            models.pop(), problem.X, problem.y, loss=problem.loss.split()[-1],
+            models.pop(), problem.X, problem.y, loss=loss,
             optimizer=optimizer, batch_size=problem.batch, verbose=False, **options,
         )  # fmt: skip
         return history.history["loss"][-1]
@@ -41,62 +39,45 @@ def predictors():
     return lambda: mn.predict(ours, X), lambda: np.asarray(theirs(weights, X))
 
 
-def rivals(name, calls):
-    if name == "predict":
-        return predictors()
-    problem = PROBLEMS[name]()
-    return our_run(problem, calls), jax_run(problem)
-
-
-def first_calls(name):
-    command = [sys.executable, __file__, "--first", name]
-    runs = [json.loads(subprocess.check_output(command)) for _ in range(3)]
-    return [median(times) for times in zip(*runs, strict=True)]
-
-
 def against_jax(name):
-    ours, theirs = rivals(name, ROUNDS + 1)
-    np.testing.assert_allclose(ours(), theirs(), rtol=1e-4, atol=1e-9)
-    title, targets = "`predict`, a million rows, 2-16-16-1", ("2×", "2×")
-    if name in PROBLEMS:
-        title, targets = (problem := PROBLEMS[name]()).title, problem.targets
-    second = race(ours, theirs, rounds=ROUNDS)
-    return [title, *versus(*second), targets[0], *versus(*first_calls(name)), targets[1]]
+    """The title, both first calls, and both later calls. Each of our fits has a new model."""
+    if name == "predict":
+        title, rivals = "`predict`, a million rows, 2-16-16-1", predictors()
+    else:
+        problem = PROBLEMS[name]()
+        title, rivals = problem.title, (our_run(problem, 4), jax_run(problem))
+    results = []
+    first = [clock(lambda run=run: results.append(run())) for run in rivals]
+    np.testing.assert_allclose(*results, rtol=1e-4, atol=1e-9)
+    return title, *first, *race(*rivals, rounds=1 if max(first) > 1.5 else 3)
 
 
 def other_forms(name):
     problem = PROBLEMS[name]()
-    share = 500 / (problem.epochs * len(problem.X) / problem.batch)
-    runs = [our_run(problem, 4), jax_run(problem, np.float32), torch_run(problem, 500)]
-    runs += our_run(problem, 4, shuffle=True), jax_run(problem, shuffle=True)
+    share = 200 / (problem.epochs * len(problem.X) / problem.batch)
+    runs = [our_run(problem, 2), jax_run(problem, np.float32), torch_run(problem, 200)]
+    runs += our_run(problem, 2, shuffle=True), jax_run(problem, shuffle=True)
     for run in runs:
         run()
-    ours, single, torch, *shuffled = race(*runs, rounds=3)
-    ratios = (f"{peer / ours:.1f}×" for peer in (single, torch / share))
-    return [problem.title, *ratios, *versus(*shuffled)]
+    ours, single, torch, *shuffled = race(*runs, rounds=1)
+    return problem.title, ours, single, torch / share, *shuffled
 
 
-def main(names):
-    names = names or [*PROBLEMS, "predict"]
-    header = [
-        "Work",
-        "Second call",
-        "JAX",
-        "Ratio",
-        "Target",
-        "First call",
-        "JAX",
-        "Ratio",
-        "Target",
-    ]
-    report(header, map(against_jax, names))
-    if len(names) > len(PROBLEMS):
-        header = ["Work", "To JAX in float32", "To PyTorch", "Shuffled", "JAX shuffled", "Ratio"]
-        report(header, map(other_forms, PROBLEMS))
+def main_rows(names):
+    for name in names:
+        titles, *times = fresh(against_jax, name)
+        yield titles[0], *compared(*times[2:]), *compared(*times[:2])
+
+
+def other_rows(names):
+    for name in names:
+        titles, ours, single, torch, *shuffled = fresh(other_forms, name)
+        yield titles[0], ratio(ours, single), ratio(ours, torch), *compared(*shuffled)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--first"]:
-        print(json.dumps([clock(run) for run in rivals(sys.argv[2], 1)]))
-    else:
-        main(sys.argv[1:])
+    header = ["Work", "Later call", "JAX", "Ratio", "First call", "JAX", "Ratio"]
+    report(header, main_rows(sys.argv[1:] or [*PROBLEMS, "predict"]))
+    if not sys.argv[1:]:
+        header = ["Work", "To JAX in float32", "To PyTorch", "Shuffled", "JAX shuffled", "Ratio"]
+        report(header, other_rows(["coffee", "digits", "wide"]))
