@@ -176,8 +176,8 @@ def _without_values(x: Any) -> Any:
 
 def _uses_older(roots: list[Value], since: int) -> bool:
     """Whether any Value born before `since` went into the roots."""
-    nodes = graph.upstream(roots, lambda v: view.sources(v) if view.birth(v) >= since else ())
-    return any(view.birth(v) < since for v in nodes)
+    nodes = graph.upstream(roots, lambda v: view.sources(v) if v._birth >= since else ())
+    return min(map(view.birth, nodes), default=since) < since
 
 
 def _refuse_bypass(given: list[Any], xs: list[Value], roots: list[Value]) -> None:

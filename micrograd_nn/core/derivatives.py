@@ -6,7 +6,7 @@
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -39,12 +39,9 @@ def pullback(
             return gradient
         return None
 
-    def onward(node: Value) -> list[tuple[Value, Any]]:
-        return [link for link in links(node, as_graph) if link[0] in moving]
-
     if root in moving:
         path = [*ends - {root}, *(v for v in nodes if v in moving and (v not in ends or v is root))]
-        for _ in graph.walk_back(path, seed, onward, add_up):
+        for _ in graph.walk_back(path, seed, lambda v: links(v, as_graph, moving), add_up):
             pass
     return {node: terms for node, terms in found.items() if terms}
 
@@ -57,8 +54,8 @@ def pushforward(
     for node in history(*roots, since=since):
         if node not in slopes and any(map(slopes.get, view.sources(node))):
             parts: dict[Value, list[Part]] = defaultdict(list)
-            for source, slope in links(node, as_graph):
-                for v, so_far in slopes.get(source, {}).items():
+            for source, slope in links(node, as_graph, slopes):
+                for v, so_far in slopes[source].items():
                     parts[v].append((slope, so_far))
             slopes[node] = {v: _gradient(node, each) for v, each in parts.items()}
     return slopes
@@ -69,18 +66,23 @@ def is_felt(x: Any) -> bool:
     return type(x) is not float or x != 0
 
 
-def links(node: Value, as_graph: bool) -> list[tuple[Value, Any]]:
-    """Each Value that went into the node, with the local derivative by it, unless that is 0."""
-    require_rule(node, "Differentiation")
-    rule, inputs = view.op(node), view.inputs(node)
-    assert rule
-    slopes = rule.partials(node, *inputs) if as_graph else view.slopes(node)
-    pairs = zip(inputs, slopes, strict=True)
-    return [(x, s) for x, s in pairs if type(x) is not float and (type(s) is not float or s)]
+def links(node: Value, as_graph: bool, among: Container[Value]) -> list[tuple[Value, Any]]:
+    """Each of the node's inputs that is `among` these, with the slope by it, unless that is 0."""
+    rule, inputs = view.op(node), node._inputs
+    if rule is None:
+        require_rule(node, "Differentiation")
+        return []
+    slopes = rule.partials(node, *inputs) if as_graph else rule.partials(node._data, *node._numbers)
+    pairs = zip(inputs, slopes)  # noqa: B905, as strict is slow
+    return [(x, s) for x, s in pairs if x in among and (type(s) is not float or s)]
 
 
 def _gradient(node: Value, parts: list[Part]) -> Any:
-    return lookup.gathered(node, parts) if lookup.is_vector(node) else total(_terms(parts))
+    if lookup.is_vector(node):
+        return lookup.gathered(node, parts)
+    if len(parts) == 1 and type(slope := parts[0][0]) is float and slope == 1:  # as in any sum
+        return parts[0][1]
+    return total(_terms(parts))
 
 
 def _terms(parts: list[Part]) -> Terms:
@@ -93,7 +95,7 @@ def _terms(parts: list[Part]) -> Terms:
 def total(terms: Terms) -> Any:
     """Add up the terms of one gradient. It takes a single node, and none where none is needed."""
     bias, slopes, gradients = [], [], []
-    for slope, gradient in zip(terms[::2], terms[1::2], strict=True):
+    for slope, gradient in zip(terms[::2], terms[1::2]):  # noqa: B905
         if type(slope) is float and slope == 1:
             bias.append(gradient)
         elif type(gradient) is float and gradient == 1:

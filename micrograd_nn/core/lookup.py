@@ -79,7 +79,7 @@ def vector(rule: Op, inputs: Sequence[Any]) -> Value:
 
 
 def is_vector(node: Value) -> bool:
-    return type(view.data(node)) is Vector
+    return type(node._data) is Vector
 
 
 def gathered(node: Any, parts: Sequence[tuple[At, Any]]) -> Value:

@@ -63,7 +63,7 @@ def _may_be_steep(node: Value) -> bool:
         possible = rule is not None and (rule.kind == "steep" or rule not in ops.BUILT_IN)
     if not possible or is_tracing():
         return possible
-    return not all(math.isfinite(slope) for _, slope in links(node, False))
+    return not all(math.isfinite(slope) for _, slope in links(node, False, set(view.sources(node))))
 
 
 def _gates(nodes: list[Value], xs: Sequence[Value]) -> dict[Value, list[tuple[Value, Any, Any]]]:
@@ -76,7 +76,7 @@ def _gates(nodes: list[Value], xs: Sequence[Value]) -> dict[Value, list[tuple[Va
             can_shut = rule is ops.mul or view.is_dot(node) or (rule and rule.kind == "kink")
             gates[node] = []
             terms: Terms = []
-            for source, slope in links(node, True):
+            for source, slope in links(node, True, set(view.sources(node))):
                 gate = 1.0
                 if can_shut and isinstance(slope, Value):
                     gate = total([1.0, slope != 0, 1.0, moves.get(slope, 0.0)])

@@ -18,6 +18,7 @@ from typing import Any, NoReturn, Self
 from .. import ops
 from ..engine import Value
 from . import clock, view
+from .idioms import HandMade
 from .manners import is_truth
 from .origin import OURS, is_library, locate, user_line
 
@@ -61,7 +62,8 @@ class Placeholder(Given):
     __slots__ = ()
 
     def __hash__(self) -> int:
-        self._peek("key")
+        if not sys._getframe(1).f_code.co_filename.startswith(OURS):
+            self._peek("key")
         return object.__hash__(self)
 
 
@@ -71,7 +73,8 @@ class Computed(Value):
     __slots__ = ()
 
     def __hash__(self) -> int:
-        self._peek("key")
+        if not sys._getframe(1).f_code.co_filename.startswith(OURS):
+            self._peek("key")
         self.__class__ = Value  # type: ignore[assignment]  # we are reading the graph: be quick
         return object.__hash__(self)
 
@@ -126,9 +129,9 @@ class Tape:
     def made(self, node: Value) -> None:
         """The code has just made this node."""
         rule = node._rule
-        if rule is ops.add and is_truth(node._b) and is_truth(node._a):
+        if rule is ops.add and node._x in (0, 1) and is_truth(node._b) and is_truth(node._a):
             self.peek(node, "add truths")
-        elif view.is_hand_made(node):
+        elif type(rule) is HandMade:
             self.refuse(_PROBLEMS["hand-made"])
         if rule and type(node) is Value:
             node.__class__ = Computed
@@ -138,7 +141,8 @@ class Tape:
         if len(self.nodes) > MAX_OPERATIONS:
             self.refuse(
                 f"takes the graph past {MAX_OPERATIONS:,} operations, the most that can be "
-                "compiled. Use mn.dot for weighted sums, or compile one step of a long loop"
+                "compiled. Use mn.vmap for a loop over rows and mn.dot for weighted sums, "
+                "or compile one step of a long loop"
             )
 
     def leaf(self, node: Value, source: Value) -> None:
