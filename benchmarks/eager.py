@@ -4,7 +4,6 @@
 """
 
 import importlib
-import json
 import random
 import resource
 import subprocess
@@ -16,7 +15,7 @@ from types import SimpleNamespace
 
 import minimal
 import numpy as np
-from timing import cell, race, report
+from timing import compared, fresh, race, ratio, report
 
 import micrograd_nn as mn
 
@@ -126,12 +125,13 @@ def chain_megabytes(name):
         y.backward()
 
     lib, before = library(name), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    threading.stack_size(1 << 30)  # micrograd's backward recurses
+    sys.setrecursionlimit(2_000_000)  # micrograd's backward recurses
+    threading.stack_size(1 << 30)
     thread = threading.Thread(target=run)
     thread.start()
     thread.join()
     growth = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
-    return growth / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    return [growth / (1e6 if sys.platform == "darwin" else 1e6 / 1024)]
 
 
 # The title, the program, its peer, and how many calls make a round and how many rounds there are.
@@ -150,8 +150,7 @@ ROWS = {
 def measure(row):
     """Our figure and the peer's, in this process."""
     _, program, peer, repeats, rounds = ROWS[row]
-    if row == "memory":  # each needs a process whose peak is its own
-        return [fresh("--memory", name) for name in ("micrograd_nn", peer)]
+    sys.setrecursionlimit(100_000)
     if row == "numpy":
         ours, theirs = program(mn.array), program(np.frompyfunc(mn.Value, 1, 1))
     else:
@@ -160,17 +159,12 @@ def measure(row):
     return race(ours, theirs, repeats=repeats, rounds=rounds)
 
 
-def fresh(*arguments):
-    return json.loads(subprocess.check_output([sys.executable, __file__, *arguments]))
-
-
 def summary(row):
-    runs = [fresh("--once", row) for _ in range(5)]
-    ratios = [theirs / ours for ours, theirs in runs]
-    medians = map(median, zip(*runs, strict=True))
-    ours, theirs = (f"{x:.0f} MB" if row == "memory" else cell(x) for x in medians)
-    spread = f"{median(ratios):.3g}× ({min(ratios):.3g} to {max(ratios):.3g})"
-    return [ROWS[row][0], ours, ROWS[row][2], theirs, spread]
+    title, _, peer, *_ = ROWS[row]
+    if row != "memory":
+        return [title, peer, *compared(*fresh(measure, row))]
+    sizes = [fresh(chain_megabytes, name)[0] for name in ("micrograd_nn", peer)]  # a peak each
+    return [title, peer, *(f"{median(each):.0f} MB" for each in sizes), ratio(*sizes)]
 
 
 def import_costs():
@@ -182,13 +176,6 @@ def import_costs():
 
 
 if __name__ == "__main__":
-    sys.setrecursionlimit(2_000_000)
-    match sys.argv[1:]:
-        case ["--once", row]:
-            print(json.dumps(measure(row)))
-        case ["--memory", name]:
-            print(chain_megabytes(name))
-        case rows:
-            report(["Work", "Ours", "Peer", "Theirs", "Ratio"], map(summary, rows or ROWS))
-            if not rows:
-                report(["Importing NumPy", "Then micrograd_nn"], [import_costs()])
+    report(["Work", "Peer", "Ours", "Theirs", "Ratio"], map(summary, sys.argv[1:] or ROWS))
+    if not sys.argv[1:]:
+        report(["Importing NumPy", "Then micrograd_nn"], [import_costs()])
