@@ -6,6 +6,7 @@ called from Python. A first call includes all tracing and compiling.
 
 import random
 import sys
+from functools import partial, reduce
 from statistics import median
 
 import minimal
@@ -83,7 +84,7 @@ def bean():
     start = np.random.default_rng(0).random(7).tolist()
     parameters, (_, _, xp) = list(map(mn.Value, start)), load_jax()
 
-    def error(w, x, y, sigmoid=xp.sigmoid):
+    def error(w, x, y, sigmoid):
         a1, a2 = sigmoid(w[0] * x + w[1]), sigmoid(w[2] * x + w[3])
         return (y - sigmoid(w[4] * a1 + w[5] * a2 + w[6])) ** 2
 
@@ -97,7 +98,7 @@ def bean():
             p.data -= 0.03 * p.grad
         return e.data
 
-    return lambda: step(0.8, 1.0), jax_step(error, start, 0.03, 0.8, 1.0)
+    return lambda: step(0.8, 1.0), jax_step(partial(error, sigmoid=xp.sigmoid), start, 0.03, 0.8, 1.0)
 
 
 def in_numpy():
@@ -106,7 +107,7 @@ def in_numpy():
     start = [rng.normal(0, 0.2, shape) for shape in ((30, 16), 16, 16)]
     weights, (_, jnp, _) = list(map(mn.array, start)), load_jax()
 
-    def loss(w, X, y, xp=jnp):
+    def loss(w, X, y, xp):
         return xp.mean((xp.tanh(X @ w[0] + w[1]) @ w[2] - y) ** 2)
 
     @mn.jit
@@ -117,20 +118,19 @@ def in_numpy():
             w.grad = 0
         return e.data
 
-    return lambda: step(X, y), jax_step(loss, start, 0.01, X, y)
+    return lambda: step(X, y), jax_step(partial(loss, xp=jnp), start, 0.01, X, y)
 
 
 def mapped(derivative, per_row, reduce, w, *tables):
     jax, jnp, xp = load_jax()
     xp.exp, xp.dot, axes = jnp.exp, jnp.dot, (None, *[0] * len(tables))
 
-    def build(library, maths):
+    def build(library, maths, derivative):
         each = library.vmap(lambda *row: per_row(maths, *row), axes)
         return library.jit(getattr(library, derivative)(lambda *args: reduce(each(*args))))
 
-    ours, placed = build(mn, mn), list(map(jnp.asarray, (w, *tables)))
-    derivative = derivative.replace("jacobian", "jacfwd")  # its reverse mode would not fit
-    theirs = build(jax, xp)
+    ours, placed = build(mn, mn, derivative), list(map(jnp.asarray, (w, *tables)))
+    theirs = build(jax, xp, derivative.replace("jacobian", "jacfwd"))  # reverse mode would not fit
     return lambda: ours(w, *tables), lambda: theirs(*placed).block_until_ready()
 
 
@@ -181,7 +181,7 @@ def compiled_gpt():
 
     @mn.jit
     def step(tokens):
-        loss = model.loss(tokens, mn.take, np.max)
+        loss = model.loss(tokens, mn.take, partial(reduce, mn.maximum))
         for p in model.parameters:
             p.grad = 0.0
         loss.backward()

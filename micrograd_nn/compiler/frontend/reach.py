@@ -172,7 +172,9 @@ class Reach:
 
     def _closure(self, f: FunctionType) -> list[Found]:
         users = trust.is_users(f)
-        found: list[Found] = [(f.__name__, f.__defaults__), (f.__name__, f.__kwdefaults__)]
+        parameters, defaults = f.__code__.co_varnames[: f.__code__.co_argcount], f.__defaults__ or ()
+        found: list[Found] = list(zip(reversed(parameters), reversed(defaults), strict=False))
+        found.append((f.__name__, f.__kwdefaults__))
         for variable, cell in zip(f.__code__.co_freevars, f.__closure__ or (), strict=True):
             if gc.get_referents(cell):  # or else it has not been assigned yet
                 meaning = self.guard.add_cell(cell, variable) if users else cell.cell_contents
