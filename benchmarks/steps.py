@@ -98,7 +98,8 @@ def bean():
             p.data -= 0.03 * p.grad
         return e.data
 
-    return lambda: step(0.8, 1.0), jax_step(partial(error, sigmoid=xp.sigmoid), start, 0.03, 0.8, 1.0)
+    theirs = jax_step(partial(error, sigmoid=xp.sigmoid), start, 0.03, 0.8, 1.0)
+    return lambda: step(0.8, 1.0), theirs
 
 
 def in_numpy():

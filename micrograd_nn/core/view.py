@@ -36,6 +36,11 @@ def op(node: Value) -> ops.Op | None:
     return None if type(node._rule) is HandMade else node._rule
 
 
+def rules(nodes: Iterable[Value]) -> set[Any]:
+    """All the rows that made these nodes."""
+    return set(map(attrgetter("_rule"), nodes))
+
+
 def place(node: Value) -> Any:
     """Where in a network it was made, or None."""
     return getattr(node, "_place", None)

@@ -13,6 +13,7 @@
 import math
 from collections import deque
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from copy import copy
 from dataclasses import dataclass
 from itertools import chain, repeat
@@ -21,7 +22,7 @@ from typing import Any, cast
 import numpy as np
 
 from .. import ops
-from ..compiler.frontend.journal import journal
+from ..compiler.frontend.journal import Journal, journal
 from ..core import view
 from ..core.arrays import array
 from ..engine import Value
@@ -221,21 +222,26 @@ class Optimizer:
         """Move each parameter against its `.grad`. Call `zero_grad` before the next backward."""
         if not (unique := tuple(dict.fromkeys(parameters))):
             return
-        gradients, memory = [p.grad for p in unique], self.memory(unique)
-        if not (tape := journal()):
-            memory.commit(unique, *self.propose(unique, np.array(gradients, float)))
-            return
+        if tape := journal():
+            with tape.unwatched() if self._is_built_in() else nullcontext():
+                moved = self._traced_step(tape, unique)
+            array(unique).data = moved
+        else:
+            gradients = np.array([p.grad for p in unique], float)
+            self.memory(unique).commit(unique, *self.propose(unique, gradients))
+
+    def _traced_step(self, tape: Journal, parameters: tuple[Value, ...]) -> Any:
+        """The new weights. What the optimizer remembers goes through the journal."""
         tape.build_in(self, [*self._names()[1:], *self.flag_names])
-        weights, used = array(unique), self.averages_used()
+        memory, weights, used = self.memory(parameters), array(parameters), self.averages_used()
         averages = tape.load(memory, "averages") if used else memory.averages
         clocks = tape.load(memory, "clocks") if self.clock_count else []
-        (weights.data, *new), clocks = self._next(
-            weights.data, array(gradients), averages, clocks, None
-        )
+        (moved, *new), clocks = self._next(weights.data, weights.grad, averages, clocks, None)
         if used:
             tape.store(memory, "averages", np.vstack([*new, *averages[used:]]))
         if self.clock_count:
             tape.store(memory, "clocks", array(clocks))
+        return moved
 
     def __repr__(self) -> str:
         usual = vars(type(self)()) if self._is_built_in() else {}

@@ -46,6 +46,10 @@ class Table(NamedTuple):
     columns: list[Value]
 
 
+class _OverRows(Op):
+    """The rule of one sum. It is no primitive, as none of it is the user's code."""
+
+
 class Sum(NamedTuple):
     term: Value
     rows: int
@@ -101,7 +105,7 @@ class BatchTape(Journal):
         def slopes(again: bool) -> Sequence[Any]:
             if origin is not None:
                 self.unroll()
-            with self.as_recorded():
+            with self.unwatched():
                 terms = pullback(term, shared, 1.0, True, since)
                 each: Sequence[Any] = [total(terms.get(x, [])) for x in shared]
                 if again:
@@ -110,7 +114,7 @@ class BatchTape(Journal):
                 return [self.sum(slope, rows, None if again else node) for slope in each]
 
         estimate = view.data(term) * rows
-        rule = Op("sum", lambda *_: estimate, lambda *_: slopes(is_differentiating()))
+        rule = _OverRows("sum", lambda *_: estimate, lambda *_: slopes(is_differentiating()))
         with self.as_recorded():
             node: Value = rule(*shared)
         self.sums[node] = Sum(term, rows)

@@ -7,21 +7,22 @@ Nothing is assigned until all of that has succeeded.
 14.0
 """
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
 from math import prod
-from struct import Struct
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core import bulk
+from ...core import view
 from ...engine import Value
 from ..passes.unguard import with_alarm
 from ..planner import plan_call
 from ..program import Program
+from ..runtime.objects import slot_reader, slot_writer
 from ..runtime.plan import Plan
 from ..runtime.workspace import Workspace
 from .batch import BatchTape
@@ -77,9 +78,11 @@ class Executable:
                 prepared = idle.pop()
             except IndexError:
                 prepared = self._prepare(plan, program is not self._exact)
-            places, steps, start, alarm, read, assign, _ = prepared
+            places, loads, steps, start, alarm, read, assign, _ = prepared
             for i, memory, at in places:
                 memory[at] = leaves[i]
+            for load in loads:
+                load()
             for step in steps:
                 step(leaves)
             start()
@@ -101,11 +104,11 @@ class Executable:
             own = work[at : at + prod(shape)].reshape(shape)
             places.append((i, own, ...) if shape else (i, work.data, at))
             at += own.size
-        steps = _loaders(self._needs, work[at:])
+        loads = _loaders(self._needs, work[at:])
         if self._captured:
-            steps.append(_packer(bulk.data, self._captured, work[plan.captured[0] :]))
+            loads.append(slot_reader(self._captured, [], work[plan.captured[0] :]))
         addresses = np.append(plan.inputs + np.arange(self._exact.inputs), plan.captured)
-        steps += [partial(sweep.add_up, work, addresses) for sweep in self._sums]
+        steps: list[Any] = [partial(sweep.add_up, work, addresses) for sweep in self._sums]
         tables: list[Any] = []
         if self._tables:
 
@@ -115,9 +118,9 @@ class Executable:
             steps.append(fill)
         outputs = work[plan.outputs :]
         alarm = outputs[len(self._exact.outputs) :] if has_alarm else np.zeros(1)
-        assign = assigner(self._changes, outputs[self._first_change :])
+        assign = assigner(self._changes, outputs[self._first_change :], slot_writer)
         read = reader(self._outline, outputs, tables)
-        return places, steps, space.run, alarm.data, read, assign, space
+        return places, loads, steps, space.run, alarm.data, read, assign, space
 
 
 def _spans(attributes: list[Attribute], numbers: Array) -> tuple[list[Array], Array]:
@@ -130,40 +133,50 @@ def _spans(attributes: list[Attribute], numbers: Array) -> tuple[list[Array], Ar
     return spans, numbers
 
 
-def _loaders(needs: State, inputs: Array) -> list[Callable[[Any], None]]:
-    def load(attribute: Attribute, own: Array, _: Any) -> None:
+def _loaders(needs: State, inputs: Array) -> list[Callable[[], None]]:
+    def load(attribute: Attribute, own: Array) -> None:
         own[...] = attribute.get()
 
     spans, rest = _spans(needs.attributes, inputs)
-    steps: list[Any] = [partial(load, *pair) for pair in zip(needs.attributes, spans, strict=True)]
-    return steps + [_packer(bulk.grads, needs.grads, rest)] * bool(needs.grads)
+    loads: list[Any] = [partial(load, *pair) for pair in zip(needs.attributes, spans, strict=True)]
+    return [*loads, slot_reader([], needs.grads, rest)] if needs.grads else loads
 
 
-def _packer(get: Callable[..., list[float]], nodes: list[Value], own: Array) -> Any:
-    pack = partial(Struct(f"{len(nodes)}d").pack_into, own.data, 0)
-    return lambda _: pack(*get(nodes))
-
-
-def assigner(changes: State, outputs: Array) -> Callable[[], None] | None:
+def assigner(changes: State, outputs: Array, writer: Any) -> Callable[[], None] | None:
     """A function that leaves a call's changes behind, from these outputs as they then are."""
-    if not any(changes):
-        return None
     attributes, data, grads = changes
     spans, rest = _spans(attributes, outputs)
+    write_slots = writer(data, grads, rest) if data or grads else None
+    if not attributes:
+        return write_slots
     setters = [  # single numbers first: they are settings, which their owner may refuse
         (partial(setattr, *place), own.copy if type(place.get()) is np.ndarray else own.tolist)
         for place, own in sorted(zip(attributes, spans, strict=True), key=lambda x: x[1].ndim)
     ]
-    new_data, new_grads = rest[: len(data)].tolist, rest[len(data) :][: len(grads)].tolist
 
     def assign(again: bool = True) -> None:
         try:
             for put, get in setters:
                 put(get())
-            bulk.assign(data, new_data(), grads, new_grads())
+            if write_slots:
+                write_slots()
         except KeyboardInterrupt:  # half a step would be no step of the user's
             if again:
                 assign(False)
             raise
 
     return assign
+
+
+def interpret(call: Call) -> Any:
+    """Finish a call from the numbers of its own trace, with no machine code."""
+    numbers = np.array(view.plain(call.outputs))
+
+    def write(data: list[Value], grads: list[Value], rest: Array) -> None:
+        fields = ["data"] * len(data) + ["grad"] * len(grads)
+        deque(map(setattr, data + grads, fields, rest.tolist()), maxlen=0)
+
+    changed = numbers[len(call.results.numbers) :]
+    if assign := assigner(call.changes, changed, lambda *args: partial(write, *args)):
+        assign()
+    return reader(call.results.outline, numbers, [])()

@@ -18,7 +18,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..runtime.objects import change_detector
+
 MISSING: Any = object()
+_WORTH_COMPILING = 20  # checks
 
 
 class Change(NamedTuple):
@@ -37,8 +40,9 @@ class Guard:
         self._contents: list[tuple[str, Any, Any]] = []  # name, array, its bytes
         self._copies: list[tuple[str, Any, Any]] = []  # name, container, a shallow copy
         self._views: list[Any] = []  # of every container, so that one pass checks them all
-        self._sizes: list[int] = []
-        self._items: list[Any] = []
+        self._items: list[list[Any]] = []  # what each of them held
+        self._checks = 0
+        self._any_changed: Callable[[], int] = self._compare_views
         self._variables: dict[int, str] = {}  # by the id of their cells
         self._classes: dict[int, type] = {}  # by the id of their read-only namespaces
 
@@ -75,8 +79,7 @@ class Guard:
 
     def _add_view(self, view: Any) -> None:
         self._views.append(view)
-        self._sizes.append(len(view))
-        self._items.extend(view)
+        self._items.append(list(view))
 
     def add_contents(self, name: str, item: Any) -> bool:
         """Guard an array's contents, or another object's outline. False means that it has none."""
@@ -95,10 +98,14 @@ class Guard:
         for _, item, contents in self._contents:
             if not _has_contents(item, contents):
                 return False
-        return not self._views or (
-            list(map(len, self._views)) == self._sizes
-            and all(map(is_, chain.from_iterable(self._views), self._items))
-        )
+        return not (self._views and self._any_changed())
+
+    def _compare_views(self) -> int:
+        self._checks += 1
+        if self._checks == _WORTH_COMPILING:
+            self._any_changed = change_detector(self._views, self._items)
+        same = list(map(len, self._views)) == list(map(len, self._items))
+        return not (same and all(map(is_, chain(*self._views), chain(*self._items))))
 
     def changes(self) -> list[Change]:
         """Each thing that is not as it was."""

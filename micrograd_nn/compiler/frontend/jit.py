@@ -27,6 +27,7 @@ from ...core.clock import listener, listeners
 from ..llvm import machine
 from .signature import HasValues, describe
 from .specialization import Specialization, Tracer
+from .trace import collector_paused
 
 CACHED_SHAPES = 32
 _PATIENCE = 40, 5.0  # so many traces and seconds are more than shapes alone would explain
@@ -107,8 +108,9 @@ class Jitted:
         except machine.NoCompiler as reason:
             self._warn(f"{reason} jit runs the function on plain Values.")
             return tracer.interpreted()
-        found = tracer.compiled()
-        self._fixed, leaves = tracer.fixed, list[Any]()
+        with collector_paused():
+            found, self._fixed, leaves = tracer.compiled(), tracer.fixed, list[Any]()
+            del tracer  # and its graph, before the collector gets to see that
         newest = self._describe(args, kwargs, leaves), found
         self._specializations = dict([*self._specializations.items(), newest][-CACHED_SHAPES:])
         self._traces, self._seconds = self._traces + 1, self._seconds + perf_counter() - began

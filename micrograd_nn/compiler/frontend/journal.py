@@ -11,6 +11,7 @@ Under it, `.data` and `.grad` give Values that pass no gradient, as the plain fl
 (3.0, [2.4, 6.0])
 """
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -21,9 +22,9 @@ from ... import ops
 from ...calculus import is_differentiating
 from ...core import clock, graph, view
 from ...core.arrays import from_values, objects
-from ...core.derivatives import Terms, pullback, total
+from ...core.derivatives import pullback, total
 from ...core.row import Op, number
-from ...core.tape import Given, Tape
+from ...core.tape import Computed, Given, Tape
 from ...engine import Value
 
 # A Value after its `.data` was assigned: the new number, with the gradient going where it did.
@@ -62,36 +63,55 @@ class Journal(Tape):
         self.effects = 0  # how often the code has assigned or called backward
         self._start = view.birth(Value(0.0))
         self._data: dict[Value, Any] = {}  # what has been assigned
-        self._versions: dict[int, Value | None] = {}  # by id, what stands for those from then on
-        self._grads: dict[Value, Terms] = {}
+        self._versions: dict[int, Value] = {}  # by id, what stands for those from then on
+        self._grads: dict[Value, Any] = {}
         self._old_grads: dict[Value, Value] = {}  # placeholders for what a call starts with
         self._leaves: set[Value] = set()  # made from a number that is not known yet
         self._loaded: dict[tuple[int, str], tuple[Attribute, Any]] = {}
         self._stored: dict[tuple[int, str], tuple[Attribute, Any]] = {}
-        self._as_recorded = False
+        self._settled, self._has_primitives = 0, False
 
-    def made(self, node: Value) -> None:
-        if self._versions and not self._as_recorded and (rule := view.op(node)):
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
+        vars(self).pop("made", None)  # a cycle would keep the whole graph for the collector
+        super().__exit__(kind, error, traceback)
+
+    def _made_anew(self, node: Value) -> None:
+        """Stands in for `made` once a Value's `.data` has been assigned."""
+        if rule := view.op(node):
             inputs = view.inputs(node)
             if not self._versions.keys().isdisjoint(map(id, inputs)):
                 view.rewire(node, rule, list(map(self.current, inputs)))
-        super().made(node)
+        Tape.made(self, node)
 
     @contextmanager
     def as_recorded(self) -> Iterator[None]:
-        """Meanwhile, a Value means what it did in the forward pass, whatever was assigned since."""
-        before, self._as_recorded = self._as_recorded, True
+        """For our own work: a Value means what it did in the forward pass, with no checks."""
+        before, self.made = self.made, self.nodes.append  # type: ignore[method-assign,assignment]
         try:
             yield
         finally:
-            self._as_recorded = before
+            self.made = before  # type: ignore[method-assign]
+
+    @contextmanager
+    def unwatched(self) -> Iterator[None]:
+        """`as_recorded`, for long work, which would be twice as slow if it were watched."""
+        follower, fresh = sys.gettrace(), self.nodes[self._settled :]
+        self._settled += len(fresh)
+        self._has_primitives |= has_primitives(fresh)  # whose rules are the user's code
+        if not self._has_primitives:
+            sys.settrace(None)
+        for node in fresh:
+            if type(node) is Computed:
+                node.__class__ = Value  # type: ignore[assignment]
+        try:
+            with self.as_recorded():
+                yield
+        finally:
+            sys.settrace(follower)
 
     def current(self, x: Any) -> Any:
         """What stands for a Value now that its `.data` may have been assigned."""
-        if (found := self._versions.get(id(x), x)) is None:
-            with self.as_recorded():
-                found = self._versions[id(x)] = _assigned(x, self._data[x])
-        return found
+        return self._versions.get(id(x), x)
 
     def leaf(self, node: Value, source: Value) -> None:
         super().leaf(node, source)
@@ -103,8 +123,10 @@ class Journal(Tape):
         self.culprit = before
 
     def read(self, node: Value, field: str) -> Any:
-        with self.as_recorded():
-            x = self._data.get(node, node) if field == "data" else self._gradient(node)
+        x = self._data.get(node, node) if field == "data" else self._gradient(node)
+        if id(x) not in self._versions:
+            return ops.detach(x)
+        with self.as_recorded():  # a slope, say, that is a Value which has moved since
             return ops.detach(x)
 
     def write(self, node: Value, field: str, x: Any) -> None:
@@ -112,35 +134,37 @@ class Journal(Tape):
         x = x.item() if isinstance(x, np.ndarray) and not x.ndim else x
         x = self.current(x) if isinstance(x, Value) else number(x)
         if field == "grad":
-            self._grads[node] = [1.0, x]
+            self._grads[node] = x
             return
         self._data[node] = x
-        self._versions[id(node)] = None  # until it is used
+        with self.as_recorded():
+            self._versions[id(node)] = _assigned(node, x)
         self.tables.clear()
+        self.made = self._made_anew  # type: ignore[method-assign]
 
     def backward(self, root: Value) -> None:
         self._note_effect()
-        nodes = graph.upstream([root], view.differentiable)
-        inner = [node for node in nodes if view.op(node) and node not in self._leaves]
-        if inner and min(map(view.birth, inner)) < self._start:
-            self.refuse(
-                "calls backward() through a Value that was computed before the call. "
-                "Compute it inside this function, or detach() it"
-            )
-        leaves = [v for v in nodes if v in self._leaves or not (view.op(v) or isinstance(v, Given))]
-        with self.as_recorded():
+        with self.unwatched():
+            nodes = graph.upstream([root], view.differentiable)
+            inner = [node for node in nodes if view.op(node) and node not in self._leaves]
+            if inner and min(map(view.birth, inner)) < self._start:
+                self.refuse(
+                    "calls backward() through a Value that was computed before the call. "
+                    "Compute it inside this function, or detach() it"
+                )
+            ends = set(nodes).difference(inner)
+            leaves = [node for node in nodes if node in ends and not isinstance(node, Given)]
             found = pullback(root, leaves, 1.0, True, self._start, inner=True)
             for leaf in leaves:
                 if terms := found.pop(leaf, None):
-                    self._grads[leaf] = [*terms, 1.0, self._gradient(leaf)]
+                    self._grads[leaf] = total([*terms, 1.0, self._gradient(leaf)])
         for node in self._grads.keys() & inner:
             del self._grads[node]
-        self._grads |= found
+        self._grads |= {node: gradient for node, (_, gradient) in found.items()}
 
     def _gradient(self, node: Value) -> Any:
         if node in self._grads:
-            self._grads[node] = [1.0, found := total(self._grads[node])]
-            return found
+            return self._grads[node]
         if view.birth(node) > self._start:
             return 0.0
         if node not in self._old_grads:
@@ -176,19 +200,22 @@ class Journal(Tape):
         return State(attributes, [], list(self._old_grads)), [*numbers, *self._old_grads.values()]
 
     def changes(self) -> tuple[State, list[Any]]:
-        """What a call must leave behind. Ask while the journal is still entered."""
+        """What a call must leave behind."""
         attributes, numbers = _spelt_out(list(self._stored.values()))
         data, grads = (
             [node for node in nodes if view.birth(node) < self._start]
             for nodes in (self._data, self._grads)
         )
-        with self.as_recorded():
-            numbers += [*map(self._data.__getitem__, data), *map(self._gradient, grads)]
+        numbers += [*map(self._data.__getitem__, data), *map(self._grads.__getitem__, grads)]
         return State(attributes, data, grads), numbers
 
 
 def _spelt_out(entries: Sequence[tuple[Attribute, Any]]) -> tuple[list[Attribute], list[Any]]:
     return [place for place, _ in entries], [x for _, xs in entries for x in objects(xs).flat]
+
+
+def has_primitives(nodes: Iterable[Value]) -> bool:
+    return any(type(rule) is Op for rule in view.rules(nodes) - ops.BUILT_IN)
 
 
 def journal() -> Journal | None:

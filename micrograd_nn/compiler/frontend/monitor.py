@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.origin import is_library, locate, user_line
+from ...core.origin import OURS, is_library, locate, user_line
 from . import trust
 from .guard import MISSING
 from .reach import COMPUTED, DRAWS, Found, Reach
@@ -82,7 +82,8 @@ class Monitor:
         return ""
 
     def _on_call(self, frame: FrameType, *_: Any) -> Any:
-        filename = frame.f_code.co_filename
+        if (filename := frame.f_code.co_filename).startswith(OURS):
+            return None
         if filename == "<string>":  # such as a dataclass's methods, which belong to its module
             filename = frame.f_globals.get("__file__") or filename
         if not is_library(filename):

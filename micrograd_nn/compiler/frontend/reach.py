@@ -14,7 +14,7 @@ import gc
 import pickle
 import random
 from array import array
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from io import IOBase
@@ -27,6 +27,7 @@ import numpy as np
 from ...engine import Value
 from . import trust
 from .guard import Guard
+from .journal import journal
 
 Found = tuple[str, Any]  # an object, after the name by which the code reaches it
 
@@ -52,7 +53,9 @@ class Reach:
         self._namespaces: list[tuple[Any, Mapping[str, Any]]] = []  # with their owners
         self._unmentioned: dict[str, list[Any]] = defaultdict(list)
         self._collections: list[Iterable[Any]] = []  # that hold Values not yet looked into
-        self._values: list[Value] = []  # whose labels are not guarded yet
+        self._values: list[Value] = []
+        self._fields = {"label", "grad"}
+        self._guarded_values: Counter[str] = Counter()
         self._functions: dict[int, list[FunctionType]] = defaultdict(list)  # by their code's id
         self._entered: dict[int, CodeType] = {}
         self._nested: set[int] = set()
@@ -172,7 +175,10 @@ class Reach:
 
     def _closure(self, f: FunctionType) -> list[Found]:
         users = trust.is_users(f)
-        parameters, defaults = f.__code__.co_varnames[: f.__code__.co_argcount], f.__defaults__ or ()
+        parameters, defaults = (
+            f.__code__.co_varnames[: f.__code__.co_argcount],
+            f.__defaults__ or (),
+        )
         found: list[Found] = list(zip(reversed(parameters), reversed(defaults), strict=False))
         found.append((f.__name__, f.__kwdefaults__))
         for variable, cell in zip(f.__code__.co_freevars, f.__closure__ or (), strict=True):
@@ -224,8 +230,12 @@ class Reach:
             if id(value) not in self._seen:
                 self._seen[id(value)] = value
                 yield from self._namespace(value)
-        while self._values and "label" in self._mentioned:
-            self.guard.add_slot(self._values.pop(), "label")
+        if journal():  # which reads gradients on every call
+            self._fields.discard("grad")
+        for name in self._mentioned & self._fields:
+            for value in self._values[self._guarded_values[name] :]:
+                self.guard.add_slot(value, name)
+            self._guarded_values[name] = len(self._values)
 
 
 def _wrapped(item: Any) -> list[Any] | None:

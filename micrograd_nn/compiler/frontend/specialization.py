@@ -6,7 +6,7 @@
 """
 
 from collections.abc import Callable, Hashable
-from functools import cache, partial
+from functools import partial
 from itertools import count, islice
 from math import prod
 from operator import is_
@@ -21,10 +21,11 @@ from ...core.tape import TraceError
 from ...engine import Value
 from .batch import VMAP, BatchTape, Unroll
 from .batched import Batched
-from .executable import Call, Executable, assigner
-from .results import Results, reader
+from .executable import Call, Executable, interpret
+from .guard import Guard
+from .results import Results
 from .signature import Fixed, describe, form_of, is_whole, replaced
-from .trace import Trace, collector_paused, trace
+from .trace import Trace, trace
 
 Arguments = tuple[dict[int, Any], dict[str, Any]]  # by position, and by keyword
 
@@ -53,15 +54,14 @@ class Tracer:
         describe(arguments, self._leaves, ())
         self.fixed = set(fixed)
         self._unrolled: set[Hashable] = set()
-        self._lower = cache(lambda _: Executable(self._call))
+        self._executable: Executable | None = None
 
     def compiled(self) -> Specialization:
-        with collector_paused():
-            self.trace = traced = self._trace()
-            self._finish_guard()
-            self._compare()
-            executable = self._lower(traced)
-            executable.compile()
+        traced = self._trace()
+        self._finish_guard(traced.guard)
+        self._compare(traced)
+        executable = self._executable or Executable(self._call)
+        executable.compile()
         if traced.doubt:
             return Specialization(bool, executable, traced)
         return Specialization(traced.guard.holds, executable, None)
@@ -70,10 +70,7 @@ class Tracer:
         """The call's result from its own trace, with no machine code."""
         self._unrolled = self._everything()
         self._trace()
-        results, numbers = self._call.results, np.array(view.plain(self._call.outputs))
-        if assign := assigner(self._call.changes, numbers[len(results.numbers) :]):
-            assign()
-        return reader(results.outline, numbers, [])()
+        return interpret(self._call)
 
     def _everything(self) -> set[Hashable]:
         return {VMAP, *range(len(self._leaves))}
@@ -135,7 +132,7 @@ class Tracer:
         leaves, shapes = self._leaves, self._shapes()
         example = [x for i in shapes for x in np.asarray(leaves[i], float).ravel().tolist()]
         root = self._f, *(x for i, x in enumerate(leaves) if not self._is_open(i))
-        self._tape = BatchTape()
+        self._tape, self._executable = BatchTape(), None
         return trace(
             partial(self._body, shapes),
             [example],
@@ -145,6 +142,9 @@ class Tracer:
             may_keep=False,
             finish=self._lower,
         )
+
+    def _lower(self, _: Trace) -> None:
+        self._executable = Executable(self._call)
 
     def _body(self, shapes: dict[int, tuple[int, ...]], inputs: list[Value]) -> list[Any]:
         self._tape = own = cast(BatchTape, clock.listener())
@@ -183,16 +183,16 @@ class Tracer:
             own.unroll()
         return [*self._call.outputs, *cells]
 
-    def _finish_guard(self) -> None:
-        journal, guard = self._call.tape, self.trace.guard
+    def _finish_guard(self, guard: Guard) -> None:
+        journal = self._call.tape
         for owner, name in journal.needs()[0].attributes:
             guard.forget(vars(owner), name)
         for owner, name in journal.built_in:
             guard.add_name(vars(owner), name)
 
-    def _compare(self) -> None:
+    def _compare(self, traced: Trace) -> None:
         """Refuse code that treats a Value and its number differently."""
-        traced, journal = self.trace, self._call.tape
+        journal = self._call.tape
         if traced.doubt or not traced.ran_users_code or journal.effects or journal.row_tables:
             return
         expected, scale = np.array(view.plain(traced.results)), traced.largest()

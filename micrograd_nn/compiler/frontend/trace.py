@@ -24,6 +24,7 @@ from ...engine import Value
 from ..cache import Recent
 from ..program import Program
 from .guard import Change, Guard
+from .journal import has_primitives
 from .lowering import Lowering
 from .monitor import Monitor
 
@@ -77,11 +78,11 @@ class Trace:
 
     @cached_property
     def has_primitives(self) -> bool:
-        return not ops.BUILT_IN.issuperset(filter(None, map(view.op, self._nodes)))
+        return has_primitives(self._nodes)
 
     @property
     def takes_derivatives(self) -> bool:
-        return ops.chain in map(view.op, self._nodes)
+        return ops.chain in view.rules(self._nodes)
 
     @cached_property
     def graph(self) -> Graph:

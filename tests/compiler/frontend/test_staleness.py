@@ -158,7 +158,8 @@ UNVOUCHED = {
 
 
 @pytest.mark.parametrize("make, read, change", CASES.values(), ids=CASES)
-def test_a_change_traces_again_and_nothing_else_does(make, read, change, traces):
+@pytest.mark.parametrize("calls", [1, 30])  # a guard that is used often is compiled
+def test_a_change_traces_again_and_nothing_else_does(make, read, change, calls, traces):
     item = make()
 
     def f(x):
@@ -166,9 +167,10 @@ def test_a_change_traces_again_and_nothing_else_does(make, read, change, traces)
 
     compiled = mn.jit(f)
     before, seen = compiled(3.0), len(traces)
-    assert (compiled(3.0), len(traces)) == (before, seen) and seen
+    assert {compiled(3.0) for _ in range(calls)} == {before} and len(traces) == seen > 0
+    assert mn.predict(model := lambda row: f(row[0]), [3.0]).item() == before
     change(item)
-    assert f(3.0) == compiled(3.0) != before
+    assert f(3.0) == compiled(3.0) == mn.predict(model, [3.0]).item() != before
 
 
 @pytest.mark.parametrize("make, read, change", UNVOUCHED.values(), ids=UNVOUCHED)

@@ -50,6 +50,23 @@ def test_a_micrograd_loop_is_traced_once(traces):
     assert len(traces) == 1
 
 
+@pytest.mark.parametrize("rows", [3, 600])
+def test_several_steps_in_one_call(rows):
+    def make():
+        w, optimizer = mn.array([0.3, -0.2]), mn.optimizers.Adam(0.1)
+
+        def steps(Xb):
+            for _ in range(3):
+                w.grad = 0
+                np.mean(np.sin(Xb @ w) * w[0]).backward()
+                optimizer.step(w)
+            return [w[0].data, (w[0] * w[1]).data]
+
+        return steps, w
+
+    agree(make, [(np.resize(X, (rows, 2)),), (np.resize(X[::-1], (rows, 2)),)])
+
+
 OPTIMIZERS = [
     lambda: mn.optimizers.SGD(0.1),
     lambda: mn.optimizers.SGD(0.1, momentum=0.9, nesterov=True, weight_decay=0.1),
@@ -140,8 +157,9 @@ class Scene:
     st.lists(
         st.tuples(st.sampled_from(sorted(ACTIONS)), st.integers(0, 3)), min_size=3, max_size=12
     ),
+    st.booleans(),
 )
-def test_random_steps_with_changes_in_between(program, script):
+def test_random_steps_with_changes_in_between(program, script, moves):
     count = len(program.inputs)
 
     def make():
@@ -150,7 +168,7 @@ def test_random_steps_with_changes_in_between(program, script):
 
         def step(x, index):
             scene = Scene(program, leaves, optimizer, index)
-            for name, k in script:
+            for name, k in [*script, *[("descend", 0), ("extend", 0), ("backward", 0)] * moves]:
                 ACTIONS[name](scene, leaves[k % count], x)
             return [scene.graphs[-1].data, scene.graphs[0].grad, leaves[0].data]
 

@@ -1,0 +1,76 @@
+"""Loops over Python's own objects. They use only CPython's stable ABI, and hold the GIL.
+
+Each takes a table of addresses that begins with its own length.
+
+>>> read_slots("k").header
+'void @k(ptr %table)'
+"""
+
+import ctypes
+from typing import Any
+
+from .builder import Function, Reg
+
+_GET, _SET = 54, 55  # Py_tp_descr_get and Py_tp_descr_set, for PyType_GetSlot
+
+
+def _call(f: Function, result: str, callee: Any, *args: Any) -> Any:
+    """Call a function of the C API, by its name or its address."""
+    if isinstance(callee, str):
+        address = ctypes.cast(getattr(ctypes.pythonapi, callee), ctypes.c_void_p).value
+        callee = f.constant(address or 0, "i64").cast("ptr", "inttoptr")
+    if result == "void":
+        return f.call(callee.name, *args)
+    return f.emit(result, 1, f"call {result} {callee.name}({', '.join(map(str, args))})")
+
+
+def _accessor(f: Function, table: Reg, slot: int) -> Reg:
+    """The C function that gets or sets a slot, from the type of its descriptor at table[1]."""
+    found: Reg = _call(f, "ptr", "PyType_GetSlot", table[1], f.constant(slot, "i32"))
+    return found
+
+
+def read_slots(name: str) -> Function:
+    """Copy floats out of objects. After the type come records of (descriptor, object, number)."""
+    f = Function(name, table="ptr")
+    get = _accessor(f, table := f.args[0], _GET)
+    with f.loop(2, table[0], 3) as records:
+        record = table + records.index
+        item = _call(f, "i64", get, record[0], record[1], f.whole(0))
+        (record + 2).load(1, "ptr").store(_call(f, "double", "PyFloat_AsDouble", item))
+        _call(f, "void", "Py_DecRef", item)
+    f.ret()
+    return f
+
+
+def write_slots(name: str) -> Function:
+    """The reverse. No bytecode runs meanwhile, so Ctrl-C cannot leave it half done."""
+    f = Function(name, table="ptr")
+    put = _accessor(f, table := f.args[0], _SET)
+    with f.loop(2, table[0], 3) as records:
+        record = table + records.index
+        item = _call(f, "i64", "PyFloat_FromDouble", (record + 2).load(1, "ptr").load())
+        with f.when(item.test("ne", 0)):
+            _call(f, "i32", put, record[0], record[1], item)
+            _call(f, "void", "Py_DecRef", item)
+    f.ret()
+    return f
+
+
+def any_changed(name: str) -> Function:
+    """Whether any container differs. Each is followed by the items that it should hold, and a 0."""
+    f = Function(name, "i32", table="ptr")
+    table = f.args[0]
+    with f.repeat(1) as containers:
+        iterator = _call(f, "i64", "PyObject_GetIter", table[containers[0]])
+        with f.when(iterator.test("eq", 0)):  # it has raised an error, which ctypes passes on
+            f.ret(f.constant(1, "i32"))
+        with f.repeat(containers[0] + 1) as items:
+            item = _call(f, "i64", "PyIter_Next", iterator)
+            _call(f, "void", "Py_DecRef", item)
+            same, following = item.test("eq", table[items[0]]), items[0] + 1
+            items[:] = [following, same & item.test("ne", 0)]
+        _call(f, "void", "Py_DecRef", iterator)
+        containers[:] = [following, same & following.test("slt", table[0])]
+    f.ret(same.select(f.constant(0, "i32"), 1))
+    return f

@@ -1,0 +1,53 @@
+"""Move numbers between Values and memory, and check containers, several times faster than Python.
+
+A step that is compiled spends most of each call on just this.
+
+>>> w, numbers = Value(1.0), np.zeros(1)
+>>> slot_reader([w], [], numbers)()
+>>> numbers *= 3
+>>> slot_writer([], [w], numbers)()
+>>> w
+Value(data=1.0, grad=3.0)
+"""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...engine import Value
+from ..llvm import machine, objects
+from .workspace import Array
+
+_DATA, _GRAD = vars(Value)["_data"], vars(Value)["_grad"]
+
+
+def _bound(write: Any, result: Any, table: Any, *kept: Any) -> Any:
+    """The machine code on this table. It keeps alive all that the table points to."""
+    code = machine.load([(write,)])[write,]
+    words = np.insert(np.array(table, np.uint64), 0, len(table) + 1)
+    call = partial(ctypes.PYFUNCTYPE(result)(code.address), ctypes.c_void_p(words.ctypes.data))
+    vars(call)["kept"] = code, words, kept
+    return call
+
+
+def _slots(write: Any, data: list[Value], grads: list[Value], numbers: Array) -> Callable[[], None]:
+    slots, nodes = [_DATA] * len(data) + [_GRAD] * len(grads), data + grads
+    assert nodes and len(numbers) >= len(nodes) and numbers.flags.c_contiguous
+    places = numbers.ctypes.data + numbers.itemsize * np.arange(len(nodes))
+    records = np.column_stack([list(map(id, slots)), list(map(id, nodes)), places])
+    table = np.append(id(type(_DATA)), records)
+    return _bound(write, None, table, nodes, numbers)  # type: ignore[no-any-return]
+
+
+# Each gives a function. `numbers` has the `.data` of the first Values, then the others' `.grad`.
+slot_reader, slot_writer = partial(_slots, objects.read_slots), partial(_slots, objects.write_slots)
+
+
+def change_detector(containers: Sequence[Any], items: Sequence[list[Any]]) -> Callable[[], int]:
+    """A function that gives 0 for as long as each container holds just those very items."""
+    pairs = zip(containers, items, strict=True)
+    table = [x for container, own in pairs for x in (id(container), *map(id, own), 0)]
+    return _bound(objects.any_changed, ctypes.c_int, table, list(containers), list(items))  # type: ignore[no-any-return]
