@@ -197,10 +197,10 @@ def measure_gpt():
     draw, ours, theirs = random.Random(0), compiled_gpt(), minimal.gpt_step(minimal.Value)
     names = [[26, *draw.choices(range(26), k=draw.randint(3, 9)), 26] for _ in range(1000)]
     losses = []
+    peer = clock(lambda: losses.extend(map(theirs, names[:10]))) * 100  # scaled to 1,000 steps
     first = clock(lambda: losses.extend(map(ours, names)))
     warm = clock(lambda: list(map(ours, names)))
-    peer = clock(lambda: losses.extend(map(theirs, names[:10]))) * 100
-    np.testing.assert_allclose(losses[:10], losses[1000:], rtol=1e-3)  # their epsilons differ
+    np.testing.assert_allclose(losses[10:20], losses[:10], rtol=1e-3)  # their epsilons differ
     return warm / 1000, peer / 1000, first, peer
 
 

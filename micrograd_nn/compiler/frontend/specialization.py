@@ -185,7 +185,7 @@ class Tracer:
 
     def _finish_guard(self, guard: Guard) -> None:
         journal = self._call.tape
-        for owner, name in journal.needs()[0].attributes:
+        for owner, name in journal.needs()[0].attributes + self._call.changes.attributes:
             guard.forget(vars(owner), name)
         for owner, name in journal.built_in:
             guard.add_name(vars(owner), name)

@@ -100,6 +100,22 @@ def test_an_optimizer_is_shared_with_plain_steps_and_its_settings_are_followed(n
     agree(make, [(X[0], 1.0)] * 3, lambda _: setattr(made[-1], "weight_decay", 0.5))
 
 
+def test_a_schedule_may_be_an_argument(traces):
+    w, optimizer = mn.Value(0.0), mn.optimizers.SGD()
+
+    @mn.jit
+    def step(rate):
+        w.backward()
+        optimizer.learning_rate = rate
+        optimizer.step([w])
+
+    for rate in 1.0, 0.5, 0.25:
+        step(rate)
+    with pytest.raises(ValueError, match="learning_rate must be"):
+        step(-1.0)
+    assert (w.data, w.grad, optimizer.learning_rate, len(traces)) == (-2.75, 3, 0.25, 1)
+
+
 def test_arrays_of_values():
     def make():
         W, b, velocity = mn.array(X[:2]), mn.array([0.1, 0.2]), mn.array(np.zeros((2, 2)))
