@@ -55,7 +55,7 @@ def plan_call(program: Program) -> Plan:
         plan.captured = _reserve_captured(plan, len(program.captured))
         plan.outputs = plan.reserve(padded(count))
         _schedule_once(
-            program.copy(), plan, plan.captured, [range(plan.outputs, plan.outputs + count)]
+            program, plan, plan.captured, [range(plan.outputs, plan.outputs + count)]
         )
         plan.compile((drivers.once,))
         return plan
@@ -68,6 +68,7 @@ def _schedule_once(
 ) -> bool:
     """Fill in steps that leave the outputs in these runs, and say whether they are straight."""
     operations = program.operations()
+    program = program.copy(order=operations)
     size = straight.size(program, operations) + len(program.outputs)
     if size > min(_SMALL, straight.LIMIT):
         gathered = gather_dots(program)

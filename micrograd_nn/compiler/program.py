@@ -66,8 +66,12 @@ class Program:
 
     def append(self, op: Op, *args: int) -> int:
         """`push`, unless the same operation was appended before."""
-        number = self._operations.setdefault((op, args), len(self.nodes))
-        return self.push(op, args) if number == len(self.nodes) else number
+        node, fresh = (op, args), len(self.nodes)
+        if (number := self._operations.setdefault(node, fresh)) == fresh:
+            self.nodes.append(node)
+            if self._order is not None:
+                self._order.append(number)
+        return number
 
     def find(self, op: Op, *args: int) -> int | None:
         return self._operations.get((op, args))

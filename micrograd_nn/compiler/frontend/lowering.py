@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from itertools import chain, count
 from typing import Any
 
+from ... import ops
 from ...core import lookup, view
 from ...core.primitives import Forward
 from ...core.tape import Tape, require_rule
@@ -24,6 +25,7 @@ from ..passes.simplify import simplified
 from ..program import CAPTURED, INPUT, Node, Program
 
 _LOOKUPS = (lookup.table, lookup.take, lookup.scatter)
+_AS_THEY_ARE = {op for op in BUILT_IN if not op.definition} - {ops.detach, ops.step}
 
 
 class Lowering:
@@ -44,13 +46,19 @@ class Lowering:
             if node not in unreached and node not in index:
                 needed.append((node, inputs := view.inputs(node)))
                 unreached.difference_update(inputs)
+        append, constants = self.program.append, self.program.constants.keys()
         for node, inputs in reversed(needed):
-            require_rule(node, "The compiler")
-            index[node] = self._lower(node, inputs)
+            op, args = view.op(node), self._numbers(inputs)
+            if op in _AS_THEY_ARE and constants.isdisjoint(args):  # as most nodes are
+                index[node] = append(op, *args)
+            else:
+                index[node] = self._lower(node, inputs, args)
         return self._numbers(roots)
 
     def _numbers(self, items: Sequence[Any]) -> list[int]:
         numbers: list[Any] = list(map(self._index.get, items))
+        if None not in numbers:
+            return numbers
         place = -1
         for _ in range(numbers.count(None)):
             place = numbers.index(None, place + 1)
@@ -66,11 +74,11 @@ class Lowering:
             self.captured.append(x)
         return self._index[x]
 
-    def _lower(self, node: Value, inputs: Sequence[Any]) -> int:
+    def _lower(self, node: Value, inputs: Sequence[Any], args: list[int]) -> int:
+        require_rule(node, "The compiler")
         op, program = view.op(node), self.program
         if op is None:
             return program.constant(view.data(node))
-        args = self._numbers(inputs)
         if op in _LOOKUPS:
             return simplified(program, op, args)
         if op in BUILT_IN and all(map(program.constants.__contains__, args)):

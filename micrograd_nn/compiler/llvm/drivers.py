@@ -130,9 +130,14 @@ def map_rows(name: str, width: int) -> Function:
         count = (job.stop - first).at_most(job.tile)
         _load_tile(job, lambda lane: first + lane, count, width)
         _run(job, job.steps, count)
-        with f.loop_if_any(0, job.output_count) as column, f.loop(0, count) as row:
-            result = job.work + job.outputs + column.index * job.tile + row.index
-            (job.out + (first + row.index) * job.output_count + column.index).store(result.load())
+        whole, step = count & -width, job.output_count
+        with f.loop_if_any(0, step) as column:
+            results = job.work + job.outputs + column.index * job.tile
+            out = job.out + first * step + column.index
+            for start, stop, lanes in (0, whole, width), (whole, count, 1):
+                with f.loop_if_any(start, stop, lanes) as rows:
+                    for i in range(lanes):
+                        (out + (rows.index + i) * step).store((results + rows.index + i).load())
     f.ret()
     return f
 

@@ -19,7 +19,7 @@ _FAN_IN = 8  # short sums can run side by side, where a long one waits for each 
 
 
 def unguarded(program: Program) -> Program:
-    fast = program.copy()
+    fast = program.copy(order=program.operations())
     fast.nodes = [(ops.dot, node[1]) if node[0] is ops.chain else node for node in program.nodes]
     return fast
 
@@ -32,6 +32,7 @@ def with_alarm(program: Program, checked: int = 0) -> Program | None:
     """
     doubtful: set[int] = set()
     watched: set[int] = set()
+    program = program.copy(order=program.operations())
     for node in program.operations():
         op, args = program.nodes[node]
         if op is ops.chain or not doubtful.isdisjoint(args):
