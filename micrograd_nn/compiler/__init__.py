@@ -7,5 +7,6 @@ schedule  lays out its numbers, and turns its operations into steps
 llvm      writes and compiles the kernels that those steps call
 runtime   runs them
 
-`planner` takes a program through the middle three, and `cache` keeps recent results.
+`planner` takes a program through the middle three, `training_plan` does so for gradient descent,
+and `cache` keeps recent results.
 """

@@ -3,6 +3,7 @@
 import math
 import random
 import tracemalloc
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -180,13 +181,17 @@ def test_sums_over_many_rows_take_little_memory_and_ignore_the_number_of_threads
     program.outputs = [program.append(ops.mul, a, b) for a in range(3) for b in range(3)]
     X, mapped, found = numbers(0, 500_001, 3), RowMap(program, summed=9), []
     monkeypatch.setattr(rows, "_ROUND", 20_000_000)
+    monkeypatch.setattr(threads, "each", spy := Mock(wraps=threads.each))
     for count in 1, 3:
         monkeypatch.setattr(threads, "count", lambda count=count: count)
         tracemalloc.start()
         found.append(mapped([X], [])[1])
         assert tracemalloc.get_traced_memory()[1] < X.nbytes / 20
         tracemalloc.stop()
-    assert found[0].tolist() == found[1].tolist() and len(mapped._current[2]) > 1
+    assert (
+        found[0].tolist() == found[1].tolist()
+        and max(len(call.args[1]) for call in spy.mock_calls) > 1
+    )
     np.testing.assert_allclose(found[0], (X.T @ X).ravel(), rtol=1e-10)
 
 

@@ -1,6 +1,8 @@
 """Compiled fit and predict against the same work on plain Values."""
 
 import copy
+import math
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -9,10 +11,10 @@ from hypothesis import strategies as st
 from support.models import SHAPES
 
 import micrograd_nn as mn
-from micrograd_nn.compiler import planner
+from micrograd_nn.compiler import planner, training_plan
 from micrograd_nn.compiler.cache import Recent
 from micrograd_nn.compiler.runtime import plan, threads
-from micrograd_nn.compiler.schedule import straight
+from micrograd_nn.compiler.schedule import outer, straight
 from micrograd_nn.testing import expressions
 
 SIZES = st.sampled_from([1, 2, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17])
@@ -27,8 +29,8 @@ OPTIMIZERS = st.sampled_from(
 )
 
 
-def agree(model, X, y, optimizer, **options):
-    runs = []
+def agree(model, X, y, optimizer, new_rows=None, **options):
+    runs, new_rows = [], X[::-1] * 0.9 if new_rows is None else new_rows
     for compiled in False, True:
         own, own_optimizer = copy.deepcopy((model, optimizer))
         history = mn.fit(
@@ -36,7 +38,7 @@ def agree(model, X, y, optimizer, **options):
             compiled=compiled, **options,
         )  # fmt: skip
         with np.errstate(all="ignore"):
-            fresh = mn.predict(own, X[::-1] * 0.9, compiled=compiled)
+            fresh = mn.predict(own, new_rows, compiled=compiled)
         runs.append([*history.history.values(), [p.data for p in own.parameters()], fresh])
     for eager, compiled in zip(*runs, strict=True):
         np.testing.assert_allclose(compiled, eager, rtol=1e-7, atol=1e-8)
@@ -124,3 +126,42 @@ def test_steps_shared_among_threads(count, monkeypatch):
     model = mn.MLP(21, [19 + count, 11, 1], "tanh", seed=0)
     agree(model, X, rng.random(len(X)), mn.optimizers.Adam(0.01), loss="mse", batch_size=33)
     assert any(type(x) is tuple and x[0].mailbox for _, x in planner._plans._items.values())
+
+
+def test_a_wide_gradient_is_summed_panel_by_panel(host, monkeypatch):
+    monkeypatch.setattr(outer, "_PANEL", 100)
+    monkeypatch.setattr(outer, "_columns_in_lanes", spy := Mock(wraps=outer._columns_in_lanes))
+    monkeypatch.setattr(planner, "_plans", Recent(16))
+    X, rng = data(21, 75, 5)
+    model = mn.MLP(75, [19, 18, 1], "relu", seed=0)
+    agree(model, X, rng.random(len(X)), mn.optimizers.Adam(0.01), loss="mse", batch_size=21)
+    assert spy.call_count == 2
+
+
+class Words(mn.Module):
+    """Look-ups in a table of parameters, in a frozen one, and among numbers of the row's own."""
+
+    def __init__(self):
+        self.table = [[mn.Value(math.sin(3 * i + k)) for k in range(3)] for i in range(5)]
+        self.net, self.frozen = mn.MLP(6, [9, 5], "tanh", seed=0), mn.Layer(5, 5, "tanh", seed=1)
+        self.frozen.trainable = False
+
+    def __call__(self, x):
+        scores = self.frozen(self.net([*mn.take(self.table, x[0]), *mn.take(self.table, x[1])]))
+        return mn.take(scores, x[2]) * mn.take([1.0, 2, 3, 4, 5], x[0]) + mn.exp(self.table[0][0])
+
+
+@pytest.mark.parametrize("batch, count", [(1, 1), (7, 1), (29, 2), (29, 3), (300, 2)])
+def test_look_ups_with_the_rows_shared_out_among_threads(batch, count, host, monkeypatch):
+    monkeypatch.setattr(training_plan, "HEAVY", 1)
+    monkeypatch.setattr(training_plan, "_USES", 1)
+    monkeypatch.setattr(threads, "count", lambda: count)
+    monkeypatch.setattr(planner, "_plans", Recent(16))
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(0, 5, (batch + 3, 3)) * 1.0, rng.random(batch + 3)
+    agree(Words(), X, y, mn.optimizers.Adam(0.01), X, loss="mse", batch_size=batch)
+    plans = [x[0] for _, x in planner._plans._items.values() if type(x) is tuple]
+    assert [len(made.replicas) for made in plans] == [count]
+    X[max(batch - 1, 1), 1] = 5
+    with pytest.raises(IndexError, match="from 0 to 4, got 5"):
+        mn.fit(Words(), X, y, loss="mse", optimizer="adam", batch_size=batch, shuffle=False)

@@ -17,11 +17,12 @@ from ...core.derivatives import pullback
 from ...core.tape import Tape, TraceError
 from ...engine import Value
 from ..llvm import machine
-from ..planner import MAX_TILE, TrainingPlan, cached, plan_training
+from ..planner import cached
 from ..program import Sums
 from ..runtime.rows import RowMap
 from ..runtime.workspace import Workspace
 from ..schedule.update import Update
+from ..training_plan import MAX_TURN, TrainingPlan, plan_training
 from .trace import Body, Trace, collector_paused, trace
 
 Table = NDArray[np.float64]
@@ -87,7 +88,7 @@ class Trainer:
                 )
             # A nan could get lost in a derivative that the model itself takes.
             self.guarded = guarded or traced.takes_derivatives
-            key: Any = traced.graph.key, update.key, min(batch, MAX_TILE), self.guarded
+            key: Any = traced.graph.key, update.key, min(batch, MAX_TURN), self.guarded
             if traced.has_primitives:  # their rules can change, and can read Values of their own
                 gradient(traced)
                 key += (traced.program.key(),)
@@ -105,7 +106,7 @@ class Trainer:
         self.space, self.logged = Workspace(plan), len(traced.results)
         self.space.read_from(data, len(traced.inputs) - 2)
         job, self.layout = self.space.job, plan.state
-        job.rows, job.batch, job.output_count = len(data[0]), batch, self.logged
+        job.rows, job.batch, job.turn, job.output_count = len(data[0]), batch, MAX_TURN, self.logged
         self.state = self.space.work[: self.layout.size]
         self.shared = self.state[self.layout.shared :][: update.shared]
         self.sums = self.state[plan.outputs :][: self.logged]  # of this epoch so far

@@ -9,6 +9,7 @@ products     the kernel for matrix products
 sums         kernels for sums over rows
 lookups      kernels for `take` and its gradient
 threads      kernels that share a step among threads
+sources      how rows of arrays are brought in
 drivers      the outer loops: over steps, rows and epochs
 machine      compiles them for this processor
 """

@@ -159,6 +159,9 @@ class Function:
     def whole(self, x: Any) -> Reg:
         return x if isinstance(x, Reg) else self.constant(x, "i64")
 
+    def lane_numbers(self, width: int) -> Reg:
+        return self.pack([self.constant(float(lane)) for lane in range(width)])
+
     def pack(self, numbers: Sequence[Reg]) -> Reg:
         """Single numbers as the lanes of one vector."""
         if len(numbers) == 1:

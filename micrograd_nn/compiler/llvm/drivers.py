@@ -7,12 +7,12 @@ A list of steps is a run of (kernel's address, length, table...) that ends with 
 """
 
 import ctypes
-from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from .builder import Function, Reg
-from .tables import each_record, read, size
+from .sources import load_tile, prefetch
+from .tables import FIRST_LIST, each_record, kernel, read, size
 
 _ADDRESS, _WHOLE = ctypes.c_void_p, ctypes.c_int64
 
@@ -37,23 +37,29 @@ class Job(ctypes.Structure):
         ("order", _ADDRESS),  # the rows' numbers, in the order of training
         ("order_step", _WHOLE),  # from one epoch's order to the next
         ("counter", _WHOLE),  # what the count of rows stood at before the first epoch
+        ("turn", _WHOLE),  # the most rows that are shared out among replicas at once
+        ("parts", _ADDRESS),  # steps that do so, and add up the replicas' sums
+        ("turn_order", _ADDRESS),  # these three tell the replicas of the present turn
+        ("turn_counter", _WHOLE),
+        ("turn_batch", _WHOLE),
     ]
 
 
-class Source(NamedTuple):
-    """An array whose columns are inputs. The steps are counted in numbers."""
+def _fields(address: Reg) -> Any:
+    job = SimpleNamespace(address=address)
+    for i, (field, kind, *_) in enumerate(Job._fields_):
+        setattr(job, field, (address + i).load(1, "ptr" if kind is _ADDRESS else "i64"))
+    return job
 
-    address: Any
-    columns: Any
-    row_step: Any
-    column_step: Any
+
+def _write(job: Any, **fields: Reg) -> None:
+    for field, x in fields.items():
+        (job.address + getattr(Job, field).offset // 8).store(x)
 
 
 def _start(name: str) -> tuple[Function, Any]:
-    f, job = Function(name, job="ptr"), SimpleNamespace()
-    for i, (field, kind, *_) in enumerate(Job._fields_):
-        setattr(job, field, (f.args[0] + i).load(1, "ptr" if kind is _ADDRESS else "i64"))
-    return f, job
+    f = Function(name, job="ptr")
+    return f, _fields(f.args[0])
 
 
 def _run(job: Any, steps: Reg, lanes: Any) -> None:
@@ -63,55 +69,6 @@ def _run(job: Any, steps: Reg, lanes: Any) -> None:
         f.call(step.load(1, "ptr").name, job.work, step + 2, f.whole(lanes))
         following = step + step[1]
         state[:] = [following, following[0].test("ne", 0)]
-
-
-def _load_tile(job: Any, row_at: Callable[[Reg], Reg], count: Reg, width: int) -> Reg:
-    """Turn `count` rows into one run of lanes for each column. It gives the place after those."""
-    f = count.f
-    with f.loop(job.sources[0], job.sources[1], size(Source), job.work + job.inputs) as sources:
-        source, (first,) = read(Source, job.sources + sources.index), sources.carried
-        _load_source(source, row_at, count, first, job.tile, width)
-        sources.carried = [first + source.columns * job.tile]
-    return sources.carried[0]
-
-
-def _load_source(
-    source: Source, row_at: Callable[[Reg], Reg], count: Reg, place: Reg, tile: Reg, width: int
-) -> None:
-    f, whole, done = count.f, count & -width, count.f.whole(0)
-    array = source.address.cast("ptr", "inttoptr")
-
-    def gather(column: Reg, lanes: list[Reg]) -> None:
-        start = array + column * source.column_step
-        numbers = [(start + row_at(lane) * source.row_step).load() for lane in lanes]
-        (place + column * tile + lanes[0]).store(f.pack(numbers))
-
-    if width > 1:
-        # Columns that lie side by side are read a square at a time.
-        done = source.column_step.test("eq", 1).select(source.columns & -width, 0)
-        with f.when(done.test("ne", 0)), f.loop_if_any(0, whole, width) as lanes:
-            starts = [array + row_at(lanes.index + i) * source.row_step for i in range(width)]
-            with f.loop(0, done, width) as column:
-                square = f.transposed([(start + column.index).load(width) for start in starts])
-                for i, numbers in enumerate(square):
-                    (place + (column.index + i) * tile + lanes.index).store(numbers)
-        # Spare lanes repeat the last row, so they hold nothing stranger than the data does.
-        with f.when(whole.test("slt", count)), f.loop_if_any(0, source.columns) as column:
-            gather(column.index, [(whole + i).at_most(count - 1) for i in range(width)])
-    with f.loop_if_any(done, source.columns) as column, f.loop_if_any(0, whole, width) as lanes:
-        gather(column.index, [lanes.index + i for i in range(width)])
-
-
-def _prefetch(job: Any, order: Reg, start: Reg, stop: Reg) -> None:
-    """Ask for the next rows early, as the processor cannot guess a shuffled order."""
-    f = order.f
-    f.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
-    reading, keep, data = (f.constant(x, "i32") for x in (0, 3, 1))
-    with f.when(job.order_step.test("ne", 0)), each_record(job.sources, size(Source)) as record:
-        source = read(Source, record)
-        with f.loop_if_any(start, stop) as rows:
-            place = source.address.cast("ptr", "inttoptr") + order[rows.index] * source.row_step
-            f.call("@llvm.prefetch.p0", place, reading, keep, data)
 
 
 def once(name: str) -> Function:
@@ -128,7 +85,7 @@ def map_rows(name: str, width: int) -> Function:
     with f.loop(job.start, job.stop, job.tile) as tiles:
         first = tiles.index
         count = (job.stop - first).at_most(job.tile)
-        _load_tile(job, lambda lane: first + lane, count, width)
+        load_tile(job, lambda lane: first + lane, count, width)
         _run(job, job.steps, count)
         whole, step = count & -width, job.output_count
         with f.loop_if_any(0, step) as column:
@@ -142,32 +99,43 @@ def map_rows(name: str, width: int) -> Function:
     return f
 
 
-def train(name: str, width: int) -> Function:
+def _train_tile(job: Any, order: Reg, count: Reg, counter: Reg, batch: Reg, width: int) -> None:
+    """After the sources' columns come two more inputs: each row's count, and its share."""
+    f = order.f
+    counters = load_tile(job, order.__getitem__, count, width)
+    share = (1.0 / batch.cast("double", "sitofp")).broadcast(width)
+    first = counter.cast("double", "sitofp").broadcast(width) + f.lane_numbers(width)
+    with f.loop(0, count, width, first) as lanes:
+        (counters + lanes.index).store(lanes.carried[0])
+        (counters + job.tile + lanes.index).store(share)
+        lanes.carried = [lanes.carried[0] + float(width)]
+    _run(job, job.steps, count)
+
+
+def train(name: str, width: int, replicated: bool) -> Function:
     """Train from `start` until at least `stop` rows are done, counting on through the epochs.
 
-    After the sources' columns come two more inputs: that count, and each row's share of its batch.
     Each epoch ends by moving the outputs, which are sums, to `out`. `start` is written back.
     """
     f, job = _start(name)
     rows, batch = job.rows, job.batch
-    lane_numbers = f.pack([f.constant(float(lane)) for lane in range(width)])
     epoch = job.start / rows
     row = job.start - epoch * rows
     _run(job, job.shared, 1)
     with f.repeat(row, row / batch * batch, epoch) as state:
         row, batch_start, epoch = state
         batch_end = (batch_start + batch).at_most(rows)
-        count = (batch_end - row).at_most(job.tile) if width > 1 else f.whole(1)
-        order = job.order + epoch * job.order_step
-        if width > 1:
-            _prefetch(job, order, row + count, (row + count + count).at_most(rows))
-        counters = _load_tile(job, (order + row).__getitem__, count, width)
-        share = (1.0 / (batch_end - batch_start).cast("double", "sitofp")).broadcast(width)
-        with f.loop(0, count, width) as lanes:
-            done = (job.counter + epoch * rows + row + lanes.index).cast("double", "sitofp")
-            (counters + lanes.index).store(done.broadcast(width) + lane_numbers)
-            (counters + job.tile + lanes.index).store(share)
-        _run(job, job.steps, count)
+        order, counter = job.order + epoch * job.order_step, job.counter + epoch * rows + row
+        length = batch_end - batch_start
+        count = (batch_end - row).at_most(job.turn if replicated else job.tile)
+        if replicated:
+            _write(job, turn_order=order + row, turn_counter=counter, turn_batch=length)
+            _run(job, job.parts, count)
+        elif width > 1:
+            prefetch(job, order, row + count, (row + count + count).at_most(rows))
+            _train_tile(job, order + row, count, counter, length, width)
+        else:
+            _train_tile(job, order + row, f.whole(1), counter, f.whole(1), width)
         row += count
         batch_over, epoch_over = row.test("eq", batch_end), row.test("eq", rows)
         with f.when(batch_over):
@@ -181,6 +149,63 @@ def train(name: str, width: int) -> Function:
         row, epoch = epoch_over.select(0, row), epoch_over.select(epoch + 1, epoch)
         reached = epoch * rows + row
         state[:] = [row, batch_start, epoch, reached.test("slt", job.stop)]
-    (f.args[0] + Job.start.offset // 8).store(reached)
+    _write(job, start=reached)
+    f.ret()
+    return f
+
+
+class Replica(NamedTuple):
+    """A copy of the whole work array, which takes one part of each turn's rows. The first part
+    uses the original. This heads the table, whose records are Spans."""
+
+    job: Any  # where the Job's address lies
+    part: Any
+    parts: Any
+    offset: Any
+
+
+class Span(NamedTuple):
+    """Numbers that a replica needs afresh for each turn: a copy of weights, or sums set to 0."""
+
+    start: Any
+    stop: Any
+    is_sum: Any
+
+
+def train_part(name: str, width: int) -> Function:
+    f, work, table, rows = kernel(name, pointer="ptr")
+    replica = read(Replica, table + FIRST_LIST)
+    job = _fields((work + replica.job).load(1, "ptr"))
+    job.work = work + replica.offset
+    with f.when(replica.part.test("ne", 0)):
+        with each_record(table, size(Span)) as record:
+            span = read(Span, record)
+            with (
+                f.when(span.is_sum.test("eq", 0)),
+                f.loop_if_any(span.start, span.stop, width) as i,
+            ):
+                (job.work + i.index).store((work + i.index).load(width))
+            with f.when(span.is_sum.test("ne", 0)), f.loop(span.start, span.stop, width) as i:
+                (job.work + i.index).store(f.constant(0.0, "double", width))
+        _run(job, job.shared, 1)
+    length = ((rows - 1) / replica.parts + width) & -width
+    stop = (length * (replica.part + 1)).at_most(rows)
+    with f.loop_if_any(length * replica.part, stop, job.tile) as tiles:
+        first, count = tiles.index, (stop - tiles.index).at_most(job.tile)
+        prefetch(job, job.turn_order, first + count, (first + count + count).at_most(stop))
+        order, counter = job.turn_order + first, job.turn_counter + first
+        _train_tile(job, order, count, counter, job.turn_batch, width)
+    f.ret()
+    return f
+
+
+def add_part(name: str, width: int) -> Function:
+    """Add a replica's sums to the original's."""
+    f, work, table, _ = kernel(name)
+    own = work + read(Replica, table + FIRST_LIST).offset
+    with each_record(table, size(Span)) as record:
+        span = read(Span, record)
+        with f.when(span.is_sum.test("ne", 0)), f.loop(span.start, span.stop, width) as i:
+            (work + i.index).store((work + i.index).load(width) + (own + i.index).load(width))
     f.ret()
     return f

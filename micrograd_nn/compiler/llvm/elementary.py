@@ -74,9 +74,9 @@ def exp(x: Reg) -> Reg:
     return ((odd + odd) / (even - odd + 1.0)).fma(scale, scale) * _power_of_two(k - half)
 
 
-def _exp_as_ratio(x: Reg) -> tuple[Reg, Reg]:
-    """For x up to 40. Both sides are lifted, so that the upper is never subnormal."""
-    k, even, odd = _exp_parts(x.at_least(-746.0), _BIAS + 64)
+def _decay(x: Reg) -> tuple[Reg, Reg]:
+    """exp(-|x|) as a ratio. Both sides are lifted, so that the upper is never subnormal."""
+    k, even, odd = _exp_parts((-abs(x)).at_least(-746.0), _BIAS + 64)
     scale = _power_of_two(k)
     return (even + odd).fma(scale, scale), (even - odd).fma(2.0**64, 2.0**64)
 
@@ -91,15 +91,20 @@ def tanh(x: Reg) -> Reg:
 
 
 def sigmoid(x: Reg) -> Reg:
-    upper, lower = _exp_as_ratio(x.at_most(40.0))
-    return upper / (upper + lower)
+    upper, lower = _decay(x)
+    return x.test("oge", 0.0).select(lower, upper) / (upper + lower)
 
 
 def softplus(x: Reg) -> Reg:
-    upper, lower = _exp_as_ratio(-abs(x))
-    small = upper / lower
-    large = small.test("ogt", math.sqrt(2) - 1)  # then 1 + small = 2 * (1 + (small - 1) / 2)
-    log1p = _log1p_near_zero(large.select(small.fma(0.5, -0.5), small))
+    """With q = exp(-|x|), log(1 + q) is 2 atanh(q / (2 + q)), or else log(2) more than that of
+    (q - 1) / 2, whichever is nearer 0."""
+    upper, lower = _decay(x)
+    large = abs(x).test("olt", math.asinh(1))  # where q is above sqrt(2) - 1
+    lower_share = large.select(1.5, 1.0)
+    twice = large.select(upper - lower, upper) / lower.fma(lower_share, upper * 0.5)
+    square = twice * twice
+    series = _polynomial(square, [1 / (n * 2 ** (n - 1)) for n in range(3, 21, 2)])
+    log1p = (twice * square).fma(series, twice)
     return x.at_least(0.0) + (log1p + large.select(float(_LN2), 0.0))
 
 

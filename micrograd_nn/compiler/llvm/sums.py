@@ -126,8 +126,7 @@ def clear_spare_lanes(name: str, width: int) -> Function:
     f, work, table, lanes = kernel(name)
     used = lanes & (width - 1)
     with f.when(used.test("ne", 0)):
-        numbers = f.pack([f.constant(float(lane)) for lane in range(width)])
-        is_row = numbers.test("olt", used.cast("double", "sitofp").broadcast(width))
+        is_row = f.lane_numbers(width).test("olt", used.cast("double", "sitofp").broadcast(width))
         with each_record(table, 1) as record:
             place = work + record[0] + (lanes - used)
             place.store(is_row.select(place.load(width), 0.0))

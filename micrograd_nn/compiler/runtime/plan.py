@@ -8,6 +8,7 @@ array([1.5, 1.5, 1.5, 0. ])
 """
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,9 +49,12 @@ class Plan:
         self.sums = self.captured  # where each sum over rows lies
         self.mailbox: int | None = None  # there is one if threads share any step
         self.fault: int | None = None  # there is one if an index can be bad
-        self.shared: list[Step] = []  # these three are described in `drivers.Job`
+        self.shared: list[Step] = []  # these four are described in `drivers.Job`
         self.steps: list[Step] = []
         self.update: list[Step] = []
+        self.parts: list[Step] = []
+        self.replicas = [0]  # where each copy of the memory starts, for threads that share out rows
+        self.job: int | None = None  # where they find the Job
 
     def reserve(self, count: int, fill: Any = None, align: int = LINE) -> int:
         """Room for `count` numbers, which start as `fill` or else as 0."""
@@ -73,14 +77,16 @@ class Plan:
         return Step((share,), parts)
 
     def memory(self) -> NDArray[np.float64]:
-        block = np.zeros(self.size + 2 * LINE)  # a last vector may be read past its end
+        block = np.zeros(
+            self.replicas[-1] + self.size + 2 * LINE
+        )  # a last vector may be read past its end
         work = block[-(block.ctypes.data // 8) % LINE :]
-        for start, count, fill in self.fills:
-            work[start : start + count] = fill
+        for offset, (start, count, fill) in product(self.replicas, self.fills):
+            work[offset + start :][:count] = fill
         return work
 
     def compile(self, driver: Kernel) -> None:
-        steps = self.shared + self.steps + self.update
+        steps = self.shared + self.steps + self.update + self.parts
         steps += [part for step in steps if step.kernel[0] is share for part in step.table]
         kernels = [step.kernel for step in steps if step.kernel[0] is not in_python]
         self.calls_python = len(kernels) < len(steps)

@@ -25,8 +25,9 @@ from ...core import lookup
 from ...ops import Op
 from ..llvm import tables
 from ..llvm.builder import Kernel
-from ..llvm.drivers import Job, Source
+from ..llvm.drivers import Job
 from ..llvm.lookups import Fault
+from ..llvm.sources import Source
 from ..llvm.threads import DISMISSED, OFFER, Offer, share
 from .plan import Plan, Step, in_python
 
@@ -43,9 +44,13 @@ class Workspace:
         self.plan, self.work = plan, plan.memory()
         self._errors: list[BaseException] = []  # raised in a primitive, under machine code
         self._callbacks: dict[Kernel, Any] = {}
-        self._steps = [self._written(steps) for steps in (plan.shared, plan.steps, plan.update)]
-        self.job = Job(*(array.ctypes.data for array in (self.work, *self._steps)))
-        self.job.tile, self.job.inputs, self.job.outputs = plan.tile, plan.inputs, plan.outputs
+        self.job = Job(tile=plan.tile, inputs=plan.inputs, outputs=plan.outputs)
+        lists = "shared", "steps", "update", "parts"
+        self._steps = {name: self._written(getattr(plan, name)) for name in lists}
+        for name, array in [("work", self.work), *self._steps.items()]:
+            setattr(self.job, name, array.ctypes.data)
+        if plan.job is not None:
+            self.work.view(np.int64)[plan.job] = ctypes.addressof(self.job)
         self._start = partial(_DRIVER(plan.code[plan.driver].address), ctypes.byref(self.job))
 
     @property
@@ -76,10 +81,11 @@ class Workspace:
             self._start()
         else:
             self._run_with_workers(self.work[self.plan.mailbox :].view(np.int64))
-        if self.plan.fault is not None and self.work[self.plan.fault]:
-            cells = self.work[self.plan.fault :][: tables.size(Fault)]
-            fault, cells[:] = Fault(*cells.tolist()), 0.0
-            self._errors.append(lookup.bad_index(fault.index, int(fault.length)))
+        for offset in self.plan.replicas:
+            if self.plan.fault is not None and self.work[offset + self.plan.fault]:
+                cells = self.work[offset + self.plan.fault :][: tables.size(Fault)]
+                fault, cells[:] = Fault(*cells.tolist()), 0.0
+                self._errors.append(lookup.bad_index(fault.index, int(fault.length)))
         if self._errors:
             first, self._errors[:] = self._errors[0], []
             raise first

@@ -19,7 +19,7 @@ from ... import ops
 from ..llvm import machine, sums
 from ..llvm.products import BLOCK, Form, Unit
 from ..llvm.tables import Table
-from ..runtime.plan import Plan, Step
+from ..runtime.plan import Plan, Step, padded
 from .addresses import Addresses
 from .matrices import Product, product_step
 
@@ -73,8 +73,8 @@ def _rows_in_lanes(
     # The last block of a row overlaps the one before, or else whatever follows a short row.
     cut = columns // block * block or columns
     zeros = [plan.reserve(plan.tile)] * (-columns % block) if columns % block else []
-    padded = [[*own[:cut], *zeros, *own[cut:]] for own in inputs]
-    blocks = [x for k in range(0, columns, block) for own in padded for x in own[k : k + block]]
+    filled = [[*own[:cut], *zeros, *own[cut:]] for own in inputs]
+    blocks = [x for k in range(0, columns, block) for own in filled for x in own[k : k + block]]
     parts = []
     for part in plan.split(_filled(plan, rows, count, columns), cost, count):
         table = Table()
@@ -90,8 +90,8 @@ def _columns_in_lanes(
     addresses: Addresses, inputs: Sequence[int], rows: list[Row], guarded: bool
 ) -> list[Step]:
     plan, table, zero = addresses.plan, Table(), addresses.at[addresses.zero]
-    stretch = machine.host().depth * plan.width
-    length = max(1, _PANEL // plan.tile // stretch) * stretch
+    count = -(-len(inputs) * plan.tile // _PANEL)
+    length = padded(-(-len(inputs) // count), machine.host().depth * plan.width)
     rows = _filled(plan, rows, BLOCK, len(inputs))
     panels = defaultdict(list)  # by their count of columns
     for first in range(0, len(inputs), length):
