@@ -1,5 +1,6 @@
 """Take a Program through the passes and a schedule to machine code. Recent plans are kept.
 
+>>> from micrograd_nn import ops
 >>> from .program import INPUT
 >>> plan = plan_call(Program(1, [(INPUT, ()), (ops.sin, (0,))], outputs=[1]))
 >>> len(plan.steps)
