@@ -67,7 +67,7 @@ def test_the_tour_runs_and_shows_its_pictures(tmp_path, monkeypatch):
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     kinds = [kind for output in outputs for kind in output.get("data", {})]
-    assert kinds.count("image/svg+xml") == 3 and kinds.count("image/png") == 4
+    assert kinds.count("image/svg+xml") == 4 and kinds.count("image/png") == 4 + 4
     assert any("<iframe" in output.get("data", {}).get("text/html", "") for output in outputs)
     assert [output.text for output in outputs if output.get("name") == "stderr"] == []
     assert float(outputs[-1].text.split()[-1]) > 0.5

@@ -26,10 +26,18 @@ LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", ["#8fc1e8", "whit
 OFF_TO_ON = LinearSegmentedColormap.from_list("off to on", ["white", "#b49ddb"])
 
 
+class _ShownOnce(Figure):
+    """A notebook shows a cell's last value, and then each figure that is still open."""
+
+    def _repr_html_(self) -> Any:
+        if "inline" in plt.get_backend():
+            plt.close(self)
+        return super()._repr_html_()
+
+
 def new_figure(width: float, height: float) -> Figure:
-    return plt.figure(
-        figsize=(width, height), layout=ConstrainedLayoutEngine(h_pad=0.07, w_pad=0.1)
-    )
+    layout = ConstrainedLayoutEngine(h_pad=0.07, w_pad=0.1)
+    return plt.figure(figsize=(width, height), layout=layout, FigureClass=_ShownOnce)
 
 
 def panel(ax: Axes | None) -> Axes:

@@ -11,13 +11,16 @@ from typing import Any
 
 import numpy as np
 
+from .. import ops
 from ..core import graph, view
 from ..core.layers import layer_calls
 from ..core.tape import require_rule
 from ..engine import Value, history
 from ..nn import Module, as_row
+from ..training import metrics
 from ..training.data import Table
 from ..training.inference import predict
+from .points import Points
 
 Model = Callable[..., Any]
 Normalization = Callable[[Table], Any] | None
@@ -41,6 +44,15 @@ class Inside:
 
     def outputs(self, X: Table) -> Table:
         return predict(self._model, self._prepare(X))
+
+    def threshold(self, points: Points) -> float:
+        """Where one output parts the classes: as for accuracy, if the model or its loss says."""
+        loss = getattr(self._model, "loss", None)
+        accuracy: Any = metrics.get(metrics.BinaryAccuracy(), loss, self._outputs, 1)
+        # A tanh serves labels of 0 and 1 as well as -1 and 1.
+        if accuracy.threshold is not None and view.op(self._outputs[0]) is not ops.tanh:
+            return float(accuracy.threshold)
+        return points.threshold(self.outputs(points.X)[:, 0])
 
     def activations(self, layer: int, X: Table) -> Table:
         return predict(_Units(self._model, layer), self._prepare(X))

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import hsv_to_rgb
 from matplotlib.ticker import MaxNLocator
 
 from ..visual.colours import ALARM, INK
@@ -21,11 +22,12 @@ from .points import Names, Points
 _UNIT_COLOURS = COLOURS[2:]  # the first two belong to the data
 
 
-def loss(history: Any, *, ax: Axes | None = None) -> Axes:
+def loss(history: Any, *, label: str | None = None, ax: Axes | None = None) -> Axes:
     """Plot the loss of each epoch, and the validation loss if there is one.
 
     `history` is what `fit` returned, or a list of losses. The scale is logarithmic
-    if the losses are positive and span more than a factor of 30.
+    if the losses are positive and span more than a factor of 30. To compare runs, plot them
+    on one `ax`: each gets its own colour, and its `label` in the legend.
     """
     logs = getattr(history, "history", history)
     logs = logs if isinstance(logs, Mapping) else {"loss": logs}
@@ -33,27 +35,38 @@ def loss(history: Any, *, ax: Axes | None = None) -> Axes:
         series = {
             name: np.array(logs[name], float) for name in ("loss", "val_loss") if name in logs
         }
-        everything = np.concatenate(list(series.values()))
+        np.concatenate(list(series.values()))  # fails unless each is a list of numbers
     except (TypeError, ValueError):
         raise TypeError(
             f"plots.loss needs what fit returned, or a list of numbers; got {history!r:.60}"
         ) from None
-    ax, lines = panel(ax), []
-    for (name, losses), colour, dashes in zip(series.items(), COLOURS, ("-", "--"), strict=False):
+    ax = panel(ax)
+    run = sum(line.get_gid() == "loss" for line in ax.lines)
+    colour: Any = COLOURS[run] if run < len(COLOURS) else hsv_to_rgb((0.618 * run % 1, 0.8, 0.6))
+    title = label if label is not None else f"run {run + 1}" if run else None
+    for name, losses in series.items():
         epochs, marker = np.arange(1, len(losses) + 1), "o" * (len(losses) <= 30)
-        label = "training" if name == "loss" else "validation"
-        lines += ax.plot(epochs, losses, dashes + marker, color=colour, label=label, lw=2, ms=5)
+        looks: dict[str, Any] = {"ls": "-", "label": "training" if title is None else title}
+        if name == "val_loss":
+            words = "validation" if title is None else f"{title}, validation"
+            looks = {"ls": "--", "mfc": "white", "label": words}
+        ax.plot(epochs, losses, marker=marker, color=colour, gid=name, lw=2, ms=5, **looks)
+    broken = [i + 1 for losses in series.values() for i in np.flatnonzero(~np.isfinite(losses))]
+    if broken:  # the line stops there, and would pass for a shorter run
+        words = f"{title}: " * (title is not None) + f"nan or inf at epoch {min(broken):,}"
+        ax.axvline(int(min(broken)), color=ALARM, label=words, gid="broken", lw=2)
+    curves = [line for line in ax.lines if line.get_gid() in ("loss", "val_loss")]
+    everything = np.concatenate([np.asarray(line.get_ydata(), float) for line in curves])
     finite = everything[np.isfinite(everything)]
     if finite.size and 0 < 30 * finite.min() < finite.max():
         ax.set_yscale("log")
-    broken = [i + 1 for losses in series.values() for i in np.flatnonzero(~np.isfinite(losses))]
-    if broken:  # the line stops there, and would pass for a shorter run
-        label = f"nan or inf at epoch {min(broken):,}"
-        lines.append(ax.axvline(int(min(broken)), color=ALARM, label=label, lw=2))
+    elif run and finite.size and finite.min() <= 0:  # an earlier run's scale would hide this one
+        ax.set_yscale("linear")
     ax.set(xlabel="epoch", ylabel="loss")
     ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     ax.grid(alpha=0.3)
-    add_legend(ax, lines if len(lines) > 1 else [])
+    lines = [line for line in ax.lines if line.get_gid() in ("loss", "val_loss", "broken")]
+    add_legend(ax, lines if len(lines) > 1 or label is not None else [])
     return ax
 
 

@@ -77,12 +77,15 @@ def decision(
     inside, plane = Inside(model, points.X, normalization), _Plane(points)
     outputs = inside.outputs(plane.rows)
     chances = bool(((outputs >= 0) & (outputs <= 1)).all())
-    figure = new_figure(10.5, 4.6)
-    left, right = figure.subplots(1, 2, sharey=True)
-    title = "Network probability" if chances else "Network score"
     if outputs.shape[1] == 1:
-        if threshold is None:
-            threshold = points.threshold(inside.outputs(points.X)[:, 0])
+        natural = inside.threshold(points)
+        threshold, chances = natural if threshold is None else threshold, chances and natural > 0
+    elif threshold is not None:
+        raise ValueError(
+            f"of this model's {outputs.shape[1]} outputs the largest wins; drop threshold"
+        )
+    title = "Network probability" if chances else "Network score"
+    if threshold is not None:
         heights, cmap = outputs[:, 0], LOW_TO_HIGH
         reach = finite_range(abs(heights - threshold))[1]
         limits = (0, 1) if chances else (threshold - reach, threshold + reach)
@@ -96,6 +99,8 @@ def decision(
         title, rule = f"{title} of the chosen class", "Network decision"
         own = dict(zip(points.levels, cycle(COLOURS), strict=False))
         colours = [own.get(k, "white") for k in range(outputs.shape[1])]
+    figure = new_figure(10.5, 4.6)
+    left, right = figure.subplots(1, 2, sharey=True)
     figure.colorbar(plane.paint(left, heights, title, norm=Normalize(*limits), cmap=cmap), ax=left)
     pale = ListedColormap([0.78 + 0.22 * np.array(to_rgb(colour)) for colour in colours])
     chosen = np.where(np.isnan(outputs).any(axis=1), np.nan, margins.argmax(axis=1))

@@ -8,7 +8,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from .. import ops
@@ -18,7 +18,7 @@ from ..derivation.rules import local_terms, quietly
 from ..derivation.terms import Call, Term, total
 from ..engine import Value
 from .scene import Scene
-from .text import formula, shorten
+from .text import captioned, formula, shorten
 
 _MOST_OPERANDS = 6  # of one box, in a picture of part of a graph
 
@@ -42,11 +42,16 @@ class Box:
     caption: str = ""
     inputs: list["Box"] = field(default_factory=list)
     cut: bool = False  # whether some of its inputs are left out
+    hidden: bool = False  # whether it is inside a neuron that is shown as one box
     id: str = ""
 
     @property
     def name(self) -> str:
         return shorten(self.symbol) if isinstance(self.symbol, str) else formula(self.symbol)
+
+    def shown_inputs(self) -> list["Box"]:
+        found = (source.shown_inputs() if source.hidden else [source] for source in self.inputs)
+        return list(dict.fromkeys(chain.from_iterable(found)))
 
     def definition(self) -> Term:
         assert self.node is not None
@@ -105,7 +110,13 @@ def operation(node: Value, operands: Iterable[Term]) -> Term:
 def count_boxes(scene: Scene) -> int:
     """How many values there are to show, products included and constants not."""
     dots = filter(view.is_dot, scene.nodes)
-    return len(scene.nodes) + sum(len(view.terms(view.inputs(v)).weights) for v in dots)
+    weights = chain.from_iterable(view.terms(view.inputs(node)).weights for node in dots)
+    return len(scene.nodes) + sum(not _is_one(weight) for weight in weights)
+
+
+def _is_one(weight: Value | float) -> bool:
+    """The sum of an array is a `dot` with plain ones, which nobody would write out."""
+    return type(weight) is float and weight == 1
 
 
 def spell_out(scene: Scene, most: int | None = None, deepest: int | None = None) -> list[Box]:
@@ -130,15 +141,15 @@ def spell_out(scene: Scene, most: int | None = None, deepest: int | None = None)
             if source not in seen:
                 seen.add(source)
                 queue.append((source, depth + 1))
-    return _inputs_first(roots)
+    return inputs_first(roots)
 
 
-def caption(scene: Scene, node: Value) -> str:
+def _caption(scene: Scene, node: Value) -> str:
     """The operation that made the node, for its card."""
     operands = [_symbol(scene, x) for x in view.inputs(node)]
     if view.is_dot(node):
         return "sum" if operands[-1] == 0 else f"Σ + {formula(operands[-1])}"
-    return formula(operation(node, operands)) if operands else shorten(view.name(node))
+    return captioned(operation(node, operands)) if operands else shorten(view.name(node))
 
 
 def _symbol(scene: Scene, x: Value | float) -> Term:
@@ -158,7 +169,7 @@ class _Speller:
         if x not in self.made:
             scene, kind = self.scene, Sum if view.is_dot(x) else Box
             facts = scene.names[x], scene.kind(x), scene.data[x], x, x in scene.path
-            self.made[x] = kind(*facts, caption(scene, x))
+            self.made[x] = kind(*facts, _caption(scene, x))
         return self.made[x]
 
     def inputs(self, box: Box) -> Iterator[Box]:
@@ -179,12 +190,14 @@ class _Speller:
 
     def _product(self, node: Value, position: int, factors: tuple[Any, Any]) -> Box:
         a, b = map(self.box, factors)
+        if _is_one(factors[0]):
+            return b
         symbol = formula(Call(ops.mul, (a.symbol, b.symbol)))
         on_path = node in self.scene.path and (a.on_path or b.on_path)
         return Product(symbol, "result", a.data * b.data, node, on_path, position=position)
 
 
-def _inputs_first(roots: list[Box]) -> list[Box]:
+def inputs_first(roots: list[Box]) -> list[Box]:
     """Order the boxes depth first, and number them."""
     order: list[Box] = []
     entered: set[Box] = set()

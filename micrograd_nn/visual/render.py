@@ -7,6 +7,7 @@ True
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -71,6 +72,9 @@ def _with_fonts(folder: Path) -> dict[str, str] | None:
 
 
 def inline_svg(source: str) -> str:
-    """An <svg> element that shrinks to fit a page, where notebooks would otherwise crop it."""
-    svg = render(source, "svg").decode()
-    return '<svg style="max-width:100%;height:auto"' + svg.partition("<svg")[2]
+    """An <svg> element that takes the width that it is given, up to its own.
+
+    It must state no size, since JupyterLab puts it in an <img> and crops what does not fit.
+    """
+    svg = "<svg" + render(source, "svg").decode().partition("<svg")[2]
+    return re.sub(r'width="(\S+)" height="\S+"', r'style="max-width:\1"', svg, count=1)

@@ -8,13 +8,16 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
+from .. import ops
 from ..core import graph, view
 from ..core.layers import last_passes, layer_calls
-from ..derivation.names import names
+from ..derivation.names import labels_of, names
+from ..derivation.rules import quietly
 from ..derivation.text import figure
 from ..engine import Value, history
 from .text import shorten
@@ -29,10 +32,15 @@ class TooLarge(ValueError):
 
 
 class Scene:
-    """The graph behind one or more roots, and the paths to them from `highlight`."""
+    """The graph behind one or more roots, and the paths to them from `highlight`.
 
-    def __init__(self, root: Any, highlight: Value | str | None = None) -> None:
-        self.roots = _roots(root)
+    A `blank` scene is an exercise. It gives out no number but a leaf's.
+    """
+
+    def __init__(
+        self, root: Any, highlight: Value | str | None = None, blank: bool = False
+    ) -> None:
+        self.roots, self.blank = _roots(root), blank
         self.nodes = history(*self.roots)
         self.calls = layer_calls(self.nodes, bare=False)
         self.layers = last_passes(self.calls)
@@ -45,7 +53,8 @@ class Scene:
 
     @cached_property
     def names(self) -> dict[Value, str]:
-        return names(self.nodes)
+        several = enumerate(self.roots if len(self.roots) > 1 else ())
+        return names(self.nodes, {root: f"out_{i}" for i, root in several} | labels_of(self.nodes))
 
     def name(self, node: Value) -> str:
         return shorten(self.names[node])
@@ -62,10 +71,36 @@ class Scene:
     @cached_property
     def gradients(self) -> dict[Value, float]:
         """The `.grad` of each node that a `backward` has come to."""
-        users = [node for node in self.nodes if view.gradient(node) is not None]
+        users = [v for v in self.nodes if view.gradient(v) is not None and not self.blank]
         # `backward` never touches a leaf that only zeros reach, but its gradient is known.
         leaves = [x for node in users for x in view.sources(node) if not view.inputs(x)]
         return {node: float(node.grad) for node in users + leaves}
+
+    def answer(self, x: float | None) -> str:
+        """A computed number as it is shown: not at all, in an exercise."""
+        return "" if self.blank else figure(x)
+
+    @cached_property
+    def off(self) -> set[Value]:
+        """The relus, and the neurons like them, that give 0 and pass nothing back."""
+        units = {u.output for call in self.calls for u in call.units if u.output is not u.sum}
+        gates = (v for v in self.nodes if v in units or _is_relu(v))
+        zeros = (v for v in gates if view.data(v) == 0 and view.op(v) and not self.blank)
+        with quietly():
+            return {v for v in zeros if not any(view.slopes(v)[i] for i in view.passing(v))}
+
+    def network_size(self) -> tuple[int, int, int]:
+        """The number of weights, the most values in a column, and the number of layers."""
+        weights = sum(len(unit.sources) for layer in self.layers for unit in layer.units)
+        widths = [max(len(layer.units), len(layer.units[0].sources)) for layer in self.layers]
+        return weights, max([len(self.roots), *widths]), len(self.layers)
+
+    def too_large(self, problem: str) -> TooLarge:
+        instead = 'level="neuron" or level="layer"' if self.layers else 'level="auto"'
+        return TooLarge(
+            f"this graph has {len(self.nodes):,} nodes, and {problem}. "
+            f"Use draw(root) with {instead}, or take a smaller graph, such as one row's loss"
+        )
 
     def kind(self, node: Value) -> str:
         if view.name(node) or view.inputs(node):
@@ -84,26 +119,44 @@ class Scene:
     @cached_property
     def trouble(self) -> Value | None:
         """The first node whose data, or failing that whose gradient, became nan or inf."""
-        for node in self.nodes:
-            if not math.isfinite(self.data[node]):
-                return node
-        return next((v for v in reversed(self.nodes) if not math.isfinite(v.grad)), None)
+        if self.blank:
+            return None
+        data = (v for v in self.nodes if not math.isfinite(self.data[v]))
+        grads = (v for v in reversed(self.nodes) if not math.isfinite(self.gradients.get(v, 0)))
+        return next(chain(data, grads), None)
 
-    def notes(self) -> list[str]:
-        """What the reader must be told about the highlight and about any nan or inf."""
-        notes = []
-        if self.start is not None:
-            cut = self.path.isdisjoint(self.roots)
-            lead = "No gradient can reach" if cut else "Bold: the paths from"
-            notes.append(f"{lead} {self.name(self.start)}.")
+    def lead(self, advice: str) -> str:
+        """One line on the highlight, or on the exercise."""
+        task = "Fill in each result from the inputs on, then each gradient from the root back."
+        if self.start is None:
+            return task * self.blank
+        name = shorten(self.names[self.start], 16).replace("\n", " ")
+        if self.path.isdisjoint(self.roots):
+            return f"No gradient can reach {name}."
+        return f"Bold: the paths from {name}. {advice}"
+
+    def warnings(self) -> Iterator[str]:
+        """What would otherwise mislead: a nan or inf, and a gradient from more than this pass."""
         if (node := self.trouble) is not None:
             data = self.data[node]
             what, x = ("gradient", node.grad) if math.isfinite(data) else ("data", data)
             made = f", made by {shorten(view.name(node))}" * bool(
                 view.name(node) and what == "data"
             )
-            notes.append(f"First {figure(x)}: the {what} of {self.name(node)}{made}.")
-        return notes
+            yield f"First {figure(x)}: the {what} of {self.name(node)}{made}."
+        held, root = self.gradients, self.nodes[-1]
+        if self.roots != [root] or held.get(root) != 1 or any(map(view.is_hand_made, self.nodes)):
+            return
+        with quietly():
+            fresh = graph.gradients(self.nodes)
+        leaves = [v for v in held if not view.inputs(v) and math.isfinite(fresh[v])]
+        stale = [v for v in leaves if not math.isclose(held[v], fresh[v], abs_tol=1e-300)]
+        if stale:
+            leaf = min(stale, key=lambda v: (v is not self.start, self.kind(v) != "parameter"))
+            yield (
+                f"{self.name(leaf)}.grad is {figure(held[leaf])}, but this pass alone gives "
+                f"{figure(fresh[leaf])}. Each backward() adds to it, until you set it to 0."
+            )
 
     def _find(self, wanted: Value | str) -> Value:
         if not isinstance(wanted, (Value, str)):
@@ -115,6 +168,12 @@ class Scene:
             f"cannot highlight {wanted!r:.80}: the root was not computed from it. "
             "Give a Value that the forward pass used, or its name"
         )
+
+
+def _is_relu(node: Value) -> bool:
+    """Also as NumPy code spells it, `maximum(z, 0)`."""
+    op = view.op(node)
+    return op is ops.relu or (op is ops.maximum and len(view.sources(node)) == 1)
 
 
 def _roots(root: Any) -> list[Value]:

@@ -5,15 +5,17 @@ r"""Formulas and users' labels, made fit for a picture.
 """
 
 import re
+import textwrap
 from html import escape
 
 from ..derivation.terms import Term
-from ..derivation.text import Piece, Text, figure
+from ..derivation.text import ATOM, CHOICE, Piece, Text, figure, rounded
+from ..ops import Op
 
 LONGEST = 64  # characters of one label
 MOST_LINES = 3
 _IN_FORMULA = 24  # characters of an operand's name; its own box has the rest
-_AS_WRITTEN = 7  # digits of a constant, so that 0.99999 does not read as 1
+_AS_WRITTEN = 7  # digits of a constant that somebody typed, so that 0.99999 does not read as 1
 
 # XML cannot hold these at all, so they are shown as Python writes them.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -25,12 +27,25 @@ class _AsTyped(Text):
     def name(self, name: str) -> str:
         return shorten(name, _IN_FORMULA).replace("\n", " ")
 
+    def call(self, op: Op, args: tuple[Term, ...]) -> Piece:
+        if len(args) == 2 and op.name in ("+", "-", "*", "/"):  # as a hand-made node may be named
+            return f" {op.name} ".join(self.write(arg, ATOM) for arg in args), CHOICE
+        return super().call(op, args)
+
     def number(self, number: float) -> Piece:
-        return figure(number, _AS_WRITTEN), super().number(number)[1]
+        digits = _AS_WRITTEN if rounded(number, _AS_WRITTEN) == number else 4
+        return figure(number, digits), super().number(number)[1]
 
 
-def formula(term: Term) -> str:
-    return _AsTyped().write(term)
+def formula(term: Term, at_least: int = CHOICE) -> str:
+    """In brackets, unless it holds together `at_least` so tightly."""
+    return _AsTyped().write(term, at_least)
+
+
+def captioned(term: Term, whole: bool = False) -> str:
+    """A formula in short lines, for a card. Unless `whole`, a long one is cut."""
+    lines = textwrap.wrap(formula(term), 28, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(lines if whole or len(lines) <= 6 else [*lines[:5], "…"])
 
 
 def counted(count: int, noun: str) -> str:

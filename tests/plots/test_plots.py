@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import font_manager
+from matplotlib.colors import to_hex
 from matplotlib.text import Text
 from PIL import Image
 from support.pictures import AWKWARD
@@ -258,6 +259,7 @@ def test_a_long_training_keeps_few_snapshots():
         (lambda: plots.loss("mse"), TypeError, "what fit returned"),
         (lambda: plots.loss(0.5), TypeError, "what fit returned"),
         (lambda: plots.decision(mn.MLP(2, [1]), X, X[:, 0]), ValueError, "classes"),
+        (lambda: plots.decision(mn.MLP(2, [2]), X, y, threshold=1), ValueError, "largest wins"),
         (lambda: plots.units(mn.MLP(2, [3, 1]), X, y, layer=0), ValueError, "1 to 2"),
         (lambda: plots.units(mn.MLP(2, [37, 1]), X, y), ValueError, "37 units"),
         (lambda: plots.units(lambda row: row[0], X, y), ValueError, "no units"),
@@ -284,3 +286,34 @@ def test_nan_decides_nothing():
     model.parameters()[0].data = np.nan
     figure = mn.plots.decision(model, [[0, 0], [1, 1]], [0, 1])
     assert figure.axes[1].images[0].get_array().mask.all()
+
+
+def test_runs_on_one_axes_get_their_own_colours_and_labels():
+    ax = plots.loss({"loss": [2, 1], "val_loss": [3, 2]}, label="$adam")
+    assert legend(ax) == ["$adam", "$adam, validation"] and ax.get_yscale() == "linear"
+    plots.loss([1, 0.01], label="_sgd", ax=ax)
+    assert ax.get_yscale() == "log"
+    for _ in range(10):
+        plots.loss([1, 0], ax=ax)
+    assert legend(ax)[2:5] == ["_sgd", "run 3", "run 4"] and ax.get_yscale() == "linear"
+    first, *others = (to_hex(line.get_color()) for line in ax.lines)
+    assert first == others[0] and len(set(others)) == 12
+    assert legend(plots.loss([1], label="alone")) == ["alone"]
+
+
+@pytest.mark.parametrize(
+    ("output", "loss", "labels", "cut"),
+    [
+        ("sigmoid", "mse", (-1, 1), 0.5),
+        (None, mn.losses.BinaryCrossentropy(from_logits=True), (0, 1), 0),
+        (None, "mse", (1, 2), 1.5),
+    ],
+)
+def test_decision_cuts_where_the_model_means_it_to(output, loss, labels, cut):
+    rows = np.random.default_rng(0).uniform(-1, 1, (50, 2))
+    model = mn.Sequential([mn.Input(2), mn.Dense(1, output)])
+    model.compile("sgd", loss)
+    model.set_weights([[[0.4], [0.0]], [np.mean(labels)]])
+    figure = plots.decision(model, rows, np.where(rows[:, 0] > 0, labels[1], labels[0]))
+    assert figure.axes[1].get_title() == f"Network decision at {cut}"
+    assert ("probability" in figure.axes[0].get_title()) == (output == "sigmoid")

@@ -26,8 +26,9 @@ def texts(element):
 
 
 def cards(picture):
-    """The lines of each node, under its first line."""
-    return {texts(g)[0]: texts(g)[1:] for g in groups(picture, "node") if texts(g)}
+    """The lines of each node, under its first line. Stubs between rows are left out."""
+    nodes = [texts(g) for g in groups(picture, "node") if "_in" not in g.get("id")]
+    return {lines[0]: lines[1:] for lines in nodes if lines}
 
 
 def outline(picture, name):
@@ -47,3 +48,20 @@ def chain(length):
     for _ in range(length):
         y = y * 0.99999
     return y
+
+
+def textbook():
+    """A 2-2-2 network on bare Values, with each sum and output named."""
+    i1, i2, t1, t2, b1, b2 = map(Value, (0.05, 0.1, 0.01, 0.99, 0.35, 0.6))
+    w1, w2, w3, w4, w5, w6, w7, w8 = map(Value, (0.15, 0.2, 0.25, 0.3, 0.4, 0.45, 0.5, 0.55))
+    net_h1, net_h2 = w1 * i1 + w2 * i2 + b1, w3 * i1 + w4 * i2 + b1
+    h1, h2 = net_h1.sigmoid(), net_h2.sigmoid()
+    net_o1, net_o2 = w5 * h1 + w6 * h2 + b2, w7 * h1 + w8 * h2 + b2
+    o1, o2 = net_o1.sigmoid(), net_o2.sigmoid()
+    E = 0.5 * (t1 - o1) ** 2 + 0.5 * (t2 - o2) ** 2
+    mn.label(locals())
+    return E
+
+
+def final_gradients(lines):
+    return {name.partition("/∂")[2]: float(text.removeprefix("= ")) for name, text in lines}

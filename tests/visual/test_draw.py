@@ -98,7 +98,8 @@ def test_layers_show_counts_and_ranges():
     model, loss = squared_error([30, 1])
     loss.backward()
     shown, grads = cards(mn.draw(loss))["layer 1"], [p.grad for p in model.layers[0].parameters()]
-    assert shown[:2] == ["30 neurons, relu", "90 parameters"]
+    off = sum(a.data == 0 for a in model.layers[0]([0.5, -1.0]))
+    assert shown[:2] == [f"30 neurons, relu ({off} off)", "90 parameters"]
     assert shown[-2:] == [figure(min(grads)), figure(max(grads))]
 
 

@@ -73,11 +73,6 @@ def test_png_size_is_bounded(graphviz, tmp_path):
         assert 3000 < image.width <= 4000
 
 
-def test_the_notebook_picture_shrinks_to_fit():
-    svg = ElementTree.fromstring(small()._repr_svg_())
-    assert "max-width:100%" in svg.get("style") and svg.get("viewBox")
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems always have fonts")
 def test_letters_are_not_boxes_on_a_system_without_fonts(monkeypatch, tmp_path):
     (tmp_path / "none.conf").write_text("<fontconfig/>")

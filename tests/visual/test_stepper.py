@@ -1,35 +1,27 @@
-"""The stepper's script, and its page in a real browser."""
+"""The stepper's script. test_page.py plays it in a browser."""
 
 import json
-import os
 import re
-import shutil
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.pictures import AWKWARD
+from support.pictures import final_gradients, squared_error, textbook
 
 import micrograd_nn as mn
 from micrograd_nn import Value
-from micrograd_nn.derivation.text import figure
-from micrograd_nn.engine import NO_GRADIENT, history
-from micrograd_nn.visual.boxes import spell_out
+from micrograd_nn.engine import NO_GRADIENT
+from micrograd_nn.visual import levels
 from micrograd_nn.visual.scene import Scene
 from micrograd_nn.visual.stepper.steps import script
 
 
-def steps_of(root):
-    return script(spell_out(Scene(root)))[0]
-
-
-def final_gradients(lines):
-    return {name.partition("/∂")[2]: float(text.removeprefix("= ")) for name, text in lines}
-
-
-def network_loss():
-    loss = (mn.MLP(2, [3, 1], "tanh", "sigmoid", seed=0)([0.5, -1.0]) - 1) ** 2
-    return loss, [node for node in history(loss) if not node._inputs]
+def steps_of(root, level="op"):
+    """The steps in the page, with each line as its parts."""
+    steps = json.loads(
+        re.search('application/json">(.*?)</script>', mn.stepper(root, level).html)[1]
+    )
+    return [step | {"lines": [line["parts"] for line in step["lines"]]} for step in steps]
 
 
 OPERATIONS = [
@@ -43,13 +35,16 @@ OPERATIONS = [
 ]
 
 
+@pytest.mark.parametrize("level", ["op", "named"])
 @given(st.lists(st.tuples(st.sampled_from(OPERATIONS), st.integers(0, 99)), max_size=6))
-def test_the_last_step_equals_backward(program):
+def test_the_last_step_equals_backward(level, program):
     leaves = [Value(0.7, label="a"), Value(-0.4, label="b")]
     nodes = [*leaves, leaves[0] * leaves[1]]
     for operation, pick in program:
         nodes.append(operation(nodes[-1], nodes[pick % len(nodes)]))
-    shown = final_gradients(steps_of(nodes[-1])[-1]["lines"])
+    scene = Scene(nodes[-1])
+    lines = script(scene, levels.boxes(scene, level, 400))[0][-1]["lines"]
+    shown = final_gradients(line["parts"] for line in lines)
     assert all(node.grad is NO_GRADIENT for node in nodes)
     nodes[-1].backward()
     assert shown == pytest.approx({v.label: v.grad for v in leaves}, rel=1e-12, abs=1e-14)
@@ -85,8 +80,7 @@ def test_a_branch_not_taken_passes_nothing_and_warns_no_more():
 def test_gradients_already_held_are_neither_shown_nor_changed():
     x = Value(3, label="x")
     x.grad = 123.0
-    page = mn.stepper(x * x).html
-    steps = json.loads(re.search('application/json">(.*?)</script>', page)[1])
+    page, steps = mn.stepper(x * x).html, steps_of(x * x)
     assert final_gradients(steps[-1]["lines"]) == {"x": 6} and x.grad == 123
     assert ">123<" not in page
 
@@ -96,123 +90,49 @@ def test_refusals(tmp_path):
     with pytest.raises(TypeError, match="one Value"):
         mn.stepper([x, x])
     with pytest.raises(ValueError, match="at most 400.*smaller graph"):
-        mn.stepper(mn.MLP(20, [20, 1])([0] * 20))
+        mn.stepper(mn.MLP(20, [20, 1])([0] * 20), "op")
+    with pytest.raises(ValueError, match="at most 400.*smaller graph"):
+        mn.stepper(mn.MLP(784, [128, 1])([0] * 784))
+    with pytest.raises(ValueError, match="'neuron'.*got 'layer'"):
+        mn.stepper(x, "layer")
+    with pytest.raises(ValueError, match="no neurons"):
+        mn.stepper(x, "neuron")
     with pytest.raises(mn.TraceError, match="primitive"):
         mn.stepper(Value(2, (x,), "double") + 1)
     with pytest.raises(ValueError, match="html"):
         mn.stepper(x).save(tmp_path / "steps.png")
 
 
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not path:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on the PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Opens HTML offline, and afterwards checks that it logged nothing and fetched nothing."""
-    page, problems, path = browser.new_page(offline=True), [], tmp_path / "page.html"
-    page.on("console", problems.append)
-    page.on("pageerror", problems.append)
-    page.on("request", lambda request: request.url == path.as_uri() or problems.append(request))
-
-    def open_page(thing):
-        if isinstance(thing, str):
-            path.write_text(thing, "utf-8")
-        else:
-            thing.save(path)
-        page.goto(path.as_uri())
-        return page
-
-    yield open_page
-    page.close()
-    assert problems == []
+def test_lines_read_as_a_teacher_would_write_them():
+    a = Value(3, label="a")
+    (line,) = steps_of(a * a)[-2]["lines"]
+    assert line[1:] == ["= ∂e/∂e × (2*a)", "= 1 × 6 = 6", ""]
+    assert steps_of(Value(1.00001) - Value(1))[1]["lines"][0][2] == "= 1.00001 - 1 = 1e-5"
+    with pytest.warns(RuntimeWarning):
+        e = Value(-1).log()
+    assert steps_of(e)[1]["lines"][0][2] == "= log(-1) = nan"
 
 
-def shown_cards(page):
-    nodes = page.eval_on_selector_all(
-        ".node", "all => all.map(n => [...n.querySelectorAll('text')].map(t => t.textContent))"
-    )
-    return {lines[0]: (lines[-3], lines[-1]) for lines in nodes if len(lines) > 4}
+def test_the_level_is_the_one_that_draw_takes():
+    roots = [textbook(), *(squared_error(widths)[1] for widths in ([2, 1], [4, 4, 1]))]
+    assert [mn.stepper(e).level for e in roots] == ["named", "op", "neuron"]
+    assert [mn.draw(e).level for e in roots] == ["named", "op", "neuron"]
+    assert mn.stepper(squared_error([30, 1])[1]).level == "neuron"  # where draw shows layers
 
 
-@pytest.mark.parametrize("bundled", [False, True])
-def test_the_page_ends_on_the_gradients_of_backward(visit, bundled, monkeypatch, tmp_path):
-    if bundled:
-        monkeypatch.setenv("PATH", str(tmp_path))
-    loss, leaves = network_loss()
-    page = visit(mn.stepper(loss))
-    start = shown_cards(page)
-    assert start["x1"] == ("0.5", "?") and start["e"] == ("?", "?")
-    for _ in range(int(page.get_attribute("#slider", "max"))):
-        page.keyboard.press("ArrowRight")
-    loss.backward()
-    rows = [row.locator("span").all_text_contents() for row in page.locator("#lines div").all()]
-    assert final_gradients(rows) == pytest.approx({v.label: v.grad for v in leaves}, rel=1e-12)
-    end = shown_cards(page)
-    for node in history(loss):
-        assert not node.label or end[node.label] == (figure(node.data), figure(node.grad))
-    page.keyboard.press("Home")
-    assert shown_cards(page) == start
+@pytest.mark.parametrize("activation", ["relu", None, lambda z: z * z.sigmoid()])
+@pytest.mark.parametrize("output", [None, "softmax"])
+def test_by_neuron_each_weight_gets_its_gradient_over_all_rows(activation, output):
+    model = mn.MLP(2, [3, 2], activation, output, seed=0)
+    e = model([0.5, -1])[0] * model([2, 1])[1] + model.parameters()[0] ** 2
+    steps = steps_of(e, "neuron")
+    shown = final_gradients(steps[-1]["lines"])
+    e.backward()
+    assert all(shown[p.label] == pytest.approx(p.grad) for p in model.parameters())
+    assert [line[0] for line in steps[1]["lines"]] == ["z1_1", "a1_1"][: 1 + bool(activation)]
 
 
-def test_buttons_keys_slider_and_play(visit):
-    page = visit(mn.stepper(Value(2).exp().sin()))
-    page.clock.install()
-    for act, step in [
-        (lambda: page.click("#next"), 1),
-        (lambda: page.keyboard.press("ArrowRight"), 2),
-        (lambda: page.click("#back"), 1),
-        (lambda: page.fill("#slider", "4"), 4),
-        (lambda: page.press("#slider", "ArrowLeft"), 3),
-        (lambda: page.click("#last"), 6),
-        (lambda: page.keyboard.press("ArrowRight"), 6),
-        (lambda: page.click("#first"), 0),
-        (lambda: (page.click("#play"), page.clock.run_for(60_000)), 6),
-    ]:
-        act()
-        assert page.inner_text("#count") == f"{step} / 6"
-    assert page.inner_text("#play") == "Play"
-
-
-def test_pan_and_zoom(visit):
-    page = visit(mn.stepper(network_loss()[0]))
-    box = page.locator("#n0").bounding_box
-    start = box()
-    page.mouse.move(300, 300)
-    page.mouse.down()
-    page.mouse.move(350, 280)
-    page.mouse.up()
-    page.mouse.move(500, 400)
-    assert (box()["x"] - start["x"], box()["y"] - start["y"]) == pytest.approx((50, -20), abs=1)
-    page.mouse.wheel(0, -300)
-    page.wait_for_function(f"() => n0.getBoundingClientRect().width > {1.5 * start['width']}")
-    page.click("#fit")
-    assert box() == pytest.approx(start, abs=1)
-    page.click("#zoom-in")
-    assert box()["width"] > 1.2 * start["width"]
-
-
-def test_labels_stay_text(visit):
-    labels = [*AWKWARD, "<img src=x onerror=console.log(1)>", "<!--<script>", "$steps"]
-    page = visit(mn.stepper(sum(Value(1, label=x) for x in [*labels, "y" * 20_000])))
-    page.keyboard.press("End")
-    names = page.locator("#lines span:first-child").all_text_contents()
-    assert names == [f"∂e/∂{label}" for label in [*labels, "y" * 63 + "…"]]
-    assert {label.split("\n")[0] for label in labels} <= set(shown_cards(page))
-
-
-def test_two_steppers_in_a_notebook_keep_apart(visit):
-    page = visit(
-        mn.stepper(Value(2, label='"&amp;') * 3)._repr_html_() + mn.stepper(Value(1))._repr_html_()
-    )
-    first, second = page.frames[1:]
-    first.click("#last")
-    assert first.inner_text("#lines").startswith('∂e/∂"&amp;')
-    assert second.inner_text("#count") == "0 / 2"
+def test_a_relu_that_is_off_and_a_long_constant():
+    steps = steps_of((Value(-1, label="x") / 3**0.5).relu())
+    assert steps[1]["lines"][0][1:] == ["= x/1.732", "= (-1)/1.732 = -0.5774"]
+    assert "It is off" in steps[2]["title"] and steps[4]["lines"][0][1] == "= ∂e/∂e × (v1 > 0)"

@@ -12,17 +12,20 @@ from pathlib import Path
 from typing import Any
 
 from ...engine import Value
-from .. import flow, viewing
-from ..boxes import count_boxes
+from .. import flow, levels, viewing
+from ..boxes import count_boxes, spell_out
 from ..render import inline_svg, render
 from ..scene import Scene, TooLarge
+from ..text import counted
 from . import layers, neurons
 
-LEVELS = {"op": flow.whole, "neuron": neurons.diagram, "layer": layers.diagram}
+LEVELS = ("op", "named", "neuron", "layer")
 FORMATS = (".svg", ".png", ".pdf", ".dot", ".gv")
 DIRECTIONS = ("LR", "TB", "RL", "BT")
 MOST_PIXELS = 4000  # along either side of a PNG
 _DPI = 144
+MOST_BOXES = 1000
+_NEAREST, _DEEPEST = 30, 8  # the part of a large graph that fits on a page
 
 
 class Picture:
@@ -43,13 +46,16 @@ class Picture:
         A PNG is at most 4,000 pixels a side, so keep large pictures as SVG.
         """
         path = viewing.checked(path, FORMATS)
-        suffix = path.suffix.lower()
-        graph = self._graph.copy()
-        if suffix == ".png":
-            graph.attr(dpi=str(_DPI), size=f"{(MOST_PIXELS - 10) / _DPI:.2f}")
-        plain = suffix in (".dot", ".gv")
-        content = graph.source.encode() if plain else render(graph.source, suffix[1:])
+        suffix = path.suffix.lower()[1:]
+        if suffix in ("dot", "gv"):
+            return viewing.write(path, self.source.encode())
+        content = self._png(MOST_PIXELS) if suffix == "png" else render(self.source, suffix)
         return viewing.write(path, content)
+
+    def _png(self, most_pixels: int) -> bytes:
+        graph = self._graph.copy()
+        graph.attr(dpi=str(_DPI), size=f"{(most_pixels - 10) / _DPI:.2f}")
+        return render(graph.source, "png")
 
     def show(self) -> None:
         """Display the picture in the notebook, or else open it in a browser."""
@@ -57,6 +63,10 @@ class Picture:
 
     def _repr_svg_(self) -> str:
         return inline_svg(self.source)
+
+    def _repr_png_(self) -> bytes:
+        """For a notebook that is not trusted, which shows no SVG."""
+        return self._png(MOST_PIXELS // 2)
 
     def __repr__(self) -> str:
         return f"<Picture at level {self.level!r}: use .save(path) or .show()>"
@@ -67,35 +77,47 @@ def draw(
     level: str = "auto",
     highlight: Value | str | None = None,
     rankdir: str = "LR",
+    *,
+    blank: bool = False,
 ) -> Picture:
     """A picture of how `root`, one Value or several, was computed, with data and gradients.
 
-    `level` is "op" for every multiply and add, "neuron" for the textbook diagram, "layer"
-    for one card per layer, or "auto" for the finest that stays legible. `highlight`, a Value
-    or its name, marks its paths to the root with their local derivatives. `rankdir` is "LR"
-    for left to right, or "TB", "RL" or "BT".
+    `level` is "op" for every multiply and add, "named" for the named nodes with their formulas,
+    "neuron" for the textbook diagram, "layer" for one card per layer, or "auto" for the finest
+    that stays legible. `highlight`, a Value or its name, marks its paths to the root with their
+    local derivatives. `rankdir` is "LR" for left to right, or "TB", "RL" or "BT". `blank` makes
+    an exercise: it gives the leaves' numbers, and leaves the rest to fill in.
 
     Call `backward()` first to see gradients, and then `.save("graph.svg")` or `.show()`.
     """
-    if level not in ("auto", *LEVELS):
-        raise ValueError(f"level must be 'auto', 'op', 'neuron' or 'layer', got {level!r:.60}")
     if rankdir not in DIRECTIONS:
         raise ValueError(f"rankdir must be one of {', '.join(DIRECTIONS)}, got {rankdir!r:.60}")
-    scene = Scene(root, highlight)
-    if level != "auto":
-        return Picture(LEVELS[level](scene, rankdir), level)
-    level = _finest_legible(scene)
-    if level:
+    scene = Scene(root, highlight, bool(blank))
+    chosen = levels.choose(scene, level, LEVELS)
+    if blank:
+        if level == "layer":
+            raise ValueError('level="layer" has no numbers to work from; use a finer one for blank')
+        if level == "auto" and chosen != "op":
+            chosen = "named" if scene.layers else chosen or "op"  # these have every formula
+    elif level == "auto":
         with suppress(TooLarge):
-            return Picture(LEVELS[level](scene, rankdir), level)
-    return Picture(flow.nearest(scene, rankdir), "op")
+            if chosen:
+                return Picture(_diagram(scene, chosen, rankdir), chosen)
+        return Picture(_nearest(scene, rankdir), "op")
+    return Picture(_diagram(scene, chosen, rankdir), chosen)
 
 
-def _finest_legible(scene: Scene) -> str:
-    """A level, or "" if only a part of the graph can be shown."""
-    if count_boxes(scene) <= (50 if scene.layers else 120):
-        return "op"
-    if not scene.layers:
-        return ""
-    weights, tallest, depth = neurons.size(scene)
-    return "neuron" if weights <= 600 and tallest <= 16 and depth <= 6 else "layer"
+def _diagram(scene: Scene, level: str, rankdir: str) -> Any:
+    if level in ("op", "named"):
+        return flow.diagram(scene, levels.boxes(scene, level, MOST_BOXES), rankdir)
+    return (neurons if level == "neuron" else layers).diagram(scene, rankdir)
+
+
+def _nearest(scene: Scene, rankdir: str) -> Any:
+    boxes = spell_out(scene, _NEAREST, _DEEPEST)
+    shown, total = sum(box.node is not None for box in boxes), count_boxes(scene)
+    note = (
+        f"The {counted(shown, 'node')} nearest the root, of {total:,}: "
+        f"{total - shown:,} more are left out, behind the dots."
+    )
+    return flow.diagram(scene, boxes, rankdir, [note])

@@ -10,14 +10,17 @@ from typing import Any
 
 import numpy as np
 
+from ...derivation.text import figure
 from ...engine import Value
 from .. import cards
 from ..colours import MUTED, Scale
+from ..layout import Arrow, Node, lay_out
 from ..scene import Scene, TooLarge
 from ..text import counted, shorten
 from .outline import Group, outline, passes_note
 
 MOST_LAYERS = 200
+_CELL = 250, 170  # a card with the arrow after it, in points
 
 Span = tuple[float | None, float | None]
 
@@ -31,30 +34,31 @@ def diagram(scene: Scene, rankdir: str) -> Any:
             'Use level="auto" for the part nearest the root'
         )
     groups = outline(scene)
-    ids = {group: f"n{i}" for i, group in enumerate(groups)}
     spans = {group: _spans(scene, group) for group in groups}
     scale = Scale(g for rows in spans.values() for _, _, grads in rows for g in grads)
-    graph = cards.sheet(rankdir, nodesep="0.3", ranksep="0.4")
-    kinds = []
-    for group, id in ids.items():
+    nodes: dict[Group, Node] = {}
+    kinds = ["parameter" if group.layer else scene.kind(group.nodes[0]) for group in groups]
+    for group, kind in zip(groups, kinds, strict=True):
         first = group.nodes[0]
-        kinds.append("parameter" if group.layer else scene.kind(first))
+        title = shorten(group.layer.name) if group.layer else counted(len(group.nodes), kind)
         if len(group.nodes) == 1 and not group.layer:
-            numbers = scene.data[first], scene.gradients.get(first)
-            text = cards.card(scene.own_name(first), "", *numbers, scale)
+            text = cards.card(scene, scale, first, title := scene.own_name(first))
         else:
-            text = _card(group, kinds[-1], spans[group], scale)
-        looks = cards.KINDS[kinds[-1]] | {"margin": "0.08"}
-        if not scene.path.isdisjoint(group.nodes):
-            looks |= cards.ON_PATH
+            text = _card(title, _summary(scene, group), spans[group], scale)
+        looks = cards.KINDS[kind] | {"margin": "0.08", "label": text} | _on_path(scene, group)
         if scene.trouble is not None and scene.trouble in _members(group):
             looks |= cards.ALARMED
-        graph.node(id, text, **looks)
-        for source in group.fed_by + group.reached_by:
-            looks = {} if scene.path.isdisjoint(source.nodes) else cards.ON_PATH
-            graph.edge(ids[source], id, style="solid" if group.layer else "dotted", **looks)
-    cards.add_legend(graph, scale, kinds, scene.notes() + passes_note(scene))
+        style = {"style": "solid" if group.layer else "dotted"}
+        sources = group.fed_by + group.reached_by
+        arrows = [Arrow(nodes[source], style | _on_path(scene, source)) for source in sources]
+        nodes[group] = Node(f"n{len(nodes)}", title, looks, arrows)
+    graph = lay_out(list(nodes.values()), rankdir, _CELL, nodesep="0.3", ranksep="0.35")
+    cards.add_legend(graph, scene, scale, kinds, "", passes_note(scene))
     return graph
+
+
+def _on_path(scene: Scene, group: Group) -> dict[str, str]:
+    return {} if scene.path.isdisjoint(group.nodes) else cards.ON_PATH
 
 
 def _parameters(group: Group) -> list[Value]:
@@ -83,18 +87,21 @@ def _span(numbers: Iterable[float | None]) -> Span:
     return (float(known.min()), float(known.max())) if known.size else (None, None)
 
 
-def _card(group: Group, kind: str, spans: list[tuple[str, Span, Span]], scale: Scale) -> str:
-    title, lines = counted(len(group.nodes), kind), []
-    if group.layer:
-        title = shorten(group.layer.name)
-        lines.append(f"{counted(len(group.nodes), 'neuron')}, {shorten(group.layer.activation)}")
-        lines.append(counted(len(_parameters(group)), "parameter"))
+def _summary(scene: Scene, group: Group) -> list[str]:
+    if not group.layer:
+        return []
+    off = len(scene.off.intersection(group.nodes))
+    neurons = f"{counted(len(group.nodes), 'neuron')}, {shorten(group.layer.activation)}"
+    return [neurons + f" ({off:,} off)" * bool(off), counted(len(_parameters(group)), "parameter")]
+
+
+def _card(title: str, lines: list[str], spans: list[tuple[str, Span, Span]], scale: Scale) -> str:
     rows = [cards.cell(title, 14, bold=True, colspan=3)]
     rows += [cards.cell(line, colspan=3) for line in lines]
-    rows.append("".join(cards.cell(word, 10, MUTED) for word in (" ", "least", "greatest")))
+    rows.append("".join(cards.cell(word, 12, MUTED) for word in (" ", "least", "greatest")))
     for name, data, grads in spans:
-        numbers = "".join(map(cards.number_cell, data))
-        rows.append(cards.cell(name, 10, MUTED, align="right") + numbers)
-        numbers = "".join(cards.number_cell(g, scale.fill(g)) for g in grads)
-        rows.append(cards.cell("grad", 10, MUTED, align="right") + numbers)
+        numbers = "".join(cards.number_cell(figure(x)) for x in data)
+        rows.append(cards.cell(name, 12, MUTED, align="right") + numbers)
+        numbers = "".join(cards.number_cell(figure(g), scale.fill(g)) for g in grads)
+        rows.append(cards.cell("grad", 12, MUTED, align="right") + numbers)
     return cards.label(rows, cellpadding=2)

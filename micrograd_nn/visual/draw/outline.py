@@ -30,11 +30,6 @@ class Group:
 
 def outline(scene: Scene) -> list[Group]:
     """The groups, each after those that feed it."""
-    if not scene.layers:
-        raise ValueError(
-            "this graph has no neurons: none of it was made by a Neuron, a Layer or an MLP. "
-            'Use level="op" or level="auto"'
-        )
     groups: list[Group] = []
     homes: dict[Value, Group] = {}
 

@@ -1,60 +1,93 @@
 // Shows the steps that Python wrote. Nothing here computes a value or a gradient.
-"use strict";
 
-const byId = (id) => document.getElementById(id);
 const steps = JSON.parse(byId("steps").textContent);
-const stage = byId("stage");
-const svg = stage.querySelector("svg");
 const last = steps.length - 1;
+const camera = new Camera(byId("stage"), byId("overview"), steps);
+const quiz = new Quiz(steps, () => go(current));
 let current = 0;
 let timer = null;
 
-// Steps
-
 // A card ends in four texts: "data", its number, "grad", its number on a coloured cell.
 const fromEnd = (card, tag, index) => [...card.querySelectorAll(tag)].at(index);
-const cards = [...svg.querySelectorAll(".node")].filter((node) => fromEnd(node, "text", -4));
+const cards = Object.keys(Object.assign({}, ...steps.map((step) => step.data))).map(byId);
 const unknownFill = fromEnd(cards[0], "polygon", -1).getAttribute("fill");
+for (const id of steps.flatMap((step) => step.sources)) byId(id).classList.add("card");
+for (const card of cards) card.classList.add("card");
+
+const furthest = () => quiz.open()?.at ?? last;
 
 function go(wanted) {
-  current = Math.max(0, Math.min(last, wanted));
+  const before = current;
+  current = clamp(wanted, 0, furthest());
   const step = steps[current];
   const past = steps.slice(0, current + 1);
   const data = Object.assign({}, ...past.map((s) => s.data));
-  const grad = Object.assign({}, ...past.map((s) => s.grad));
+  const grad = Object.assign({}, ...past.flatMap((s) => quiz.known(s.lines)).map((l) => l.grad));
   for (const card of cards) {
     const [text, fill] = grad[card.id] ?? ["?", unknownFill];
     fromEnd(card, "text", -3).textContent = data[card.id] ?? "?";
     fromEnd(card, "text", -1).textContent = text;
     fromEnd(card, "polygon", -1).setAttribute("fill", fill);
+    card.dataset.fill = card.id in data ? fill : "white";
+    card.classList.toggle("off", data[card.id]?.endsWith("(off)") ?? false);
     card.classList.toggle("waiting", !(card.id in data));
-    card.classList.toggle("focus", card.id === step.node);
-    card.classList.toggle("source", step.sources.includes(card.id));
   }
-  for (const edge of svg.querySelectorAll(".edge")) {
-    edge.classList.toggle("focus", step.edges.includes(edge.id.replace(/-in$/, "")));
+  for (const node of byId("stage").querySelectorAll(".node")) {
+    node.classList.toggle("focus", node.id === step.node);
+    node.classList.toggle("source", step.sources.includes(node.id));
   }
-  describe(step);
-  if (step.node) keepInView(byId(step.node));
-  if (current === last) pause();
+  for (const edge of byId("stage").querySelectorAll(".edge")) {
+    edge.classList.toggle("focus", edge.id.startsWith(`${step.node}-`));
+  }
+  describe(step, quiz.known(step.lines));
+  quiz.show(current, current === last);
+  showControls();
+  frame();
+  if (current !== before) scrollTo(0, 0);
+  if (current === furthest()) pause();
 }
 
-function element(tag, children) {
-  const made = document.createElement(tag);
+function element(tag, children, className = "") {
+  const made = Object.assign(document.createElement(tag), { className });
   made.append(...children); // strings become text, never markup
   return made;
 }
 
-function describe(step) {
+function describe(step, lines) {
   byId("phase").textContent = byId("phase").className = byId("lines").className = step.phase;
   byId("title").textContent = step.title;
-  const row = (line) => element("div", line.map((text) => element("span", [text])));
-  byId("lines").replaceChildren(...step.lines.map(row));
+  const spans = (line) => line.parts.map((text) => element("span", [text]));
+  byId("lines").replaceChildren(...lines.map((l) => element("div", spans(l), l.ask?.outcome)));
+}
+
+function showControls() {
   byId("slider").value = current;
   byId("count").textContent = `${current} / ${last}`;
   // Not `disabled`, which would swallow the arrow keys while the button has the focus.
   for (const id of ["first", "back"]) byId(id).setAttribute("aria-disabled", current === 0);
-  for (const id of ["next", "last"]) byId(id).setAttribute("aria-disabled", current === last);
+  for (const id of ["next", "last"]) byId(id).setAttribute("aria-disabled", current === furthest());
+}
+
+function frame() {
+  if (!byId("stage").clientWidth) return; // a notebook has hidden the page
+  // The first and last steps have no node, and look where their neighbours do.
+  const { node, sources } = steps[clamp(current, 1, last - 1)];
+  camera.follow(byId(node), sources.map(byId), steps[current].node !== null);
+  // In a notebook the frame grows, so that there is nothing to scroll inside it.
+  const needed = document.documentElement.scrollHeight;
+  if (window.frameElement && needed > innerHeight) frameElement.style.height = `${needed + 4}px`;
+}
+
+// Keeps room for the longest step, within reason, so that the picture does not jump about.
+function reserve() {
+  const length = (step) => JSON.stringify(step.lines.map((line) => line.parts)).length;
+  const longest = steps.slice(0, -1).reduce((a, b) => (length(b) > length(a) ? b : a));
+  byId("panel").style.minHeight = "";
+  describe(longest, longest.lines);
+  const height = byId("panel").clientHeight + (quiz.questions.length ? 90 : 0);
+  byId("panel").style.minHeight = `${Math.min(height, 0.35 * innerHeight)}px`;
+  describe(steps[current], quiz.known(steps[current].lines));
+  frame();
 }
 
 function pause() {
@@ -66,7 +99,7 @@ function pause() {
 function playOrPause() {
   if (timer !== null) return pause();
   go(current === last ? 0 : current + 1);
-  if (current === last) return;
+  if (current === furthest()) return;
   timer = setInterval(() => go(current + 1), 1200);
   byId("play").textContent = "Pause";
 }
@@ -76,75 +109,41 @@ function jump(wanted) {
   go(wanted);
 }
 
+function follow() {
+  camera.chosen = null;
+  frame();
+}
+
 const actions = {
   first: () => jump(0),
   back: () => jump(current - 1),
   play: playOrPause,
   next: () => jump(current + 1),
   last: () => jump(last),
-  "zoom-in": () => zoom(1.4),
-  "zoom-out": () => zoom(1 / 1.4),
-  fit: () => Object.assign(view, whole),
+  "zoom-in": () => camera.zoom(1.4),
+  "zoom-out": () => camera.zoom(1 / 1.4),
+  fit: () => camera.fit(),
+  follow,
 };
 const keys = { Home: "first", ArrowLeft: "back", " ": "play", ArrowRight: "next", End: "last" };
 
-for (const [id, action] of Object.entries(actions)) byId(id).addEventListener("click", action);
+// Space plays even when a click has left the focus on a button. Enter presses that.
+function action(event) {
+  const typing = event.target.closest?.("#quiz") && (event.key === " " || event.target.value);
+  return !(typing || event.altKey || event.ctrlKey || event.metaKey) && actions[keys[event.key]];
+}
+
+for (const [id, act] of Object.entries(actions)) byId(id).addEventListener("click", act);
 byId("slider").max = last;
 byId("slider").addEventListener("input", (event) => jump(Number(event.target.value)));
-document.addEventListener("keydown", (event) => {
-  const pressesButton = event.key === " " && event.target.tagName === "BUTTON";
-  if (!keys[event.key] || pressesButton || event.altKey || event.ctrlKey || event.metaKey) return;
+addEventListener("keyup", (event) => action(event) && event.preventDefault());
+addEventListener("keydown", (event) => {
+  if (!action(event)) return;
   event.preventDefault(); // or the slider would take a second step
-  actions[keys[event.key]]();
+  action(event)();
 });
+addEventListener("pageshow", showControls); // the browser's Back restores the slider on its own
+addEventListener("resize", reserve);
 
-// Pan and zoom, by moving the viewBox
-
-const view = svg.viewBox.baseVal;
-const whole = { x: view.x, y: view.y, width: view.width, height: view.height };
-
-function pan(right, down) {
-  const pixelsPerUnit = svg.getScreenCTM().a;
-  view.x -= right / pixelsPerUnit;
-  view.y -= down / pixelsPerUnit;
-}
-
-function zoom(factor, about = { x: view.x + view.width / 2, y: view.y + view.height / 2 }) {
-  const shrink = Math.min(Math.max(view.width / factor, 60), 3 * whole.width) / view.width;
-  view.x = about.x - (about.x - view.x) * shrink;
-  view.y = about.y - (about.y - view.y) * shrink;
-  view.width *= shrink;
-  view.height *= shrink;
-}
-
-function keepInView(node) {
-  const [a, b] = [node, stage].map((each) => each.getBoundingClientRect());
-  if (a.left < b.left || a.right > b.right || a.top < b.top || a.bottom > b.bottom) {
-    pan((b.left + b.right - a.left - a.right) / 2, (b.top + b.bottom - a.top - a.bottom) / 2);
-  }
-}
-
-let held = null;
-stage.addEventListener("pointerdown", (event) => {
-  held = event;
-  stage.setPointerCapture(event.pointerId);
-});
-stage.addEventListener("pointermove", (event) => {
-  if (held?.pointerId !== event.pointerId) return;
-  pan(event.clientX - held.clientX, event.clientY - held.clientY);
-  held = event;
-});
-stage.addEventListener("lostpointercapture", () => (held = null));
-stage.addEventListener(
-  "wheel",
-  (event) => {
-    event.preventDefault();
-    const pointer = new DOMPoint(event.clientX, event.clientY);
-    zoom(Math.exp(-event.deltaY / 400), pointer.matrixTransform(svg.getScreenCTM().inverse()));
-  },
-  { passive: false },
-);
-
-svg.removeAttribute("style");
-for (const tip of svg.querySelectorAll("title")) tip.remove(); // Graphviz's ids, as tooltips
 go(0);
+reserve();

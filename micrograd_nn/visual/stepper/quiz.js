@@ -1,0 +1,90 @@
+// Asks for each gradient before its line is shown, and keeps the score.
+
+// A typed number with its count of significant digits and the size of its last digit, or null.
+function parse(typed) {
+  const text = typed.trim().toLowerCase().replaceAll("−", "-").replace(/^\+/, "");
+  const special = { nan: NaN, inf: Infinity, "-inf": -Infinity };
+  if (Object.hasOwn(special, text)) return { value: special[text], unit: 0 };
+  const [above, below, ...more] = text.split("/");
+  if (below !== undefined) {
+    const [a, b] = [above, below].map(parse);
+    return a && b?.value && !more.length ? { value: a.value / b.value, unit: 0 } : null;
+  }
+  const found = /^-?(?=\.?\d)(\d*)\.?(\d*)(?:e([+-]?\d+))?$/.exec(text);
+  if (!found) return null;
+  const [, whole, decimals, exponent = 0] = found;
+  const digits = (whole + decimals).replace(/^0+/, "").length;
+  // The zeros of 1200 may be there only to place the point.
+  const padding = decimals ? 0 : clamp(/0*$/.exec(whole)[0].length, 0, digits - 2);
+  return { value: Number(text), digits, unit: 10 ** (exponent - decimals.length + padding) };
+}
+
+// "right", "wrong", or "rough" if it is rounded too far to tell. The range holds the true answer
+// and the one that the numbers on the page lead to.
+function judge({ value, digits, unit }, { answer, range }) {
+  if (!range) return Object.is(value, parse(answer).value) ? "right" : "wrong";
+  const miss = Math.max(range[0] - value, value - range[1]);
+  if (miss <= 0) return "right";
+  if (!(miss <= unit / 2)) return "wrong";
+  if (digits >= 2) return "right";
+  return value !== 0 || unit < 0.05 ? "rough" : "wrong";
+}
+
+class Quiz {
+  constructor(steps, changed) {
+    this.questions = steps.flatMap((step, at) =>
+      step.lines.filter((line) => line.ask).map((line) => Object.assign(line.ask, { at })),
+    );
+    const close = (outcome) => {
+      this.open().outcome = outcome;
+      byId("answer").value = "";
+      changed();
+    };
+    byId("quiz").addEventListener("submit", (event) => {
+      event.preventDefault();
+      const [question, guess] = [this.open(), parse(byId("answer").value)];
+      const verdict = guess ? judge(guess, question) : "unread";
+      if (verdict === "right") return close("right");
+      question.missed ||= verdict === "wrong";
+      byId("feedback").textContent = {
+        unread: "Type a number, such as -0.25, 1.5e-3 or 1/3.",
+        rough: "Give at least two significant digits.",
+        wrong: "Not that. Try again, or take the hint.",
+      }[verdict];
+      byId("answer").select();
+    });
+    byId("hint").addEventListener("click", () => {
+      this.open().hinted = true;
+      changed();
+    });
+    byId("reveal").addEventListener("click", () => close("shown"));
+  }
+
+  open() {
+    return this.questions.find((question) => !question.outcome);
+  }
+
+  // A step's lines, as far as the first that is still to be answered.
+  known(lines) {
+    const end = lines.findIndex((line) => line.ask && !line.ask.outcome);
+    return end < 0 ? lines : lines.slice(0, end);
+  }
+
+  show(at, atEnd) {
+    const question = this.open();
+    const asking = question?.at === at;
+    if (!asking && byId("quiz").contains(document.activeElement)) byId("next").focus();
+    byId("quiz").hidden = !asking;
+    byId("question").textContent = question?.name ?? "";
+    byId("given").textContent = question?.given ?? "";
+    byId("formula").textContent = question?.hinted ? question.hint : "";
+    byId("feedback").textContent = "";
+    if (asking) byId("answer").focus({ preventScroll: true });
+    const right = this.questions.filter(({ outcome, missed }) => outcome === "right" && !missed);
+    const hinted = right.filter((each) => each.hinted).length;
+    byId("score").hidden = !atEnd || !this.questions.length;
+    byId("score").textContent =
+      `Score: ${right.length} of ${this.questions.length} right at the first try` +
+      (hinted ? `, ${hinted} of them with a hint.` : ".");
+  }
+}
