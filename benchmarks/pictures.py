@@ -45,8 +45,8 @@ def main():
             root = build()
             root.backward()
             runs = [partial(save, root, Path(folder, f"a.{k}"), paths[name]) for k, name in ways]
-            rows.append([title, mn.draw(root).level, *race(*runs), "2 s"])
-    report(["Graph", "Level", *(f"{kind.upper()}, {name}" for kind, name in ways), "Target"], rows)
+            rows.append([title, mn.draw(root).level, *race(*runs)])
+    report(["Graph", "Level", *(f"{kind.upper()}, {name}" for kind, name in ways)], rows)
 
 
 if __name__ == "__main__":

@@ -10,8 +10,6 @@ Cells for numbers have a fixed width, so the layout depends on the graph and not
 from collections.abc import Iterable
 from typing import Any
 
-from graphviz import Digraph
-
 from ..core import view
 from ..derivation.text import figure
 from ..engine import Value
@@ -129,6 +127,8 @@ def stub(name: str) -> dict[str, str]:
 
 def sheet(rankdir: str, **looks: str) -> Any:
     """An empty `graphviz.Digraph` with the shared looks."""
+    from graphviz import Digraph  # here, so that `from micrograd_nn import *` stays light
+
     text = {"fontname": FONT, "fontsize": "13", "fontcolor": INK}
     return Digraph(
         "graph",

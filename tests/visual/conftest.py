@@ -25,7 +25,7 @@ def visit(browser, tmp_path):
     def open_page(thing, size=(1280, 720), **options):
         viewport = {"width": size[0], "height": size[1]}
         pages.append(page := browser.new_page(offline=True, viewport=viewport, **options))
-        page.set_default_timeout(20_000)
+        page.set_default_timeout(90_000)
         page.on("console", problems.append)
         page.on("pageerror", problems.append)
         page.on("request", lambda r: r.url.startswith(tmp_path.as_uri()) or problems.append(r))

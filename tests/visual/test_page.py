@@ -188,6 +188,7 @@ def test_the_wheel_scrolls_the_notebook_unless_ctrl_is_held(visit):
     page.mouse.wheel(0, 100)
     page.wait_for_function("() => scrollY === 100")
     assert width(frame) == pytest.approx(before)
+    frame.hover("#stage")
     page.keyboard.down("Control")
     page.mouse.wheel(0, -100)
     frame.wait_for_function(
