@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -63,8 +64,15 @@ def public_names():
             yield name, getattr(module, name)
 
 
-def test_every_public_name_has_a_docstring_and_is_in_the_manual():
+def names_in_the_manual():
+    """Whole words that the manual sets as code."""
     manual = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md"))
+    code = re.findall(r"^```.*?^```|`[^`\n]+`", manual, flags=re.DOTALL | re.MULTILINE)
+    return set(re.findall(r"\w+", " ".join(code)))
+
+
+def test_every_public_name_has_a_docstring_and_is_in_the_manual():
+    manual = names_in_the_manual()
     for name, item in public_names():
         assert item.__doc__ and name in manual, name
         for member, _ in inspect.getmembers(item, inspect.isroutine) * inspect.isclass(item):

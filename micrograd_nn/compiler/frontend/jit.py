@@ -25,7 +25,7 @@ import numpy as np
 from ...calculus import is_differentiating
 from ...core.clock import listener, listeners
 from ..llvm import machine
-from .signature import HasValues, describe
+from .signature import Weights, describe, form_of
 from .specialization import Specialization, Tracer
 from .trace import collector_paused
 
@@ -71,6 +71,7 @@ class Jitted:
         self.__wrapped__ = f
         self._specializations: dict[Any, Specialization] = {}
         self._fixed: set[int] = set()  # which leaves are counts or indices, when they are whole
+        self._builds_graphs = False  # whether, given Values, it has proved to be no step
         self._traces, self._seconds, self._warned = 0, 0.0, False
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -86,23 +87,27 @@ class Jitted:
             else:
                 break
         if kwargs or len(form) < len(args):
-            leaves = []
-            try:
-                form = self._describe(args, kwargs, leaves)
-            except HasValues:
-                return self.__wrapped__(*args, **kwargs)
+            form = self._describe(args, kwargs, leaves := [])
         found = self._specializations.get(form)
         if found is not None and found.holds():
             return found.executable.run(leaves)
-        return self._specialize(args, kwargs, found)
+        has_values = any(type(form_of(leaf, False)) is Weights for leaf in leaves)
+        if has_values and self._builds_graphs:
+            return self.__wrapped__(*args, **kwargs)
+        return self._specialize(args, kwargs, found, has_values)
 
     def _describe(self, args: Any, kwargs: Any, leaves: list[Any]) -> Any:
         form = tuple([describe(x, leaves, self._fixed) for x in args])
         return (*form, None, describe(kwargs, leaves, self._fixed)) if kwargs else form
 
-    def _specialize(self, args: Any, kwargs: Any, last: Specialization | None) -> Any:
+    def _specialize(
+        self, args: Any, kwargs: Any, last: Specialization | None, has_values: bool
+    ) -> Any:
         arguments, began = (dict(enumerate(args)), kwargs), perf_counter()
         tracer = Tracer(self.__wrapped__, arguments, self._fixed, last.in_doubt if last else None)
+        if has_values and not tracer.is_step():
+            self._builds_graphs = True
+            return self.__wrapped__(*args, **kwargs)
         try:
             machine.host()
         except machine.NoCompiler as reason:

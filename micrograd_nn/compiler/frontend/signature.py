@@ -19,10 +19,6 @@ _TRUTHS = {bool, np.bool_}
 _FLOATS = {float, np.float64}
 
 
-class HasValues(Exception):
-    """An argument holds Values, so the caller wants a graph."""
-
-
 class Fixed:
     """The form of a leaf that is built into the trace."""
 
@@ -41,6 +37,13 @@ class Fixed:
         return isinstance(other, Fixed) and self._key == other._key
 
 
+class Weights(Fixed):
+    """The form of a leaf that holds Values. A new list of the same ones is the same."""
+
+    def __init__(self, item: Any, items: Any) -> None:
+        self.item, self._key = item, (type(item), getattr(item, "shape", ()), *map(id, items))
+
+
 def describe(x: Any, leaves: list[Any], fixed: Container[int]) -> Any:
     """The form of x, whose leaves are appended. Whole numbers at `fixed` places are built in."""
     if (inside := _parts(x)) is not None:
@@ -51,16 +54,20 @@ def describe(x: Any, leaves: list[Any], fixed: Container[int]) -> Any:
 
 def form_of(leaf: Any, is_fixed: bool) -> Any:
     if isinstance(leaf, Value):
-        raise HasValues
+        return Weights(leaf, [leaf])
     if type(leaf) in _TRUTHS or (is_fixed and is_whole(leaf)):
         return Fixed(leaf)
     if isinstance(leaf, NUMBERS):
         return int if is_whole(leaf) else float
     if type(leaf) in (list, tuple):
+        if leaf and type(leaf[0]) is Value:
+            return Weights(leaf, leaf)
         return type(leaf), len(leaf), is_whole(leaf)
     if isinstance(leaf, np.ndarray) and leaf.dtype == object:
-        describe(leaf.tolist(), [], ())  # which objects to Values
-        if all(isinstance(x, NUMBERS) for x in leaf.flat):
+        kinds = set(map(type, items := np.asarray(leaf).ravel().tolist()))
+        if any(issubclass(kind, Value) for kind in kinds):
+            return Weights(leaf, items)
+        if all(issubclass(kind, NUMBERS) for kind in kinds):
             return leaf.shape
     elif isinstance(leaf, np.ndarray) and not (hasattr(leaf, "mask") or type(leaf) is np.matrix):
         if leaf.dtype.kind not in "fiub":
@@ -84,12 +91,12 @@ def replaced(arguments: Any, new: Callable[[Any], Any]) -> Any:
 
 
 def _parts(x: Any) -> containers.Parts:
-    """A list of numbers is one leaf. So is a tuple, unless it mixes whole numbers with others."""
+    """A list of numbers or Values is one leaf. So is a tuple, unless only some are whole."""
     if type(x) is dict:
         return x.items()
     if type(x) in (list, tuple):
         kinds = set(map(type, x))
-        if kinds <= _FLOATS:
+        if kinds <= _FLOATS or kinds == {Value}:
             return None
         numbers = _TRUTHS.isdisjoint(kinds) and all(issubclass(kind, NUMBERS) for kind in kinds)
         return None if numbers and (type(x) is list or is_whole(x)) else enumerate(x)

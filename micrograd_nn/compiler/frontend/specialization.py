@@ -54,10 +54,22 @@ class Tracer:
         describe(arguments, self._leaves, ())
         self.fixed = set(fixed)
         self._unrolled: set[Hashable] = set()
+        self._traced: Trace | None = None
         self._executable: Executable | None = None
 
+    def is_step(self) -> bool:
+        """Whether the call changes Values and returns no graph, so machine code can stand in."""
+        try:
+            self._traced = self._trace()
+        except Exception:  # plain Python will do the work, or raise the error itself
+            return False
+        results = [x for x in self._call.results.numbers if isinstance(x, Value)]
+        sources = graph.upstream(results, view.differentiable)
+        has_graph = any(not (view.op(x) or isinstance(x, tape.Given)) for x in sources)
+        return any(self._call.changes) and not (has_graph or self._call.results.tables)
+
     def compiled(self) -> Specialization:
-        traced = self._trace()
+        traced = self._traced or self._trace()
         self._finish_guard(traced.guard)
         self._compare(traced)
         executable = self._executable or Executable(self._call)
@@ -109,7 +121,7 @@ class Tracer:
         return {i for i in whole if not used.isdisjoint(self._placeholders.get(i, used))}
 
     def _is_open(self, i: int) -> bool:
-        return type(form_of(self._leaves[i], i in self.fixed)) is not Fixed
+        return not isinstance(form_of(self._leaves[i], i in self.fixed), Fixed)
 
     def _shapes(self) -> dict[int, tuple[int, ...]]:
         """Of the leaves that get a placeholder for each number. The other open ones go by rows."""

@@ -116,6 +116,31 @@ def test_a_schedule_may_be_an_argument(traces):
     assert (w.data, w.grad, optimizer.learning_rate, len(traces)) == (-2.75, 3, 0.25, 1)
 
 
+def test_weights_may_be_arguments(traces):
+    @mn.jit
+    def step(weights, more, x):
+        loss = mn.dot(weights, more["w"]) * x
+        loss.backward()
+        weights[0].data -= 1
+        return loss.data
+
+    a, b, more = mn.Value(5.0), mn.Value(1.0), {"w": mn.array([2.0, 3.0])}
+    assert [step([a, b], more, x) for x in (1.0, 2.0)] == [13, 22] and len(traces) == 1
+    assert step([b, a], more, 1.0) == 11 and (a.data, b.data, a.grad, b.grad) == (3, 0, 9, 11)
+
+
+def test_given_values_a_function_that_returns_a_graph_runs_as_python():
+    @mn.jit
+    def loss(w):
+        w.grad = 0.0
+        return w * w
+
+    w = mn.Value(3.0)
+    for _ in range(2):
+        loss(w).backward()
+        assert w.grad == 6
+
+
 def test_arrays_of_values():
     def make():
         W, b, velocity = mn.array(X[:2]), mn.array([0.1, 0.2]), mn.array(np.zeros((2, 2)))
