@@ -62,6 +62,7 @@ from .functions import (
 from .nn import MLP, Layer, Module, Neuron
 
 if TYPE_CHECKING:
+    from . import keras as keras
     from . import plots as plots
     from . import testing as testing
     from .checking import check_derivation, gradcheck
@@ -70,6 +71,8 @@ if TYPE_CHECKING:
     from .derivation import explain, gradients, label, to_python
     from .training import (
         Dense,
+        Dropout,
+        Embedding,
         History,
         Input,
         Normalization,
@@ -96,7 +99,7 @@ __all__ = [
     "grad", "value_and_grad", "jacobian", "hessian", "vmap", "jit", "TraceError",
     "Module", "Neuron", "Layer", "MLP",
     "fit", "predict", "evaluate", "History", "save", "load", "losses", "metrics", "optimizers",
-    "datasets", "Sequential", "Input", "Dense", "Normalization",
+    "datasets", "Sequential", "Input", "Dense", "Dropout", "Embedding", "Normalization",
     "label", "gradients", "explain", "to_python", "check_derivation", "gradcheck",
     "draw", "stepper",
 ]
@@ -109,7 +112,7 @@ _HOMES = {
     **dict.fromkeys(["gradcheck", "check_derivation"], "checking"),
 }
 # fmt: on
-_EXTRAS = ("plots", "testing")  # not in __all__, as they need matplotlib and hypothesis
+_EXTRAS = ("keras", "plots", "testing")  # not in __all__, as they need matplotlib and hypothesis
 
 
 def __getattr__(name: str) -> Any:

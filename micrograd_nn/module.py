@@ -8,16 +8,16 @@
 
 import sys
 from argparse import Namespace
-from collections import deque
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum
 from types import MemberDescriptorType, SimpleNamespace
 from typing import Any
 
 from . import columns
+from .core import containers, graph, view
 from .core.origin import is_library
 from .core.tape import Given
-from .engine import Value
+from .engine import Value, history
 from .ops import NUMBERS
 
 Path = tuple[Any, ...]
@@ -27,7 +27,7 @@ _ATOMS = frozenset({float, int, bool, str, type(None)})
 # Other libraries act on these. Our own classes refuse those on which they do not.
 _SETTINGS = frozenset(
     {"activation", "nonlin", "units", "use_bias", "kernel", "bias", "weight", "weights", "frozen"}
-    | {"kernel_regularizer", "bias_regularizer", "learning_rate", "lr", "training", "stop_training"}
+    | {"learning_rate", "lr", "training", "dropout", "activity_regularizer", "kernel_constraint"}
 )
 
 
@@ -44,12 +44,13 @@ class Module:
 
         A stored input, a Value computed from the others, or a frozen one is not a parameter.
         """
-        return _unfrozen(self, weights(self))
+        parts = _parts(self)
+        found = _own(parts)
+        return _unfrozen(self, found) if any(map(_may_freeze, parts)) else found
 
     def zero_grad(self) -> None:
         """Set every parameter's gradient to 0, ready for the next `backward`."""
-        overrides = type(self).parameters is not Module.parameters
-        for parameter in self.parameters() if overrides else weights(self):
+        for parameter in self.parameters() if _overrides(self) else weights(self):
             parameter.grad = 0.0
 
     @property
@@ -70,8 +71,8 @@ class Module:
         ignored = name in _SETTINGS and is_ours(type(self)) and name not in self._settings
         if ignored or name == "requires_grad":
             raise AttributeError(
-                f"assigning {name} to a {type(self).__name__} would have no effect. To freeze it, "
-                "set .trainable = False; to stop a fit, return True from a callback"
+                f"assigning {name} to a {type(self).__name__} would have no effect. "
+                "To freeze it, set .trainable = False"
             )
         super().__setattr__(name, x)
 
@@ -88,6 +89,8 @@ def is_ours(kind: type) -> bool:
 
 def attributes(item: Any) -> dict[str, Any]:
     """By name, including those in slots and those that the user's own classes hold."""
+    if is_ours(type(item)):
+        return dict(vars(item))
     found: dict[str, Any] = {}
     for kind in reversed(type(item).__mro__):
         if not kind.__module__.startswith(("builtins", f"{__package__}.")):
@@ -114,12 +117,12 @@ def children(item: Any, model: Any) -> Iterable[tuple[Any, Any]]:
     """What one part of a model holds, by name, key or position."""
     if isinstance(item, Module) or item is model:
         return attributes(item).items()
-    if isinstance(item, (list, tuple, deque)):
-        return enumerate(item)
+    if (inside := containers.parts(item)) is not None and not hasattr(item, "flat"):
+        return inside
     if isinstance(item, Mapping):
         return item.items()
     if isinstance(item, (set, frozenset)):
-        return enumerate(sorted((x for x in item if isinstance(x, Value)), key=lambda v: v._birth))
+        return enumerate(sorted((x for x in item if isinstance(x, Value)), key=view.birth))
     if getattr(item, "dtype", None) == "O" and not isinstance(item, type):
         return enumerate(item.__array__().flat)
     return attributes(item).items() if has_parts(item, model) else ()
@@ -128,17 +131,16 @@ def children(item: Any, model: Any) -> Iterable[tuple[Any, Any]]:
 def walk(
     model: Any, inside: Children | None = None, whole_rows: bool = True
 ) -> Iterator[tuple[Path, Any]]:
-    """Each part once, depth first, with its path. A list of nothing but Values is one part."""
-    seen: dict[int, Any] = {}
-    pending: list[tuple[Path, Any]] = [((), model)]
-    while pending:
-        path, item = pending.pop()
-        if id(item) not in seen:
-            seen[id(item)] = item
-            yield path, item
-            if not (isinstance(item, Value) or (whole_rows and _is_row(item))):
-                found = inside(item) if inside else children(item, model)
-                pending += [((*path, k), x) for k, x in found if type(x) not in _ATOMS][::-1]
+    """Each part, depth first, with its path. A list of nothing but Values is one part."""
+
+    def parts(item: Any) -> containers.Parts:
+        if isinstance(item, Value) or type(item) in _ATOMS:
+            return None
+        if whole_rows and _is_row(item):
+            return ()
+        return inside(item) if inside else children(item, model)
+
+    return containers.leaves(model, parts, holders=True)
 
 
 def _is_row(item: Any) -> bool:
@@ -150,9 +152,9 @@ def modules(model: Any) -> list[Module]:
     return [item for _, item in walk(model) if isinstance(item, Module)]
 
 
-def _values(model: Any, inside: Children) -> dict[Value, None]:
+def _values(parts: Iterable[Any]) -> dict[Value, None]:
     found: dict[Value, None] = {}
-    for _, item in walk(model, inside):
+    for item in parts:
         if isinstance(item, Value) and not isinstance(item, Given):
             found[item] = None
         elif _is_row(item):
@@ -160,18 +162,39 @@ def _values(model: Any, inside: Children) -> dict[Value, None]:
     return found
 
 
-def weights(model: Any) -> list[Value]:
-    """The parameters, as they would be if nothing were frozen by `trainable`."""
+def _overrides(item: Any) -> bool:
+    return isinstance(item, Module) and type(item).parameters is not Module.parameters
+
+
+def _parts(model: Any) -> list[Any]:
+    """All within the model, except that a module with a `parameters` of its own is asked."""
 
     def inside(item: Any) -> Iterable[tuple[Any, Any]]:
-        overrides = isinstance(item, Module) and type(item).parameters is not Module.parameters
-        if overrides and item is not model:
-            return enumerate(item.parameters())
-        return children(item, model)
+        asked = _overrides(item) and item is not model
+        return enumerate(item.parameters()) if asked else children(item, model)
 
-    found = _values(model, inside)
-    apart: set[Value] = set()
-    return [v for v in found if not (v._inputs and _comes_from(v, found, apart))]
+    return [item for _, item in walk(model, inside)]
+
+
+def _may_freeze(part: Any) -> bool:
+    return isinstance(part, Module) and part.trainable is not True
+
+
+def weights(model: Any) -> list[Value]:
+    """The parameters, as they would be if nothing were frozen by `trainable`."""
+    return _own(_parts(model))
+
+
+def _own(parts: list[Any]) -> list[Value]:
+    """The Values among these, less those that were computed from the others or from a row."""
+    found = _values(parts)
+    computed = [v for v in found if view.inputs(v)]
+    if not computed:
+        return list(found)
+    nodes = history(*computed)
+    starts = [v for v in nodes if v in found or isinstance(v, Given)]
+    derived = graph.downstream(nodes, starts)
+    return [v for v in found if derived.isdisjoint(view.inputs(v))]
 
 
 def flag(item: Any) -> bool | None:
@@ -189,7 +212,7 @@ def _unfrozen(model: Any, values: Iterable[Value]) -> list[Value]:
             decides = item is not module and (item is model or flag(item) is not None)
             return () if decides else children(item, model)
 
-        return _values(module, inside)
+        return _values(item for _, item in walk(module, inside))
 
     frozen = {v for module in modules(model) if flag(module) is False for v in own(module)}
     return [v for v in values if v not in frozen] if frozen else list(values)
@@ -218,17 +241,3 @@ def groups(model: Any, parameters: list[Value]) -> list[int]:
                 homes.setdefault(value, (*owner, path[depth]))
     numbers: dict[Any, int] = {}
     return [numbers.setdefault(homes.get(p), len(numbers)) for p in parameters]
-
-
-def _comes_from(node: Value, others: Container[Value], apart: set[Value]) -> bool:
-    """Whether it was computed from them or from a row. `apart` gathers nodes that were not."""
-    pending, seen = [node], set()
-    while pending:
-        for source in pending.pop()._inputs:
-            if source in others or isinstance(source, Given):
-                return True
-            if type(source) is not float and source not in seen and source not in apart:
-                seen.add(source)
-                pending.append(source)
-    apart |= seen
-    return False

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import columns, functions, ops
+from .core import view
 from .engine import Value, history
 from .module import Module as Module
 from .module import modules
@@ -98,22 +99,13 @@ class Neuron(Module):
         if len(row) != len(self.w):
             raise ValueError(f"this neuron takes {len(self.w)} inputs, got {len(row)}")
         z = functions.dot_node((*self.w, *row, self.b))
-        z.label, z._place = self._labels[0], self.place
-        activation = self.activation
-        if type(activation) is str:
-            return self.claim(ACTIVATIONS[activation](z))
-        if _cancels(z, a := activation(z)):
-            raise ValueError(
-                "the activation compares a number with itself, so every output would be the same: "
-                "it gets one neuron's sum, not the layer's. Use 'softmax', or work on the list "
-                "that a layer with no activation gives"
-            )
-        return self.claim(a)
+        view.set_place(z, self._labels[0], self.place)
+        return self.claim(activate(self.activation, z))
 
     def claim(self, a: Any) -> Any:
         """Name a node as this neuron's output, unless it has a name already."""
         if isinstance(a, Value) and not a.label:
-            a.label, a._place = self._labels[1], self.place
+            view.set_place(a, self._labels[1], self.place)
         return a
 
     def __repr__(self) -> str:
@@ -199,27 +191,43 @@ class MLP(Module):
         return text + ")"
 
 
+def activate(activation: Any, z: Value) -> Any:
+    if type(activation) is str:
+        return ACTIVATIONS[activation](z)
+    if _cancels(z, a := activation(z)):
+        raise ValueError(
+            "the activation compares a number with itself, so every output would be the same: "
+            "it gets one neuron's sum, not the layer's. Use 'softmax', or work on the list "
+            "that a layer with no activation gives"
+        )
+    return a
+
+
 def _cancels(z: Value, a: Any) -> bool:
     """Whether `a` is f(z) / f(z) or f(z) - f(z), as when NumPy takes a sum or maximum of one z."""
-    if not isinstance(a, Value) or a._rule not in (ops.div, ops.sub):
+    if not isinstance(a, Value) or view.op(a) not in (ops.div, ops.sub):
         return False
-    level, probes = (1, (-5.0, 0.5, 300.0)) if a._rule is ops.div else (0, (-300.0, 0.5, 300.0))
-    if abs(a._data - level) > 1e-4:
+    level, probes = (1, (-5.0, 0.5, 300.0)) if view.op(a) is ops.div else (0, (-300.0, 0.5, 300.0))
+    if abs(view.data(a) - level) > 1e-4:
         return False
-    nodes = history(a, since=z._birth)[1:]
+    nodes = [x for x in history(a, since=view.birth(z)) if x is not z]
     for probe in probes:
         numbers = {z: probe}
         for node in nodes:
-            inputs = (x if type(x) is float else numbers.get(x, np.nan) for x in node._inputs)
+            inputs = (x if type(x) is float else numbers.get(x, np.nan) for x in view.inputs(node))
             with np.errstate(all="ignore"):
-                numbers[node] = node._rule.forward(*inputs) if node._rule else np.nan
+                numbers[node] = op.forward(*inputs) if (op := view.op(node)) else np.nan
         if not abs(numbers[a] - level) < 1e-4:
             return False
     return True
 
 
 def check_size(widths: Sequence[int]) -> None:
-    if (count := sum((int(a) + 1) * int(b) for a, b in pairwise(widths))) > MAX_WEIGHTS:
+    check_count(sum((int(a) + 1) * int(b) for a, b in pairwise(widths)))
+
+
+def check_count(count: int) -> None:
+    if count > MAX_WEIGHTS:
         raise ValueError(f"this network would have {count:,} weights; the limit is {MAX_WEIGHTS:,}")
 
 

@@ -1,25 +1,26 @@
 """Fit any Module to rows of data.
 
 data        checks what the user passes, and makes float64 tables of it
-losses, metrics and optimizers are each written once, as scalar code
-objective   joins a model, a loss and metrics into one function of a row
-descent     takes the steps, on Values or in machine code
-fitting     is the loop over epochs, which `progress` shows
+losses, metrics, regularizers and optimizers are each written once, as scalar code
+objective   joins a model, a loss, metrics and penalties into one function of a row
+fitting     checks the arguments; `epochs` is the loop, with `callbacks` and `progress`
+descent     takes the steps, on Values or in machine code; `postmortem` says why one failed
 inference   has predict and evaluate
-layers and sequential are the Keras spelling
-saving      writes and reads a model's `state` and its `blueprints`
+layers      and `sequential` are networks that learn their shapes, on the base in `stage`
+saving/     writes and reads models
 """
 
 from . import losses, metrics, optimizers
-from .fitting import History, fit
+from .epochs import History
+from .fitting import fit
 from .inference import evaluate, predict
-from .layers import Dense, Input, Normalization
+from .layers import Dense, Dropout, Embedding, Input, Normalization
 from .saving import load, save
 from .sequential import Sequential
 
 # fmt: off
 __all__ = [
     "fit", "predict", "evaluate", "History", "save", "load", "losses", "metrics", "optimizers",
-    "Sequential", "Input", "Dense", "Normalization",
+    "Sequential", "Input", "Dense", "Dropout", "Embedding", "Normalization",
 ]
 # fmt: on

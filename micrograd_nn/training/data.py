@@ -17,6 +17,7 @@ from ..engine import Value
 from ..ops import NUMBERS
 
 Table = NDArray[np.float64]
+Tables = tuple[Table, ...]  # X, y and any row weights
 
 
 def table(data: Any, name: str) -> Table:

@@ -4,7 +4,7 @@ Both count progress in rows, on through the epochs of a log, which gets each epo
 
 >>> from micrograd_nn import Neuron, optimizers
 >>> model, X = Neuron(1, nonlin=False, seed=0), np.ones((4, 1))
->>> objective, log = Objective(model, "mse", (), X, X), np.zeros((1, 1))
+>>> objective, log = Objective(model, "mse", (), (X, X)), np.zeros((1, 1))
 >>> descent = Eager(objective, model.parameters(), optimizers.SGD(0.1), (X, X), batch=2)
 >>> descent.advance(np.arange(4), log, 0)
 2
@@ -25,7 +25,7 @@ from ..compiler.schedule.update import Update
 from ..core.tape import Given, TraceError
 from ..engine import NO_GRADIENT, Value
 from ..module import groups, trainable_parameters
-from .data import Table
+from .data import Table, Tables
 from .objective import Objective
 from .optimizers import Optimizer
 
@@ -45,7 +45,7 @@ class Eager:
         objective: Objective,
         parameters: list[Value],
         optimizer: Optimizer,
-        data: tuple[Table, Table],
+        data: Tables,
         batch: int,
     ) -> None:
         self.objective, self.parameters, self.optimizer = objective, parameters, optimizer
@@ -66,12 +66,14 @@ class Eager:
 
         `order` has the rows' numbers: for each epoch of the log, or once for all.
         """
+        self._take_key()
         epoch, start = divmod(done, self.rows)
         chosen = (order[epoch] if order.ndim > 1 else order)[start : start + self.batch]
         gradients = np.zeros(len(self.parameters))
         with np.errstate(all="ignore"):
             for first in range(0, len(chosen), _ROWS_PER_GRAPH):
-                gradients += self._gradients(chosen[first : first + _ROWS_PER_GRAPH], len(chosen))
+                rows = self.rows_at(chosen[first : first + _ROWS_PER_GRAPH], done + first)
+                gradients += self._gradients(rows, len(chosen))
             state, clocks = self.optimizer.propose(self.parameters, gradients, self.groups)
         if not (np.isfinite(self.sums[0]) and np.isfinite(state).all()):
             raise Diverged(done)
@@ -81,11 +83,22 @@ class Eager:
             log[epoch], self.sums[:] = self.sums, 0.0
         return done + len(chosen)
 
-    def _gradients(self, chosen: NDArray[np.int64], batch: int) -> list[float]:
-        rows = np.hstack([table[chosen] for table in self.data]).tolist()
+    def _take_key(self) -> bool:
+        """Give the objective the optimizer's key for dropout, and say whether it is a new one."""
+        key, before = self.memory.dropout_key or 0, self.objective.dropout_key.data
+        self.objective.dropout_key.data = key
+        return key != before
+
+    def rows_at(self, chosen: NDArray[np.int64], done: int) -> list[list[float]]:
+        """These rows as the objective trains on them, once `done` rows are done."""
+        counts = self.memory.rows_seen + done + np.arange(len(chosen))
+        return np.column_stack([*(table[chosen] for table in self.data), counts]).tolist()  # type: ignore[no-any-return]
+
+    def _gradients(self, rows: list[list[float]], batch: int) -> list[float]:
         with differentiating():
-            results = [self.objective(list(map(Given, row))) for row in rows]
+            results = [self.objective.training(list(map(Given, row))) for row in rows]
         totals = [sum(column[1:], column[0]) for column in zip(*results, strict=True)]
+        totals[0] += self.objective.penalty() * len(rows)
         self.sums += [x.data if isinstance(x, Value) else x for x in totals]
         if not isinstance(totals[0], Value):
             return [0.0] * len(self.parameters)
@@ -115,7 +128,7 @@ class Eager:
         """Take in what the user's code has changed. False means that we must be made anew."""
         self.memory = self.optimizer.memory(self.parameters)
         same = trainable_parameters(self.objective.model) == self.parameters
-        return same and self._groups() == self.groups
+        return self.objective.refresh() and same and self._groups() == self.groups
 
 
 class Compiled(Eager):
@@ -129,9 +142,9 @@ class Compiled(Eager):
         self._read()
 
     def _start(self, guarded: bool) -> None:
-        update = self._update
-        trainer = Trainer(self.objective, self.parameters, update, self.data, self.batch, guarded)
-        self._trainer, self.sums = trainer, trainer.sums
+        job = self.parameters, self._update, self.data, self.batch
+        self._trainer = Trainer(self.objective.penalised, *job, guarded, counted=True)
+        self.sums = self._trainer.sums
 
     def _read(self) -> None:
         trainer = self._trainer
@@ -143,10 +156,13 @@ class Compiled(Eager):
         self._unwritten = False
 
     def advance(self, order: NDArray[np.int64], log: Table, done: int) -> int:
+        if self._take_key():
+            self._read()
         stop = min(done + self._stride, len(log) * self.rows)
         began = perf_counter()
         while True:
             trainer = self._trainer
+            trainer.first_count = self.memory.rows_seen
             reached = trainer.advance(order, log, done, stop)
             losses = log[done // self.rows : reached // self.rows, 0]
             if trainer.is_finite() and np.isfinite(losses).all():

@@ -16,8 +16,9 @@ import numpy as np
 from ..compiler.cache import Recent
 from ..compiler.frontend.rows import Mapper
 from ..core.tape import TraceError
-from .data import Table, check_names, examples, table
-from .objective import Objective, each_row, outputs_of, probe
+from .data import Table, Tables
+from .objective import Objective, each_row, examples_for, outputs_of, probe, rows_for
+from .stage import Stage
 
 _mappers: Recent[Mapper] = Recent(8)  # each keeps its model, so no id is reused
 _FEW_ROWS = 4  # on plain Values, so few cost less than a trace
@@ -41,8 +42,13 @@ def predict(model: Callable[..., Any], X: Any, *, compiled: bool = True) -> Tabl
     `model` is a Module, or any function that takes one row as a list of Values. X is a list,
     array or data frame; a flat one is a single feature. `compiled=False` runs on plain Values.
     """
-    rows = table(X, "X")
-    check_names(model, X)
+    outputs = _outputs(model, rows_for(model, X), compiled)
+    if isinstance(model, Stage) and len(shape := getattr(model, "output_shape", ())[1:]) > 1:
+        return outputs.reshape(-1, *shape) if outputs.shape[1] == np.prod(shape) else outputs
+    return outputs
+
+
+def _outputs(model: Callable[..., Any], rows: Table, compiled: bool) -> Table:
     key = id(model), rows.shape[1]
     mapper = _mappers.get(key) if compiled else None
     if mapper and mapper.trace.holds():
@@ -64,37 +70,39 @@ def evaluate(
     *,
     loss: Any,
     metrics: Sequence[Any] = (),
+    sample_weight: Any = None,
     compiled: bool = True,
 ) -> Any:
-    """The mean loss over the rows; or, given metrics, the list [loss, metric, ...].
+    """The mean loss, with any penalties; or, given metrics, the list [loss, metric, ...].
 
     The arguments are those of `fit`.
     """
-    data = examples(X, y)
-    check_names(model, X, y)
-    means = Scorer(Objective(model, loss, metrics, *data, compiled), data)(compiled)
+    data = examples_for(model, X, y, sample_weight)
+    means = Scorer(Objective(model, loss, metrics, data, compiled), data)(compiled)
     return means if len(means) > 1 else means[0]
 
 
 class Scorer:
     """The means of an objective over fixed rows, with the weights of the moment."""
 
-    def __init__(self, objective: Objective, data: tuple[Table, Table]) -> None:
+    def __init__(self, objective: Objective, data: Tables) -> None:
         self._objective, self._data = objective, data
         self._mapper: Mapper | None = None
 
     def __call__(self, compiled: bool, check: bool = True) -> list[float]:
         """`check` is whether the user's code may have run since the last call."""
-        objective, (X, y) = self._objective, self._data
+        objective, data = self._objective, self._data
         if not compiled:
             self._mapper = None
         elif not self._mapper or (check and not self._mapper.trace.holds()):
             try:
                 self._mapper = Mapper(
-                    objective, X, y, last=self._mapper.trace if self._mapper else None
+                    objective, *data, last=self._mapper.trace if self._mapper else None
                 )
             except TraceError as reason:
                 warn_slow(reason)
                 self._mapper = None
-        results = self._mapper(X, y) if self._mapper else each_row(objective, X, y)
-        return [float(np.sum(column)) / len(X) for column in results.T]
+        results = self._mapper(*data) if self._mapper else each_row(objective, *data)
+        scores = objective.means(np.array([np.sum(column) for column in results.T]), len(results))
+        scores[0] += objective.penalty(plain=True)
+        return list(map(float, scores))

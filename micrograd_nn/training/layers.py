@@ -1,4 +1,4 @@
-"""Layers in Keras's spelling. They learn their input width from their place.
+"""Layers that learn their input's shape from their place, in a Sequential or any other Module.
 
 >>> scale = Normalization()
 >>> scale.adapt([[1, 5], [3, 5]])
@@ -6,133 +6,227 @@
 [[-1.0, 0.0], [2.0, 0.0]]
 """
 
-import math
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from .. import module
+from .. import module, ops
 from ..columns import row_labels
+from ..core import containers
+from ..core.indexing import take
 from ..engine import Value
-from ..nn import Activation, Layer, Module, activation_name, as_row, choose_activation, positive
-from .data import Table, check_columns, column_names, table
-
-
-class Automatic(str):
-    """A layer's name that nobody chose."""
+from ..nn import Activation, Layer, activation_name, check_count, choose_activation, positive
+from . import initializers, masks, regularizers
+from .data import check_columns, column_names, table
+from .randomness import checked_seed, fresh_seed
+from .stage import Shape, Stage, along_last_axis, flat, nested, row_shape, shape_of
 
 
 class Input:
-    """The number of features, first in a Sequential: `Input(shape=(2,))`."""
+    """The shape of a row, first in a Sequential: `Input(shape=(2,))`."""
 
-    def __init__(self, shape: Sequence[int] | int) -> None:
-        sizes = tuple(shape) if isinstance(shape, Sequence) else (shape,)
-        if len(sizes) != 1:
-            raise ValueError(f"a row is flat, so shape must be like (2,); got {shape!r}")
-        self.shape = (positive(sizes[0], "the input width"),)
+    def __init__(self, shape: Sequence[int] | int, *, name: str | None = None) -> None:
+        self.shape, self.name = row_shape(shape), name
 
     def __repr__(self) -> str:
         return f"Input(shape={self.shape})"
 
 
-class Dense(Layer):
+def _source(seed: int | None, place: Any) -> random.Random:
+    return random.Random(fresh_seed() if seed is None else f"{seed} {place}")
+
+
+class Dense(Stage, Layer):
     """A Layer of `units` neurons with Glorot-uniform weights, and no activation unless given.
 
     It gets its weights from its place in a Sequential, or on its first call.
     """
 
-    _settings = ("activation", "units")
+    _config = ("units", "activation", "use_bias", "kernel_initializer", "bias_initializer")
+    _settings, _depth = _config, 1
 
-    def __init__(self, units: int, activation: Activation = None, name: str | None = None) -> None:
-        self.units, self.name = positive(units, "units"), name
+    def __init__(
+        self,
+        units: int,
+        activation: Activation = None,
+        name: str | None = None,
+        *,
+        use_bias: bool = True,
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        **options: Any,
+    ) -> None:
         self.neurons = []
-        self.activation = activation
+        super().__init__(name, **options)
+        if use_bias not in (True, False) or (bias_regularizer and not use_bias):
+            raise ValueError(
+                f"use_bias must be True, or False with no bias_regularizer: {use_bias!r}"
+            )
+        self.units, self.activation = positive(units, "units"), activation
+        self.use_bias = bool(use_bias)
+        self.kernel_initializer = initializers.get(kernel_initializer)
+        self.bias_initializer = initializers.get(bias_initializer)
+        self.kernel_regularizer = regularizers.get(kernel_regularizer)
+        self.bias_regularizer = regularizers.get(bias_regularizer)
 
     def __setattr__(self, name: str, x: Any) -> None:
-        if name == "units" and getattr(self, "neurons", None) and x != self.units:
-            raise AttributeError("this layer has its weights already; make a new Dense")
         if name == "activation":
             x = choose_activation(x, False)
             for neuron in self.neurons:
                 neuron.activation = x
+        elif name in self._config and self.neurons and x != getattr(self, name):
+            raise AttributeError(
+                f"this layer has its weights already; for another {name}, make one"
+            )
         super().__setattr__(name, x)
 
-    def build(self, width: int, source: random.Random, layer: int = 1) -> None:
-        """Make the weights for `width` inputs."""
-        super().__init__(width, self.units, activation=self.activation, seed=source, layer=layer)
+    def _plan(self, shape: Shape) -> tuple[Shape, int]:
+        if self.neurons and (takes := len(self.neurons[0].w)) != shape[-1]:
+            raise ValueError(f"{self!r} takes {takes} inputs, but would get {shape[-1]} here")
+        return (*shape[:-1], self.units), (shape[-1] + self.use_bias) * self.units
+
+    def _make(self, shape: Shape, seed: int | None, depth: int) -> None:
+        if self.neurons:
+            return
+        source = _source(seed, depth)
+        kernel = initializers.start(self.kernel_initializer, (shape[-1], self.units), source)
+        biases = initializers.start(self.bias_initializer, (self.units,), source)
+        Layer.__init__(self, shape[-1], self.units, activation=self.activation, seed=0, layer=depth)
+        for neuron, numbers in zip(self.neurons, np.c_[kernel.T, biases].tolist(), strict=True):
+            neuron.place = neuron.place._replace(layer_name=self.name or neuron.place.layer_name)
+            for weight, x in zip([*neuron.w, neuron.b], numbers, strict=True):
+                weight.data = x
+            if not self.use_bias:
+                neuron.b = 0.0  # type: ignore[assignment]
         if module.flag(self) is not None:
             self.trainable = self.trainable  # for the new neurons
-        limit = math.sqrt(6 / (width + self.units))
-        for neuron in self.neurons:
-            neuron.place = neuron.place._replace(layer_name=self.name or neuron.place.layer_name)
-            for w in neuron.w:
-                w._data *= limit
 
-    def __call__(self, x: Any) -> Any:
+    def _row(self, x: Any) -> Any:
+        row = nested(x, self)
         if not self.neurons:
-            self.build(len(x := as_row(x)), random.Random())
-        return super().__call__(x)
+            self._connect(shape_of(row))
+        return along_last_axis(lambda cells: Layer.__call__(self, cells), row)
 
-    def count_params(self) -> int:
-        """The number of weights and biases."""
-        return len(module.weights(self))
-
-    def get_weights(self) -> list[Table]:
-        """Copies of [kernel, bias]. The kernel is (inputs, units): PyTorch's weight, transposed."""
-        if not self.neurons:
-            return []
-        kernel = np.array([[w.data for w in neuron.w] for neuron in self.neurons])
-        return [kernel.T.copy(), np.array([neuron.b.data for neuron in self.neurons])]
-
-    def set_weights(self, weights: Sequence[Any]) -> None:
-        """Set [kernel, bias], in the shapes that `get_weights` gives."""
-        set_weights([self], weights)
+    def _variables(self) -> dict[str, Any]:
+        found = {"kernel": np.array([neuron.w for neuron in self.neurons], object).T}
+        if self.use_bias:
+            found["bias"] = np.array([neuron.b for neuron in self.neurons], object)
+        return found if self.neurons else {}
 
     def __repr__(self) -> str:
         name = f", name={self.name!r}" if self.name else ""
         return f"Dense({self.units}, activation={activation_name(self.activation)!r}{name})"
 
 
-def set_weights(layers: Sequence[Dense], weights: Sequence[Any]) -> None:
-    """Check every array before changing any weight."""
-    weights = list(weights)
-    if not all(layer.neurons for layer in layers):
-        raise ValueError("there are no weights to set yet; start the model with Input(shape=...)")
-    if len(weights) != 2 * len(layers):
-        raise ValueError(
-            f"set_weights needs {2 * len(layers)} arrays, a kernel and a bias for each Dense "
-            f"layer; got {len(weights)}"
-        )
-    changes: list[tuple[Value, float]] = []
-    for layer, kernel, bias in zip(layers, weights[::2], weights[1::2], strict=True):
-        title, needed = f"of {layer.name or layer!r}", (len(layer.neurons[0].w), layer.units)
-        kernel, biases = table(kernel, f"the kernel {title}"), table(bias, f"the bias {title}")
-        if kernel.shape != needed:
-            hint = "; it looks transposed, so pass kernel.T" * (kernel.shape == needed[::-1])
-            raise ValueError(
-                f"the kernel {title} must have shape (inputs, units) = {needed}, "
-                f"got {kernel.shape}{hint}"
+class Embedding(Stage):
+    """A table of `count` rows of `width` weights. An index gives its row, as a list of Values.
+
+    A list of indices gives a list of rows. Weights start uniform on (-0.05, 0.05); without
+    `seed` they come from `random`.
+    """
+
+    _config = ("count", "width", "initializer")
+    _settings = _config
+
+    def __init__(
+        self,
+        count: int,
+        width: int,
+        *,
+        initializer: Any = "uniform",
+        seed: int | None = None,
+        **options: Any,
+    ) -> None:
+        self.table: list[list[Value]] = []
+        super().__init__(**options)
+        self.count, self.width = positive(count, "count"), positive(width, "width")
+        self.initializer = initializers.get(initializer)
+        check_count(self.count * self.width)
+        self._start(checked_seed(seed))
+
+    def _start(self, seed: int | None) -> None:
+        self._make((), random.getrandbits(51) if seed is None else seed, 1)
+
+    def __setattr__(self, name: str, x: Any) -> None:
+        if name in self._config and self.table and x != getattr(self, name):
+            raise AttributeError(
+                f"this layer has its weights already; for another {name}, make one"
             )
-        if biases.shape != (layer.units, 1):
-            raise ValueError(f"the bias {title} must have shape {needed[1:]}, got {np.shape(bias)}")
-        for neuron, numbers in zip(layer.neurons, np.hstack([kernel.T, biases]), strict=True):
-            changes += zip([*neuron.w, neuron.b], numbers.tolist(), strict=True)
-    for parameter, x in changes:
-        parameter.data = x
+        super().__setattr__(name, x)
+
+    def _plan(self, shape: Shape) -> tuple[Shape, int]:
+        return (*shape, self.width), self.count * self.width
+
+    def _make(self, shape: Shape, seed: int | None, depth: int) -> None:
+        if not self.table:
+            size, source = (self.count, self.width), _source(seed, f"table {depth}")
+            numbers = initializers.start(self.initializer, size, source).tolist()
+            self.table = [
+                [Value(x, label=f"e{i}_{j}") for j, x in enumerate(row)]
+                for i, row in enumerate(numbers)
+            ]
+
+    def _row(self, x: Any) -> Any:
+        self._make((), None, 1)
+        if not isinstance(x, Value) and isinstance(x, Iterable) and getattr(x, "shape", None) != ():
+            return [self._row(index) for index in x]
+        return list(take(self.table, x))
+
+    def _variables(self) -> dict[str, Any]:
+        return {"table": np.array(self.table, object)} if self.table else {}
+
+    def __repr__(self) -> str:
+        return f"Embedding({self.count}, {self.width})"
 
 
-class Normalization(Module):
+class Dropout(Stage):
+    """While `fit` trains, set each input to 0 with the chance `rate`, and scale the rest up.
+
+    Each row gets a new mask, which follows from `seed`, or else from the seed of the fit.
+    """
+
+    _config = ("rate", "seed")
+
+    def __init__(self, rate: float, *, seed: int | None = None, **options: Any) -> None:
+        super().__init__(**options)
+        self.rate, self.seed = rate, seed
+
+    def __setattr__(self, name: str, x: Any) -> None:
+        if name == "rate":
+            if not (isinstance(x, ops.NUMBERS) and 0 <= x < 1):
+                raise ValueError(f"rate must be a number in [0, 1), got {x!r:.60}")
+            x = float(x)
+        super().__setattr__(name, checked_seed(x) if name == "seed" else x)
+
+    def _row(self, x: Any) -> Any:
+        if isinstance(x, np.ndarray):
+            return np.reshape(self._row(x.ravel().tolist()), x.shape).view(type(x))
+        if isinstance(x, (list, tuple)) and x and containers.parts(x[0]):
+            return [self._row(part) for part in x]
+        cells = [x] if isinstance(x, (Value, *ops.NUMBERS)) else list(x)
+        if self.rate and (chances := masks.draws(len(cells), self.seed)):
+            gains = [ops.where(ops.lt(u, self.rate), 0.0, 1 / (1 - self.rate)) for u in chances]
+            cells = [cell * gain for cell, gain in zip(cells, gains, strict=True)]
+        return cells[0] if isinstance(x, (Value, *ops.NUMBERS)) else cells
+
+
+class Normalization(Stage):
     """(x - mean) / deviation for each feature, with both learnt by `adapt` and never trained.
 
     Call it on a table to get an array, or put it in a model, where it acts on each row.
     """
 
-    def __init__(self, axis: int | None = -1, name: str | None = None) -> None:
+    _config = ("axis",)
+
+    def __init__(self, axis: int | None = -1, name: str | None = None, **options: Any) -> None:
+        super().__init__(name, **options)
         if axis not in (-1, 1, None):
             raise ValueError(f"Normalization works on columns, so axis must be -1; got {axis!r}")
-        self.axis, self.name = axis, name
+        self.axis = axis
         self.mean: Any = None
         self.variance: Any = None
         self._columns: list[str] | None = None
@@ -147,35 +241,39 @@ class Normalization(Module):
             mean, variance = cells[0] + offsets.mean(axis=0), offsets.var(axis=0)
         if not np.isfinite(variance).all():
             raise ValueError(f"column {np.isfinite(variance).argmin()} of X is too large to square")
+        self._connect(rows.shape[1:])
         self.mean, self.variance = (np.resize(x, rows.shape[1]) for x in (mean, variance))
         self._columns = column_names(X)
 
-    def __call__(self, x: Any) -> Any:
+    def _deviation(self, width: int) -> Any:
         if self.mean is None:
             raise ValueError("Normalization has no mean or variance yet; call adapt(X) first")
-        deviation = np.sqrt(self.variance)
-        constant = deviation <= 10 * np.finfo(float).eps * np.abs(self.mean)  # but for rounding
-        deviation = np.where(constant, 1.0, np.maximum(deviation, 1e-7))
-        labels = row_labels(x) if len(self.mean) > 1 else None
-        if self._columns and labels and labels != self._columns and {*labels} & {*self._columns}:
-            raise ValueError(f"the row has {labels}, but the columns fitted were {self._columns}")
-        cells = x if isinstance(x, (list, tuple)) else np.ravel(np.asarray(x))[:1]
-        if any(isinstance(v, Value) for v in cells):
-            row = as_row(x)
-            self._check_width(len(row))
-            parts = zip(row, self.mean.tolist(), deviation.tolist(), strict=True)
-            return [(v - mean) / scale for v, mean, scale in parts]
-        rows = table(x, "X")
-        check_columns(self._columns, x, "X")
-        flat = np.ndim(x) == 1 and not column_names(x)
-        if flat and len(self.mean) > 1:  # a single row
-            rows = rows.T
-        self._check_width(rows.shape[1])
-        return ((rows - self.mean) / deviation).reshape(-1 if flat else rows.shape)
-
-    def _check_width(self, width: int) -> None:
         if width != len(self.mean):
             raise ValueError(f"Normalization was adapted to {len(self.mean)} columns, got {width}")
+        deviation = np.sqrt(self.variance)
+        constant = deviation <= 10 * np.finfo(float).eps * np.abs(self.mean)  # but for rounding
+        return np.where(constant, 1.0, np.maximum(deviation, 1e-7))
+
+    def _table(self, X: Any, training: bool | None = None) -> Any:
+        rows = table(X, "X")
+        check_columns(self._columns, X, "X")
+        deviation = self._deviation(rows.shape[1])
+        return (rows - self.mean) / deviation
+
+    def _row(self, x: Any) -> Any:
+        is_column = self.mean is not None and len(self.mean) == 1
+        labels = None if is_column else row_labels(x)
+        if self._columns and labels and labels != self._columns and {*labels} & {*self._columns}:
+            raise ValueError(f"the row has {labels}, but the columns fitted were {self._columns}")
+        if not any(isinstance(cell, Value) for cell in flat(np.asarray(x, object))):
+            column = table(x, "X")
+            return self._table(column if is_column else column.T).ravel()
+        return along_last_axis(self._scaled, nested(x))
+
+    def _scaled(self, row: list[Value]) -> list[Value]:
+        deviation = self._deviation(len(row)).tolist()
+        parts = zip(row, self.mean.tolist(), deviation, strict=True)
+        return [(v - mean) / scale for v, mean, scale in parts]
 
     def __repr__(self) -> str:
         return f"Normalization({'not adapted' if self.mean is None else f'mean={self.mean}'})"

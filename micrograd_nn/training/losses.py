@@ -10,16 +10,19 @@ exact where a probability rounds to 0 or 1. Nothing is clipped.
 """
 
 from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from .. import ops
 from ..columns import row_labels
+from ..core import view
 from ..engine import Value
 from ..functions import dot, log_softmax
 from .data import Table, check_targets, column_names, refuse, table
+from .outputs import ending, is_unbounded, made_by
+from .settings import Setting, lookup
 
 __all__ = [
     "BinaryCrossentropy",
@@ -29,9 +32,6 @@ __all__ = [
     "MeanSquaredError",
     "SparseCategoricalCrossentropy",
 ]
-
-# Through these alone, a change of weights can carry a number anywhere.
-_UNBOUNDED = {ops.add, ops.sub, ops.mul, ops.neg, ops.dot, ops.relu, ops.leaky_relu, ops.softplus}
 
 
 def listed(x: Any) -> list[Any]:
@@ -49,8 +49,11 @@ def mean(xs: Sequence[Any]) -> Any:
     return xs[0] if len(xs) == 1 else sum(xs[1:], xs[0]) / len(xs)
 
 
-class Loss:
+@dataclass(frozen=True)
+class Loss(Setting):
     """Call it as `loss(y_true, y_pred)` on one row, or on two tables for their rows' mean."""
+
+    name: str | None = field(default=None, kw_only=True, repr=False)  # in a history, as a metric
 
     def __call__(self, y_true: Any, y_pred: Any) -> Any:
         ys, outputs = listed(y_true), listed(y_pred)
@@ -141,7 +144,7 @@ class _Crossentropy(Loss):
             f"{name} needs {'a probability' if binary else 'a probability for each class'}, "
             f"but the model's output {{}}. End it with {squash}, or pass {name}(from_logits=True)"
         )
-        if any(_is(x, ops.tanh) or _is_unbounded(x) for x in outputs):
+        if any(made_by(x, ops.tanh) or is_unbounded(x) for x in outputs):
             raise ValueError(problem.format("is not kept within [0, 1]"))
         p = predictions()
         bad = (p < 0).any(axis=1) | (p > 1).any(axis=1)
@@ -154,62 +157,9 @@ class _Crossentropy(Loss):
         if self.from_logits:
             return log_softmax(outputs)
         return [
-            p._inputs[0] if _is(p, ops.exp) else _log_probability(y, p)
+            view.inputs(p)[0] if made_by(p, ops.exp) else _log_probability(y, p)
             for y, p in zip(wanted, outputs, strict=True)
         ]
-
-
-def _is(x: Any, op: ops.Op) -> bool:
-    return isinstance(x, Value) and x._rule is op
-
-
-def ending(outputs: list[Any]) -> str | None:
-    """ "sigmoid", "tanh" or "softmax", if that is the last thing done to all the outputs."""
-    for op in ops.sigmoid, ops.tanh:
-        if all(_is(x, op) for x in outputs):
-            return op.name
-    # Either exp(z - log(total)) or exp(z) / total, where the total is of just those terms.
-    if all(_is(x, ops.exp) and _is(x._inputs[0], ops.sub) for x in outputs):
-        terms, logs = zip(*(x._inputs[0]._inputs for x in outputs), strict=True)
-        if all(x is logs[0] for x in logs) and _is(logs[0], ops.log):
-            added = _addends(logs[0]._inputs[0])
-            if all(_is(x, ops.exp) for x in added):
-                return _softmax_if(terms, [x._inputs[0] for x in added])
-    if all(_is(x, ops.div) and _is(x._inputs[0], ops.exp) for x in outputs):
-        terms, totals = zip(*(x._inputs for x in outputs), strict=True)
-        if all(x is totals[0] for x in totals):
-            return _softmax_if(terms, _addends(totals[0]))
-    return None
-
-
-def _softmax_if(terms: Sequence[Any], added: Sequence[Any]) -> str | None:
-    return (
-        "softmax" if len(terms) > 1 and sorted(map(id, terms)) == sorted(map(id, added)) else None
-    )
-
-
-def _addends(total: Any) -> list[Any]:
-    pending = [total]
-    found: list[Any] = []
-    while pending and len(found) < 100_000:  # a sum that reuses its parts can be vast
-        if _is(x := pending.pop(), ops.add):
-            pending += x._inputs
-        elif isinstance(x, Value) or x:
-            found.append(x)
-    return found
-
-
-def _is_unbounded(output: Any) -> bool:
-    pending, seen = [output], set()
-    while pending:
-        node = pending.pop()
-        if isinstance(node, Value) and node not in seen:
-            seen.add(node)
-            if node._rule in _UNBOUNDED:
-                pending += node._inputs
-            elif not node._inputs and node is not output:
-                return True
-    return False
 
 
 def _log_probability(weight: Any, p: Any) -> Any:
@@ -225,8 +175,8 @@ class BinaryCrossentropy(_Crossentropy):
     """
 
     def _pair(self, y: Any, output: Any) -> Any:
-        if self.from_logits or _is(output, ops.sigmoid):
-            z = output if self.from_logits else output._inputs[0]
+        if self.from_logits or made_by(output, ops.sigmoid):
+            z = output if self.from_logits else view.inputs(output)[0]
             return ops.softplus(z) - y * z
         no = 1.0 - y
         return -(y * _log_probability(y, output) + no * _log_probability(no, 1.0 - output))
@@ -264,7 +214,7 @@ class SparseCategoricalCrossentropy(_Crossentropy):
     """
 
     def _row(self, ys: list[Any], outputs: list[Any]) -> Any:
-        label = ys[0]._data if isinstance(ys[0], Value) else ys[0]
+        label = view.data(ys[0]) if isinstance(ys[0], Value) else ys[0]
         if label not in range(len(outputs)):
             raise ValueError(f"the class label must be in 0 to {len(outputs) - 1}, got {label}")
         hot = [ops.eq(ys[0], float(k)) for k in range(len(outputs))]
@@ -308,12 +258,4 @@ NAMED: dict[str, type[Loss]] = {
 
 def get(loss: Any) -> Callable[[Any, Any], Any]:
     """The loss for a name, or else the function itself."""
-    if isinstance(loss, str):
-        loss = NAMED.get(loss.lower(), loss)
-    if isinstance(loss, type) and issubclass(loss, Loss):
-        return loss()
-    if not callable(loss):
-        raise ValueError(
-            f"unknown loss {loss!r}; use one of {', '.join(NAMED)}, or a function (y_true, y_pred)"
-        )
-    return loss  # type: ignore[no-any-return]
+    return lookup(loss, NAMED, "loss", "(y_true, y_pred)")  # type: ignore[no-any-return]

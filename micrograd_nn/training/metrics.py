@@ -4,23 +4,39 @@
 1.0
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from .. import ops
 from . import losses
 from .data import Table, refuse
+from .outputs import ending
 
-__all__ = ["BinaryAccuracy", "CategoricalAccuracy", "SparseCategoricalAccuracy"]
+__all__ = [
+    "BinaryAccuracy",
+    "CategoricalAccuracy",
+    "RootMeanSquaredError",
+    "SparseCategoricalAccuracy",
+]
 
-Metric = Callable[[Any, Any], Any]
 _ACCURACY = ("accuracy", "acc")
 
 
-class Accuracy(losses.Loss):
+class Metric(losses.Loss):
+    """A score that cannot serve as the loss of a fit."""
+
+
+@dataclass(frozen=True)
+class RootMeanSquaredError(Metric):
+    """The root of the mean squared error over all rows, which is no mean of roots."""
+
+    def __call__(self, y_true: Any, y_pred: Any) -> Any:
+        return ops.sqrt(losses.MeanSquaredError()(y_true, y_pred))
+
+
+class Accuracy(Metric):
     """The share of right decisions."""
 
 
@@ -32,12 +48,6 @@ class BinaryAccuracy(Accuracy):
     """
 
     threshold: float | None = None
-
-    def __post_init__(self) -> None:
-        if self.threshold is not None:
-            object.__setattr__(self, "threshold", ops.number(self.threshold))
-            if not abs(self.threshold) < np.inf:
-                raise ValueError(f"threshold must be finite, got {self.threshold}")
 
     def _pair(self, y: Any, output: Any) -> Any:
         threshold = 0.5 if self.threshold is None else self.threshold
@@ -90,7 +100,8 @@ class SparseCategoricalAccuracy(Accuracy):
         losses.SparseCategoricalCrossentropy().check_targets(y, outputs, name)
 
 
-NAMED: dict[str, type[Accuracy]] = {
+NAMED: dict[str, type[Metric]] = {
+    "root_mean_squared_error": RootMeanSquaredError,
     "binary_accuracy": BinaryAccuracy,
     "categorical_accuracy": CategoricalAccuracy,
     "sparse_categorical_accuracy": SparseCategoricalAccuracy,
@@ -116,7 +127,7 @@ def _threshold(loss: Any, last: str | None) -> float | None:
 
 def _accuracy(loss: Any, outputs: list[Any], targets: int) -> Accuracy:
     """What "accuracy" means follows from the loss and the last activation, never from labels."""
-    last, binary = losses.ending(outputs), isinstance(loss, losses.BinaryCrossentropy)
+    last, binary = ending(outputs), isinstance(loss, losses.BinaryCrossentropy)
     categorical = losses.CategoricalCrossentropy, losses.SparseCategoricalCrossentropy
     if isinstance(loss, categorical) or (last == "softmax" and not binary):
         return SparseCategoricalAccuracy() if targets == 1 else CategoricalAccuracy()
@@ -136,6 +147,13 @@ def _accuracy(loss: Any, outputs: list[Any], targets: int) -> Accuracy:
     )
 
 
+def _name(metric: Any) -> str:
+    if isinstance(metric, losses.Loss):
+        return metric.name or re.sub("(?<=.)(?=[A-Z])", "_", type(metric).__name__).lower()
+    own = metric if isinstance(metric, str) else getattr(metric, "__name__", type(metric).__name__)
+    return str(own).strip("<>")
+
+
 def by_name(metrics: Any) -> dict[str, Any]:
     """Each metric under its name in the history."""
     found = {}
@@ -146,20 +164,18 @@ def by_name(metrics: Any) -> dict[str, Any]:
                 "the name of a loss such as 'mae', "
                 "or a function (y_true, y_pred)"
             )
-        name = metric if isinstance(metric, str) else getattr(metric, "__name__", None)
-        name = name or next((key for key, kind in NAMED.items() if type(metric) is kind), None)
-        name = str(name or type(metric).__name__).strip("<>")
+        name = _name(metric)
         while name in found or name == "loss":
             name += "_"
         found[name] = metric
     return found
 
 
-def get(metric: Any, loss: Any, outputs: list[Any], targets: int) -> Metric:
+def get(metric: Any, loss: Any, outputs: list[Any], targets: int) -> Callable[..., Any]:
     """The function for a metric, given the model's outputs on one row and the width of y."""
     if metric in _ACCURACY:
         return _accuracy(loss, outputs, targets)
     found = losses.get(NAMED.get(metric, metric) if isinstance(metric, str) else metric)
-    if found == BinaryAccuracy():
-        return BinaryAccuracy(_threshold(loss, losses.ending(outputs)))
+    if type(found) is BinaryAccuracy and found.threshold is None:
+        return BinaryAccuracy(_threshold(loss, ending(outputs)))
     return found

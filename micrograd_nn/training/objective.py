@@ -1,7 +1,7 @@
-"""A model, its loss and its metrics as one function of a row: the inputs, then the targets.
+"""A model, its loss and its metrics as one function of a row: inputs, targets and any weight.
 
 >>> X, y = np.array([[2.0]]), np.array([[5.0]])
->>> objective = Objective(lambda x: 3 * x[0], "mse", ["mae"], X, y)
+>>> objective = Objective(lambda x: 3 * x[0], "mse", ["mae"], (X, y))
 >>> [result.data for result in objective([Value(2), Value(5)])]
 [1.0, 1.0]
 """
@@ -12,22 +12,51 @@ from typing import Any
 
 import numpy as np
 
+from ..core.arrays import from_values
 from ..core.tape import Given
 from ..engine import Value
 from ..ops import NUMBERS
-from . import losses, metrics
-from .data import Table
+from . import losses, metrics, regularizers
+from .data import Table, Tables, check_names, examples, refuse, table
+from .masks import training_row
+from .stage import Stage, flat
+
+
+def rows_for(model: Any, X: Any, name: str = "X") -> Table:
+    """X as a table for this model. Only layers know the shape of a row that is not flat."""
+    rows = model._flattened(X, name) if isinstance(model, Stage) else table(X, name)
+    check_names(model, X)
+    return rows
+
+
+def examples_for(
+    model: Any, X: Any, y: Any, sample_weight: Any = None, *, prefix: str = ""
+) -> Tables:
+    """X, y and any row weights, as tables."""
+    data = examples(rows_for(model, X, f"{prefix}X"), y, prefix)
+    check_names(model, None, y)
+    if sample_weight is None:
+        return data
+    name = f"{prefix}sample_weight"
+    if (weights := table(sample_weight, name)).shape != (len(data[0]), 1):
+        raise ValueError(
+            f"{name} needs {len(data[0])} numbers, got shape {np.shape(sample_weight)}"
+        )
+    refuse(weights < 0, weights, name, "is negative")
+    if not weights.any():
+        raise ValueError(f"{name} is 0 for every row")
+    return *data, weights
 
 
 def outputs_of(model: Callable[..., Any], row: list[Value]) -> list[Any]:
-    result = model(row)
+    result = flat(model(row)) if isinstance(model, Stage) else model(row)
     outputs = list(result) if isinstance(result, (list, tuple, np.ndarray)) else [result]
     if not (outputs and all(isinstance(x, (Value, *NUMBERS)) for x in outputs)):
         raise TypeError(f"a model must return a Value or a flat list of them, got {result!r:.80}")
     return outputs
 
 
-def probe(model: Callable[..., Any], X: Table, name: str = "X") -> list[Any]:
+def probe(model: Callable[..., Any], X: Table) -> list[Any]:
     """The outputs on the first row. It also gives layers that wait for a width their weights."""
     try:
         with np.errstate(all="ignore"):
@@ -35,7 +64,7 @@ def probe(model: Callable[..., Any], X: Table, name: str = "X") -> list[Any]:
     except (IndexError, ValueError) as error:
         hint = "; one row is written [[a, b, ...]]" * (X.shape[1] == 1 < len(X))
         raise ValueError(
-            f"the model cannot run on {name}, which has {len(X)} rows and {X.shape[1]} columns: "
+            f"the model cannot run on X, which has {len(X)} rows and {X.shape[1]} columns: "
             f"{error}{hint}"
         ) from error
 
@@ -50,39 +79,89 @@ def _predictions(model: Any, X: Table, compiled: bool) -> Table:
     from .inference import predict  # which is built on this module
 
     with warnings.catch_warnings(action="ignore"):  # our caller will say if it must run slowly
-        return predict(model, X, compiled=compiled)
+        return predict(model, X, compiled=compiled).reshape(len(X), -1)
 
 
 class Objective:
     """Gives the loss and then each metric, under `names`. Making one checks that all fit."""
 
     def __init__(
-        self, model: Any, loss: Any, wanted: Any, X: Table, y: Table, compiled: bool = True
+        self, model: Any, loss: Any, wanted: Any, data: Tables, compiled: bool = True
     ) -> None:
-        self.model, self.width, loss = model, X.shape[1], losses.get(loss)
+        X, y = data[:2]
+        self.model, self.loss = model, losses.get(loss)
         named, outputs = metrics.by_name(wanted), probe(model, X)
-        self.names, self._counts = ["loss", *named], (y.shape[1], len(outputs))
-        self.functions = [
-            loss,
-            *(metrics.get(m, loss, outputs, y.shape[1]) for m in named.values()),
-        ]
-        self.check(X, y)
-        if isinstance(loss, losses.Loss):
-            loss.check_outputs(outputs, lambda: _predictions(model, X, compiled))
+        self.names, self.widths = ["loss", *named], (X.shape[1], y.shape[1], len(outputs))
+        chosen = [metrics.get(m, self.loss, outputs, y.shape[1]) for m in named.values()]
+        # A root is taken of an epoch's mean, not of each row's share.
+        self._rooted = [isinstance(f, metrics.RootMeanSquaredError) for f in [self.loss, *chosen]]
+        pairs = zip([self.loss, *chosen], self._rooted, strict=True)
+        self.functions = [losses.MeanSquaredError() if rooted else f for f, rooted in pairs]
+        self.penalties, self.dropout_key = regularizers.penalties(model), Value(0.0)
+        self.check(data)
+        if isinstance(self.loss, losses.Loss):
+            self.loss.check_outputs(outputs, lambda: _predictions(model, X, compiled))
 
-    def check(self, X: Table, y: Table, prefix: str = "") -> None:
-        targets, outputs = self._counts
-        for name, given, needed in ("X", X.shape[1], self.width), ("y", y.shape[1], targets):
-            if given != needed:
-                raise ValueError(f"{prefix}{name} has {given} columns, but {name} has {needed}")
+    def check(self, data: Tables, prefix: str = "") -> None:
+        for name, given, needed in zip("Xy", data, self.widths, strict=False):
+            if given.shape[1] != needed:
+                raise ValueError(
+                    f"{prefix}{name} has {given.shape[1]} columns, but {name} has {needed}"
+                )
         for function in self.functions:
             if isinstance(function, losses.Loss):
-                function.check_targets(y, outputs, f"{prefix}y")
+                function.check_targets(data[1], self.widths[2], f"{prefix}y")
 
     def __call__(self, row: list[Value]) -> list[Any]:
-        sides = row[self.width :], outputs_of(self.model, row[: self.width])
+        inputs, targets, _ = self.widths
+        sides = row[inputs : inputs + targets], outputs_of(self.model, row[:inputs])
         results = [f(*(x[0] if len(x) == 1 else list(x) for x in sides)) for f in self.functions]
         for name, result in zip(self.names, results, strict=True):
             if not isinstance(result, (Value, *NUMBERS)):
                 raise TypeError(f"the {name} function must return one Value, got {result!r:.80}")
+        for weight in row[inputs + targets :]:
+            results[0] = results[0] * weight
         return results
+
+    def training(self, row: list[Value]) -> list[Any]:
+        """The same with dropout on. The row ends in the count of rows trained on before it."""
+        with training_row(row[-1], self.dropout_key):
+            return self(row[:-1])
+
+    def penalised(self, row: list[Value]) -> list[Any]:
+        loss, *rest = self.training(row)
+        return [loss + self.penalty() if self.penalties else loss, *rest]
+
+    def penalty(self, plain: bool = False) -> Any:
+        """What the regularizers add to the loss: a Value, or if `plain`, just its number."""
+        total: Any = 0.0
+        for rule, weights in self.penalties:
+            term: Any = rule(
+                np.array([w.data for w in weights])
+                if plain
+                else from_values(weights, (len(weights),))
+            )
+            if not isinstance(term, (Value, *NUMBERS)):
+                raise TypeError(f"a regularizer must return one Value, got {term!r:.80}")
+            total = total + (term.data if plain and isinstance(term, Value) else term)
+        return total
+
+    def refresh(self) -> bool:
+        """Look for regularizers again, and say whether they are as they were."""
+        if (found := regularizers.penalties(self.model)) == self.penalties:
+            return True
+        self.penalties = found
+        return False
+
+    def means(self, sums: Table, rows: int) -> Table:
+        """The scores for some rows, from their sums, along the last axis."""
+        means = sums / rows
+        return np.sqrt(means, out=means, where=self._rooted)
+
+    def directions(self) -> dict[str, str | None]:
+        """For each name, whether "min" or "max" is best, if that is known."""
+        ways: dict[str, str | None] = {}
+        for name, f in zip(self.names, self.functions, strict=True):
+            is_error = name == "loss" or isinstance(f, losses.Loss)
+            ways[name] = "max" if isinstance(f, metrics.Accuracy) else "min" if is_error else None
+        return ways

@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import ops
 from ..calculus import differentiating
+from ..core import graph, view
 from ..core.tape import Given
 from ..engine import Value, history
 from .objective import Objective
@@ -24,14 +25,14 @@ def cause(objective: Objective, rows: dict[int, list[float]], rate: float | None
         overflow = f"the learning rate ({rate:g}) is too high, or the inputs need Normalization"
     for number, row in rows.items():
         with np.errstate(all="ignore"), differentiating():
-            loss = objective(list(map(Given, row)))[0]
+            loss = objective.penalised(list(map(Given, row)))[0]
             if not (isinstance(loss, Value) and (found := _bad_number(loss) or _bad_slope(loss))):
                 continue
         node, what = found
-        if node._rule is ops.exp or not all(abs(x) < _HUGE for x in node._numbers):
+        if view.op(node) is ops.exp or not all(abs(x) < _HUGE for x in view.numbers(node)):
             return f"on row {number}, {what}. Most likely {overflow}"
         advice = "Keep that operation within its domain, in the model or the loss"
-        if node._rule is ops.log:
+        if view.op(node) is ops.log:
             advice += (
                 ". A probability can round to 0 or 1: the cross-entropies of mn.losses stay "
                 "exact there, after a sigmoid or softmax or with from_logits=True"
@@ -44,39 +45,40 @@ def _bad_number(loss: Value) -> tuple[Value, str] | None:
     """The first operation whose inf or nan reached the loss."""
     if math.isfinite(loss.data):
         return None
-    reached = {loss}
-    for node in reversed(history(loss)):
-        if node in reached:
-            first, inputs = node, node._inputs
-            if node._rule is ops.where:  # the side not taken has no say
-                inputs = (inputs[1 if node._numbers[0] else 2],)
-            reached |= {x for x in inputs if isinstance(x, Value) and not math.isfinite(x.data)}
+
+    def bad_sources(node: Value) -> list[Value]:
+        sources = view.taken(node) if view.op(node) is ops.where else view.sources(node)
+        return [x for x in sources if not math.isfinite(x.data)]
+
+    first = min(graph.upstream([loss], bad_sources), key=view.birth)
     return first, f"{_spelt(first)} gave {first.data}"
 
 
 def _bad_slope(loss: Value) -> tuple[Value, str] | None:
     """The first operation, going backward, that handed on inf or nan towards a weight."""
     nodes = history(loss)
-    before = [node.grad for node in nodes]
-    loss.backward()
-    grads = {node: node.grad for node in nodes}
-    for node, grad in zip(nodes, before, strict=True):
-        node.grad = grad
+    grads = graph.gradients(nodes)
     spoilt: set[Value] = set()  # the weights with such a gradient, and the ways to them
     for node in nodes:
-        leads = not spoilt.isdisjoint(node._inputs) if node._inputs else type(node) is not Given
+        leads = (
+            not spoilt.isdisjoint(view.inputs(node))
+            if view.inputs(node)
+            else type(node) is not Given
+        )
         if leads and not math.isfinite(grads[node]):
             spoilt.add(node)
     for node in reversed(nodes):
-        if grads[node] and not spoilt.isdisjoint(node._inputs):
+        if grads[node] and not spoilt.isdisjoint(view.inputs(node)):
             return node, f"the slope of {_spelt(node)} is not finite"
     return None
 
 
 def _spelt(node: Value) -> str:
-    numbers = [f"{x:.4g}" for x in node._numbers]
-    if not 0 < len(numbers) < 4 or node._rule is ops.dot:
-        return node.label or ("a weighted sum" if node._rule is ops.dot else node._op or "a number")
-    if len(numbers) == 2 and not node._op.isidentifier():
-        return f" {node._op} ".join(numbers)
-    return f"{node._op}({', '.join(numbers)})"
+    numbers = [f"{x:.4g}" for x in view.numbers(node)]
+    if not 0 < len(numbers) < 4 or view.op(node) is ops.dot:
+        return node.label or (
+            "a weighted sum" if view.op(node) is ops.dot else view.name(node) or "a number"
+        )
+    if len(numbers) == 2 and not view.name(node).isidentifier():
+        return f" {view.name(node)} ".join(numbers)
+    return f"{view.name(node)}({', '.join(numbers)})"

@@ -1,101 +1,135 @@
-"""A stack of layers in Keras's spelling. Its methods call `fit`, `predict` and `evaluate`.
+"""A stack of layers, whose methods call `fit`, `predict` and `evaluate`.
 
+>>> from micrograd_nn import Dense
 >>> model = Sequential([Input(shape=(2,)), Dense(3, "sigmoid"), Dense(1, "sigmoid")], seed=0)
 >>> model.count_params(), model.predict([[0, 0]]).shape
 (13, (1, 1))
 """
 
-import random
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable
+from itertools import count
 from typing import Any
 
-from .. import module
-from ..nn import Module, activation_name, as_row, check_size
+from ..nn import activation_name, check_count
 from . import fitting, inference, losses, optimizers
 from .data import Table
-from .layers import Automatic, Dense, Input, Normalization, set_weights
+from .epochs import History
+from .layers import Input
 from .metrics import by_name
+from .randomness import checked_seed
+from .stage import Assignment, Shape, Stage, nested, shape_of, shaped
 
 
-class Sequential(Module):
-    """Dense and Normalization layers in a row, usually after an `Input`.
+class Automatic(str):
+    """A layer's name that nobody chose."""
 
-    `seed` fixes the starting weights and the shuffles. Without an `Input`, the weights are
-    made when the model first sees data.
+
+class Sequential(Stage):
+    """Layers in a row, usually after an `Input`.
+
+    `seed` fixes the weights that it makes, the shuffles and the dropout. Without an `Input`, the
+    weights are made when the model first sees data. `history` is that of the latest fit.
     """
 
+    _config = ("seed",)
+
     def __init__(
-        self, layers: Iterable[Any] = (), name: str = "sequential", seed: int | None = None
+        self, layers: Iterable[Any] = (), name: str | None = None, seed: int | None = None
     ) -> None:
+        super().__init__(Automatic("sequential") if name is None else name)
         self.layers: list[Any] = []
-        self.name, self.seed = name, fitting.checked_seed(seed)
-        self.width: int | None = None  # of a row
+        self.seed = checked_seed(seed)
         self.loss: Any = None
         self.optimizer: Any = None
         self.metrics: list[Any] = []
-        layers = list(layers)
-        if layers and isinstance(layers[0], Input):
-            _check_size(layers[0].shape[0], layers)
+        self.history: History | None = None
         for layer in layers:
-            self.add(layer)
+            self._append(layer)
+        self._connect_if_known()
 
     @property
     def _columns(self) -> list[str] | None:
-        first = self.layers[0] if self.layers else None
-        return getattr(first, "_columns", None)
+        return getattr(self.layers[0], "_columns", None) if self.layers else None
 
-    def add(self, layer: Input | Dense | Normalization) -> None:
+    @property
+    def _depth(self) -> int:  # type: ignore[override]
+        return sum(layer._depth for layer in self.layers)
+
+    def add(self, layer: Input | Stage) -> None:
         """Put one more layer on the end."""
-        if isinstance(layer, Input) and not self.layers:
-            self.width = layer.shape[0]
+        if self._declared and isinstance(layer, Stage):
+            output, weights = self._plan(self._declared)
+            check_count(weights + layer._plan(output)[1])
+        self._append(layer)
+        self._connect_if_known()
+
+    def _append(self, layer: Any) -> None:
+        if isinstance(layer, Input) and not (self.layers or self._declared):
+            self._declared = layer.shape
             return
-        if not isinstance(layer, (Dense, Normalization)):
+        if not isinstance(layer, Stage):
             raise TypeError(
-                f"Sequential takes an Input, then Dense and Normalization layers; got {layer!r}. "
+                f"Sequential takes an Input, then layers such as Dense; got {layer!r}. "
                 "For anything else, subclass mn.Module and use mn.fit"
             )
+        self._name(layer)
+        if not (self.layers or self._declared):
+            has_weights = layer._depth and layer._shapes
+            self._declared = layer._shapes[0] if has_weights else layer._declared  # type: ignore[index]
+        self.layers.append(layer)
+
+    def _name(self, layer: Stage) -> None:
         others = {other.name: other for other in self.layers if other is not layer}
-        twin = others.get(layer.name)
-        if twin and not any(isinstance(x.name, Automatic) for x in (layer, twin)):
-            raise ValueError(f"two layers are named {layer.name!r}; names must differ")
-        if twin:
+        if twin := others.get(layer.name):
             renamed = layer if isinstance(layer.name, Automatic) else twin
+            if not isinstance(renamed.name, Automatic):
+                raise ValueError(f"two layers are named {layer.name!r}; names must differ")
             while renamed.name in others:
                 renamed.name = Automatic(f"{renamed.name}_")
         elif not layer.name:
             kind = type(layer).__name__.lower()
-            names = (f"{kind}_{i}" if i else kind for i in range(len(others) + 1))
+            names = (f"{kind}_{i}" if i else kind for i in count())
             layer.name = Automatic(next(name for name in names if name not in others))
-        self.layers.append(layer)
-        self._build()
 
-    def _dense(self) -> list[Dense]:
-        return [layer for layer in self.layers if isinstance(layer, Dense)]
+    def _connect_if_known(self) -> None:
+        if self._declared:
+            self._connect(self._declared)
 
-    def _build(self) -> None:
-        width = self.width
-        _check_size(width or 0, self.layers if width else [])
-        for position, layer in enumerate(self._dense() if width else (), 1):
-            if width and not layer.neurons:
-                seed = None if self.seed is None else f"{self.seed} {position}"
-                layer.build(width, random.Random(seed), position)
-            if (takes := len(layer.neurons[0].w)) != width:
-                raise ValueError(f"{layer!r} takes {takes} inputs, but would get {width} here")
-            width = layer.units
+    def _plan(self, shape: Shape) -> tuple[Shape, int]:
+        total = 0
+        for layer in self.layers:
+            shape, weights = layer._plan(shape)
+            total += weights
+        return shape, total
 
-    def __call__(self, x: Any) -> Any:
-        x = as_row(x, self)
-        if self.width is None:
-            self.width = len(x)
-            self._build()
-        if len(x) != self.width:
-            raise ValueError(f"this model takes {self.width} inputs, got {len(x)}")
+    def _make(self, shape: Shape, seed: int | None, depth: int) -> None:
+        first = shape
+        for layer in self.layers:
+            shape = layer._connect(shape, seed if self.seed is None else self.seed, depth)
+            depth += layer._depth
+        self._declared = self._declared or first
+
+    def _row(self, x: Any) -> Any:
+        x = nested(x, self)
+        if not self._declared:
+            self._connect(shape_of(x))
+        assert self._declared
+        if shape_of(x) != self._declared:
+            if shape_of(x) != (size := math.prod(self._declared),):
+                raise ValueError(f"this model takes {size} inputs, got {math.prod(shape_of(x))}")
+            x = shaped(x, self._declared)
         for layer in self.layers:
             x = layer(x)
         return x
 
+    def _table(self, X: Any, training: bool | None) -> Table:
+        return super()._table(X, training) if training else inference.predict(self, X)
+
     def get_layer(self, name: str | None = None, index: int | None = None) -> Any:
         """The layer with this name, or at this index."""
+        if (name is None) == (index is None):
+            raise ValueError("get_layer takes either a name or an index")
         if index is not None:
             return self.layers[index]
         found = [x for x in self.layers if x.name == name]
@@ -107,29 +141,28 @@ class Sequential(Module):
             return found[0]
         raise ValueError(f"no layer is named {name!r}; there are {[x.name for x in self.layers]}")
 
-    def count_params(self) -> int:
-        """The number of weights and biases."""
-        return len(module.weights(self))
-
     def get_weights(self) -> list[Table]:
-        """Copies of [kernel, bias, kernel, bias, ...] for the Dense layers."""
-        return [array for layer in self._dense() for array in layer.get_weights()]
+        """Copies of the layers' weights: [kernel, bias, kernel, bias, ...]."""
+        return [array for layer in self.layers for array in layer.get_weights()]
 
-    def set_weights(self, weights: Sequence[Any]) -> None:
-        """Set what `get_weights` gives. If any array is wrong, nothing changes."""
-        set_weights(self._dense(), weights)
+    def _assignments(self, arrays: list[Any]) -> list[Assignment]:
+        rest = iter(arrays)
+        shares = [(layer, [next(rest) for _ in layer.get_weights()]) for layer in self.layers]
+        return [each for layer, share in shares for each in layer._assignments(share)]
 
     def summary(self) -> None:
-        """Print each layer's name, activation, output width and number of parameters."""
-        rows, width = [("Layer (type)", "Activation", "Output shape", "Params")], self.width
+        """Print each layer's name, activation, output shape and number of parameters."""
+        rows = [("Layer (type)", "Activation", "Output shape", "Params")]
         for layer in self.layers:
-            width = getattr(layer, "units", width)
             title = f"{layer.name} ({type(layer).__name__})"
             activation = activation_name(getattr(layer, "activation", ""))
-            rows.append((title, activation, f"(None, {width})", f"{len(module.weights(layer)):,}"))
+            shape = str(getattr(layer, "output_shape", "?"))
+            rows.append((title, activation, shape, f"{layer.count_params():,}"))
         sizes = [max(map(len, column)) for column in zip(*rows, strict=True)]
         head, *body = ("   ".join(map(str.ljust, row, sizes)).rstrip() for row in rows)
-        total = f"{self.count_params():,}" if self.width else "unknown until the model sees data"
+        total = f"{self.count_params():,}" if self.built else "unknown until the model sees data"
+        if frozen := self.count_params() - len(self.parameters()):
+            total += f", of which {frozen:,} are frozen"
         rule = "-" * len(head)
         print(f'Model: "{self.name}"', head, rule, *body, rule, f"Total params: {total}", sep="\n")
 
@@ -143,9 +176,7 @@ class Sequential(Module):
             raise ValueError("the model has no loss; call compile(loss=..., optimizer=...) first")
         return {"loss": self.loss, "metrics": self.metrics}
 
-    def fit(
-        self, X: Any, y: Any, batch_size: int = 32, epochs: int = 1, **options: Any
-    ) -> fitting.History:
+    def fit(self, X: Any, y: Any, batch_size: int = 32, epochs: int = 1, **options: Any) -> History:
         """Train with what `compile` chose, going on from the last fit. Options are `mn.fit`'s."""
         options = {"seed": self.seed, "epochs": epochs, "batch_size": batch_size} | options
         return fitting.fit(self, X, y, optimizer=self.optimizer, **self._objective(), **options)
@@ -154,14 +185,10 @@ class Sequential(Module):
         """The outputs for each row, as a (rows, outputs) array. It never prints."""
         return inference.predict(self, X, compiled=compiled)
 
-    def evaluate(self, X: Any, y: Any, *, verbose: Any = False, compiled: bool = True) -> Any:
+    def evaluate(self, X: Any, y: Any, *, verbose: Any = False, **options: Any) -> Any:
         """The mean loss, or the list [loss, metric, ...] if there are metrics. It never prints."""
-        return inference.evaluate(self, X, y, compiled=compiled, **self._objective())
+        return inference.evaluate(self, X, y, **self._objective(), **options)
 
     def __repr__(self) -> str:
-        layers = [Input(self.width), *self.layers] if self.width else self.layers
+        layers = [Input(self._declared), *self.layers] if self._declared else self.layers
         return f"Sequential({layers})"
-
-
-def _check_size(width: int, layers: Iterable[Any]) -> None:
-    check_size([width, *(layer.units for layer in layers if isinstance(layer, Dense))])

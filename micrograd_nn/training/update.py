@@ -17,6 +17,7 @@ from contextlib import nullcontext
 from copy import copy
 from dataclasses import dataclass
 from itertools import chain, repeat
+from random import Random
 from typing import Any, cast
 
 import numpy as np
@@ -27,6 +28,7 @@ from ..core import view
 from ..core.arrays import array
 from ..engine import Value
 from .data import Table
+from .randomness import fresh_seed
 
 _CLIPS = ("clipvalue", "clipnorm", "global_clipnorm")
 _SHARES = ("momentum", "beta_1", "beta_2", "rho")
@@ -42,6 +44,23 @@ class Memory:
     shuffler: "np.random.Generator | None" = None
     dropout_key: int | None = None  # with the count of rows, it decides what is dropped
     rows_seen: int = 0
+
+    def sow(self, seed: int | None) -> None:
+        """Seed the shuffles and the dropout, unless they are under way with this seed already."""
+        if self.shuffler is None or seed not in (None, self.seed):
+            self.seed, self.dropout_key = seed, None
+            self.shuffler = np.random.default_rng(fresh_seed() if seed is None else seed)
+        if self.dropout_key is None:
+            self.dropout_key = (
+                fresh_seed() if self.seed is None else Random(self.seed).getrandbits(51)
+            )
+
+    def inherit(self, earlier: "Memory") -> None:
+        """Go on with the shuffles and the dropout of a fit whose parameters have changed."""
+        if self.shuffler is None:
+            self.seed, self.shuffler = earlier.seed, earlier.shuffler
+            self.dropout_key, self.rows_seen = earlier.dropout_key, earlier.rows_seen
+        self.sow(None)
 
     def commit(self, parameters: Sequence[Value], rows: Any, clocks: list[float]) -> None:
         """Set the weights, from the first row, and the averages. Ctrl-C cannot cut in."""

@@ -104,7 +104,7 @@ def test_an_assignment_takes_effect_or_is_refused(model):
     chances = model.predict([[1, 2]])
     model.layers[-1].activation = "linear"
     np.testing.assert_allclose(1 / (1 + np.exp(-model.predict([[1, 2]]))), chances)
-    refused = (model.layers[0], "units", 5), (model, "stop_training", True)
+    refused = (model.layers[0], "units", 5), (model, "learning_rate", 0.1)
     for assignment in *refused, (mn.optimizers.Adam(), "momentum", 0.5):
         with pytest.raises(AttributeError):
             setattr(*assignment)

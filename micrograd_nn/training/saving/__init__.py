@@ -1,5 +1,8 @@
 """One JSON file for a model. Reading it runs no code, and writing it never leaves half a file.
 
+Its entries come from `blueprints` (the shape), `state` (weights and settings), `constants` (plain
+data) and `resuming` (the optimizer). Each checks what it reads with `records`.
+
 >>> import tempfile
 >>> from micrograd_nn import MLP
 >>> with tempfile.TemporaryDirectory() as folder:
@@ -17,10 +20,10 @@ from operator import call
 from pathlib import Path
 from typing import Any
 
-from .. import columns, module
-from . import blueprints, constants, state
-from .sequential import Sequential
-from .state import field
+from ... import columns, module
+from ..sequential import Sequential
+from . import blueprints, constants, resuming, state
+from .records import field, names
 
 FORMAT, VERSION = "micrograd_nn model", 2
 MAX_BYTES = 128 * 2**20
@@ -46,7 +49,8 @@ def save(model: Any, path: AnyPath) -> None:
         "weights": weights,
         "constants": constants.saved(model),
         "trainable": state.flags(model),
-        "training": blueprints.training(model),
+        "settings": state.settings(model),
+        "training": resuming.saved(model),
     }
     data = (_text(content) + "\n").encode()
     if len(data) > MAX_BYTES:
@@ -79,6 +83,7 @@ def _architecture(model: Any, weights: dict[str, Any]) -> Any:
     try:
         twin = blueprints.rebuild(plan, _count(weights))
         state.changes(state.parts(twin), weights)
+        state.setting_changes(twin, state.settings(model))
     except ValueError:
         return None
     return plan if len(module.weights(twin)) == len(module.weights(model)) else None
@@ -120,14 +125,15 @@ def load(path: AnyPath, into: Any = None) -> Any:
         changes = state.changes(found, weights)
         changes += constants.changes(model, field(content, "constants", dict))
         changes += state.flag_changes(model, field(content, "trainable", dict))
-        names = columns.Names(state.columns(content), state.columns(content, "targets"))
+        changes += state.setting_changes(model, field({"settings": {}} | content, "settings", dict))
+        fitted = columns.Names(names(content), names(content, "targets"))
         record, resume = field(content, "training", dict, None), None
         if record and isinstance(model, Sequential):
-            resume = blueprints.resume(model, record)
-    except ValueError as error:
+            resume = resuming.resumption(model, record)
+    except (ValueError, RecursionError) as error:
         raise ValueError(f"cannot load {path}: {error}") from None
     deque(starmap(call, changes), maxlen=0)  # one step, into which Ctrl-C cannot cut
-    columns.remember(model, names)
+    columns.remember(model, fitted)
     if resume:
         resume()
     return model

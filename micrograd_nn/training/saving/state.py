@@ -5,33 +5,25 @@
 """
 
 import math
-import sys
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from operator import setitem
 from typing import Any
 
 import numpy as np
 
-from ..core.tape import Given
-from ..engine import Value
-from ..module import Module, Path, children, flag, walk, weights
-from ..nn import Neuron
-from .layers import Normalization
+from ...core import view
+from ...core.tape import Given
+from ...engine import Value
+from ...module import Module, children, flag, walk, weights
+from ...nn import Neuron
+from .. import regularizers
+from ..layers import Dropout, Normalization
+from .records import Change, assignments, dotted, field, floats, made, names, record, revive
 
 CUSTOM = "a function of your own"
 
 _SEQUENCES = (list, tuple, deque, np.ndarray)
-
-Change = tuple[Callable[..., Any], Any, Any, Any]  # setattr or setitem, and its arguments
-
-
-def dotted(path: Path) -> str:
-    return ".".join(map(str, path))
-
-
-def assignments(owner: Any, **new: Any) -> list[Change]:
-    return [(object.__setattr__, owner, name, x) for name, x in new.items()]
 
 
 def parts(model: Any, version: int = 2) -> dict[str, Any]:
@@ -43,7 +35,7 @@ def parts(model: Any, version: int = 2) -> dict[str, Any]:
 
     def is_weight(x: Any) -> bool:  # a stored input or output is not
         known = isinstance(x, Value) and (x in parameters or x in computed)
-        return known or (isinstance(x, Value) and not (x._inputs or type(x) is Given))
+        return known or (isinstance(x, Value) and not (view.inputs(x) or type(x) is Given))
 
     def row(item: Any) -> list[Value]:
         cells = [x for _, x in children(item, model)] if isinstance(item, _SEQUENCES) else []
@@ -78,14 +70,45 @@ def parts(model: Any, version: int = 2) -> dict[str, Any]:
 
 def flags(model: Any) -> dict[str, bool]:
     """Each `trainable` that was assigned, by its module's path."""
-    return {dotted(path): given for path, x in walk(model) if (given := flag(x)) is not None}
+    return {path: given for path, x in _modules(model).items() if (given := flag(x)) is not None}
+
+
+def settings(model: Any) -> dict[str, dict[str, Any]]:
+    """The regularizers and dropout settings that there are, by their module's path."""
+    found = {}
+    for path, part in _modules(model).items():
+        rules = {slot: regularizers.assigned(part, slot) for slot in regularizers.SLOTS}
+        own = {slot: record(rule) or CUSTOM for slot, rule in rules.items() if rule}
+        if own := own | (part._arguments() if isinstance(part, Dropout) else {}):
+            found[path] = own
+    return found
+
+
+def _modules(model: Any, needed: Iterable[str] = ()) -> dict[str, Module]:
+    found = {dotted(path): x for path, x in walk(model) if isinstance(x, Module)}
+    if lost := set(needed) - found.keys():
+        raise ValueError(f"the shapes differ: only the file has {min(lost)!r:.80}")
+    return found
 
 
 def flag_changes(model: Any, saved: dict[str, Any]) -> list[Change]:
-    found = {dotted(path): x for path, x in walk(model) if isinstance(x, Module)}
-    if lost := saved.keys() - found.keys():
-        raise ValueError(f"the shapes differ: only the file has {min(lost)!r:.80}")
+    found = _modules(model, saved)
     return [(setitem, vars(found[path]), "trainable", field(saved, path, bool)) for path in saved]
+
+
+def setting_changes(model: Any, saved: dict[str, Any]) -> list[Change]:
+    found, todo = _modules(model, saved), []
+    for path in saved:
+        part, entries = found[path], dict(field(saved, path, dict))
+        for slot in entries.keys() & regularizers.SLOTS:
+            if (entry := entries.pop(slot)) != CUSTOM:
+                todo += assignments(part, **{slot: regularizers.get(revive(entry))})
+            elif not regularizers.assigned(part, slot):
+                raise ValueError(f"the {slot} of {path!r} was {CUSTOM}; give it to this model")
+        if entries and not isinstance(part, Dropout):
+            raise ValueError(f"the shapes differ: only in the file is {path!r:.80} a Dropout")
+        todo += assignments(part, **made(Dropout, entries)._arguments()) if entries else []
+    return todo
 
 
 def numbers(found: dict[str, Any]) -> dict[str, Any]:
@@ -124,7 +147,7 @@ def changes(found: dict[str, Any], saved: dict[str, Any]) -> list[Change]:
         else:
             values, given = (part, given) if isinstance(part, list) else ([part], [given])
             pairs = zip(values, floats(given, path, len(values)), strict=True)
-            todo += [(setattr, value, "_data", x) for value, x in pairs]
+            todo += [(setattr, value, "data", x) for value, x in pairs]
     return todo
 
 
@@ -136,31 +159,5 @@ def _normalization(layer: Normalization, given: Any, path: str) -> list[Change]:
     if not mean or min(variance) < 0:
         raise ValueError(f"{path} has no features, or a negative variance")
     return assignments(
-        layer, mean=np.array(mean), variance=np.array(variance), _columns=columns(given)
+        layer, mean=np.array(mean), variance=np.array(variance), _columns=names(given)
     )
-
-
-def field(record: Any, name: str, *kinds: type | None) -> Any:
-    """One entry of a JSON object, which must be there and be of one of these types."""
-    if not isinstance(record, dict) or name not in record:
-        raise ValueError(f"the entry {name!r} is missing")
-    if (None if record[name] is None else type(record[name])) not in kinds:
-        raise ValueError(f"the entry {name!r} cannot be {record[name]!r:.40}")
-    return record[name]
-
-
-def floats(given: Any, name: str, count: int | None = None) -> list[float]:
-    if not (isinstance(given, list) and {int, float}.issuperset(map(type, given))):
-        raise ValueError(f"{name} must hold numbers, but has {given!r:.40}")
-    if count not in (None, len(given)):
-        raise ValueError(f"{name} has {len(given)} numbers in the file but {count} in the model")
-    if not all(abs(x) <= sys.float_info.max for x in given):
-        raise ValueError(f"{name} holds a number that is not finite")
-    return list(map(float, given))
-
-
-def columns(record: Any, entry: str = "columns") -> list[str] | None:
-    names = field(record, entry, list, None)
-    if not all(isinstance(name, str) for name in names or ()):
-        raise ValueError(f"column names must be text, not {names!r:.40}")
-    return names  # type: ignore[no-any-return]

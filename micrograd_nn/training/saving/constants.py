@@ -14,17 +14,20 @@ from typing import Any
 
 import numpy as np
 
-from ..core.tape import Given
-from ..engine import Value
-from ..module import Module, Path, children, has_parts, is_ours, walk
-from .state import Change, dotted, field
+from ...core import view
+from ...core.tape import Given
+from ...engine import Value
+from ...module import Module, Path, children, has_parts, is_ours, walk
+from .records import Change, dotted, field
 
 _COLLECTIONS = {kind.__name__: kind for kind in (tuple, set, frozenset, deque)}
 _SEQUENCES = (list, tuple, deque, dict)
 _ARRAY_KINDS = "biufcmMSU"
 # What our own classes keep; a subclass's other attributes are its author's.
 _OURS = {"activation", "place", "_labels", "units", "name", "seed", "width", "layers", "neurons"}
-_OURS |= {"loss", "optimizer", "metrics", "axis", "mean", "variance", "_columns"}
+_OURS |= {"loss", "optimizer", "metrics", "axis", "mean", "variance", "_columns", "history"}
+_OURS |= {"_declared", "_shapes", "use_bias", "rate", "count", "table"}
+_ELSEWHERE = ("trainable", "stop_training", "kernel_regularizer", "bias_regularizer")
 
 
 class _NotPlain(Exception):
@@ -90,7 +93,7 @@ def saved(model: Any) -> dict[str, dict[str, Any]]:
         is_trail = not has_parts(item, model) and any(map(_is_computed, found.values()))
         for key, x in found.items():
             if _is_setting(item, key):
-                yield from [(key, x)] * (key in ("layers", "neurons"))
+                yield from [(key, x)] * (key in ("layers", "neurons", "table"))
             elif is_trail or has_parts(x, model) or (record := _record(x)) is ...:
                 yield key, x
             else:
@@ -101,14 +104,14 @@ def saved(model: Any) -> dict[str, dict[str, Any]]:
 
 
 def _is_computed(x: Any) -> bool:
-    return isinstance(x, Value) and (bool(x._inputs) or isinstance(x, Given))
+    return isinstance(x, Value) and (bool(view.inputs(x)) or isinstance(x, Given))
 
 
 def _is_setting(holder: Any, key: Any) -> bool:
     """Whether another part of the file speaks for it."""
     kinds = type(holder).__mro__
     built_in = is_ours(kinds[0]) or (key in _OURS and any(map(is_ours, kinds)))
-    return isinstance(holder, Module) and (built_in or key == "trainable")
+    return isinstance(holder, Module) and (built_in or key in _ELSEWHERE)
 
 
 def changes(model: Any, records: dict[str, Any]) -> list[Change]:

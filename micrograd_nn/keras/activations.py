@@ -1,0 +1,53 @@
+"""Keras's activations. Each works on a Value or a number, a row of them, or a table.
+
+>>> softmax([[0, 0], [0, 1000]]).tolist()
+[[0.5, 0.5], [0.0, 1.0]]
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .. import functions, ops
+from ..engine import Value
+
+__all__ = ["leaky_relu", "linear", "relu", "sigmoid", "softmax", "softplus", "tanh"]
+
+
+def _cells(x: Any) -> Any:
+    return x if isinstance(x, (Value, *ops.NUMBERS)) else np.asanyarray(x)
+
+
+class _Named(str):
+    """An activation that is also its own name, so that `layer.activation == relu` holds."""
+
+    def __call__(self, x: Any) -> Any:
+        return _cells(x) if self == "linear" else getattr(functions, self)(_cells(x))
+
+
+class _Softmax(str):
+    """Scores as probabilities that sum to 1 along `axis`."""
+
+    def __call__(self, x: Any, axis: int = -1) -> Any:
+        if not np.ndim(cells := _cells(x)):
+            raise ValueError("softmax compares several scores, but got one")
+        return np.asanyarray(functions.softmax(cells, axis=axis))
+
+
+linear, relu, sigmoid = _Named("linear"), _Named("relu"), _Named("sigmoid")
+softplus, tanh, softmax = _Named("softplus"), _Named("tanh"), _Softmax("softmax")
+
+
+def leaky_relu(x: Any, negative_slope: float = 0.2) -> Any:
+    """x where it is positive, and else `negative_slope` times x."""
+    x = _cells(x)
+    return ops.where(ops.gt(x, 0.0), x, negative_slope * x)
+
+
+def get(activation: Any) -> Any:
+    """The one name that means something else outside Keras becomes its function."""
+    return leaky_relu if activation == "leaky_relu" else activation
+
+
+def name_of(activation: Any) -> Any:
+    return "leaky_relu" if activation is leaky_relu else activation

@@ -1,0 +1,5 @@
+"""Keras's optimizers."""
+
+from ..training.optimizers import SGD, Adam, RMSprop
+
+__all__ = ["SGD", "Adam", "RMSprop"]

@@ -1,0 +1,68 @@
+"""The random numbers of dropout, which are the same on plain Values and in machine code.
+
+Each is a hash of the count of rows trained on and of the unit's turn within the row.
+
+>>> with training_row(count=7.0, key=0.0):
+...     draws(2, seed=None) != draws(2, seed=None)
+True
+>>> draws(2, seed=None) is None
+True
+"""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from itertools import count as count_from
+from itertools import islice
+from typing import Any, NamedTuple
+
+from ..core.special import uniform
+from ..core.tape import TraceError, is_tracing
+from .randomness import fresh_seed
+
+_TURNS = 2**24  # in one row, more than a graph can have nodes
+
+
+class _Row(NamedTuple):
+    count: Any
+    key: Any  # the fit's own random number
+    turns: Iterator[int]
+
+
+_current: ContextVar[_Row | None] = ContextVar("the row that is being trained on", default=None)
+
+
+@contextmanager
+def _within(row: _Row | None) -> Iterator[None]:
+    token = _current.set(row)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def training_row(count: Any, key: Any) -> AbstractContextManager[None]:
+    return _within(_Row(count, key, count_from()))
+
+
+def dropping(on: bool) -> AbstractContextManager[None]:
+    """Turn dropout on or off by hand."""
+    if not on:
+        return _within(None)
+    if _current.get():
+        return nullcontext()
+    if is_tracing():
+        raise TraceError(
+            "Dropout with training=True draws random numbers, which only fit compiles."
+        )
+    return training_row(None, float(fresh_seed()))
+
+
+def draws(units: int, seed: int | None) -> list[Any] | None:
+    """A number in [0, 1) for each unit, or None unless a row is being trained on."""
+    if (row := _current.get()) is None:
+        return None
+    counter, first = row.key if row.count is None else row.count + row.key, 0
+    if seed is not None and row.count is not None:
+        counter, first = row.count, (seed % 2**28 + 1) * _TURNS
+    return [uniform(counter, float(first + turn)) for turn in islice(row.turns, units)]

@@ -1,0 +1,226 @@
+"""What a Sequential and all its layers share: a name, shapes, weights as arrays, and two calls.
+
+On a row, which may be lists in lists, a stage gives Values. On a table of numbers it gives an
+array. It makes its weights when it first learns the shape of a row.
+
+>>> shaped([1, 2, 3, 4], (2, 2)), flat([[1, 2], [3, 4]])
+([[1, 2], [3, 4]], [1, 2, 3, 4])
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import module
+from ..core import containers
+from ..engine import Value
+from ..nn import Module, as_row, check_count, positive
+from .data import Table, check_names, column_names, table
+from .masks import dropping
+
+Shape = tuple[int, ...]
+Assignment = tuple[Any, str, Any]
+
+_WORTH_COMPILING = 50_000  # weights times rows
+
+
+class Stage(Module):
+    """`input_shape=(n,)` or `input_dim=n` on the first layer does the job of an `Input`."""
+
+    _config: tuple[str, ...] = ()  # the arguments, besides the name, that make another like it
+    _depth = 0  # how many layers of neurons it has
+
+    def __init__(
+        self,
+        name: str | None = None,
+        trainable: bool = True,
+        input_shape: Any = None,
+        input_dim: int | None = None,
+    ) -> None:
+        if not (name is None or isinstance(name, str)):
+            raise TypeError(f"name must be text, got {name!r:.60}")
+        if hasattr(self, "call"):
+            raise TypeError("call() is never used here; subclass mn.Module and write __call__")
+        given = [row_shape(x) for x in (input_shape, input_dim) if x is not None]
+        if len(set(given)) > 1:
+            raise ValueError(f"input_shape={input_shape} and input_dim={input_dim} disagree")
+        self.name = name
+        self._declared: Shape | None = given[0] if given else None
+        self._shapes: tuple[Shape, Shape] | None = None  # of a row, going in and coming out
+        if trainable is not True:
+            self.trainable = trainable
+
+    # What each kind of stage fills in.
+
+    def _plan(self, shape: Shape) -> tuple[Shape, int]:
+        """For rows of this shape: the shape of an output, and the number of weights."""
+        return shape, 0
+
+    def _make(self, shape: Shape, seed: int | None, depth: int) -> None:
+        """Make any weights that are missing. `depth` is the next layer of neurons' number."""
+
+    def _variables(self) -> dict[str, Any]:
+        """Its weights, as arrays of Values."""
+        return {}
+
+    def _row(self, x: Any) -> Any:
+        raise NotImplementedError
+
+    def _arguments(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._config}
+
+    def _connect(self, shape: Shape, seed: int | None = None, depth: int = 1) -> Shape:
+        if self._declared not in (None, shape):
+            raise ValueError(f"{self!r} takes rows of shape {self._declared}, not {shape}")
+        output, count = self._plan(shape)
+        check_count(count)
+        self._make(shape, seed, depth)
+        if self._shapes != (shape, output):
+            self._shapes = shape, output
+        return output
+
+    def build(self, input_shape: Sequence[int | None]) -> None:
+        """Make the weights for tables of this shape, such as (None, 2)."""
+        self._connect(row_shape(tuple(input_shape)[1:] or input_shape))
+
+    def __call__(self, x: Any, training: bool | None = None) -> Any:
+        """Values for a row, or an array for a table. `training` turns dropout on or off."""
+        if is_table(x):
+            return self._table(x, training)
+        if training is None:
+            return self._row(x)
+        with dropping(training):
+            return self._row(x)
+
+    def _table(self, X: Any, training: bool | None) -> Table:
+        from .inference import predict  # which is built on this module
+
+        check_names(self, X)
+        rows, shape = self._flattened(X), np.shape(X)[1:] if _rank(X) > 2 else None
+        shape = shape or (rows.shape[1],)
+        output = self._connect(shape)
+        compiled = not training and len(rows) * self._plan(shape)[1] + rows.size > _WORTH_COMPILING
+        outputs = predict(lambda x: flat(self(shaped(x, shape), training)), rows, compiled=compiled)
+        return outputs.reshape(-1, *output)
+
+    def _flattened(self, X: Any, name: str = "X") -> Table:
+        """The data with flat rows, even if they are images."""
+        if _rank(X) <= 2 or not (cells := np.asanyarray(X)).size:
+            return table(X, name)
+        self._connect(cells.shape[1:])
+        return table(cells.reshape(len(cells), -1), name)
+
+    @property
+    def built(self) -> bool:
+        """Whether it knows the shape of a row, and so has its weights."""
+        return self._shapes is not None
+
+    def _shape(self, side: int) -> tuple[int | None, ...]:
+        if self._shapes is None:
+            raise AttributeError(f"{self!r} has no shape until it has an Input or has seen data")
+        return None, *self._shapes[side]
+
+    input_shape = property(lambda self: self._shape(0), doc="(None, inputs): None is any rows.")
+    output_shape = property(lambda self: self._shape(1), doc="(None, outputs).")
+
+    def count_params(self) -> int:
+        """The number of weights and biases, frozen or not."""
+        return len(module.weights(self))
+
+    def get_weights(self) -> list[Table]:
+        """Copies of the weights. A kernel is (inputs, units): PyTorch's weight, transposed."""
+        numbers = np.vectorize(lambda value: value.data, [float])
+        return [numbers(values) for values in self._variables().values()]
+
+    @property
+    def weights(self) -> list[Table]:
+        """What `get_weights` gives, read-only, since writing to a copy would change nothing."""
+        arrays = self.get_weights()
+        for array in arrays:
+            array.flags.writeable = False
+        return arrays
+
+    def set_weights(self, weights: Sequence[Any]) -> None:
+        """Set what `get_weights` gives. If any array is wrong, nothing changes."""
+        weights, needed = list(weights), len(self.get_weights())
+        if weights and not (needed or self.built):
+            raise ValueError("there are no weights to set yet; start with Input(shape=...)")
+        if len(weights) != needed:
+            raise ValueError(f"set_weights needs {needed} arrays, got {len(weights)}")
+        for assignment in self._assignments(weights):
+            setattr(*assignment)
+
+    def _assignments(self, arrays: list[Any]) -> list[Assignment]:
+        found: list[Assignment] = []
+        for (kind, values), array in zip(self._variables().items(), arrays, strict=True):
+            title = f"the {kind} of {self.name or self!r}"
+            numbers = table(array, title)
+            if numbers.shape != (*values.shape, 1)[:2]:
+                hint = "; it looks transposed, so pass its .T" * (numbers.T.shape == values.shape)
+                raise ValueError(
+                    f"{title} must have shape {values.shape}, got {np.shape(array)}{hint}"
+                )
+            pairs = zip(values.flat, numbers.ravel().tolist(), strict=True)
+            found += [(value, "data", x) for value, x in pairs]
+        return found
+
+    def __repr__(self) -> str:
+        shown = [repr(getattr(self, name)) for name in self._config[:1]]
+        shown += [f"name={self.name!r}"] * bool(self.name)
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def row_shape(shape: Any) -> Shape:
+    sizes = tuple(shape) if isinstance(shape, Sequence) else (shape,)
+    return tuple(positive(size, "each size in a row's shape") for size in sizes or [sizes])
+
+
+def _first(x: Any) -> tuple[int, Any]:
+    """How deep some data are nested, and their first cell."""
+    rank = 0
+    while isinstance(x, (list, tuple)) and x:
+        rank, x = rank + 1, x[0]
+    if isinstance(x, Value) or not hasattr(x, "shape"):
+        return rank, x
+    if column_names(x):
+        return rank + 2, None
+    return rank + len(x.shape), x.flat[0] if isinstance(x, np.ndarray) and x.size else None
+
+
+def _rank(x: Any) -> int:
+    return _first(x)[0]
+
+
+def is_table(x: Any) -> bool:
+    rank, cell = _first(x)
+    return rank > 1 and not isinstance(cell, Value)
+
+
+def nested(x: Any, reader: Module | None = None) -> list[Any]:
+    """A row as a list of Values, or as lists of such lists."""
+    return [nested(part) for part in x] if _rank(x) > 1 else as_row(x, reader)
+
+
+def shape_of(row: list[Any]) -> Shape:
+    return (len(row), *shape_of(row[0])) if row and type(row[0]) is list else (len(row),)
+
+
+def flat(x: Any) -> list[Any]:
+    if type(x) is list and x and type(x[0]) is list:  # `leaves` would skip a row that comes twice
+        return [cell for part in x for cell in flat(part)]
+    return [cell for _, cell in containers.leaves(x)]
+
+
+def shaped(cells: list[Any], shape: Shape) -> list[Any]:
+    if len(shape) == 1:
+        return cells
+    size = math.prod(shape[1:])
+    return [shaped(cells[i : i + size], shape[1:]) for i in range(0, len(cells), size)]
+
+
+def along_last_axis(f: Any, row: list[Any]) -> Any:
+    if row and type(row[0]) is list:
+        return [nested(along_last_axis(f, part)) for part in row]
+    return f(row)

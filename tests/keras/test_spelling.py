@@ -1,0 +1,187 @@
+"""Keras's layers and models, against NumPy."""
+
+import pickle
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import micrograd_nn as mn
+from micrograd_nn import keras
+from micrograd_nn.keras import activations, initializers, layers, regularizers
+from micrograd_nn.keras.layers import Activation, Dense, Dropout, Embedding, Flatten
+from micrograd_nn.keras.models import Sequential, load_model
+from micrograd_nn.training import randomness
+
+RNG = np.random.default_rng(0)
+X, IMAGES, WORDS = RNG.normal(size=(6, 3)), RNG.random((6, 2, 3)), RNG.integers(0, 5, (6, 4))
+Y = np.array([0, 1, 2, 0, 1, 2])
+
+
+@pytest.fixture(autouse=True)
+def no_seed_outlives_a_test(monkeypatch):
+    monkeypatch.setattr(randomness, "_source", random.SystemRandom())
+
+
+def softmax(z):
+    return np.exp(z) / np.exp(z).sum(axis=-1, keepdims=True)
+
+
+@pytest.mark.parametrize("form", [np.array, np.ndarray.tolist, pd.DataFrame])
+@pytest.mark.parametrize("rows", [1, 6, 20_000])
+def test_a_layer_builds_itself_on_a_table(form, rows):
+    layer, data = Dense(2, "leaky_relu", bias_initializer="ones"), np.resize(X, (rows, 3))
+    assert layer.weights == [] and not layer.built
+    result, z = layer(form(data)), data @ layer.kernel + 1
+    np.testing.assert_allclose(result, np.maximum(z, 0.2 * z))
+    assert (layer.input_shape, layer.output_shape) == ((None, 3), (None, 2))
+    with pytest.raises(ValueError, match="read-only"):
+        layer.weights[0][0, 0] = 1
+
+
+def test_activations_on_tables_and_as_layers():
+    np.testing.assert_allclose(activations.sigmoid(X), 1 / (1 + np.exp(-X)))
+    np.testing.assert_allclose(activations.softmax(X, axis=0), softmax(X.T).T)
+    np.testing.assert_allclose(Activation("softmax")(IMAGES), softmax(IMAGES))
+    np.testing.assert_allclose(Activation(activations.relu)(X), X.clip(0))
+    assert Dense(2, activations.softmax).activation == activations.softmax == "softmax"
+
+
+def test_rows_that_are_not_flat():
+    model = Sequential([Dense(4, use_bias=False), Flatten(), Dropout(0.5), Dense(3, "softmax")])
+    result, (first, second, bias) = model(IMAGES), model.get_weights()
+    np.testing.assert_allclose(result, softmax((IMAGES @ first).reshape(6, 8) @ second + bias))
+    assert [x.output_shape[1:] for x in model.layers] == [(2, 4), (8,), (8,), (3,)]
+    assert model.count_params() == 12 + 27
+    with pytest.raises(ValueError, match=r"\(2, 3\), not \(3, 2\)"):
+        model.predict(IMAGES.reshape(6, 3, 2))
+    table = Sequential([Embedding(5, 2)])
+    np.testing.assert_array_equal(table.predict(WORDS), table.weights[0][WORDS])
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        lambda: [keras.Input(shape=(3,)), Dense(2)],
+        lambda: [layers.InputLayer(input_shape=(3,)), Dense(2)],
+        lambda: [Dense(2, input_dim=3)],
+        lambda: [Flatten(input_shape=(1, 3)), Dense(2)],
+        lambda: [Sequential([Dense(2, input_shape=[3])])],
+    ],
+)
+def test_ways_to_give_the_shape(first):
+    model = Sequential([*first(), Dense(1)])
+    assert [w.shape for w in model.weights] == [(3, 2), (2,), (2, 1), (1,)]
+
+
+def test_build():
+    model = Sequential([layers.Normalization(), Dense(1)])
+    model.build((None, 2))
+    model.set_weights([[1, 2], [4, 16], 0, [[1], [10]], [0]])
+    assert model([[3, 6]]).tolist() == [[11]]
+
+
+@pytest.mark.parametrize(
+    "name, deviation, reach",
+    [
+        ("glorot_uniform", (2 / 300) ** 0.5, 3**0.5),
+        ("he_uniform", 0.1, 3**0.5),
+        ("glorot_normal", (2 / 300) ** 0.5, 2.274),
+        ("HeNormal", 0.1, 2.274),
+        ("random_normal", 0.05, 6),
+        ("random_uniform", 0.05 / 3**0.5, 3**0.5),
+    ],
+)
+def test_initializers(name, deviation, reach):
+    (kernel, _) = Sequential([Dense(100, kernel_initializer=name, input_dim=200)], seed=0).weights
+    assert kernel.std() == pytest.approx(deviation, 0.02) and abs(kernel).max() <= reach * deviation
+
+
+def full():
+    model = Sequential(
+        [
+            Embedding(5, 2, initializers.RandomNormal(0, 1), regularizers.l1(0.01)),
+            Flatten(),
+            Dense(4, "leaky_relu", use_bias=False, trainable=False),
+            Dropout(0.3),
+            Dense(3, kernel_regularizer="l2", bias_regularizer=regularizers.l1_l2(0.1, 0.2)),
+            Activation("softmax"),
+        ]
+    )
+    optimizer = keras.optimizers.RMSprop(0.01, momentum=0.5, centered=True, clipnorm=0.2)
+    metrics = [keras.metrics.SparseCategoricalAccuracy(name="right")]
+    model.compile(optimizer, keras.losses.SparseCategoricalCrossentropy(), metrics=metrics)
+    return model
+
+
+@pytest.mark.parametrize("first", [0, 2])
+def test_every_setting_is_saved_and_training_resumes(first, tmp_path):
+    keras.utils.set_random_seed(0)
+    model, options = full(), {"batch_size": 4, "verbose": 0}
+    for _ in range(first):
+        model.fit(x=WORDS, y=Y, **options)
+    model.save(tmp_path / "model.keras")
+    runs = []
+    for each in load_model(tmp_path / "model.keras"), pickle.loads(pickle.dumps(model)), model:
+        keras.utils.set_random_seed(1)
+        assert each.fit(WORDS, Y, epochs=2, **options) is each.history
+        runs.append([each.history.history, [w.tolist() for w in each.weights], type(each)])
+    assert runs[0] == runs[1] == runs[2] and list(runs[0][0]) == ["loss", "right"]
+
+
+def test_one_seed_repeats_everything():
+    def run(seed):
+        keras.utils.set_random_seed(seed)
+        return full().fit(WORDS, Y, 4, 3, 0).history
+
+    assert run(1) == run(1) != run(2)
+
+
+def test_the_root_is_taken_of_the_whole_mean():
+    model = Sequential([Dense(1, kernel_initializer="zeros")])
+    model.compile(
+        keras.optimizers.SGD(1e-15), "mae", metrics=[keras.metrics.RootMeanSquaredError()]
+    )
+    logs = model.fit(X, Y, batch_size=1, validation_data=(X, Y), verbose=0).history
+    scores = model.evaluate(X, Y, return_dict=True)
+    name = "root_mean_squared_error"
+    assert [*logs[name], *logs[f"val_{name}"], scores[name]] == pytest.approx([(5 / 3) ** 0.5] * 3)
+
+
+def test_to_categorical():
+    for labels in Y, Y[:, None], pd.Series(Y):
+        assert keras.utils.to_categorical(labels, 4).tolist() == np.eye(4)[Y].tolist()
+    with pytest.raises(ValueError, match="row 1.*no class number"):
+        keras.utils.to_categorical([0, -1])
+
+
+@pytest.mark.parametrize(
+    "make, name",
+    [
+        (lambda **x: Dense(1, **x), "activity_regularizer"),
+        (lambda **x: Dense(1, **x), "dtype"),
+        (lambda **x: Dropout(0.1, **x), "noise_shape"),
+        (lambda **x: Embedding(2, 2, **x), "mask_zero"),
+        (layers.Normalization, "invert"),
+        (keras.optimizers.Adam, "amsgrad"),
+        (keras.optimizers.SGD, "use_ema"),
+        (keras.losses.BinaryCrossentropy, "label_smoothing"),
+        (keras.losses.MeanSquaredError, "reduction"),
+        (lambda **x: full().compile(loss="mse", **x), "weighted_metrics"),
+        (lambda **x: full().fit(WORDS, Y, **x), "steps_per_epoch"),
+    ],
+)
+def test_what_is_not_honoured_is_refused_by_name(make, name):
+    with pytest.raises(TypeError, match=name):
+        make(**{name: 1})
+
+
+def test_such_a_model_can_be_drawn_and_explained():
+    model = Sequential(
+        [Dense(2, "relu", use_bias=False), Dropout(0.1), Dense(1), Activation("tanh")]
+    )
+    out = model([1.0, 2.0])
+    for level in "neuron", "layer":
+        assert "dense_1" in mn.draw(out, level=level).source
+    assert "tanh" in str(mn.explain(out, model.parameters()[-1]))
