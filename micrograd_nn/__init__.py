@@ -77,6 +77,7 @@ if TYPE_CHECKING:
         Input,
         Normalization,
         Sequential,
+        diagnose,
         evaluate,
         fit,
         load,
@@ -99,7 +100,8 @@ __all__ = [
     "grad", "value_and_grad", "jacobian", "hessian", "vmap", "jit", "TraceError",
     "Module", "Neuron", "Layer", "MLP",
     "fit", "predict", "evaluate", "History", "save", "load", "losses", "metrics", "optimizers",
-    "datasets", "Sequential", "Input", "Dense", "Dropout", "Embedding", "Normalization",
+    "datasets", "Sequential", "Input", "Dense", "Dropout", "Embedding",
+    "diagnose", "Normalization",
     "label", "gradients", "explain", "to_python", "check_derivation", "gradcheck",
     "draw", "stepper",
 ]

@@ -91,10 +91,10 @@ def layer_calls(nodes: Sequence[Value], bare: bool = True) -> list[LayerCall]:
             unit.output = node
             (calls[-1] if place.activation == "softmax" else unit).inner += between
         between = []
-    return _by_depth(nodes) if bare and not calls else calls
+    return by_depth(nodes) if bare and not calls else calls
 
 
-def _by_depth(nodes: Sequence[Value]) -> list[LayerCall]:
+def by_depth(nodes: Sequence[Value]) -> list[LayerCall]:
     calls: dict[int, LayerCall] = {}
     depths: dict[Value, int] = {}
     for node in nodes:

@@ -7,10 +7,12 @@ fitting     checks the arguments; `epochs` is the loop, with `callbacks` and `pr
 descent     takes the steps, on Values or in machine code; `postmortem` says why one failed
 inference   has predict and evaluate
 layers      and `sequential` are networks that learn their shapes, on the base in `stage`
+diagnosis/  says why a network does not learn
 saving/     writes and reads models
 """
 
 from . import losses, metrics, optimizers
+from .diagnosis import diagnose
 from .epochs import History
 from .fitting import fit
 from .inference import evaluate, predict
@@ -21,6 +23,6 @@ from .sequential import Sequential
 # fmt: off
 __all__ = [
     "fit", "predict", "evaluate", "History", "save", "load", "losses", "metrics", "optimizers",
-    "Sequential", "Input", "Dense", "Dropout", "Embedding", "Normalization",
+    "diagnose", "Sequential", "Input", "Dense", "Dropout", "Embedding", "Normalization",
 ]
 # fmt: on

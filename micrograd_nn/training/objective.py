@@ -114,14 +114,18 @@ class Objective:
 
     def __call__(self, row: list[Value]) -> list[Any]:
         inputs, targets, _ = self.widths
-        sides = row[inputs : inputs + targets], outputs_of(self.model, row[:inputs])
-        results = [f(*(x[0] if len(x) == 1 else list(x) for x in sides)) for f in self.functions]
-        for name, result in zip(self.names, results, strict=True):
-            if not isinstance(result, (Value, *NUMBERS)):
-                raise TypeError(f"the {name} function must return one Value, got {result!r:.80}")
+        outputs = outputs_of(self.model, row[:inputs])
+        results = [self.score(f, row[inputs : inputs + targets], outputs) for f in self.functions]
         for weight in row[inputs + targets :]:
             results[0] = results[0] * weight
         return results
+
+    def score(self, function: Any, targets: list[Value], outputs: list[Any]) -> Any:
+        result = function(*(x[0] if len(x) == 1 else list(x) for x in (targets, outputs)))
+        if not isinstance(result, (Value, *NUMBERS)):
+            name = self.names[self.functions.index(function)]
+            raise TypeError(f"the {name} function must return one Value, got {result!r:.80}")
+        return result
 
     def training(self, row: list[Value]) -> list[Any]:
         """The same with dropout on. The row ends in the count of rows trained on before it."""
