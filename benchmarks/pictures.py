@@ -2,13 +2,13 @@
 
 import os
 import random
-import shutil
 from functools import partial
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
-from timing import race, report
+from timing import clock, fresh, report
 
 import micrograd_nn as mn
 
@@ -26,28 +26,30 @@ def chain(length):
     return y
 
 
-def save(root, path, search_path):
-    with patch.dict(os.environ, PATH=search_path):
-        mn.draw(root).save(path)
+GRAPHS = {
+    "2-16-16-1, loss over 100 rows": partial(network_loss, 2, [16, 16, 1], 100),
+    "784-128-10, one pass": partial(network_loss, 784, [128, 10], 1),
+    "Chain of 100,000 nodes": partial(chain, 100_000),
+}
 
 
-def main():
-    rows = []
+def measure(title):
+    """Seconds for an SVG with `dot` on the PATH, and then without."""
+    root = GRAPHS[title]()
+    root.backward()
+    mn.draw(mn.Value(1))  # the imports
     with TemporaryDirectory() as folder:
-        paths = {"dot": os.environ["PATH"]} if shutil.which("dot") else {}
-        paths["bundled"] = folder  # no dot in there
-        ways = [(kind, name) for name in paths for kind in ("svg", "png")]
-        for title, build in [
-            ("2-16-16-1, loss over 100 rows", partial(network_loss, 2, [16, 16, 1], 100)),
-            ("784-128-10, one pass", partial(network_loss, 784, [128, 10], 1)),
-            ("Chain of 100,000 nodes", partial(chain, 100_000)),
-        ]:
-            root = build()
-            root.backward()
-            runs = [partial(save, root, Path(folder, f"a.{k}"), paths[name]) for k, name in ways]
-            rows.append([title, mn.draw(root).level, *race(*runs)])
-    report(["Graph", "Level", *(f"{kind.upper()}, {name}" for kind, name in ways)], rows)
+        times = []
+        for search_path in os.environ["PATH"], folder:
+            with patch.dict(os.environ, PATH=search_path):
+                times.append(clock(lambda: mn.draw(root).save(Path(folder, "a.svg"))))
+        return times
+
+
+def row(title):
+    spreads = [f"{median(ts):.2f} s ({min(ts):.2f}–{max(ts):.2f})" for ts in fresh(measure, title)]
+    return [title, *spreads]
 
 
 if __name__ == "__main__":
-    main()
+    report(["Graph", "With `dot`", "With the bundled Graphviz"], map(row, GRAPHS))

@@ -44,6 +44,7 @@ function go(wanted) {
   showControls();
   frame();
   if (current !== before) scrollTo(0, 0);
+  else if (!byId("quiz").hidden) byId("quiz").scrollIntoView({ block: "nearest" });
   if (current === furthest()) pause();
 }
 
