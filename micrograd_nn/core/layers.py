@@ -30,7 +30,7 @@ class Unit:
     sum: Value
     output: Value
     sources: Sequence[Any] = ()  # what a neuron read; on bare Values these are not known
-    parameters: Sequence[Value] = ()  # a weight for each source, then the bias
+    parameters: Sequence[Any] = ()  # a weight for each source, then the bias, or 0.0 for none
     inner: list[Value] = field(default_factory=list)  # the steps of a home-made activation
 
 
@@ -56,7 +56,7 @@ class LayerCall:
 
     @property
     def parameters(self) -> list[Value]:
-        return [parameter for unit in self.units for parameter in unit.parameters]
+        return [x for unit in self.units for x in unit.parameters if isinstance(x, Value)]
 
     def continues_with(self, unit: Unit) -> bool:
         last = self.units[-1]

@@ -56,7 +56,7 @@ def crossings(nodes: list[Node]) -> int:
     return sum(depth[arrow.source] - depth[node] - 1 for node in nodes for arrow in node.arrows)
 
 
-def is_large(nodes: list[Node]) -> bool:
+def _is_large(nodes: list[Node]) -> bool:
     """Whether to settle for a rougher layout, soon."""
     return len(nodes) > 200 or crossings(nodes) + sum(len(n.arrows) for n in nodes) > 700
 
@@ -69,7 +69,7 @@ def lay_out(
     Given the `cell` that a node takes up, across and down, it may wrap.
     """
     graph = cards.sheet(rankdir, **looks)
-    if is_large(nodes):
+    if _is_large(nodes):
         graph.attr(splines="line", nslimit="1", mclimit="0.1", ranksep="0.9")
     if cell and rankdir in ("LR", "RL"):
         nodes = _wrapped(nodes, *cell)

@@ -83,18 +83,19 @@ def boxes(scene: Scene, level: str, most: int) -> list[Box]:
         if count_boxes(scene) > most:
             raise scene.too_large(problem)
         return spell_out(scene)
-    units = [unit for call in scene.calls for unit in call.units] * (level == "neuron")
-    inside = {x for unit in units for x in (*unit.parameters, unit.sum)}
-    kept = _named(scene).union(inside, *(unit.sources for unit in units))
-    if len(kept - inside) > most or len(scene.nodes) > most * _LONGEST:
+    calls = scene.calls if level == "neuron" else []
+    units = [unit for call in calls for unit in call.units]
+    weights, sums = {x for call in calls for x in call.parameters}, {unit.sum for unit in units}
+    kept = _named(scene).union(sums, *map(view.sources, sums))
+    if len(kept - weights - sums) > most or len(scene.nodes) > most * _LONGEST:
         raise scene.too_large(problem)
     made = _folded(scene, fold(scene, kept))
     uses = Counter(source for box in made.values() for source in box.inputs)
+    for weight in weights:
+        made[weight].hidden = not view.inputs(weight)
     for unit in units:
         z, a = made[unit.sum], made[unit.output]
-        for weight in unit.parameters:
-            made[weight].hidden = not view.inputs(weight)
-        z.caption = "Σ w·x + b"
+        z.caption = "Σ w·x" + " + b" * (unit.parameters[-1] in weights)
         if uses[z] == 1 and a.inputs == [z]:  # a softmax reads every sum, so those stay apart
             z.hidden, a.caption = True, f"{shorten(unit.place.activation)}({z.caption})"
     if sum(not box.hidden for box in made.values()) > most:

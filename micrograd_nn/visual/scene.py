@@ -23,7 +23,7 @@ from ..engine import Value, history
 from .text import shorten
 
 # Bare Values do not say which of them are learned, but their customary names do.
-_WEIGHT = re.compile(r"(w|weights?|bias|theta|θ)([\d_\[]|$)", re.IGNORECASE)
+_WEIGHT = re.compile(r"(w|weights?|bias|theta|θ)([\d_\[]|$)|e\d+_\d+$", re.IGNORECASE)
 _BIAS = re.compile(r"b([\d_\[]|$)", re.IGNORECASE)
 
 

@@ -8,8 +8,9 @@ import pytest
 from support.pictures import SVG, cards, chain, groups, outline, squared_error, texts
 
 import micrograd_nn as mn
-from micrograd_nn import Value, ops
+from micrograd_nn import Value, keras, ops
 from micrograd_nn.derivation.text import figure
+from micrograd_nn.visual.cards import KINDS
 from micrograd_nn.visual.colours import ALARM, MARKER
 
 
@@ -297,3 +298,20 @@ def test_each_row_of_the_table_is_drawn_with_its_slope(op):
     e.backward()
     slopes = re.findall(f'{MARKER}"[^>]*>(?:<font[^>]*>)?([^<]+)', mn.draw(e, highlight=x).source)
     assert np.prod([float(s) for s in slopes] or 0) == pytest.approx(x.grad, rel=1e-3)
+
+
+@pytest.mark.parametrize("level", ["op", "named", "neuron", "layer"])
+def test_a_model_with_an_embedding_dropout_and_no_biases(level):
+    layers = [keras.layers.Embedding(5, 2), keras.layers.Flatten(), keras.layers.Dropout(0.5)]
+    layers += [keras.layers.Dense(2, use_bias=False), keras.layers.Activation("tanh")]
+    model = keras.Sequential([keras.Input((2,)), *layers, keras.layers.Dense(1, use_bias=False)])
+    (e := model([Value(3), Value(0)]) ** 2).backward()
+    picture = mn.draw(e, level)
+    shown = cards(picture)
+    assert "b1_1" not in shown and "e1_0" not in shown
+    if level == "layer":
+        assert "4 parameters" in shown and any("8 parameters" in lines for lines in shown.values())
+    else:
+        assert shown["e3_1"][-1] == figure(layers[0].table[3][1].grad)
+        assert outline(picture, "e3_1").get("fill") == KINDS["parameter"]["fillcolor"]
+        assert f"= {layers[0].table[3][1].grad!r}"[:12] in mn.stepper(e, level).html

@@ -182,6 +182,8 @@ class _Diagram:
 
         near, far = _SIDES[self.rankdir]
         for i, (weight, source) in enumerate(zip_longest(unit.parameters, unit.sources)):
+            if not isinstance(weight, Value):  # a neuron with no bias
+                continue
             line, end = self._line(weight, source), id
             if self.tagged:
                 end, offset = f"{id}_{i}", (i - len(unit.sources) / 2) * self.tag[self.sideways]
