@@ -25,6 +25,7 @@ from .program import Program
 from .runtime.plan import Plan, padded
 from .schedule import bundles, straight
 from .schedule.addresses import Addresses
+from .schedule.levels import levels
 from .schedule.rows import schedule_rows
 from .schedule.sums import positions
 
@@ -68,7 +69,7 @@ def schedule_once(
     size = straight.size(program, operations) + len(program.outputs)
     if size > min(_SMALL, straight.LIMIT):
         gathered = gather_dots(program)
-        groups = bundles.groups(gathered, gathered.operations())
+        groups = levels(gathered, gathered.operations())
         is_straight = size <= min(straight.LIMIT, _WIDE * len(groups))
         program = program if is_straight else gathered
     else:

@@ -48,22 +48,24 @@ class Lowering:
                 unreached.difference_update(inputs)
         append, constants = self.program.append, self.program.constants.keys()
         for node, inputs in reversed(needed):
-            op, args = view.op(node), self._numbers(inputs)
+            op = view.op(node)
+            args: Any = [*map(index.get, inputs)]
+            if None in args:
+                self._add_leaves(inputs, args)
             if op in _AS_THEY_ARE and constants.isdisjoint(args):  # as most nodes are
                 index[node] = append(op, *args)
             else:
                 index[node] = self._lower(node, inputs, args)
-        return self._numbers(roots)
+        numbers: Any = [*map(index.get, roots)]
+        self._add_leaves(roots, numbers)
+        return list(numbers)
 
-    def _numbers(self, items: Sequence[Any]) -> list[int]:
-        numbers: list[Any] = list(map(self._index.get, items))
-        if None not in numbers:
-            return numbers
+    def _add_leaves(self, items: Sequence[Any], numbers: list[Any]) -> None:
+        """Fill in the numbers that are None."""
         place = -1
         for _ in range(numbers.count(None)):
             place = numbers.index(None, place + 1)
             numbers[place] = self._leaf(items[place])
-        return numbers
 
     def _leaf(self, x: Any) -> int:
         if not isinstance(x, Value):

@@ -30,7 +30,7 @@ class Step(NamedTuple):
 
 
 def in_python(*_: Any) -> Any:
-    """Marks the kernel (in_python, op, arity): `across_rows` by a primitive's own Python."""
+    """Marks the kernel (in_python, op, arity, width): `across_rows` by a primitive's own Python."""
 
 
 def padded(count: int, multiple: int = LINE) -> int:

@@ -11,6 +11,7 @@ Memory does not grow with the rows, and the result does not depend on the number
 """
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from . import threads
 from .workspace import Array, Workspace
 
 _ROUND = 200_000_000  # operands between returns to Python, which is when Ctrl-C is heard
+_FEW = 200
 _WORTH_THREADS = 4_000_000
 
 
@@ -35,7 +37,8 @@ class RowMap:
         self._program, self._summed = program, summed
         operations = [program.nodes[node] for node in program.operations()]
         self._cost = 10 + 4 * program.inputs + sum(len(args) + op.cost for op, args in operations)
-        fast = with_alarm(program, checked=summed)
+        # In a few operations, the guards cost less than the alarm would.
+        fast = with_alarm(program, checked=summed) if summed or self._cost > _FEW else None
         guarded = not fast and any(op is ops.chain for op, _ in operations)
         self._use(fast or program, guarded)
 
@@ -44,7 +47,9 @@ class RowMap:
         idle: list[Workspace] = []
         self._current = plan_rows(program, self._summed + alarms, guarded), guarded, idle
 
-    def __call__(self, tables: Sequence[Array], shared: Sequence[float]) -> tuple[Array, Array]:
+    def __call__(
+        self, tables: Sequence[Array], shared: Array | Sequence[float]
+    ) -> tuple[Array, Array]:
         """The tables' columns are the inputs, and `shared` has the captured Values' numbers."""
         (plan, guarded, idle), rows = self._current, len(tables[0])
         each = np.empty((rows, len(self._program.outputs) - self._summed))
@@ -56,7 +61,7 @@ class RowMap:
             except IndexError:
                 space = Workspace(plan)
             space.read_from(tables, self._program.inputs)
-            space.work[plan.captured] = shared
+            space.work[: len(plan.captured)] = shared  # they come first
             job, found = space.job, []
             job.out, job.output_count = each.ctypes.data, each.shape[1]
             for part in parts:
@@ -66,15 +71,18 @@ class RowMap:
             idle.append(space)
             return found
 
-        length = max(_ROUND // self._cost, plan.tile * threads.MAX_THREADS)
-        for start in range(0, rows, length):
-            own = range(start, min(start + length, rows))
-            heavy = len(own) * self._cost >= _WORTH_THREADS and not plan.calls_python
-            parts = threads.split(own, threads.MAX_THREADS if heavy else 1, plan.tile)
-            with np.errstate(all="ignore"):
-                for found in threads.each(run, threads.split(parts, threads.count(), 1)):
-                    for amounts in found:
-                        sums += amounts
+        if rows * self._cost < _WORTH_THREADS:
+            (sums,) = run([range(rows)]) if rows else [sums]
+        else:
+            length = max(_ROUND // self._cost, plan.tile * threads.MAX_THREADS)
+            for start in range(0, rows, length):
+                own = range(start, min(start + length, rows))
+                parts = threads.split(
+                    own, 1 if plan.calls_python else threads.MAX_THREADS, plan.tile
+                )
+                found = threads.each(run, threads.split(parts, threads.count(), 1))
+                with np.errstate(all="ignore"):
+                    sums = sum(chain.from_iterable(found), sums)
         if len(sums) and not guarded and np.isnan(sums).any():  # perhaps only of a 0 * inf
             self._use(self._program, guarded=True)
             return self(tables, shared)

@@ -122,7 +122,7 @@ class Workspace:
         if kernel[0] is not in_python:
             return self.plan.code[kernel].address
         if kernel not in self._callbacks:
-            self._callbacks[kernel] = _KERNEL(partial(_call, self.work, self._errors, *kernel[1:]))
+            self._callbacks[kernel] = _KERNEL(partial(_call, self.work, self._errors, *kernel[1:3]))
         return ctypes.cast(self._callbacks[kernel], ctypes.c_void_p).value or 0
 
 

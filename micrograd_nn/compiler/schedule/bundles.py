@@ -7,7 +7,7 @@ operands side by side. Any others are gathered. The machine code does not grow w
 >>> from ..runtime.plan import Plan
 >>> nodes = [(INPUT, ())] * 50 + [(ops.sin, (i,)) for i in range(50)]
 >>> bundler = Bundler(Addresses(Program(50, nodes), Plan(), captured=[]))
->>> bundler.add(groups(bundler.program, range(50, 100)))
+>>> bundler.add([list(range(50, 100))])
 >>> len(bundler.steps)
 1
 """
@@ -21,21 +21,12 @@ from ...core import lookup, view
 from ..llvm import elementwise
 from ..llvm.arithmetic import has_code
 from ..llvm.tables import Table
-from ..program import DOTS, Program
+from ..program import DOTS
 from ..runtime.plan import Step, in_python, padded
 from .addresses import Addresses
 from .grids import Dot, Grids
-from .levels import levels
 
 _LONG = 64  # terms, past which a sum with no company is cut into pieces for the lanes
-
-
-def groups(program: Program, nodes: Iterable[int]) -> list[list[int]]:
-    def kind(node: int) -> Any:
-        op, args = program.nodes[node]
-        return op, 0 if op is lookup.scatter else min(len(args), 4) if op in DOTS else len(args)
-
-    return levels(program, nodes, kind)
 
 
 class Bundler:
@@ -48,7 +39,9 @@ class Bundler:
         self._constants: dict[tuple[int, ...], int] = {}
         self._grids = Grids(addresses, self.steps, self.copy)
 
-    def add(self, groups: Iterable[list[int]]) -> None:
+    def add(self, groups: list[list[int]]) -> None:
+        # With hardly any like nodes, vectors would only make each operation wait longer.
+        self._lanes = self.width if sum(map(len, groups)) >= 2 * len(groups) else 1
         addresses, nodes = self.addresses, self.program.nodes
         for group in groups:
             op, args = nodes[group[0]]
@@ -84,17 +77,18 @@ class Bundler:
 
     def _apply(self, op: ops.Op, columns: list[list[int]], start: int | None = None) -> int:
         """One operation on columns of addresses. Its results lie side by side from `start`."""
-        count, table, width = len(columns[0]), Table(), self.width
+        count, table = len(columns[0]), Table()
+        width = self.width if op is ops.detach else self._lanes if has_code(op) else 1
         if start is None:
             start = self.plan.reserve(padded(count, width), align=width)
-        if has_code(op):
+        if width > 1:
             lists: dict[tuple[int, ...], int] = {}
             columns = [self._codes(column, table, lists) for column in columns]
-            kernel: Any = (elementwise.across_nodes, op, len(columns), width)
-        else:
-            kernel, width = (in_python, op, len(columns)), 1
         table.add(*zip(range(start, start + count, width), *columns, strict=True))
-        self.steps.append(Step(kernel, table.numbers()))
+        kernel = elementwise.across_nodes if width > 1 else elementwise.across_rows
+        self.steps.append(
+            Step((kernel if has_code(op) else in_python, op, len(columns), width), table.numbers())
+        )
         return start
 
     def _codes(self, column: list[int], table: Table, lists: dict[Any, int]) -> list[int]:

@@ -2,12 +2,12 @@
 
 >>> from ... import ops
 >>> nodes = [(INPUT, ())] * 2 + [(ops.sin, (0,)), (ops.neg, (2,)), (ops.sin, (1,))]
->>> levels(Program(2, nodes), [2, 3, 4], kind=lambda node: nodes[node][0])
+>>> levels(Program(2, nodes), [2, 3, 4])
 [[2, 4], [3]]
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Iterable
 
 from ..passes.fuse import first_done
 from ..program import CAPTURED, DOTS, INPUT, Program
@@ -15,9 +15,7 @@ from ..program import CAPTURED, DOTS, INPUT, Program
 _SUM, _LAYER = 2**20, 2**40  # far more levels than a program has
 
 
-def levels(
-    program: Program, nodes: Iterable[int], kind: Callable[[int], Hashable]
-) -> list[list[int]]:
+def levels(program: Program, nodes: Iterable[int]) -> list[list[int]]:
     """Sums wait for all cheaper work, and sums of weights for all other sums.
 
     So the uses of one matrix meet, even if the ways to them differ in length, as in attention.
@@ -25,12 +23,22 @@ def levels(
     level = [0] * len(program.nodes)
     groups = defaultdict(list)
     for node in nodes:
-        args, stride = program.nodes[node][1], 1
-        if len(args) > 3:
-            op, factors = first_done(program.nodes[node])
-            if op in DOTS and (n := len(factors) // 2) > 1:
-                middle = [program.nodes[x][0] for x in factors[n // 2 : -1 : n]]
-                stride = _LAYER if CAPTURED in middle or INPUT in middle else _SUM
-        level[node] = own = (max(map(level.__getitem__, args)) // stride + 1) * stride
-        groups[own, kind(node)].append(node)
+        op, args = program.nodes[node]
+        if len(args) == 2:  # the usual case, written out for speed
+            a, b = level[args[0]], level[args[1]]
+            own, arity = (a if a > b else b) + 1, 2
+        else:
+            stride = _stride(program, node) if len(args) > 3 else 1
+            own = (max(map(level.__getitem__, args)) // stride + 1) * stride
+            arity = min(len(args), 4) if op in DOTS else len(args)
+        level[node] = own
+        groups[own, op, arity].append(node)
     return [groups[key] for key in sorted(groups, key=lambda key: key[0])]
+
+
+def _stride(program: Program, node: int) -> int:
+    op, factors = first_done(program.nodes[node])
+    if op not in DOTS or (n := len(factors) // 2) == 1:
+        return 1
+    middle = [program.nodes[x][0] for x in factors[n // 2 : -1 : n]]
+    return _LAYER if CAPTURED in middle or INPUT in middle else _SUM

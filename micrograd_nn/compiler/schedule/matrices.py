@@ -27,7 +27,7 @@ class Product(NamedTuple):
     units: Sequence[Sequence[int]]  # each a Unit, and then its extras
 
 
-def taken_apart(program: Program, node: int) -> tuple[Form, view.Terms[int], Sequence[int]]:
+def _taken_apart(program: Program, node: int) -> tuple[Form, view.Terms[int], Sequence[int]]:
     """A sum's form, its terms, and the other operands of the operation that finishes it."""
     op, args = program.nodes[node]
     finish, start, stop = ops.detach, 0, len(args)
@@ -44,7 +44,7 @@ def matrix_steps(addresses: Addresses, group: list[int]) -> list[Step]:
     kind_of: dict[Sequence[int], int] = {}  # of each list of weights, as it may be used again
     alike = defaultdict(list)  # sums of the same inputs, whose weights are spaced in the same way
     for node in group:
-        form, (weights, inputs, bias), extras = taken_apart(addresses.program, node)
+        form, (weights, inputs, bias), extras = _taken_apart(addresses.program, node)
         if weights not in kind_of:
             places = of(weights)
             columns = tuple(map(sub, places, repeat(places[0])))

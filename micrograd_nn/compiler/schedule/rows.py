@@ -11,7 +11,7 @@ Only a very small program is straight code. What all rows share is computed firs
 2
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import chain
 from typing import Any
@@ -21,13 +21,13 @@ from ...core import lookup
 from ..llvm.arithmetic import has_code
 from ..llvm.elementwise import across_rows, broadcast
 from ..llvm.tables import Table
-from ..passes.fuse import is_product
-from ..program import BROADCAST, Program
+from ..passes.fuse import first_done, is_product
+from ..program import BROADCAST, DOTS, Program
 from ..runtime.plan import LINE, Plan, Step, in_python, padded
 from . import bundles, straight
 from .addresses import Addresses
 from .levels import levels
-from .matrices import matrix_steps, taken_apart
+from .matrices import matrix_steps
 from .sums import sum_steps
 
 _CACHE = 40_000  # numbers that a tile of rows should stay within, to remain in the L2 cache
@@ -42,24 +42,20 @@ def schedule_rows(program: Program, plan: Plan, guarded: bool = False) -> None:
     per_row = [node for node in operations if node in program.per_row]
     broadcasts = [node for node in per_row if nodes[node][0] is BROADCAST]
     vectors = {node for node in per_row if nodes[node][0] in (lookup.table, lookup.scatter)}
-
-    def kind(node: int) -> Any:
-        op, args = nodes[node]
-        return taken_apart(program, node)[0] if is_product(program, node) else (op, len(args))
-
     stored = [node for node in per_row if nodes[node][0] is not BROADCAST]
     is_straight = straight.size(program, stored, with_cost=True) <= straight.ROW_LIMIT
     if is_straight:
         groups = [[node] for node in sorted(program.roots().intersection(stored))]
     else:
-        groups = [group for group in levels(program, stored, kind) if group[0] not in vectors]
+        groups = [own for group in levels(program, stored) for own in _by_form(program, group)]
+        groups = [group for group in groups if group[0] not in vectors]
     kept = program.roots().union(*(nodes[node][1] for node in vectors))
     slots, count = _share_slots(program, groups, kept)
     span = _choose_tile(plan, count + len(broadcasts))
 
     addresses = Addresses(program, plan, plan.captured)
     bundler = bundles.Bundler(addresses)
-    bundler.add(bundles.groups(program, (x for x in operations if x not in program.per_row)))
+    bundler.add(levels(program, (x for x in operations if x not in program.per_row)))
     plan.inputs, plan.shared = plan.reserve(count * plan.tile), bundler.steps
     for node, slot in slots.items():
         addresses.at[node] = plan.inputs + slot * plan.tile
@@ -80,6 +76,16 @@ def schedule_rows(program: Program, plan: Plan, guarded: bool = False) -> None:
     plan.steps += sum_steps(addresses, guarded)
 
 
+def _by_form(program: Program, group: list[int]) -> Iterable[list[int]]:
+    """Sums with shared weights need another kernel than those without."""
+    if first_done(program.nodes[group[0]])[0] not in DOTS:
+        return [group]
+    forms = defaultdict(list)
+    for node in group:
+        forms[first_done(program.nodes[node])[1][0] in program.per_row].append(node)
+    return forms.values()
+
+
 def _steps(addresses: Addresses, group: list[int], span: int) -> list[Step]:
     nodes = addresses.program.nodes
     if is_product(addresses.program, group[0]):
@@ -92,7 +98,7 @@ def _steps(addresses: Addresses, group: list[int], span: int) -> list[Step]:
 def _elementwise(op: ops.Op, records: list[Any], span: int) -> Step:
     table, arity = Table(), len(records[0]) - 1
     table.add(*records)
-    kernel = (across_rows, op, arity, span) if has_code(op) else (in_python, op, arity)
+    kernel = across_rows if has_code(op) else in_python, op, arity, span
     return Step(kernel, table.numbers())
 
 

@@ -27,8 +27,10 @@ ROW_LIMIT = 400  # operands and the cost of operations, each of which is several
 _CHUNK = 200  # operations in one function
 
 
-def size(program: Program, operations: Iterable[int], with_cost: bool = False) -> float:
+def size(program: Program, operations: list[int], with_cost: bool = False) -> float:
     """Their count of operands, or inf if they cannot be straight code."""
+    if len(operations) > LIMIT:
+        return math.inf
     nodes = [program.nodes[node] for node in operations]
     kinds = Counter(op for op, _ in nodes)
     if not all(map(has_code, kinds)):

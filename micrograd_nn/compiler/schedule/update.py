@@ -21,6 +21,7 @@ from ..program import CAPTURED, Program
 from ..runtime.plan import LINE, Plan, Step, padded
 from . import bundles
 from .addresses import Addresses
+from .levels import levels
 
 _COST = 20  # of one parameter, in multiplications
 
@@ -95,7 +96,7 @@ def _norm_steps(plan: Plan, groups: Any, gradients: int, norms: int) -> list[Ste
         sums[group] = program.push(ops.dot, [*own, *own, zero])
     addresses = Addresses(program, plan, gradients + np.arange(len(groups)))
     bundler = bundles.Bundler(addresses)
-    bundler.add(bundles.groups(program, sums.values()))
+    bundler.add(levels(program, sums.values()))
     bundler.copy(addresses.of(map(sums.__getitem__, groups.tolist())), norms)
     return bundler.steps
 
