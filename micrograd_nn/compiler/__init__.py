@@ -10,3 +10,12 @@ runtime   runs them
 `planner` takes a program through the middle three, `training_plan` does so for gradient descent,
 and `cache` keeps recent results.
 """
+
+from .cache import Recent
+from .frontend.journal import Journal, journal
+from .frontend.rows import Mapper
+from .frontend.trainer import Trainer, trace_update
+from .schedule.update import Update
+
+# All that training needs. Users come in by `jit` and `vmap`.
+__all__ = ["Journal", "Mapper", "Recent", "Trainer", "Update", "journal", "trace_update"]

@@ -22,7 +22,7 @@ from .passes.fuse import fuse
 from .passes.scatter import open_scatters
 from .passes.terms import as_terms
 from .program import Program
-from .runtime.plan import Plan, padded
+from .runtime.plan import LINE, Plan, padded
 from .schedule import bundles, straight
 from .schedule.addresses import Addresses
 from .schedule.levels import levels
@@ -30,7 +30,7 @@ from .schedule.rows import schedule_rows
 from .schedule.sums import positions
 
 MAX_TILE = 128
-_SMALL, _WIDE = 2000, 100  # operands in a program, and in each of its groups
+_SMALL, _WIDE = 4000, 100  # operands in a program, and in each of its groups
 
 Built = TypeVar("Built")
 _plans: Recent[Any] = Recent(16)
@@ -67,7 +67,9 @@ def schedule_once(
     operations = program.operations()
     program = program.copy(order=operations)
     size = straight.size(program, operations) + len(program.outputs)
-    if size > min(_SMALL, straight.LIMIT):
+    # Long sums suit bundles best, so they count twice.
+    long = (len(args) for node in operations if len(args := program.nodes[node][1]) > 2 * LINE)
+    if size > straight.LIMIT or size + sum(long) > _SMALL:
         gathered = gather_dots(program)
         groups = levels(gathered, gathered.operations())
         is_straight = size <= min(straight.LIMIT, _WIDE * len(groups))

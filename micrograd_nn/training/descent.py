@@ -12,16 +12,13 @@ Both count progress in rows, on through the epochs of a log, which gets each epo
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from time import perf_counter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..calculus import differentiating
-from ..compiler.frontend.rows import Trainer
-from ..compiler.frontend.trace import trace
-from ..compiler.schedule.update import Update
+from ..compiler import Recent, Trainer, Update, trace_update
 from ..core.tape import Given, TraceError
 from ..engine import NO_GRADIENT, Value
 from ..module import groups, trainable_parameters
@@ -30,7 +27,6 @@ from .objective import Objective
 from .optimizers import Optimizer
 
 _ROWS_PER_GRAPH = 32  # so that memory does not grow with the batch
-_SECONDS_PER_CALL = 0.1  # machine code hears no Ctrl-C, and draws no progress
 
 
 class Diverged(Exception):
@@ -136,58 +132,32 @@ class Compiled(Eager):
 
     def __init__(self, *args: Any, watched: bool) -> None:
         super().__init__(*args)
-        self._update, self._keeps_gradients = _update(self.optimizer, self.groups, watched), watched
-        self._stride = 1  # rows per call, which grows until a call takes long enough
-        self._start(guarded=False)
+        update, self._keeps_gradients = _update(self.optimizer, self.groups, watched), watched
+        job = self.parameters, update, self.data, self.batch
+        self._trainer = Trainer(self.objective.penalised, *job)
         self._read()
 
-    def _start(self, guarded: bool) -> None:
-        job = self.parameters, self._update, self.data, self.batch
-        self._trainer = Trainer(self.objective.penalised, *job, guarded, counted=True)
-        self.sums = self._trainer.sums
-
     def _read(self) -> None:
-        trainer = self._trainer
-        trainer.read_values()
-        averages = self.optimizer.averages_used()
-        trainer.state[trainer.places[1 : 1 + averages]] = self.memory.averages[:averages]
-        trainer.shared[:] = [*self.memory.clocks, *self.optimizer.settings().values()]
-        self._sound = trainer.state.copy()  # the latest state known to be finite
+        shared = [*self.memory.clocks, *self.optimizer.settings().values()]
+        self._trainer.load(self.memory.averages[: self.optimizer.averages_used()], shared)
         self._unwritten = False
 
     def advance(self, order: NDArray[np.int64], log: Table, done: int) -> int:
         if self._take_key():
             self._read()
-        stop = min(done + self._stride, len(log) * self.rows)
-        began = perf_counter()
-        while True:
-            trainer = self._trainer
-            trainer.first_count = self.memory.rows_seen
-            reached = trainer.advance(order, log, done, stop)
-            losses = log[done // self.rows : reached // self.rows, 0]
-            if trainer.is_finite() and np.isfinite(losses).all():
-                break
-            if not trainer.guarded:  # it may be only a 0 * inf, which the chain rule counts as 0
-                self._start(guarded=True)
-            elif stop - done > 1:  # close in on the step that failed
-                stop = done + (stop - done) // 2
-            else:
-                raise Diverged(done)
-            self._trainer.state[:] = self._sound
         self._unwritten = True
-        self._sound = trainer.state.copy()
-        pace = (reached - done) / max(perf_counter() - began, 1e-6)
-        self._stride = int(pace * _SECONDS_PER_CALL) + 1
+        reached = self._trainer.advance(order, log, done, self.memory.rows_seen)
+        if reached == done:
+            raise Diverged(done)
+        self.sums = self._trainer.sums()
         return reached
 
     def write_back(self) -> None:
         if self._unwritten:
-            start = self._trainer.layout.shared
-            clocks = self._sound[start : start + self.optimizer.clock_count].tolist()
-            state = self._sound[self._trainer.places]
+            state, shared = self._trainer.result()
             if self._keeps_gradients:
                 state, self.gradients = state[:-1], state[-1]
-            self.memory.commit(self.parameters, state, clocks)
+            self.memory.commit(self.parameters, state, shared[: self.optimizer.clock_count])
             self._unwritten = False
 
     def read_again(self) -> bool:
@@ -197,13 +167,13 @@ class Compiled(Eager):
             update = _update(self.optimizer, self.groups, self._keeps_gradients)
         except TraceError:
             return False
-        if update.key != self._update.key:
+        if update.key != self._trainer.update.key:
             return False
         self._read()
         return True
 
 
-_programs: dict[Any, Any] = {}
+_updates: Recent[Update] = Recent(32)
 
 
 def _update(optimizer: Optimizer, groups: list[int], keeps_gradients: bool) -> Update:
@@ -221,11 +191,6 @@ def _update(optimizer: Optimizer, groups: list[int], keeps_gradients: bool) -> U
         )
         return [*state, *[g] * keeps_gradients, *ticks]
 
-    if not (form and (form, keeps_gradients) in _programs):
-        traced = trace(body, [[0.5] * (2 + memories + clocks + len(settings) + bool(groups))])
-        if traced.lowering.captured:
-            raise TraceError("The optimizer's descend() reads a Value. Use a plain number.")
-        if not form:
-            return Update(traced.program, memories, groups)
-        _programs[form, keeps_gradients] = traced.program
-    return Update(_programs[form, keeps_gradients], memories, groups)
+    key = form, keeps_gradients, tuple(groups)
+    update = _updates.get(key) or trace_update(body, memories, clocks + len(settings), groups)
+    return _updates.put(key, update) if form else update

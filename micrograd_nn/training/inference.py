@@ -13,8 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler.cache import Recent
-from ..compiler.frontend.rows import Mapper
+from ..compiler import Mapper, Recent
 from ..core.tape import TraceError
 from .data import Table, Tables
 from .objective import Objective, each_row, examples_for, outputs_of, probe, rows_for

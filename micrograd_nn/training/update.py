@@ -23,7 +23,7 @@ from typing import Any, cast
 import numpy as np
 
 from .. import ops
-from ..compiler.frontend.journal import Journal, journal
+from ..compiler import Journal, journal
 from ..core import view
 from ..core.arrays import array
 from ..engine import Value

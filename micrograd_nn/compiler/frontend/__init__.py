@@ -4,7 +4,7 @@ The ways in
     jit             for functions. A `signature` is the form of the arguments, a `specialization`
                     the trace for one form, and an `executable` runs it and gives the `results`
     vmap            for rows inside those: `batched` arrays and `batch` sums, run as `sweeps`
-    rows            for `fit` and `predict`
+    rows, trainer   for `predict` and `fit`
 Tracing
     trace           runs the code on placeholders, and refuses it if one run cannot speak for all
     journal         notes what a step assigns

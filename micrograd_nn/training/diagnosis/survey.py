@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import module
-from ...compiler.frontend.rows import Mapper
+from ...compiler import Mapper
 from ...core import graph, lookup, view
 from ...core.derivatives import pullback, total
 from ...core.layers import LayerCall, by_depth, layer_calls

@@ -1,0 +1,152 @@
+"""Gradient descent in machine code, on a copy of the weights that it keeps between calls.
+
+>>> w = Value(0.0)
+>>> update = trace_update(lambda xs: [xs[1] - xs[2] * xs[0]], memories=0, shared=1)
+>>> trainer = Trainer(lambda row: [(w - row[0]) ** 2], [w], update, [np.full((2, 1), 3.0)], 2)
+>>> trainer.load(memories=[], shared=[0.25])
+>>> trainer.advance(np.arange(2), log := np.zeros((1, 1)), done=0), log.tolist()
+(2, [[18.0]])
+>>> trainer.result()[0].tolist()
+[[1.5]]
+"""
+
+from collections.abc import Sequence
+from functools import cache, partial
+from itertools import chain, count
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...core import view
+from ...core.derivatives import pullback
+from ...core.tape import Tape, TraceError
+from ...engine import Value
+from ..llvm import machine
+from ..planner import cached
+from ..program import Sums
+from ..runtime.workspace import Array, Workspace
+from ..schedule.update import Update
+from ..training_plan import MAX_TURN, TrainingPlan, plan_training
+from .rows import examples
+from .trace import Body, Trace, collector_paused, trace
+
+_SECONDS_PER_CALL = 0.1  # machine code hears no Ctrl-C, and draws no progress
+
+
+def trace_update(body: Body, memories: int, shared: int, groups: Sequence[int] = ()) -> Update:
+    """An optimizer's step for one weight. `Update` lists the body's inputs and outputs."""
+    traced = trace(body, [[0.5] * (2 + memories + shared + bool(groups))])
+    if traced.lowering.captured:
+        raise TraceError("The optimizer's descend() reads a Value. Use a plain number.")
+    return Update(traced.program, memories, groups)
+
+
+class Trainer:
+    """`body` takes a row of the tables in `data` and then that row's count. It gives the loss,
+    and then the metrics. The code is right for as long as `trace.holds()`."""
+
+    def __init__(
+        self, body: Body, parameters: list[Value], update: Update, data: Sequence[Array], batch: int
+    ) -> None:
+        machine.host()
+        self.update, self._data, self._batch, self._count = update, data, batch, len(parameters)
+        self._gradient = cache(partial(_add_gradient, parameters))
+        self._stride = 1  # rows per call, which grows until a call takes long enough
+        rows = examples(*data, extra=[0.0, 1.0])  # the last input is the row's share of its batch
+        with collector_paused():
+            self.trace = trace(lambda row: body(row[:-1]), rows, parameters, finish=self._gradient)
+            if old := list(filter(view.inputs, self.trace.graph.outside[self._count :])):
+                raise TraceError(
+                    f"The model uses {old[0]!r}, which was computed before the call. "
+                    "Compute it inside __call__, or detach() it."
+                )
+            # A nan could get lost in a derivative that the model itself takes.
+            self._prepare(guarded=self.trace.takes_derivatives)
+
+    def _prepare(self, guarded: bool) -> None:
+        traced, outside = self.trace, self.trace.graph.outside
+        key: Any = traced.graph.key, self.update.key, min(self._batch, MAX_TURN), guarded
+        if traced.has_primitives:  # their rules can change, and can read Values of their own
+            self._gradient(traced)
+            key, outside = (*key, traced.program.key()), traced.lowering.captured
+
+        def build() -> tuple[TrainingPlan, list[int]]:
+            self._gradient(traced)
+            plan = plan_training(traced.program, self._count, self.update, self._batch, guarded)
+            place = dict(zip(outside, count()))
+            return plan, list(map(place.__getitem__, traced.lowering.captured))
+
+        self._plan, places = cached(key, build)
+        self._captured, self._guarded = list(map(outside.__getitem__, places)), guarded
+        self._space = Workspace(self._plan)
+        self._space.read_from(self._data, len(traced.inputs) - 2)
+        job = self._space.job
+        job.rows, job.batch, job.turn = len(self._data[0]), self._batch, MAX_TURN
+        job.output_count = len(traced.results)
+        self._state = self._space.work[: self._plan.state.size]
+
+    def load(self, memories: Any, shared: Sequence[float]) -> None:
+        """Take the Values' present numbers, and the update's. Any memories not given stay."""
+        layout = self._plan.state
+        self._state[self._plan.captured] = list(map(view.data, self._captured))
+        for start, numbers in zip(layout.arrays[2:], memories, strict=False):
+            self._state[start + layout.order] = numbers
+        self._state[layout.shared :][: len(shared)] = shared
+        self._sound = self._state.copy()  # the latest state known to be finite
+
+    def result(self) -> tuple[Array, list[float]]:
+        """A row for the weights and one for each memory, and the shared numbers."""
+        layout = self._plan.state
+        shared = self._sound[layout.shared :][: self.update.shared]
+        return self._sound[np.add.outer(layout.arrays[1:], layout.order)], shared.tolist()
+
+    def sums(self) -> Array:
+        """Of the loss and each metric, over this epoch so far."""
+        return self._sound[self._plan.outputs :][: len(self.trace.results)]
+
+    def advance(self, order: NDArray[np.int64], log: Array, done: int, first: int = 0) -> int:
+        """Train for a moment, and give the new count of rows done, through the epochs of `log`.
+
+        It is `done` itself if the next step would give inf or nan. `order` has the rows' numbers:
+        for each epoch, or once for all. A row's count is `first` plus the rows done before it.
+        """
+        rows, began = len(self._data[0]), perf_counter()
+        assert order.shape in ((rows,), (len(log), rows)) and order.dtype == np.int64
+        assert order.flags.c_contiguous and log.shape[1] == len(self.trace.results)
+        assert 0 <= done < len(log) * rows
+        stop = min(done + self._stride, len(log) * rows)
+        while True:
+            job = self._space.job
+            job.order, job.order_step = order.ctypes.data, rows * (order.ndim - 1)
+            job.start, job.stop, job.out, job.counter = done, stop, log.ctypes.data, first
+            self._space.run()
+            reached = int(job.start)
+            changed = self._state[: self._plan.outputs + 1], log[done // rows : reached // rows, 0]
+            if all(np.isfinite(numbers).all() for numbers in changed):
+                break
+            if not self._guarded:  # it may be only a 0 * inf, which the chain rule counts as 0
+                with collector_paused():
+                    self._prepare(guarded=True)
+            elif stop - done > 1:  # close in on the step that failed
+                stop = done + (stop - done) // 2
+            else:
+                return done
+            self._state[:] = self._sound
+        self._sound = self._state.copy()
+        pace = (reached - done) / max(perf_counter() - began, 1e-6)
+        self._stride = int(pace * _SECONDS_PER_CALL) + 1
+        return reached
+
+
+def _add_gradient(parameters: list[Value], traced: Trace) -> None:
+    """Give a traced loss's program the terms of its gradient."""
+    loss, share, terms = traced.results[0], traced.inputs[-1], {}
+    with np.errstate(all="ignore"), Tape() as tape:
+        if isinstance(loss, Value):
+            terms = pullback(loss, parameters, share, True, view.birth(share))
+    each = [terms.get(parameter, ()) for parameter in parameters]
+    targets = np.repeat(np.arange(len(each)), np.array(list(map(len, each))) // 2).tolist()
+    factors = traced.lowering.add(list(chain.from_iterable(each)), tape.nodes)
+    traced.program.sums = Sums(targets, factors[::2], factors[1::2])
