@@ -16,11 +16,12 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from ... import ops
-from ...core import lookup
+from ...core import lookup, special
 from ..program import DOTS, Node, Program
 
 _ROUNDS, _KINDS_PER_ROUND = 2, 4
 _NOT_ELEMENTWISE = {*DOTS, lookup.table, lookup.take, lookup.scatter}
+_INSTRUCTIONS = {*DOTS, ops.sqrt, special.floor}  # light too
 
 
 class Fused(NamedTuple):
@@ -55,7 +56,7 @@ def fuse(program: Program) -> Program:
     uses = program.uses(operations)
     per_row = [node for node in operations if node in program.per_row]
     products = {node for node in per_row if is_product(program, node)}
-    light = {op for op in ops.BUILT_IN - _NOT_ELEMENTWISE if op.cost == 1} | {ops.sqrt, *DOTS}
+    light = {op for op in ops.BUILT_IN - _NOT_ELEMENTWISE if op.cost == 1} | _INSTRUCTIONS
     cheap = {node for node in per_row if nodes[node][0] in light} - products
     absorbed: set[int] = set()
 
