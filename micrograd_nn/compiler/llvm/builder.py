@@ -83,7 +83,7 @@ class Reg:
         return self.test("ogt" if self.element == "double" else "sgt", limit).select(limit, self)
 
     def at_least(self, limit: Any) -> Reg:
-        return self.test("olt" if self.element == "double" else "slt", limit).select(limit, self)
+        return self.test("olt", limit).select(limit, self)
 
     def fma(self, factor: Any, addend: Any) -> Reg:
         """self * factor + addend, fused where the processor can."""

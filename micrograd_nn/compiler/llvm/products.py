@@ -1,10 +1,9 @@
 """The kernel for matrix products: weights times lanes of inputs.
 
->>> products("k", BLOCK, 4, 3, Form(shared=True, guarded=False)).header
+>>> products("k", BLOCK, 4, (3, 2), Form(shared=True, guarded=False)).header
 'void @k(ptr noalias %work, ptr noalias %table, i64 %lanes)'
 """
 
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 from ... import ops
@@ -41,11 +40,15 @@ class Unit(NamedTuple):
     weights: Any
 
 
-def products(name: str, count: int, width: int, depth: int, form: Form) -> Function:
-    """Weighted sums, `count` at a time over the same inputs, `depth` vectors at a time.
+class Lanes(NamedTuple):
+    """It heads the table."""
 
-    The table's first list is the count of lanes: for each row in flight, unless those are terms.
-    """
+    cut: Any  # where the loop of the first depth ends, and that of the second begins
+    count: Any  # 0 if the lanes are the rows in flight
+
+
+def products(name: str, count: int, width: int, depths: tuple[int, int], form: Form) -> Function:
+    """Weighted sums, `count` at a time over the same inputs, and a few vectors at a time."""
     f, work, table, rows = kernel(name)
     length = size(Unit) + form.extras
 
@@ -80,15 +83,14 @@ def products(name: str, count: int, width: int, depth: int, form: Form) -> Funct
                 args.insert(form.position, terms.carried[u * vectors + v])
                 (result + v * width).store(apply(form.finish, args))
 
-    lanes = table[FIRST_LIST] if form.over_rows else table[FIRST_LIST] * rows
-    total = (lanes + (width - 1)) / width
-    deep = total / depth * depth
-    if depth == 3:  # with one vector, each addition waits for the last, so 2 + 2 beats 3 + 1
-        deep = (total - deep).test("eq", 1).select((deep - depth).at_least(0), deep)
-    ends = [f.whole(0), deep * width, (deep + ((total - deep) & -2)) * width, total * width]
+    cut, lanes = read(Lanes, table + FIRST_LIST)
+    lanes = lanes.test("eq", 0).select(rows, lanes)
     with each_record(table, size(Block) + count * length) as record:
-        for vectors, (first, last) in zip((depth, 2, 1), pairwise(ends), strict=True):
-            with f.loop_if_any(first, last, width * vectors) as stretch:
-                multiply(record, stretch.index, vectors)
+        for depth, (start, stop) in zip(
+            depths, [(0, lanes.at_most(cut)), (cut, lanes)], strict=True
+        ):
+            if depth:
+                with f.loop_if_any(start, stop, width * depth) as stretch:
+                    multiply(record, stretch.index, depth)
     f.ret()
     return f

@@ -82,7 +82,9 @@ class Grids:
         ]
         terms = np.column_stack([lanes[0], units[0] - units[0, 0]]).ravel().tolist()
         count, form = BLOCK if len(units) > 2 else 1, Form(True, op is ops.chain)
-        self.steps.append(product_step([Product(terms, records)], count, form, len(lanes)))
+        self.steps.append(
+            product_step(self.addresses.plan, [Product(terms, records)], count, form, len(lanes))
+        )
         results = [start + u * stride + lane for u, lane in zip(unit_of, lane_of, strict=True)]
         return results, with_bias
 

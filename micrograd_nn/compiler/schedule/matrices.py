@@ -1,8 +1,8 @@
 """Steps for a group of per-row weighted sums. Those that share their inputs are a matrix product.
 
 >>> product = Product(terms=[7, 0], units=[Unit(result=1, bias=2, weights=3)])
->>> product_step([product], 1, Form(shared=True, guarded=False)).table
-[5, 10, 1, 7, 0, 3, 5, 1, 2, 3]
+>>> product_step(Plan(), [product], 1, Form(shared=True, guarded=False)).table
+[6, 11, 0, 0, 7, 0, 4, 6, 1, 2, 3]
 """
 
 from collections import defaultdict
@@ -14,11 +14,11 @@ from typing import NamedTuple
 from ... import ops
 from ...core import view
 from ..llvm import machine
-from ..llvm.products import BLOCK, Block, Form, Unit, products
+from ..llvm.products import BLOCK, Block, Form, Lanes, Unit, products
 from ..llvm.tables import Table
 from ..passes.fuse import Fused
 from ..program import Program
-from ..runtime.plan import Step
+from ..runtime.plan import Plan, Step, padded
 from .addresses import Addresses
 
 
@@ -57,21 +57,26 @@ def matrix_steps(addresses: Addresses, group: list[int]) -> list[Step]:
         count = BLOCK if form.shared and len(units) > 2 else 1
         parts = plan.split(units, len(units) * len(inputs) * plan.tile, count)
         if len(parts) > 1:
-            shares = [product_step([Product(terms, part)], count, form) for part in parts]
+            shares = [product_step(plan, [Product(terms, part)], count, form) for part in parts]
             steps.append(plan.together(shares))
         else:
             light[count].append(Product(terms, units))
-    return steps + [product_step(own, count, form) for count, own in light.items() if own]
+    return steps + [product_step(plan, own, count, form) for count, own in light.items() if own]
 
 
-def product_step(matrices: list[Product], count: int, form: Form, lanes: int = 1) -> Step:
-    """The matrices' units, `count` at a time."""
-    table, host = Table(), machine.host()
-    table.put([lanes])
+def product_step(
+    plan: Plan, matrices: list[Product], count: int, form: Form, lanes: int = 0
+) -> Step:
+    """The matrices' units, `count` at a time, on so many lanes or else on the rows in flight."""
+    depth = machine.host().depth if count > 1 else 4
+    turns, rest = divmod(padded(lanes or plan.tile, plan.width) // plan.width, depth)
+    if turns and (depth, rest) == (3, 1):  # with one vector, each addition waits for the last
+        turns, rest = turns - 1, 2
+    table = Table()
+    table.put(Lanes(turns * depth * plan.width, lanes))
     for terms, units in matrices:
         block = Block(*table.put(terms))
         units = [*units, *[units[-1]] * (-len(units) % count)]  # doing one twice is harmless
         for i in range(0, len(units), count):
             table.add(block, *units[i : i + count])
-    depth = host.depth if count > 1 else 4
-    return Step((products, count, host.width, depth, form), table.numbers())
+    return Step((products, count, plan.width, (depth * bool(turns), rest), form), table.numbers())

@@ -103,5 +103,5 @@ def _columns_in_lanes(
         units = [(*Unit(at + first, zero, g), at + first) for at, (g,) in rows]
         panels[len(own)].append(Product(terms, units))
     form = Form(True, guarded, ops.add, extras=1, over_rows=True)
-    steps = [product_step(products, BLOCK, form, lanes) for lanes, products in panels.items()]
+    steps = [product_step(plan, products, BLOCK, form, lanes) for lanes, products in panels.items()]
     return [Step((sums.transpose, plan.width), table.numbers()), *steps]

@@ -9,7 +9,7 @@ Rows with the same inputs are an outer product. What fits no matrix is a total o
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -41,14 +41,21 @@ class _Terms(NamedTuple):
 Totals = dict[tuple[int, int], list[Multiples]]  # by their two per-row factors
 
 
+def _among(program: Program, nodes: Iterable[int]) -> Any:
+    """For each node, whether it is one of these."""
+    marks = np.zeros(len(program.nodes), bool)
+    marks[list(nodes)] = True
+    return marks
+
+
 def positions(program: Program, count: int) -> Any:
     """Where among `count` sums to keep each, so that those which share a gradient are neighbours.
 
     It depends only on the terms, so a model has one layout whether its plan is guarded or not.
     """
     targets, a, b = (np.array(part, np.intp) for part in program.sums)
-    in_matrix = np.zeros(len(program.nodes) + 1, bool)
-    in_matrix[[*differing(program, program.operations()), program.constant(1.0)]] = True
+    one = program.constant(1.0)
+    in_matrix = _among(program, [*differing(program, program.operations()), one])
     last_gradient = np.full(count, -1)
     np.maximum.at(last_gradient, targets[in_matrix[a]], b[in_matrix[a]])
     return np.argsort(np.argsort(-last_gradient, kind="stable"))
@@ -60,8 +67,8 @@ def sum_steps(addresses: Addresses, guarded: bool) -> list[Step]:
         return []
     targets, a, b = (np.array(part, np.intp) for part in program.sums)
     at, ones = np.array(addresses.at), plan.reserve(plan.tile, 1.0)
-    scattered = np.isin(b, [x for x in addresses.items if program.nodes[x][0] is lookup.scatter])
-    per_row = np.isin(a, list(program.per_row))
+    scatters = [x for x in addresses.items if program.nodes[x][0] is lookup.scatter]
+    scattered, per_row = _among(program, scatters)[b], _among(program, program.per_row)[a]
     scaled = ~scattered & ~per_row & (a != addresses.one)
     terms = _Terms(plan.sums[targets], np.where(per_row | scaled, at[a], ones), at[b])
 
@@ -118,7 +125,7 @@ def _matrices(terms: _Terms) -> dict[Inputs, list[Row]]:
 def _clearing(addresses: Addresses, factors: Any) -> list[Step]:
     """Lanes past the last row must add nothing. A broadcast keeps them, as it is not made again."""
     table, nodes = Table(), addresses.program.nodes
-    own = [node for node in np.unique(factors).tolist() if nodes[node][0] is not BROADCAST]
+    own = [node for node in sorted(set(factors.tolist())) if nodes[node][0] is not BROADCAST]
     table.add(addresses.of(own))
     return [Step((sums.clear_spare_lanes, addresses.plan.width), table.numbers())] * bool(own)
 

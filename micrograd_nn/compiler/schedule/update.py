@@ -91,7 +91,7 @@ def update_steps(
 def _norm_steps(plan: Plan, groups: Any, gradients: int, norms: int) -> list[Step]:
     program = Program(0, [(CAPTURED, ())] * len(groups), list(range(len(groups))))
     zero, sums = program.constant(0.0), {}
-    for group in np.unique(groups).tolist():
+    for group in set(groups.tolist()):
         own = np.flatnonzero(groups == group).tolist()
         sums[group] = program.push(ops.dot, [*own, *own, zero])
     addresses = Addresses(program, plan, gradients + np.arange(len(groups)))
