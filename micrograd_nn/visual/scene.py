@@ -140,9 +140,8 @@ class Scene:
         if (node := self.trouble) is not None:
             data = self.data[node]
             what, x = ("gradient", node.grad) if math.isfinite(data) else ("data", data)
-            made = f", made by {shorten(view.name(node))}" * bool(
-                view.name(node) and what == "data"
-            )
+            op = shorten(view.name(node))
+            made = f", made by {op}" if op and what == "data" else ""
             yield f"First {figure(x)}: the {what} of {self.name(node)}{made}."
         held, root = self.gradients, self.nodes[-1]
         if self.roots != [root] or held.get(root) != 1 or any(map(view.is_hand_made, self.nodes)):

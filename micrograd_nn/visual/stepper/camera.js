@@ -151,25 +151,28 @@ class Camera {
   draw() {
     this.graph.setAttribute("transform", `scale(${this.scale}) translate(${-this.x} ${-this.y})`);
     byId("follow").setAttribute("aria-disabled", this.chosen === null);
-    const place = ({ x, y, width, height }) => ({ x, y, width, height });
-    const whole = place(this.paper.getBBox());
-    this.overview.setAttribute("viewBox", Object.values(whole).join(" "));
-    this.overview.replaceChildren();
-    const cards = [...this.graph.querySelectorAll(".card")];
-    const boxes = new Map(cards.map((card) => [card.id, card.getBBox()]));
-    const point = (id) => Object.values(middle(boxes.get(id))).join(" ");
+    this.sketches ??= this.sketch();
+    for (const [card, rect] of this.sketches) {
+      rect.setAttribute("fill", card.dataset.fill ?? "white");
+      for (const mark of ["focus", "source"]) rect.classList.toggle(mark, card.matches(`.${mark}`));
+    }
+    this.overview.querySelector("#window")?.remove();
+    if (!this.stage.classList.contains("close-up")) {
+      shape(this.overview, "rect", { id: "window", ...this.window() });
+    }
+  }
+
+  // Draws the overview, and gives each card's rectangle in it. A hidden page has no sizes yet.
+  sketch() {
+    const place = (each) => bounds([each.getBBox()]);
+    this.overview.setAttribute("viewBox", Object.values(place(this.paper)).join(" "));
+    const point = (id) => Object.values(middle(place(byId(id)))).join(" ");
     const links = this.steps
       .filter((step) => step.phase === "forward")
       .flatMap((step) => step.sources.map((id) => `M ${point(id)} L ${point(step.node)}`));
     shape(this.overview, "path", { d: links.join(" ") });
-    for (const card of cards) {
-      const marks = ["focus", "source"].filter((mark) => card.classList.contains(mark));
-      const looks = { fill: card.dataset.fill, class: marks.join(" ") };
-      shape(this.overview, "rect", { ...place(boxes.get(card.id)), ...looks });
-    }
-    if (!this.stage.classList.contains("close-up")) {
-      shape(this.overview, "rect", { id: "window", ...this.window() });
-    }
+    const cards = [...this.graph.querySelectorAll(".card")];
+    return cards.map((card) => [card, shape(this.overview, "rect", place(card))]);
   }
 
   listen() {
