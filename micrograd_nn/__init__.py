@@ -65,7 +65,7 @@ if TYPE_CHECKING:
     from . import keras as keras
     from . import plots as plots
     from . import testing as testing
-    from .checking import check_derivation, gradcheck
+    from .checking import check_backprop, check_derivation, gradcheck
     from .compiler.frontend.jit import jit
     from .compiler.frontend.vmap import vmap
     from .derivation import explain, gradients, label, to_python
@@ -103,6 +103,7 @@ __all__ = [
     "datasets", "Sequential", "Input", "Dense", "Dropout", "Embedding",
     "diagnose", "Normalization",
     "label", "gradients", "explain", "to_python", "check_derivation", "gradcheck",
+    "check_backprop",
     "draw", "stepper",
 ]
 # These parts load when first used, which keeps the import quick. The rest is in `training`.
@@ -111,7 +112,7 @@ _HOMES = {
 
     "draw": "visual.draw", "stepper": "visual.stepper",
     **dict.fromkeys(["label", "gradients", "explain", "to_python"], "derivation"),
-    **dict.fromkeys(["gradcheck", "check_derivation"], "checking"),
+    **dict.fromkeys(["gradcheck", "check_derivation", "check_backprop"], "checking"),
 }
 # fmt: on
 _EXTRAS = ("keras", "plots", "testing")  # not in __all__, as they need matplotlib and hypothesis

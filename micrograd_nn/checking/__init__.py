@@ -6,7 +6,8 @@
 1 of 1 right.
 """
 
+from .backprop import check_backprop
 from .gradient_check import gradcheck
 from .marking import check_derivation
 
-__all__ = ["check_derivation", "gradcheck"]
+__all__ = ["check_backprop", "check_derivation", "gradcheck"]

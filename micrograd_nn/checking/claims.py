@@ -16,7 +16,6 @@ import numpy as np
 
 from .. import ops
 from ..core import view
-from ..core.view import plain
 from ..derivation.names import labels_of, names, variables
 from ..derivation.text import Text
 from ..engine import Value
@@ -116,11 +115,11 @@ class Sheet:
 
     def _read(self, key: str) -> set[Reading]:
         """The meanings of a name, of the most exact kind that has any."""
-        splits, known = _splits(key), self._subjects
-        readings = [{Reading(known[a], known[b]) for a, b in splits if a in known and b in known}]
+        halves, known = splits(key), self._subjects
+        readings = [{Reading(known[a], known[b]) for a, b in halves if a in known and b in known}]
         readings.append({Reading(known[key])} if key in known else set())
         for mark in ("", "_direct"):
-            loose = [(a, b.removesuffix(mark)) for a, b in splits if b.endswith(mark)]
+            loose = [(a, b.removesuffix(mark)) for a, b in halves if b.endswith(mark)]
             loose += [(a.removesuffix("_"), b) for a, b in loose]  # as in de_dw
             pairs = (product(self._find(a), self._find(b)) for a, b in loose)
             readings.append({Reading(*pair, bool(mark)) for each in pairs for pair in each})
@@ -132,10 +131,10 @@ class Sheet:
     def _match(self, key: str, item: Any, required: bool, among_others: bool) -> None:
         found = self._read(key)
         if not found:
-            if _numbers(item) is not None:
+            if numbers_in(item) is not None:
                 self._name_no_node(key, among_others)
             return
-        reading, numbers = next(iter(found)), _numbers(item)
+        reading, numbers = next(iter(found)), numbers_in(item)
         if not reading.bottom:
             # A variable that holds the node claims nothing, and a leaf's number is a given.
             nodes = reading.top.nodes
@@ -169,7 +168,7 @@ class Sheet:
 
     def _name_no_node(self, key: str, among_others: bool) -> None:
         halves = [
-            b if self._find(a) else a for a, b in _splits(key) if self._find(a) or self._find(b)
+            b if self._find(a) else a for a, b in splits(key) if self._find(a) or self._find(b)
         ]
         if halves:
             self.unmatched[key] = (
@@ -178,18 +177,18 @@ class Sheet:
             )
         elif not among_others:
             self.unmatched[key] = "it names no node; label them with mn.label(locals())"
-        elif _splits(key) or re.fullmatch(r"d[A-Za-z][\d_]*", key):  # perhaps only `dividend`
+        elif splits(key) or re.fullmatch(r"d[A-Za-z][\d_]*", key):  # perhaps only `dividend`
             self.ignored.append(key)
 
 
-def _splits(key: str) -> list[tuple[str, str]]:
+def splits(key: str) -> list[tuple[str, str]]:
     """Each way to read a name as d<a>d<b>."""
     cuts = (i for i in range(2, len(key) - 1) if key[0] in "dD" and key[i] in "dD")
     return [(key[1:i], key[i + 1 :]) for i in cuts]
 
 
 def _is_slope(name: str) -> bool:
-    return bool(_splits(name) or re.fullmatch(r"d[A-Za-z][\d_]*", name))
+    return bool(splits(name) or re.fullmatch(r"d[A-Za-z][\d_]*", name))
 
 
 def _arrays(nodes: Mapping[str, Value]) -> dict[str, Subject]:
@@ -209,14 +208,16 @@ def _arrays(nodes: Mapping[str, Value]) -> dict[str, Subject]:
     }
 
 
-def _numbers(item: Any) -> Any:
+def numbers_in(item: Any) -> Any:
     """A number, a Value or an array of either, as an array of floats. Anything else is None."""
     if not isinstance(item, (Value, ops.NUMBERS, list, tuple, np.ndarray)):
         return None
+    if isinstance(item, np.ndarray) and item.dtype.kind in "fiu" and item.size:
+        return np.array(item, dtype=float)
     try:
         array = np.array(item, dtype=object)
         if not array.size or isinstance(array.flat[0], bool):
             return None
-        return np.reshape(plain(array.flat), array.shape)
+        return np.reshape(view.plain(array.flat), array.shape)
     except (TypeError, ValueError):
         return None

@@ -44,9 +44,17 @@ class Line(NamedTuple):
     indented: bool = False
 
     def sides(self) -> list[Term]:
-        if self.number is None or self.right == rounded(self.number):
-            return [self.left, self.right]
-        return [self.left, self.right, rounded(self.number)]
+        right = _legible(self.right) if symbols(self.right) else self.right
+        if self.number is None or right == rounded(self.number):
+            return [self.left, right]
+        return [self.left, right, rounded(self.number)]
+
+
+def _legible(term: Term) -> Term:
+    """Constants that never end, such as the log(2) in the slope of log2, cut to six digits."""
+    if isinstance(term, Call):
+        return Call(term.op, tuple(map(_legible, term.args)))
+    return rounded(term) if isinstance(term, float) and rounded(term, 14) != term else term
 
 
 def explain(e: Value, wrt: Value | str) -> "Explanation":

@@ -19,7 +19,6 @@ from typing import NamedTuple
 from .. import ops
 from ..core import graph, view
 from ..core.tape import require_rule
-from ..core.view import is_hand_made
 from ..engine import Value
 from .names import labels_of, names
 from .rules import as_activation, local_terms, quietly
@@ -67,7 +66,7 @@ class Folding:
         self._stops = self._by_name = by_name(self.nodes, self.named, self._longest)
         self._recognise_activations(self.nodes)
         for node in self.nodes:
-            self.links[node] = {} if is_hand_made(node) else self._join(node)
+            self.links[node] = {} if view.is_hand_made(node) else self._join(node)
         self.stops = [node for node in self.nodes if node in self._stops]
 
     def _recognise_activations(self, nodes: list[Value]) -> None:

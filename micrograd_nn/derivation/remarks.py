@@ -26,7 +26,9 @@ def remarks(routes: Routes) -> list[Sentence]:
     found = list(_not_finite(routes))
     if not routes.between and routes.wrt is not routes.root:
         if routes.wrt in routes.gradient:
-            reason = "{} reaches {} only through a comparison, detach or a branch not taken."
+            reason = (
+                "{} reaches {} only through a comparison, rounding, detach or a branch not taken."
+            )
         else:
             reason = "This {} was never used to compute {}, or only through .data or detach."
         found.append(Sentence(reason, (routes.name[routes.wrt], routes.name[routes.root])))

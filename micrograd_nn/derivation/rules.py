@@ -1,14 +1,15 @@
 """Local derivatives as formulas, found by running a node's own rule on stand-in Values.
 
+>>> from .text import Text
 >>> z = Value(0.5)
 >>> a = z.sigmoid()
->>> local_formulas(a, {z: "z", a: "a"})
-['a*(1 - a)']
+>>> Text().write(*local_terms(a, "a", ["z"]))
+'a*(1 - a)'
 """
 
 import math
 import warnings
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
 
@@ -17,23 +18,13 @@ import numpy as np
 from .. import ops
 from ..core import view
 from ..core.primitives import Forward
-from ..core.tape import Tape, require_rule
+from ..core.tape import Tape
 from ..engine import Value, history
 from .terms import Call, Term, evaluate, tidy
-from .text import Text
 
 LONGEST = 100  # the size of a formula from a primitive
 DEEPEST = 6  # steps in a sigmoid or tanh that is written out, which uses only these rows:
 SPELLINGS = (ops.add, ops.sub, ops.mul, ops.div, ops.neg, ops.power, ops.pow_, ops.exp)
-
-
-def local_formulas(node: Value, names: Mapping[Value, str]) -> list[str]:
-    """The slope of a node by each of its inputs, constants included, as plain text."""
-    require_rule(node, "A formula")
-    if not view.op(node):
-        return []
-    inputs = [names[x] if isinstance(x, Value) else x for x in view.inputs(node)]
-    return [Text().write(slope) for slope in local_terms(node, names[node], inputs)]
 
 
 @contextmanager

@@ -84,7 +84,8 @@ def _copied(function: Callable[..., float], alias: str) -> str:
             body = f"{indent(_copied(item, name), '    ')}\n\n{body}"
         elif isinstance(item, (int, float)):
             body = re.sub(mention, repr(item), body)
-    return f"def {alias}({', '.join(inspect.signature(function).parameters)}):\n{body}"
+    given = inspect.signature(function).parameters.values()
+    return f"def {alias}({', '.join(str(x.replace(annotation=x.empty)) for x in given)}):\n{body}"
 
 
 def preamble(sources: list[str]) -> list[str]:

@@ -12,7 +12,8 @@ from support.derivations import FUNCTIONS, hidden_layer, labelled
 import micrograd_nn as mn
 from micrograd_nn import Value, ops
 from micrograd_nn.derivation.names import names
-from micrograd_nn.derivation.rules import local_formulas
+from micrograd_nn.derivation.rules import local_terms
+from micrograd_nn.derivation.text import Text
 from micrograd_nn.engine import NO_GRADIENT, history
 from micrograd_nn.testing import expressions
 
@@ -124,7 +125,7 @@ def test_each_row_has_local_formulas(op):
     numbers = dict(zip("abc"[:arity], [max(op.domain[0], 0) + 0.7, 1.3, 0.4], strict=False))
     inputs = {Value(number): name for name, number in numbers.items()}
     node = op(*inputs)
-    formulas = local_formulas(node, inputs | {node: "out"})
+    formulas = map(Text().write, local_terms(node, "out", list(numbers)))
     slopes = [
         eval(formula, ops.TABLE | FUNCTIONS | numbers | {"out": node.data}) for formula in formulas
     ]
