@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..engine import Value
+from .clock import listener
 from .row import number, numpy_side
 from .tape import is_tracing
 
@@ -28,7 +29,8 @@ def array(numbers: Any, label: str = "") -> "Array":
     With `label="w"`, the elements are called `w_0_0`, `w_0_1`...
     """
     items = objects(numbers)
-    made = from_values(items.ravel().tolist(), items.shape)
+    flat, tape = items.ravel().tolist(), listener()
+    made = from_values(tape.owned(flat) if tape else flat, items.shape)
     if label:
         for place, node in np.ndenumerate(made):
             node.label = node.label or "_".join([label, *map(str, place)])

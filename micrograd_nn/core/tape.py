@@ -149,6 +149,10 @@ class Tape:
         """The code calls `Value(source)`, where without the trace `source` would be a float."""
         view.rewire(node, ops.detach, [source])
 
+    def owned(self, items: list[Any]) -> list[Any]:
+        """The code puts these in an `array`, where any that would be floats become new leaves."""
+        return items
+
     def read(self, node: Value, field: str) -> Any:
         """What the code gets for `node.data` or `node.grad`."""
         return node._grad if field == "grad" else self.refuse(_PROBLEMS["number"])

@@ -259,7 +259,7 @@ class Optimizer:
         if used:
             tape.store(memory, "averages", np.vstack([*new, *averages[used:]]))
         if self.clock_count:
-            tape.store(memory, "clocks", array(clocks))
+            tape.store(memory, "clocks", clocks)
         return moved
 
     def __repr__(self) -> str:

@@ -20,7 +20,7 @@ import numpy as np
 
 from ...calculus import is_differentiating
 from ...core import graph, lookup, view
-from ...core.arrays import from_values
+from ...core.arrays import from_values, wrapped
 from ...core.derivatives import pullback, total
 from ...core.origin import user_line
 from ...core.row import Op
@@ -50,15 +50,22 @@ class _OverRows(Op):
     """The rule of one sum. It is no primitive, as none of it is the user's code."""
 
 
+class Gather(NamedTuple):
+    table: int
+    index: int
+    inputs: list[Value]
+
+
 class Sum(NamedTuple):
     term: Value
     rows: int
 
 
 class BatchTape(Journal):
-    def __init__(self, unrolled: Iterable[Hashable] = ()) -> None:
+    def __init__(self, leaves: Sequence[Any] = (), unrolled: Iterable[Hashable] = ()) -> None:
         super().__init__()
-        self.unrolled = frozenset(unrolled)
+        self.leaves, self.unrolled = leaves, frozenset(unrolled)
+        self.gathers: list[Gather] = []
         self.arguments: dict[int, tuple[int, Any, Any]] = {}  # by stand-in: place, numbers, itself
         self.row_tables: list[Table] = []
         self.sums: dict[Value, Sum] = {}
@@ -89,9 +96,22 @@ class BatchTape(Journal):
         row = [x != 0 if numbers.dtype == bool else x * 1.0 for x in columns]
         return from_values(row, numbers.shape[1:]) if numbers.ndim > 1 else row[0]
 
+    def gather(self, place: int, key: Any) -> Any:
+        """The rows of one argument that another picks, or None. Each call looks them up first."""
+        index, picks, _ = self.arguments.get(id(key), (None, None, None))
+        if index is None or np.asarray(picks).dtype.kind not in "iu" or type(picks) is tuple:
+            return None
+        numbers = self.leaves[place][picks]
+        inputs: list[Value] = list(map(Given, np.ravel(numbers).astype(float).tolist()))
+        self.gathers.append(Gather(place, index, inputs))
+        items = [x != 0 if numbers.dtype == bool else x for x in inputs]
+        return wrapped(from_values(items, np.shape(numbers)))
+
     def per_row(self) -> set[Value]:
         """The nodes that differ from row to row."""
-        self._per_row = graph.downstream(self.nodes[self._sorted :], self._per_row)
+        for node in self.nodes[self._sorted :]:  # a few at a time, so never copy the set
+            if not self._per_row.isdisjoint(view.sources(node)):
+                self._per_row.add(node)
         self._sorted = len(self.nodes)
         return self._per_row
 

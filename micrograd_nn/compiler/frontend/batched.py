@@ -54,6 +54,7 @@ class Batched(NDArrayOperatorsMixin):
     __array_priority__ = 2.0
     __class__ = np.ndarray  # type: ignore[assignment]  # so the code takes the turns that it would
     dtype = np.dtype(float)
+    place: int | None = None  # among the arguments, if it is one
 
     def __init__(self, tape: BatchTape, cell: Any, rows: int, sources: set[Any]) -> None:
         items = objects(cell)
@@ -146,6 +147,8 @@ class Batched(NDArrayOperatorsMixin):
         return wrapped(from_values(sums, shape))
 
     def __getitem__(self, key: Any) -> Any:
+        if self.place is not None and (rows := self._tape.gather(self.place, key)) is not None:
+            return rows
         first, *rest = key if isinstance(key, tuple) and key else (key,)
         if not all(x is None or isinstance(x, (int, slice)) for x in rest):
             self._unroll()

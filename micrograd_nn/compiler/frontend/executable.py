@@ -53,7 +53,9 @@ class Executable:
 
     def __init__(self, call: Call) -> None:
         self._needs, needed = call.tape.needs()
-        inputs = [*call.inputs, *needed]
+        gathers = call.tape.gathers
+        self._gathers = [(table, index, len(own)) for table, index, own in gathers]
+        inputs = [*call.inputs, *(x for gather in gathers for x in gather.inputs), *needed]
         sums, tables = sweeps(call.tape, inputs, call.outputs, call.results.tables)
         inputs += [node for sweep in sums for node in sweep.sums]
         shared = {x: None for sweep in sums + tables for x in sweep.shared}
@@ -104,11 +106,15 @@ class Executable:
             own = work[at : at + prod(shape)].reshape(shape)
             places.append((i, own, ...) if shape else (i, work.data, at))
             at += own.size
+        steps: list[Any] = []
+        for table, index, size in self._gathers:
+            steps.append(partial(_gather, table, index, work[at : at + size]))
+            at += size
         loads = _loaders(self._needs, work[at:])
         if self._captured:
             loads.append(slot_reader(self._captured, [], work[plan.captured[0] :]))
         addresses = np.append(plan.inputs + np.arange(self._exact.inputs), plan.captured)
-        steps: list[Any] = [partial(sweep.add_up, work, addresses) for sweep in self._sums]
+        steps += [partial(sweep.add_up, work, addresses) for sweep in self._sums]
         tables: list[Any] = []
         if self._tables:
 
@@ -121,6 +127,10 @@ class Executable:
         assign = assigner(self._changes, outputs[self._first_change :], slot_writer)
         read = reader(self._outline, outputs, tables)
         return places, loads, steps, space.run, alarm.data, read, assign, space
+
+
+def _gather(table: int, index: int, own: Array, leaves: Sequence[Any]) -> None:
+    own[:] = leaves[table][leaves[index]].ravel()
 
 
 def _spans(attributes: list[Attribute], numbers: Array) -> tuple[list[Array], Array]:

@@ -94,17 +94,15 @@ class Jitted:
         has_values = any(type(form_of(leaf, False)) is Weights for leaf in leaves)
         if has_values and self._builds_graphs:
             return self.__wrapped__(*args, **kwargs)
-        return self._specialize(args, kwargs, found, has_values)
+        return self._specialize(args, kwargs, has_values)
 
     def _describe(self, args: Any, kwargs: Any, leaves: list[Any]) -> Any:
         form = tuple([describe(x, leaves, self._fixed) for x in args])
         return (*form, None, describe(kwargs, leaves, self._fixed)) if kwargs else form
 
-    def _specialize(
-        self, args: Any, kwargs: Any, last: Specialization | None, has_values: bool
-    ) -> Any:
+    def _specialize(self, args: Any, kwargs: Any, has_values: bool) -> Any:
         arguments, began = (dict(enumerate(args)), kwargs), perf_counter()
-        tracer = Tracer(self.__wrapped__, arguments, self._fixed, last.in_doubt if last else None)
+        tracer = Tracer(self.__wrapped__, arguments, self._fixed)
         if has_values and not tracer.is_step():
             self._builds_graphs = True
             return self.__wrapped__(*args, **kwargs)
@@ -119,8 +117,8 @@ class Jitted:
         newest = self._describe(args, kwargs, leaves), found
         self._specializations = dict([*self._specializations.items(), newest][-CACHED_SHAPES:])
         self._traces, self._seconds = self._traces + 1, self._seconds + perf_counter() - began
-        if found.in_doubt:
-            self._warn(f"{found.in_doubt.doubt}. {_IN_DOUBT}")
+        if found.doubt:
+            self._warn(f"{found.doubt}. {_IN_DOUBT}")
         elif self._traces > _PATIENCE[0] and self._seconds > _PATIENCE[1]:
             self._warn(f"{self!r} has been traced {self._traces} times, {_CHURN}")
         return found.executable.run(leaves)

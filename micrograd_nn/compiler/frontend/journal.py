@@ -20,7 +20,7 @@ import numpy as np
 
 from ... import ops
 from ...calculus import is_differentiating
-from ...core import clock, graph, view
+from ...core import clock, graph, lookup, view
 from ...core.arrays import from_values, objects
 from ...core.derivatives import pullback, total
 from ...core.row import Op, number
@@ -69,6 +69,8 @@ class Journal(Tape):
         self._leaves: set[Value] = set()  # made from a number that is not known yet
         self._loaded: dict[tuple[int, str], tuple[Attribute, Any]] = {}
         self._stored: dict[tuple[int, str], tuple[Attribute, Any]] = {}
+        self._numbers: set[int] = set()  # by id, the nodes that would be floats in plain code
+        self._sorted_out = 0
         self._settled, self._has_primitives = 0, False
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
@@ -79,6 +81,10 @@ class Journal(Tape):
         """Stands in for `made` once a Value's `.data` has been assigned."""
         if rule := view.op(node):
             inputs = view.inputs(node)
+            if rule is not lookup.take and any(map(self._is_stale, inputs)):
+                self.refuse(
+                    "uses a Value that was looked up before its table changed. Take it again"
+                )
             if not self._versions.keys().isdisjoint(map(id, inputs)):
                 view.rewire(node, rule, list(map(self.current, inputs)))
         Tape.made(self, node)
@@ -122,7 +128,40 @@ class Journal(Tape):
         super().peek(node, how)
         self.culprit = before
 
+    def owned(self, items: list[Any]) -> list[Any]:
+        if is_differentiating():  # there the arguments are Values in plain code too
+            return items
+        for node in self.nodes[self._sorted_out :]:
+            rule = view.op(node)
+            is_number = rule is ops.detach or (
+                rule and all(map(self._is_number, view.sources(node)))
+            )
+            if is_number and node not in self._leaves:
+                self._numbers.add(id(node))
+        self._sorted_out = len(self.nodes)
+        return [Value(x) if self._is_number(x) else x for x in items]
+
+    def _is_number(self, x: Any) -> bool:
+        return id(x) in self._numbers or isinstance(x, Given)
+
+    def _candidates(self, node: Any) -> tuple[Any, list[Any]]:
+        """Plain code picks the very item. A look-up stands for any of these, by this index."""
+        if isinstance(node, Value) and view.op(node) is lookup.take:
+            index, table = view.inputs(node)
+            if view.op(table) is lookup.table:
+                return index, [_original(x) for x in view.inputs(table)]
+        return None, []
+
+    def _is_stale(self, node: Any) -> bool:
+        _, items = self._candidates(node)
+        return any(view.birth(self._versions.get(id(x), node)) > view.birth(node) for x in items)
+
     def read(self, node: Value, field: str) -> Any:
+        index, items = self._candidates(node)
+        if items:
+            with self.as_recorded():
+                fields = [self.read(x, field) if isinstance(x, Value) else x for x in items]
+                return ops.detach(lookup.At(index).of(lookup.vector(lookup.table, fields)))
         x = self._data.get(node, node) if field == "data" else self._gradient(node)
         if id(x) not in self._versions:
             return ops.detach(x)
@@ -133,6 +172,14 @@ class Journal(Tape):
         self._note_effect()
         x = x.item() if isinstance(x, np.ndarray) and not x.ndim else x
         x = self.current(x) if isinstance(x, Value) else number(x)
+        index, items = self._candidates(node)
+        if items:
+            for k, item in enumerate(items):
+                if isinstance(item, Value):
+                    with self.as_recorded():
+                        new = ops.where(ops.eq(index, float(k)), x, self.read(item, field))
+                    self.write(item, field, new)
+            return
         if field == "grad":
             self._grads[node] = x
             return
@@ -208,6 +255,10 @@ class Journal(Tape):
         )
         numbers += [*map(self._data.__getitem__, data), *map(self._grads.__getitem__, grads)]
         return State(attributes, data, grads), numbers
+
+
+def _original(x: Any) -> Any:
+    return view.inputs(x)[0] if isinstance(x, Value) and view.op(x) is _assigned else x
 
 
 def _spelt_out(entries: Sequence[tuple[Attribute, Any]]) -> tuple[list[Attribute], list[Any]]:

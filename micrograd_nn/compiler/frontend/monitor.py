@@ -98,6 +98,7 @@ class Monitor:
         if event == "line" and (key := (id(frame.f_code), frame.f_lineno)) not in self.lines:
             if not self.lines:  # any library's function may draw from these two
                 self.reach.explore([("random", random.random), ("random", np.random.random)])
+                self.reach.add_patches()
             line = _lines(frame.f_code, frame.f_code.co_firstlineno)[frame.f_lineno]
             self.lines[key] = frame.f_code, line
             self.reach.enter(frame.f_code)
@@ -130,6 +131,8 @@ def _lines(code: CodeType, _first: int) -> dict[int | None, Line]:
         line, name = lines[step.positions and step.positions.lineno], step.argval
         if step.opname == "IMPORT_NAME":
             line.imports.add((steps[i - 2].argval, name))
+        elif step.opname == "MATCH_CLASS":
+            line.attributes.update(steps[i - 1].argval)
         elif step.opname.endswith(("_GLOBAL", "_NAME")):
             line.globals.update([name] * name.isidentifier())  # pytest adds others to an assert
         elif step.opcode in dis.hasname:

@@ -78,6 +78,11 @@ class Reach:
                 found += self._attributes(owner, namespace, fresh)
             self.explore(found)
 
+    def add_patches(self) -> None:
+        """micrograd's users add methods to Value."""
+        own = {x for x, y in vars(Value).items() if type(y) is FunctionType and trust.is_users(y)}
+        self.explore(self._namespace(Value, own) if own else [])
+
     def enter(self, code: CodeType) -> None:
         """The user's code is about to run, and to read its enclosing functions' variables."""
         if id(code) not in self._entered:
@@ -95,6 +100,8 @@ class Reach:
         self.explore(imported)
 
     def drew(self) -> bool:
+        if "spawn" in self._mentioned and any(hasattr(g, "spawn") for g, _ in self._generators):
+            return True  # which moves a count that is no part of the state
         return any(pickle.dumps(_state(g)) != pickle.dumps(old) for g, old in self._generators)
 
     def rewind(self) -> None:
@@ -144,7 +151,7 @@ class Reach:
         if not isinstance(container, (tuple, frozenset)):
             self.guard.add_container(name, container)
         if isinstance(container, dict):
-            factory = getattr(container, "default_factory", None)
+            factory = container.default_factory if isinstance(container, defaultdict) else None
             return self._inside(name, [*container, *container.values(), factory])
         return self._inside(name, container)
 
@@ -199,7 +206,7 @@ class Reach:
         if not hasattr(item, "__dict__"):
             return found
         # Our classes may say what their own methods read while they are traced.
-        read = getattr(kind, "_guarded", None if trust.is_ours(kind) else ())
+        read = getattr(kind, "_guarded", None if trust.is_read_whole(kind) else ())
         if read is not None and (trust.is_users(kind) or trust.is_ours(kind)):
             return found + self._namespace(item, set(read))
         self.guard.add_container("", vars(item))

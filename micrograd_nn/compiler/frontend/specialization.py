@@ -36,7 +36,7 @@ _RETRY_NUMBERS = 100_000  # with more, unrolling to see whether an error goes aw
 class Specialization(NamedTuple):
     holds: Callable[[], bool]
     executable: Executable
-    in_doubt: Trace | None  # kept only if every call must be traced, to compare with the next
+    doubt: str  # why every call must be traced, if it must
 
 
 class Tracer:
@@ -47,9 +47,8 @@ class Tracer:
         f: Callable[..., Any],
         arguments: Arguments,
         fixed: set[int],
-        last: Trace | None = None,
     ) -> None:
-        self._f, self._arguments, self._last = f, arguments, last
+        self._f, self._arguments = f, arguments
         self._leaves: list[Any] = []
         describe(arguments, self._leaves, ())
         self.fixed = set(fixed)
@@ -74,9 +73,9 @@ class Tracer:
         self._compare(traced)
         executable = self._executable or Executable(self._call)
         executable.compile()
-        if traced.doubt:
-            return Specialization(bool, executable, traced)
-        return Specialization(traced.guard.holds, executable, None)
+        return Specialization(
+            bool if traced.doubt else traced.guard.holds, executable, traced.doubt
+        )
 
     def interpreted(self) -> Any:
         """The call's result from its own trace, with no machine code."""
@@ -103,7 +102,7 @@ class Tracer:
                         "by one. Work on its rows with mn.vmap, and sum, average or return that."
                     ) from None
             except Exception as error:
-                sizes = (prod(getattr(x, "shape", ())) for x in self._leaves)
+                sizes = (x.size for x in self._leaves if isinstance(x, np.ndarray))
                 if self._tape.row_tables and sum(sizes) <= _RETRY_NUMBERS:
                     self._unrolled = self._everything()
                     continue
@@ -148,10 +147,9 @@ class Tracer:
         return trace(
             partial(self._body, shapes),
             [example],
-            tape=partial(BatchTape, self._unrolled),
+            tape=partial(BatchTape, leaves, self._unrolled),
             root=root,
-            last=self._last,
-            may_keep=False,
+            for_rows=False,
             finish=self._lower,
         )
 
@@ -165,12 +163,16 @@ class Tracer:
 
         def stand_in(leaf: Any) -> Any:
             if (i := next(places)) not in shapes:
-                lazy = self._is_open(i)
-                return Batched(own, own.row_of(leaf, i), len(leaf), {i}) if lazy else leaf
+                if not self._is_open(i):
+                    return leaf
+                table = Batched(own, own.row_of(leaf, i), len(leaf), {i})
+                table.place = i
+                return table
             items = self._placeholders[i]
             if getattr(leaf, "dtype", None) == "bool":
                 items = [x != 0 for x in items]
             if not shapes[i]:
+                own.arguments[id(items[0])] = i, leaf, items[0]
                 return items[0]
             new = (
                 from_values(items, shapes[i]) if isinstance(leaf, np.ndarray) else type(leaf)(items)

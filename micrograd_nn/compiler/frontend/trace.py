@@ -35,6 +35,7 @@ _UNSTEADY = (
     ": the code does something different each time it runs. It draws random numbers, reads a "
     "clock or keeps state between calls. Pass what changes in as an input."
 )
+_MOST_REHEARSALS = 20
 _SPARE_SECONDS = 0.02  # for more runs of code that may be random in ways that cannot be seen
 
 
@@ -159,14 +160,15 @@ def trace(
     tape: Callable[[], Tape] = Tape,
     root: Any = None,
     last: Trace | None = None,
-    may_keep: bool = True,
+    for_rows: bool = True,
     finish: Callable[[Trace], Any] = lambda run: run.program,
 ) -> Trace:
     """Trace `body` on the last example and check it on the first, or raise TraceError.
 
     root: all that `body` reads, if that is less than it can reach.
     last: an earlier trace. A run that matches it needs no further checks.
-    may_keep: whether the code may store Values that it has made, as a model does its last output.
+    for_rows: whether one run must speak for many rows, and not only for one call. Such code is
+        rehearsed, and may store Values that it has made, as a model does its last output.
     finish: the work on a trace that runs the user's primitives.
 
     A refused run is taken back, so that plain Python starts from where it would have.
@@ -184,7 +186,7 @@ def trace(
             runs.append((monitor, monitor.reach.guard.changes()))
         if obstacle := monitor.obstacle():
             raise TraceError(obstacle)
-        if not may_keep and (kept := [c for c in runs[-1][1] if _holds_values(c.new)]):
+        if not for_rows and (kept := [c for c in runs[-1][1] if _holds_values(c.new)]):
             raise _stateful(monitor, kept)
         run.ran_users_code = bool(monitor.lines)
         run.guard, run.doubt = monitor.reach.guard, monitor.doubt()
@@ -197,7 +199,7 @@ def trace(
             if not (all(_alike(c.old, c.new) for c in runs[1][1]) and run.matches(first)):
                 raise _stateful(runs[1][0], runs[1][1] or runs[0][1])
         monitor, stored = runs[-1]
-        if monitor.lines and not (last and run.matches(last)):
+        if monitor.lines and for_rows and not (last and run.matches(last)):
             # What the code stores must be left as the last example would leave it.
             seen = stored or len(examples) < 2 or _rehearsed.get(hash(run.graph.key))
             others = () if seen else examples[:-1]
@@ -222,9 +224,9 @@ def _rehearsals(others: Sequence[Any], doubtful: Any) -> Iterator[Any]:
     deadline = perf_counter() + _SPARE_SECONDS
     yield from others
     if doubtful is not None:
-        yield from [doubtful] * 2
-        while perf_counter() < deadline:
-            yield doubtful
+        for done in range(_MOST_REHEARSALS):
+            if done < 2 or perf_counter() < deadline:
+                yield doubtful
 
 
 def _stateful(monitor: Monitor, changes: list[Change]) -> TraceError:

@@ -12,6 +12,7 @@ import random
 import re
 import sys
 import time
+from dataclasses import is_dataclass
 from numbers import Number
 from types import FunctionType, ModuleType
 from typing import Any
@@ -79,6 +80,12 @@ def is_stateless(item: Any) -> bool:
 def is_ours(kind: type) -> bool:
     """Whether this package's own code may read any attribute of the class's instances."""
     return any(home(base).partition(".")[0] == PACKAGE for base in kind.__mro__)
+
+
+def is_read_whole(kind: type) -> bool:
+    """Whether code that is not the user's may read any attribute, as `astuple` or a UserDict does."""
+    bases = (base for base in kind.__mro__ if home(base) not in ("builtins", "abc", "typing"))
+    return is_dataclass(kind) or hasattr(kind, "__match_args__") or not all(map(is_users, bases))
 
 
 def is_generator(item: Any) -> bool:

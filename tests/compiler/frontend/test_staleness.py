@@ -10,7 +10,7 @@ import time
 import warnings
 from collections import ChainMap, Counter, OrderedDict, UserDict, deque
 from configparser import ConfigParser
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
@@ -126,7 +126,34 @@ class Slotted:
         return 2 * self.gain
 
 
+class Attributes(dict):
+    __getattr__ = dict.__getitem__
+
+
+class Options(UserDict):
+    pass
+
+
+@dataclass
+class Pair:
+    a: float = 1.0
+
+
+class Plain:
+    a = 1.0
+
+
+def matched(item):
+    match item:
+        case Plain(a=a):
+            return a
+
+
 CASES |= {
+    "astuple": (Pair, lambda pair: astuple(pair)[0], assign("a", 2.0)),
+    "a pattern": (Plain, matched, assign("a", 2.0)),
+    "a subclass of UserDict": (lambda: Options(k=1), lambda d: d["k"], put("k", 2)),
+    "items as attributes": (lambda: Attributes(k=1), lambda d: d.k, put("k", 2)),
     "a global in __init__": (lambda: Helper, lambda kind: kind().gain, set_gain),
     "a learning rate": (mn.optimizers.SGD, lambda o: o.learning_rate, assign("learning_rate", 2)),
     "slots": (Slotted, lambda s: s.twice, assign("gain", 2.0)),
@@ -213,6 +240,20 @@ def test_what_the_run_does_not_touch_is_no_concern(traces):
     traces.clear()
     model.rng.random()
     assert compiled(2.0) == 4 and not traces
+
+
+def test_a_method_added_to_value(monkeypatch):
+    compiled = mn.jit(lambda x: x.swish())
+    for method, expected in (lambda v: 2 * v, 2), (lambda v: 3 * v, 3):
+        monkeypatch.setattr(mn.Value, "swish", method, raising=False)
+        assert compiled(1.0) == expected
+
+
+def test_a_side_effect_happens_once_a_call(capsys):
+    compiled = mn.jit(lambda x: print("called") or 2 * x)
+    with pytest.warns(UserWarning, match="`print`"):
+        assert [compiled(x) for x in (1.0, 2.0, 3.0)] == [2, 4, 6]
+    assert capsys.readouterr().out == "called\n" * 3
 
 
 def test_a_module_imported_inside_the_function(monkeypatch):
@@ -372,6 +413,7 @@ def test_a_model_that_keeps_its_output_keeps_the_last():
         lambda: np.random.default_rng().random(),
         lambda: np.random.RandomState().rand(),
         lambda: random.Random().random(),
+        lambda rng=np.random.default_rng(0): rng.spawn(1)[0].random(),  # noqa: B008
         lambda: random.SystemRandom().random(),
         lambda: os.urandom(1)[0] / 256,
         lambda: pd.Series([0.0] + [1.0] * 999).sample(1).item(),

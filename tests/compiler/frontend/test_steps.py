@@ -167,6 +167,16 @@ def set_grad(node, x):
     node.grad = x
 
 
+def descend(node):
+    node.data -= 0.1 * mn.tanh(node.grad)
+
+
+def input_slope(p, x):
+    inputs = mn.array([x, p.data * x])
+    (np.sum(inputs**2) * p * x).backward()
+    return inputs.grad.sum()
+
+
 ACTIONS = {
     "forward": lambda s, p, x: s.graphs.append(mn.tanh(s.program([w * x for w in s.leaves]))),
     "extend": lambda s, p, x: s.graphs.append(s.graphs[-1] * p + s.graphs[0]),
@@ -180,6 +190,9 @@ ACTIONS = {
     "use a gradient": lambda s, p, x: s.graphs.append(p * p.grad + s.graphs[0].grad),
     "a new leaf": lambda s, p, x: s.graphs.append(mn.Value(p.data * x) * p),
     "look up": lambda s, p, x: s.graphs.append(mn.take(s.leaves, s.index) * p),
+    "move what was looked up": lambda s, p, x: descend(mn.take(s.leaves, s.index)),
+    "clear what was looked up": lambda s, p, x: set_grad(mn.take(s.leaves, s.index), 0.0),
+    "the slope by an input": lambda s, p, x: s.graphs.append(p * input_slope(p, x)),
     "differentiate": lambda s, p, x: s.graphs.append(mn.grad(lambda t: mn.sin(t * p))(x) * p),
     "map": lambda s, p, x: s.graphs.append(mn.vmap(lambda r: mn.sin(r * p + x))(Y).mean()),
     "optimize": lambda s, p, x: s.optimizer.step(s.leaves),
@@ -270,6 +283,28 @@ def test_minibatches_by_index_are_traced_once(traces):
 
     agree(make, [(RNG.integers(0, 20, 4),) for _ in range(5)])
     assert len(traces) == 1
+
+
+def test_a_minibatch_of_a_large_argument_is_looked_up_before_the_call(traces):
+    pick = mn.jit(lambda table, rows, row: table[rows].sum() + table[row][0])
+    table = np.arange(4_000_000.0).reshape(-1, 2)
+    for rows, row in ([1, -1], 5), ([7, 7], -2):
+        assert pick(table, np.array(rows), row) == table[rows].sum() + table[row][0]
+    with pytest.raises(IndexError):
+        pick(table, np.array([0, 2_000_000]), 0)
+    assert len(traces) == 1
+
+
+def test_a_look_up_is_not_used_after_its_table_has_changed():
+    table = mn.array([1.0, 2.0])
+
+    def step(i):
+        item = table[i]
+        table.data = table.data + 1
+        return (item * item).data
+
+    with pytest.raises(mn.TraceError, match="looked up before its table changed"):
+        mn.jit(step)(1.0)
 
 
 def test_a_graph_from_before_the_call_is_refused():
