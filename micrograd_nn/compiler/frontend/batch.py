@@ -35,8 +35,9 @@ VMAP = "vmap"  # beside the places of arguments, among the things that can be un
 class Unroll(BaseException):
     """The code needs every row of these sources, so it must be traced again with them in full."""
 
-    def __init__(self, sources: Iterable[Hashable], line: str) -> None:
+    def __init__(self, sources: Iterable[Hashable], line: str, size: int) -> None:
         self.sources, self.line = set(sources), line
+        self.size = size  # about how many operations that would take
 
 
 class Table(NamedTuple):
@@ -52,7 +53,7 @@ class _OverRows(Op):
 
 class Gather(NamedTuple):
     table: int
-    index: int
+    picks: int
     inputs: list[Value]
 
 
@@ -81,11 +82,12 @@ class BatchTape(Journal):
             if self._unroll:  # NumPy may have swapped it for another error
                 raise self._unroll from None
 
-    def unroll(self, sources: Iterable[Hashable] | None = None) -> NoReturn:
+    def unroll(self, sources: Iterable[Hashable] | None = None, rows: int = 0) -> NoReturn:
         """Give up on these sources, or on all."""
         if sources is None:
             sources = [VMAP, *(t.source for t in self.row_tables if isinstance(t.source, int))]
-        self._unroll = self._unroll or Unroll(sources, user_line(sys._getframe()))
+        size = sum(not isinstance(node, Given) for node in self.per_row()) * rows
+        self._unroll = self._unroll or Unroll(sources, user_line(sys._getframe()), size)
         raise self._unroll
 
     def row_of(self, numbers: np.ndarray, place: int | None = None) -> Any:

@@ -54,6 +54,7 @@ class Batched(NDArrayOperatorsMixin):
     __array_priority__ = 2.0
     __class__ = np.ndarray  # type: ignore[assignment]  # so the code takes the turns that it would
     dtype = np.dtype(float)
+    _has_views = False
     place: int | None = None  # among the arguments, if it is one
 
     def __init__(self, tape: BatchTape, cell: Any, rows: int, sources: set[Any]) -> None:
@@ -68,7 +69,7 @@ class Batched(NDArrayOperatorsMixin):
         return Batched(self._tape, cell, len(self), self._sources)
 
     def _unroll(self, *_: Any, **__: Any) -> NoReturn:
-        self._tape.unroll(self._sources or None)
+        self._tape.unroll(self._sources or None, len(self))
 
     def __getattr__(self, name: str) -> Any:
         if name[0] == "_" or not hasattr(Value, name) and not hasattr(np.ndarray, name):
@@ -106,6 +107,11 @@ class Batched(NDArrayOperatorsMixin):
         return Batched(self._tape, f(*cells), rows, sources)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if options.keys() == {"out"} and options["out"][0] is self and self._is_its_own:
+            result = self.__array_ufunc__(ufunc, method, *inputs)  # as for `r -= y`
+            if result.shape == self.shape:
+                self.cell, self._sources = result.cell, result._sources
+                return self
         if method != "__call__" or options or ufunc.nout > 1:
             self._unroll()
         if ufunc is np.matmul:
@@ -156,13 +162,23 @@ class Batched(NDArrayOperatorsMixin):
             first, rest = slice(None), [..., *rest]
         if not (isinstance(first, slice) and first == slice(None)):
             self._unroll()
-        return self.like(objects(self._own_cell())[tuple(rest)])
+        return self._view(objects(self._own_cell())[tuple(rest)])
 
     def reshape(self, *shape: Any) -> "Batched":
         new = np.broadcast_to(0, self.shape).reshape(*shape).shape
         if new[:1] != self.shape[:1]:
             self._unroll()
-        return self.like(objects(self._own_cell()).reshape(new[1:]))
+        return self._view(objects(self._own_cell()).reshape(new[1:]))
+
+    def _view(self, cell: Any) -> "Batched":
+        other = self.like(cell)
+        self._has_views = other._has_views = True
+        return other
+
+    @property
+    def _is_its_own(self) -> bool:
+        """Whether a change in place would show in no other array."""
+        return self.place is None and not self._has_views
 
     def ravel(self) -> "Batched":
         return self.reshape(-1)

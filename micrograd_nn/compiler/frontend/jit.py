@@ -25,7 +25,7 @@ import numpy as np
 from ...calculus import is_differentiating
 from ...core.clock import listener, listeners
 from ..llvm import machine
-from .signature import Weights, describe, form_of
+from .signature import Weights, describe, form_of, is_whole
 from .specialization import Specialization, Tracer
 from .trace import collector_paused
 
@@ -90,21 +90,29 @@ class Jitted:
             form = self._describe(args, kwargs, leaves := [])
         found = self._specializations.get(form)
         if found is not None and found.holds():
-            return found.executable.run(leaves)
+            try:
+                return found.executable.run(leaves)
+            except IndexError:  # `take` refuses a negative index, but plain indexing does not
+                negative = {i for i, x in enumerate(leaves) if is_whole(x) and np.min(x) < 0}
+                if negative <= self._fixed:
+                    raise
+            return self._specialize(args, kwargs, False, self._fixed | negative)
         has_values = any(type(form_of(leaf, False)) is Weights for leaf in leaves)
         if has_values and self._builds_graphs:
             return self.__wrapped__(*args, **kwargs)
-        return self._specialize(args, kwargs, has_values)
+        return self._specialize(args, kwargs, has_values, self._fixed)
 
     def _describe(self, args: Any, kwargs: Any, leaves: list[Any]) -> Any:
         form = tuple([describe(x, leaves, self._fixed) for x in args])
         return (*form, None, describe(kwargs, leaves, self._fixed)) if kwargs else form
 
-    def _specialize(self, args: Any, kwargs: Any, has_values: bool) -> Any:
+    def _specialize(self, args: Any, kwargs: Any, has_values: bool, fixed: set[int]) -> Any:
         arguments, began = (dict(enumerate(args)), kwargs), perf_counter()
-        tracer = Tracer(self.__wrapped__, arguments, self._fixed)
+        tracer = Tracer(self.__wrapped__, arguments, fixed)
         if has_values and not tracer.is_step():
             self._builds_graphs = True
+            if tracer.objection:
+                self._warn(f"{tracer.objection} So this step runs as plain Python, which is slow.")
             return self.__wrapped__(*args, **kwargs)
         try:
             machine.host()

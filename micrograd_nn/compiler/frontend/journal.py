@@ -21,7 +21,7 @@ import numpy as np
 from ... import ops
 from ...calculus import is_differentiating
 from ...core import clock, graph, lookup, view
-from ...core.arrays import from_values, objects
+from ...core.arrays import Array, from_values, objects
 from ...core.derivatives import pullback, total
 from ...core.row import Op, number
 from ...core.tape import Computed, Given, Tape
@@ -125,24 +125,30 @@ class Journal(Tape):
 
     def peek(self, node: Value, how: str) -> None:
         before, self.culprit = self.culprit, node
+        if how == "number":
+            self.refuse(
+                "needs a plain number (for float, round, a math function or an array of floats), "
+                "but `.data` too is traced here. Return it as it is, use mn's functions, and keep "
+                "arrays that change in mn.array"
+            )
         super().peek(node, how)
         self.culprit = before
 
     def owned(self, items: list[Any]) -> list[Any]:
         if is_differentiating():  # there the arguments are Values in plain code too
             return items
+        return [Value(x) if self.is_number(x) else x for x in items]
+
+    def is_number(self, x: Any) -> bool:
+        """Whether plain code would have a float, or an array of them, in its place."""
         for node in self.nodes[self._sorted_out :]:
-            rule = view.op(node)
-            is_number = rule is ops.detach or (
-                rule and all(map(self._is_number, view.sources(node)))
-            )
-            if is_number and node not in self._leaves:
+            rule, sources = view.op(node), view.sources(node)
+            plain = (isinstance(v, Given) or id(v) in self._numbers for v in sources)
+            if (rule is ops.detach or (rule and all(plain))) and node not in self._leaves:
                 self._numbers.add(id(node))
         self._sorted_out = len(self.nodes)
-        return [Value(x) if self._is_number(x) else x for x in items]
-
-    def _is_number(self, x: Any) -> bool:
-        return id(x) in self._numbers or isinstance(x, Given)
+        x = x.flat[0] if type(x) is Array and x.size else x
+        return isinstance(x, Given) or id(x) in self._numbers or hasattr(type(x), "_map_cells")
 
     def _candidates(self, node: Any) -> tuple[Any, list[Any]]:
         """Plain code picks the very item. A look-up stands for any of these, by this index."""
@@ -157,6 +163,8 @@ class Journal(Tape):
         return any(view.birth(self._versions.get(id(x), node)) > view.birth(node) for x in items)
 
     def read(self, node: Value, field: str) -> Any:
+        if field == "grad" and isinstance(node, Given):
+            self.refuse("reads the .grad of an argument, which is a plain number. Use Value(x)")
         index, items = self._candidates(node)
         if items:
             with self.as_recorded():

@@ -25,6 +25,7 @@ import numpy as np
 from ...core.origin import OURS, is_library, locate, user_line
 from . import trust
 from .guard import MISSING
+from .journal import journal
 from .reach import COMPUTED, DRAWS, Found, Reach
 
 
@@ -46,6 +47,7 @@ class Monitor:
         self.lines: dict[tuple[int, int], tuple[CodeType, Line]] = {}  # in the order of running
         self._globals: set[tuple[int, str]] = set()
         self._imports: list[str] = []
+        self.type_test = ""  # a line that asks what kind of number a placeholder is
         self._seeded = ""  # the line that made a generator with no seed
 
     def __enter__(self) -> "Monitor":
@@ -104,6 +106,8 @@ class Monitor:
             self.reach.enter(frame.f_code)
             self.reach.mention(line.attributes)
             self.reach.explore(list(self._follow(line, frame.f_globals)))
+            if not self.type_test and _tests_type(line, frame):
+                self.type_test = user_line(frame)
             if self._outer:
                 self._outer._on_line(frame, event, _)
         return self._on_line
@@ -121,6 +125,14 @@ class Monitor:
                 yield module, sys.modules.get(module)
         if "__dict__" in line.attributes:
             self.reach.doubts["__dict__"] = COMPUTED
+
+
+def _tests_type(line: Line, frame: FrameType) -> bool:
+    names = line.globals | line.attributes
+    asks = names & trust.BLIND or (names & {"isinstance", "type"} and names & trust.NUMBER_TYPES)
+    if not (asks and (tape := journal())):
+        return False
+    return any(map(tape.is_number, map(frame.f_locals.get, line.variables)))
 
 
 @lru_cache(maxsize=1024)

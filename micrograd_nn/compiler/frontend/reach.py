@@ -19,12 +19,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from io import IOBase
 from itertools import chain
-from types import CodeType, FunctionType, MemberDescriptorType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from ...core import containers
 from ...engine import Value
+from ...module import Module
 from . import trust
 from .guard import Guard
 from .journal import journal
@@ -38,6 +40,7 @@ DRAWS = (
 )
 _CLOCK = "reads a clock, which would stand still in compiled code. Pass the time in as an input."
 _ITERATOR = "takes from an iterator, which keeps state between calls. Pass its items in as inputs."
+_CONTAINERS = (tuple, frozenset, list, dict, set, deque)
 _ATOMS = frozenset({Value, float, int, bool, str, type(None), np.float64, object})
 
 
@@ -115,10 +118,12 @@ class Reach:
     def _follow(self, name: str, item: Any) -> list[Found]:
         """Guard one object's own state, and give the objects that it leads to."""
         kind = type(item)
-        if hasattr(kind, "_guarded"):
+        if hasattr(kind, "_guarded") or (
+            issubclass(kind, Module) and not isinstance(item, _CONTAINERS)
+        ):
             return self._object(name, item)
-        if isinstance(item, (tuple, frozenset, list, dict, set, deque)):
-            subclassed = kind.__module__ != "builtins" and trust.is_users(kind)
+        if isinstance(item, _CONTAINERS):
+            subclassed = trust.kind_of(kind).is_users
             return self._container(name, item) + (self._object(name, item) if subclassed else [])
         if (parts := _wrapped(item)) is not None:
             self.draws += [name] * any(map(trust.is_generator, parts))
@@ -134,7 +139,7 @@ class Reach:
             return self._inside(name, list(item.flat)) if _holds_objects(item) else []
         elif isinstance(item, (type, ModuleType, FunctionType)):
             return self._code(name, item)
-        elif trust.is_users(kind) or trust.is_ours(kind):
+        elif trust.kind_of(kind).is_known:
             return self._object(name, item)
         elif isinstance(item, Iterator) and not isinstance(item, IOBase):
             self.obstacles[name] = _ITERATOR
@@ -142,7 +147,7 @@ class Reach:
             return self._code(name, item)
         elif trust.is_stateless(kind) and (hasattr(item, "__dict__") or hasattr(kind, "__slots__")):
             return self._object(name, item)  # such as a UserDict
-        elif not isinstance(item, trust.IMMUTABLE):
+        elif not isinstance(item, trust.IMMUTABLE) or kind is np.void:  # a record is a view
             self.doubts[name] = f"a library's object ({kind.__name__})"
             self.guard.add_contents(name, item)  # enough to see whether the run itself changes it
         return []
@@ -175,6 +180,8 @@ class Reach:
             unspoken = {x for x in hooks if x.startswith("__") or trust.is_ours(item)}
             bases = [(name or item.__name__, base) for base in item.__bases__]
             return self._namespace(item, unspoken - {"__dict__", "__weakref__"}) + bases
+        if isinstance(item, type) and issubclass(item, Module):
+            return [(name, self.guard.add_slot(item, "__call__"))]
         if not isinstance(item, FunctionType):
             return []
         self._functions[id(item.__code__)].append(item)
@@ -199,22 +206,21 @@ class Reach:
         return found
 
     def _object(self, name: str, item: Any) -> list[Found]:
-        kind = type(item)
-        members = (pair for base in kind.__mro__ for pair in vars(base).items())
-        slots = [x for x, y in members if type(y) is MemberDescriptorType and x[:2] != "__"]
-        found = [(name, kind), *((x, self.guard.add_slot(item, x)) for x in slots)]
+        kind = trust.kind_of(type(item))
+        found = [(name, type(item)), *((x, self.guard.add_slot(item, x)) for x in kind.slots)]
         if not hasattr(item, "__dict__"):
             return found
-        # Our classes may say what their own methods read while they are traced.
-        read = getattr(kind, "_guarded", None if trust.is_read_whole(kind) else ())
-        if read is not None and (trust.is_users(kind) or trust.is_ours(kind)):
-            return found + self._namespace(item, set(read))
+        if kind.is_own_model:  # all that we read of one is where its parameters are
+            holders = (x for x, part in vars(item).items() if x[0] == "_" or _may_hold_values(part))
+            return found + self._namespace(item, {"trainable", *holders})
+        if kind.unspoken is not None:
+            return found + self._namespace(item, kind.unspoken)
         self.guard.add_container("", vars(item))
         for key, part in vars(item).items():
-            if type(part) not in _ATOMS and _is_foreign(part) and key not in self._mentioned:
-                self._unmentioned[key].append(part)
-            else:
+            if type(part) in _ATOMS or key in self._mentioned or not _is_foreign(part):
                 found.append((key, part))
+            else:
+                self._unmentioned[key].append(part)
         return found
 
     def _namespace(self, owner: Any, unspoken: Iterable[str] = ()) -> list[Found]:
@@ -278,11 +284,14 @@ def _is_installed(owner: Any) -> bool:
     return isinstance(owner, ModuleType) and not trust.is_users(owner)
 
 
+def _may_hold_values(item: Any) -> bool:
+    return any(trust.kind_of(type(x)).is_known for _, x in containers.leaves(item))
+
+
 def _is_foreign(item: Any) -> bool:
     """Whether this package's own code would make nothing of it, as of a logger or a generator."""
-    kind = type(item)
     plain = isinstance(item, (tuple, list, dict, deque, np.ndarray)) or callable(item)
-    return not (plain or trust.is_ours(kind) or trust.is_users(kind))
+    return not (plain or trust.kind_of(type(item)).is_known)
 
 
 def _state(generator: Any) -> Any:

@@ -19,6 +19,8 @@ from ...core.row import NUMBERS
 from ...engine import Value
 from .batched import Batched
 
+_KINDS = "a jitted function must return numbers, arrays, or lists, tuples and dicts of them"
+
 
 class _Span(NamedTuple):
     start: int
@@ -51,13 +53,12 @@ class Results:
         if isinstance(x, (dict, tuple)) or (isinstance(x, list) and _shape(x) is None):
             parts = {key: self._flatten(part) for key, part in containers.parts(x) or ()}
             return _Nested(dict if isinstance(x, dict) else getattr(x, "_make", type(x)), parts)
+        if not isinstance(x, (list, Value, *NUMBERS)) and not hasattr(x, "__array__"):
+            raise TypeError(f"{_KINDS}, but got a {type(x).__name__}")
         try:
             items, start = objects(x), len(self.numbers)
         except (TypeError, ValueError) as error:
-            raise TypeError(
-                "a jitted function must return numbers, arrays, or lists, tuples and dicts of "
-                f"them: {error}"
-            ) from None
+            raise TypeError(f"{_KINDS}: {error}") from None
         self.numbers.extend(items.flat)
         return _Span(start, items.shape, _are_truths(items))
 

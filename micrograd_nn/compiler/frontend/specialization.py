@@ -6,6 +6,7 @@
 """
 
 from collections.abc import Callable, Hashable
+from contextlib import nullcontext
 from functools import partial
 from itertools import count, islice
 from math import prod
@@ -23,6 +24,7 @@ from .batch import VMAP, BatchTape, Unroll
 from .batched import Batched
 from .executable import Call, Executable, interpret
 from .guard import Guard
+from .journal import Journal
 from .results import Results
 from .signature import Fixed, describe, form_of, is_whole, replaced
 from .trace import Trace, trace
@@ -30,6 +32,11 @@ from .trace import Trace, trace
 Arguments = tuple[dict[int, Any], dict[str, Any]]  # by position, and by keyword
 
 _MANY_ROWS, _MANY_NUMBERS = 16, 1000  # an array with both is traced for one row, if it can be
+_UNLIKE = (
+    "treats a traced Value unlike the plain number that it stands for. It may test a type, as in "
+    "isinstance(x, float), or call a library that passes over a Value. Do that outside, or use "
+    "mn.where and mn's functions."
+)
 _RETRY_NUMBERS = 100_000  # with more, unrolling to see whether an error goes away takes too long
 
 
@@ -53,6 +60,7 @@ class Tracer:
         describe(arguments, self._leaves, ())
         self.fixed = set(fixed)
         self._unrolled: set[Hashable] = set()
+        self.objection = ""  # why what looks like a step was not taken for one
         self._traced: Trace | None = None
         self._executable: Executable | None = None
 
@@ -60,17 +68,20 @@ class Tracer:
         """Whether the call changes Values and returns no graph, so machine code can stand in."""
         try:
             self._traced = self._trace()
-        except Exception:  # plain Python will do the work, or raise the error itself
+        except Exception as error:  # plain Python will do the work, or raise the error itself
+            if isinstance(error, TraceError) and self._tape.effects:
+                self.objection = str(error)
             return False
         results = [x for x in self._call.results.numbers if isinstance(x, Value)]
         sources = graph.upstream(results, view.differentiable)
         has_graph = any(not (view.op(x) or isinstance(x, tape.Given)) for x in sources)
+        if self._call.changes.data and has_graph:
+            self.objection = f"{_title(self._f)} returns a Value, and not its .data."
         return any(self._call.changes) and not (has_graph or self._call.results.tables)
 
     def compiled(self) -> Specialization:
         traced = self._traced or self._trace()
         self._finish_guard(traced.guard)
-        self._compare(traced)
         executable = self._executable or Executable(self._call)
         executable.compile()
         return Specialization(
@@ -91,15 +102,17 @@ class Tracer:
         first: Exception | None = None
         while True:
             try:
-                return self._attempt()
+                self._compare(traced := self._attempt())
+                return traced
             except Unroll as need:
                 self._unrolled |= (
                     need.sources if need.sources - self._unrolled else self._everything()
                 )
-                if sum(map(prod, self._shapes().values())) > tape.MAX_OPERATIONS:
+                if max(need.size, sum(map(prod, self._shapes().values()))) > tape.MAX_OPERATIONS:
                     raise TraceError(
-                        f"{need.line} needs an array of over {tape.MAX_OPERATIONS:,} numbers one "
-                        "by one. Work on its rows with mn.vmap, and sum, average or return that."
+                        f"{need.line} needs the rows of an array one by one, which would take "
+                        f"over {tape.MAX_OPERATIONS:,} operations. Treat the rows alike, as with "
+                        "mn.vmap, and then use .sum() or .mean(), or return the array."
                     ) from None
             except Exception as error:
                 sizes = (x.size for x in self._leaves if isinstance(x, np.ndarray))
@@ -208,6 +221,8 @@ class Tracer:
         """Refuse code that treats a Value and its number differently."""
         journal = self._call.tape
         if traced.doubt or not traced.ran_users_code or journal.effects or journal.row_tables:
+            if traced.type_test:
+                raise TraceError(f"{traced.type_test} {_UNLIKE}")
             return
         expected, scale = np.array(view.plain(traced.results)), traced.largest()
 
@@ -215,31 +230,31 @@ class Tracer:
             places = count()
 
             def copy(leaf: Any) -> Any:
-                if not self._is_open(next(places)) or getattr(leaf, "dtype", None) == "bool":
-                    return leaf
+                if not self._is_open(next(places)) or is_whole(leaf):
+                    return leaf.copy() if isinstance(leaf, np.ndarray) and is_whole(leaf) else leaf
                 numbers = np.asarray(leaf, float) * factor
                 return type(leaf)(numbers.tolist()) if type(leaf) in (list, tuple) else numbers
 
             args, kwargs = replaced(self._arguments, copy)
-            return np.array(view.plain(Results(self._f(*args.values(), **kwargs)).numbers))
+            # Numbers may take a turn that changes Values, which must not happen for real.
+            with Journal() if traced.type_test else nullcontext() as aside:
+                numbers = Results(self._f(*args.values(), **kwargs)).numbers
+            return np.array(view.plain(numbers)) if not (aside and aside.effects) else None
 
         def near(a: Any, b: Any) -> bool:
+            if a is None or b is None:
+                return a is b
             return bool(np.allclose(a, b, 1e-4, 1e-10 * scale, equal_nan=True))
 
         try:
             with np.errstate(all="ignore"):
                 found = on_numbers(1.0)
                 # Where rounding decides the result, as in chaos, a difference proves nothing.
-                differs = found.shape == expected.shape and not near(found, expected)
-                differs = differs and near(found, on_numbers(1 + 1e-15))
+                differs = not near(found, expected) and near(found, on_numbers(1 + 1e-15))
         except Exception:  # it is written for Values, as `x.relu()` is
             return
         if differs:
-            raise TraceError(
-                f"{_title(self._f)} gives another result on Values than on plain numbers, so it "
-                "cannot be compiled. It may test a type, as in isinstance(x, float), or call a "
-                "library that passes over what it does not know. Use mn.where and mn's functions."
-            )
+            raise TraceError(f"{_title(self._f)} {_UNLIKE}")
 
 
 def _contents(arguments: Any) -> list[Any]:

@@ -56,7 +56,7 @@ class Trace:
     ) -> None:
         self.inputs: list[Value] = [Given(x) for x in example]
         self._captured, self.guard = captured, Guard()
-        self.ran_users_code = False
+        self.ran_users_code, self.type_test = False, ""
         self.doubt = ""  # why no guard can say whether this run is out of date
         with np.errstate(all="ignore"), new_tape() as tape, _as_placeholders(self.inputs):
             self.results = body(list(self.inputs))
@@ -188,7 +188,7 @@ def trace(
             raise TraceError(obstacle)
         if not for_rows and (kept := [c for c in runs[-1][1] if _holds_values(c.new)]):
             raise _stateful(monitor, kept)
-        run.ran_users_code = bool(monitor.lines)
+        run.ran_users_code, run.type_test = bool(monitor.lines), monitor.type_test
         run.guard, run.doubt = monitor.reach.guard, monitor.doubt()
         return run
 
@@ -234,7 +234,8 @@ def _stateful(monitor: Monitor, changes: list[Change]) -> TraceError:
     return TraceError(
         f"{monitor.where(name)} keeps state between calls: it changes `{name}`, and compiled code "
         "would not. Change it outside; or, under jit, keep each number in a Value and assign its "
-        ".data, as in `m = mn.array(m)` and then `m[i].data = ...`."
+        ".data, as in `m = mn.array(m)` and then `m[i].data = ...`. If it only builds "
+        "something on first use, use it once before."
     )
 
 

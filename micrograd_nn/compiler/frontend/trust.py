@@ -12,14 +12,17 @@ import random
 import re
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import is_dataclass
+from functools import lru_cache
 from numbers import Number
-from types import FunctionType, ModuleType
-from typing import Any
+from types import FunctionType, MemberDescriptorType, ModuleType
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...core.origin import is_library
+from ...module import Module
 
 PACKAGE = __name__.partition(".")[0]
 
@@ -29,6 +32,8 @@ IMMUTABLE = (Number, str, bytes, range, slice, type(None), type(...), type(NotIm
              operator.itemgetter)
 CLOCKS = (time.time, time.time_ns, time.perf_counter, time.perf_counter_ns, time.monotonic,
           time.monotonic_ns, time.process_time, time.process_time_ns)
+NUMBER_TYPES = {"float", "int", "Number", "Real", "Integral", "floating", "integer", "generic"}
+BLIND = {"isna", "isnull", "notna", "notnull", "isscalar"}  # they pass over a Value in silence
 BY_NAME = {"getattr", "setattr", "hasattr", "delattr", "globals", "vars", "eval", "exec"}
 
 _STATELESS = {
@@ -82,10 +87,31 @@ def is_ours(kind: type) -> bool:
     return any(home(base).partition(".")[0] == PACKAGE for base in kind.__mro__)
 
 
-def is_read_whole(kind: type) -> bool:
-    """Whether code that is not the user's may read any attribute, as `astuple` or a UserDict does."""
-    bases = (base for base in kind.__mro__ if home(base) not in ("builtins", "abc", "typing"))
-    return is_dataclass(kind) or hasattr(kind, "__match_args__") or not all(map(is_users, bases))
+class Kind(NamedTuple):
+    """How to guard the instances of a class."""
+
+    is_users: bool
+    is_known: bool  # whether it is the user's or ours
+    is_own_model: bool  # a Module that has nothing else of ours
+    slots: list[str]
+    unspoken: tuple[str, ...] | None  # what is read without a line that names it; None for all
+
+
+def _kind_of(kind: Any) -> Kind:
+    users = is_users(kind)
+    members = (pair for base in kind.__mro__ for pair in vars(base).items())
+    slots = [x for x, y in members if type(y) is MemberDescriptorType and x[:2] != "__"]
+    others = [
+        x for x in kind.__mro__ if not (is_users(x) or home(x) in ("builtins", "abc", "typing"))
+    ]
+    # A library's code may read anything, as `astuple` or a UserDict does. Our classes may say less.
+    is_open = others or is_dataclass(kind) or hasattr(kind, "__match_args__")
+    unspoken = getattr(kind, "_guarded", None if is_open or not users else ())
+    own_model = users and others == [Module] and not is_dataclass(kind)
+    return Kind(users, users or is_ours(kind), own_model, slots + ["__class__"] * users, unspoken)
+
+
+kind_of: Callable[[type], Kind] = lru_cache(maxsize=256)(_kind_of)
 
 
 def is_generator(item: Any) -> bool:

@@ -93,8 +93,9 @@ def _once(tape: BatchTape, call: Callable[..., Any], tables: list[Any]) -> Any:
             result = call([table.cell for table in tables])
     finally:
         tape.depth -= 1
-    if tape.effects != effects or monitor.reach.guard.changes() or monitor.reach.drew():
-        tape.unroll(sources)
+    marks = monitor.reach.guard.changes() or monitor.obstacle() or "print" in monitor.reach.doubts
+    if marks or tape.effects != effects:
+        tape.unroll(sources, rows)
     return containers.mapped(lambda cell: Batched(tape, cell, rows, sources), result, _outputs)
 
 

@@ -151,6 +151,7 @@ def matched(item):
 
 CASES |= {
     "astuple": (Pair, lambda pair: astuple(pair)[0], assign("a", 2.0)),
+    "a class": (Plain, lambda p: p.a, assign("__class__", type("Other", (), {"a": 2.0}))),
     "a pattern": (Plain, matched, assign("a", 2.0)),
     "a subclass of UserDict": (lambda: Options(k=1), lambda d: d["k"], put("k", 2)),
     "items as attributes": (lambda: Attributes(k=1), lambda d: d.k, put("k", 2)),
@@ -227,7 +228,7 @@ def test_what_no_guard_vouches_for_is_read_on_every_call(
 def test_what_the_run_does_not_touch_is_no_concern(traces):
     class Model(mn.Module):
         def __init__(self):
-            self.w, self.loud = mn.Value(2), False
+            self.w, self.loud, self.losses = mn.Value(2), False, []
             self.rng, self.logger = np.random.default_rng(), logging.getLogger()
 
         def __call__(self, x):
@@ -239,6 +240,7 @@ def test_what_the_run_does_not_touch_is_no_concern(traces):
     assert compiled(1.0) == 2
     traces.clear()
     model.rng.random()
+    model.losses.append(1.0)
     assert compiled(2.0) == 4 and not traces
 
 
@@ -302,8 +304,34 @@ def test_a_rule_that_compares_with_its_output():
 
 
 def test_code_that_tells_a_value_from_a_number_is_refused():
-    with pytest.raises(mn.TraceError, match="another result on Values than on plain numbers"):
+    with pytest.raises(mn.TraceError, match="unlike the plain number"):
         mn.jit(lambda x: 2 * x if isinstance(x, float) else x)(1.0)
+
+
+@pytest.mark.parametrize(
+    "f, argument",
+    [
+        (lambda x, w=mn.Value(1): w.backward() if isinstance(x, float) else None, 1.0),  # noqa: B008
+        (lambda x: np.where(pd.isna(x), 0, x).sum(), np.ones(2)),
+        (mn.vmap(lambda x: x if np.isscalar(x) else -x), np.ones(2)),
+    ],
+)
+def test_so_is_such_a_step_and_such_a_row(f, argument):
+    with pytest.raises(mn.TraceError, match=r"test_staleness.py.*unlike the plain number"):
+        mn.jit(f)(argument)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x, n: x if isinstance(n, int) else -x,
+        lambda x, n: x[n],
+    ],
+)
+def test_whole_numbers_keep_their_meaning(f):
+    compiled, x = mn.jit(f), np.array([1.0, 2.0, 3.0])
+    for n in 1, -1, 2:
+        np.testing.assert_array_equal(compiled(x, n), f(x, n))
 
 
 def test_an_argument_changed_in_place_is_refused():

@@ -255,7 +255,7 @@ def test_a_bad_index_changes_nothing(index):
 
     @mn.jit
     def step(i):
-        table[i].backward()
+        mn.take(table, i).backward()
         optimizer.step(table)
 
     def state():

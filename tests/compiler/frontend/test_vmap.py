@@ -105,7 +105,14 @@ def by_row(w, X):
     return mn.vmap(lambda x: mn.tanh(mn.dot(w, x)))(X)
 
 
+def in_place(w, X, y):
+    misfit = X @ w
+    misfit -= y
+    return np.mean(misfit**2)
+
+
 KEPT_BY_ROW = {
+    "in place": in_place,
     "arithmetic": lambda w, X, y: ((by_row(w, X) - y) ** 2).mean() + w[0] ** 2,
     "two passes": lambda w, X, y: np.sum((by_row(w, X) - np.mean(by_row(w, X))) ** 2),
     "by column": lambda w, X, y: np.sum(mn.vmap(lambda x: x * w)(X).mean(axis=0) ** 2),
@@ -133,7 +140,20 @@ def noisy(w, X, y):
     return mn.vmap(lambda x: rng.random() * w[0] ** 2 * x[0])(X).sum()
 
 
+def enumerated(w, X, y):
+    places = iter(range(len(X)))
+    return mn.vmap(lambda x: next(places) * w[0] ** 2)(X).sum()
+
+
+def aliased(w, X, y):
+    column = (Z := X * w)[:, 0]
+    Z *= 2
+    return np.sum(column**2)
+
+
 UNROLLED = {
+    "an iterator": enumerated,
+    "a view of what changes": aliased,
     "one row": lambda w, X, y: by_row(w, X)[3],
     "the largest": lambda w, X, y: np.max(by_row(w, X)),
     "Python's sum": lambda w, X, y: sum(by_row(w, X)),
@@ -183,5 +203,7 @@ def test_a_second_derivative_that_rests_on_zero_times_infinity_is_not_passed_off
 
 
 def test_too_many_rows_to_unroll_are_refused_at_once():
-    with pytest.raises(mn.TraceError, match=r"test_vmap.py.*over 1,000,000 numbers.*mn.vmap"):
+    with pytest.raises(mn.TraceError, match=r"test_vmap.py.*over 1,000,000 operations.*mn.vmap"):
         mn.jit(lambda xs: sum(x * x for x in xs))(np.ones(2_000_000))
+    with pytest.raises(mn.TraceError, match=r"one by one.*\.sum\(\)"):
+        mn.jit(lambda w, X, y: sum(by_row(w, X)))(*data(300_000))
