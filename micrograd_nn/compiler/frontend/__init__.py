@@ -10,7 +10,8 @@ Tracing
     journal         notes what a step assigns
     lowering        turns the graph into a Program
 Guards
-    monitor         follows the lines that run, and `reach` finds all that their names lead to
+    monitor         follows the lines that run, reads their `bytecode` for names, and `reach`
+                    finds all that those lead to
     trust           is the allow-list of what a guard can vouch for
     guard           remembers what was read, and notices when it has changed
 """

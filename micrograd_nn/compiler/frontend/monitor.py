@@ -9,33 +9,21 @@
 """
 
 import builtins
-import dis
 import random
-import re
 import sys
-from collections import defaultdict
 from collections.abc import Iterator
-from functools import lru_cache
 from importlib.util import resolve_name
 from types import CodeType, FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ...core.origin import OURS, is_library, locate, user_line
 from . import trust
+from .bytecode import Line, lines
 from .guard import MISSING
 from .journal import journal
 from .reach import COMPUTED, DRAWS, Found, Reach
-
-
-class Line(NamedTuple):
-    """The names on one line of code."""
-
-    globals: set[str]
-    attributes: set[str]
-    variables: set[str]  # local ones, and those of enclosing functions
-    imports: set[tuple[int, str]]  # each with its number of leading dots
 
 
 class Monitor:
@@ -101,7 +89,7 @@ class Monitor:
             if not self.lines:  # any library's function may draw from these two
                 self.reach.explore([("random", random.random), ("random", np.random.random)])
                 self.reach.add_patches()
-            line = _lines(frame.f_code, frame.f_code.co_firstlineno)[frame.f_lineno]
+            line = lines(frame.f_code, frame.f_code.co_firstlineno)[frame.f_lineno]
             self.lines[key] = frame.f_code, line
             self.reach.enter(frame.f_code)
             self.reach.mention(line.attributes)
@@ -133,25 +121,3 @@ def _tests_type(line: Line, frame: FrameType) -> bool:
     if not (asks and (tape := journal())):
         return False
     return any(map(tape.is_number, map(frame.f_locals.get, line.variables)))
-
-
-@lru_cache(maxsize=1024)
-def _lines(code: CodeType, _first: int) -> dict[int | None, Line]:
-    lines: dict[int | None, Line] = defaultdict(lambda: Line(set(), set(), set(), set()))
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    for i, step in enumerate(steps):
-        line, name = lines[step.positions and step.positions.lineno], step.argval
-        if step.opname == "IMPORT_NAME":
-            line.imports.add((steps[i - 2].argval, name))
-        elif step.opname == "MATCH_CLASS":
-            line.attributes.update(steps[i - 1].argval)
-        elif step.opname.endswith(("_GLOBAL", "_NAME")):
-            line.globals.update([name] * name.isidentifier())  # pytest adds others to an assert
-        elif step.opcode in dis.hasname:
-            line.attributes.add(name)
-        elif isinstance(name, str) and step.opcode not in dis.hasconst:
-            line.variables.add(name)
-        elif isinstance(name, str):  # as in getattr(self, "calls") and "{0.rate}".format(self)
-            spelt = [name] * (not trust.BY_NAME.isdisjoint(line.globals))
-            line.attributes.update(spelt, re.findall(r"\.(\w+)[^{]*}", name))
-    return lines

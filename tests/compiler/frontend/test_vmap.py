@@ -113,6 +113,8 @@ def in_place(w, X, y):
 
 KEPT_BY_ROW = {
     "in place": in_place,
+    "Python's sum": lambda w, X, y: sum(by_row(w, X), 1.0) * sum(X * w)[1],
+    "a transpose": lambda w, X, y: np.sum((X.T @ by_row(w, X)) ** 2) + np.dot(X.T, X * w)[0, 1],
     "arithmetic": lambda w, X, y: ((by_row(w, X) - y) ** 2).mean() + w[0] ** 2,
     "two passes": lambda w, X, y: np.sum((by_row(w, X) - np.mean(by_row(w, X))) ** 2),
     "by column": lambda w, X, y: np.sum(mn.vmap(lambda x: x * w)(X).mean(axis=0) ** 2),
@@ -156,7 +158,9 @@ UNROLLED = {
     "a view of what changes": aliased,
     "one row": lambda w, X, y: by_row(w, X)[3],
     "the largest": lambda w, X, y: np.max(by_row(w, X)),
-    "Python's sum": lambda w, X, y: sum(by_row(w, X)),
+    "a list": lambda w, X, y: sum(list(by_row(w, X))[::2]) + sum(v * v for v in by_row(w, X)),
+    "zipped": lambda w, X, y: sum(map(mn.logsumexp, map(list, [by_row(w, X)]))),
+    "columns": lambda w, X, y: mn.sin((X * w).T[1]).sum() + (w @ X.T)[0],
     "neighbours": lambda w, X, y: np.sum(by_row(w, X)[1:] * y[:-1]),
     "all the rows in each": lambda w, X, y: mn.vmap(lambda x: (X * w).sum() * x[0])(X[:3]).sum(),
     "a count": counting,
@@ -206,4 +210,4 @@ def test_too_many_rows_to_unroll_are_refused_at_once():
     with pytest.raises(mn.TraceError, match=r"test_vmap.py.*over 1,000,000 operations.*mn.vmap"):
         mn.jit(lambda xs: sum(x * x for x in xs))(np.ones(2_000_000))
     with pytest.raises(mn.TraceError, match=r"one by one.*\.sum\(\)"):
-        mn.jit(lambda w, X, y: sum(by_row(w, X)))(*data(300_000))
+        mn.jit(lambda w, X, y: max(by_row(w, X)))(*data(300_000))

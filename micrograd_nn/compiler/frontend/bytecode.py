@@ -1,0 +1,65 @@
+"""What the user's bytecode says: the names on each line, and which function a frame is calling.
+
+>>> code = compile("rate * model.w", "example", "eval")
+>>> line = lines(code, code.co_firstlineno)[1]
+>>> sorted(line.globals), line.attributes
+(['model', 'rate'], {'w'})
+"""
+
+import builtins
+import dis
+import re
+from collections import defaultdict
+from functools import lru_cache
+from types import CodeType, FrameType
+from typing import NamedTuple
+
+from . import trust
+
+
+class Line(NamedTuple):
+    """The names on one line of code."""
+
+    globals: set[str]
+    attributes: set[str]
+    variables: set[str]  # local ones, and those of enclosing functions
+    imports: set[tuple[int, str]]  # each with its number of leading dots
+
+
+@lru_cache(maxsize=1024)
+def lines(code: CodeType, _first: int) -> dict[int | None, Line]:
+    """Code that differs only in its place compares equal, so the key needs that too."""
+    found: dict[int | None, Line] = defaultdict(lambda: Line(set(), set(), set(), set()))
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for i, step in enumerate(steps):
+        line, name = found[step.positions and step.positions.lineno], step.argval
+        if step.opname == "IMPORT_NAME":
+            line.imports.add((steps[i - 2].argval, name))
+        elif step.opname == "MATCH_CLASS":
+            line.attributes.update(steps[i - 1].argval)
+        elif step.opname.endswith(("_GLOBAL", "_NAME")):
+            line.globals.update([name] * name.isidentifier())  # pytest adds others to an assert
+        elif step.opcode in dis.hasname:
+            line.attributes.add(name)
+        elif isinstance(name, str) and step.opcode not in dis.hasconst:
+            line.variables.add(name)
+        elif isinstance(name, str):  # as in getattr(self, "calls") and "{0.rate}".format(self)
+            spelt = [name] * (not trust.BY_NAME.isdisjoint(line.globals))
+            line.attributes.update(spelt, re.findall(r"\.(\w+)[^{]*}", name))
+    return found
+
+
+def calls_sum(frame: FrameType) -> bool:
+    """Whether the frame is in the middle of a call of the built-in `sum`."""
+    if not {"map", "starmap", "chain"}.isdisjoint(frame.f_code.co_names):
+        return False  # `sum` may be driving one of these, which is the one that asks
+    steps = [step for step in dis.get_instructions(frame.f_code) if step.offset <= frame.f_lasti]
+    call = steps[-1].positions
+    if "CALL" not in steps[-1].opname or not call or call.col_offset is None:
+        return False
+    names = [  # a call begins where the name of its function does
+        step.argval
+        for step in steps
+        if step.opcode in dis.hasname and step.positions and step.positions[::2] == call[::2]
+    ]
+    return names == ["sum"] and frame.f_globals.get("sum", builtins.sum) is builtins.sum
