@@ -20,6 +20,8 @@ from ..derivation.names import labels_of, names, variables
 from ..derivation.text import Text
 from ..engine import Value
 
+NUMERIC: Any = (Value, ops.NUMBERS, list, tuple, np.ndarray)
+
 
 class Claim(NamedTuple):
     """That the slope of `top` by `bottom` is `number`, or with no `bottom`, that `top` itself is.
@@ -129,6 +131,8 @@ class Sheet:
         return next(filter(None, readings), set())
 
     def _match(self, key: str, item: Any, required: bool, among_others: bool) -> None:
+        if not (splits(key) or isinstance(item, NUMERIC) or item is None or item is ...):
+            return  # such as a table named `df`, beside a node named `f`
         found = self._read(key)
         if not found:
             if numbers_in(item) is not None:
@@ -210,7 +214,8 @@ def _arrays(nodes: Mapping[str, Value]) -> dict[str, Subject]:
 
 def numbers_in(item: Any) -> Any:
     """A number, a Value or an array of either, as an array of floats. Anything else is None."""
-    if not isinstance(item, (Value, ops.NUMBERS, list, tuple, np.ndarray)):
+    item = np.asarray(item) if hasattr(item, "iloc") else item  # from pandas
+    if not isinstance(item, NUMERIC):
         return None
     if isinstance(item, np.ndarray) and item.dtype.kind in "fiu" and item.size:
         return np.array(item, dtype=float)

@@ -57,6 +57,7 @@ class Folding:
         self.name, self.named = names(nodes, labels), {*labels, self.root}
         self._longest = longest
         self._slopes: dict[Value, list[Term]] = {}
+        self._steps: dict[Value, list[Step]] = {}
         self._seen_as: dict[Value, Value] = {}
         self.links: dict[Value, dict[Value, float]] = {}
         with quietly():
@@ -88,11 +89,12 @@ class Folding:
 
     def steps(self, node: Value) -> list[Step]:
         """The inputs that a gradient goes on to."""
-        node = self.seen_as(node)
-        inputs, slopes = view.inputs(node), view.slopes(node)
-        return [
-            Step(i, inputs[i], slopes[i]) for i in view.passing(node) if inputs[i] in self.links
-        ]
+        if node not in self._steps:
+            twin = self.seen_as(node)
+            inputs, slopes = view.inputs(twin), view.slopes(twin)
+            passing = (i for i in view.passing(twin) if inputs[i] in self.links)
+            self._steps[node] = [Step(i, inputs[i], slopes[i]) for i in passing]
+        return self._steps[node]
 
     @cached_property
     def gradient(self) -> dict[Value, float]:

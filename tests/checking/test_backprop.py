@@ -6,6 +6,7 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from support.networks import SLIPS, STYLES, cached, columns, data, lists, rows, sigmoid, unrolled
 
@@ -104,6 +105,18 @@ def test_other_slips(activation, backward, slip):
 def test_no_slip_is_made_up(backward):
     report = mn.check_backprop(*network(backward))
     assert report.wrong == ["dZ", "dW1", "db1"] and not slips_in(report)
+
+
+def test_no_activation_is_made_up():
+    def line(p, xs, ys):
+        (w, b), loss, dw, db = p, 0, 0, 0
+        for x, y in zip(xs, ys, strict=True):
+            miss = w * x + b - y
+            loss, dw, db = loss + miss * miss, dw + 2 * miss * x, db + miss
+        return loss, [dw, db]
+
+    report = mn.check_backprop(line, [1, 0], [1, 2, 3], [2, 4, 7])
+    assert report.wrong == ["db"] and slips_in(report) == ["  Slip: a factor 2 is missing."]
 
 
 def test_two_slips_are_both_named():
@@ -228,6 +241,17 @@ def test_nothing_of_the_callers_changes(capsys):
     assert "already updated" in str(mn.check_backprop(careless, *given))
     np.testing.assert_equal([given, np.random.get_state()], [before, state])
     assert not capsys.readouterr().out
+
+
+@pytest.mark.parametrize("table", [np.array, pd.DataFrame])
+def test_data_in_a_table(table):
+    def f(p, X, y):
+        miss = X @ p["w"] - y
+        return np.mean(miss**2), {"dw": 2 * X.T @ miss}
+
+    *_, X, Y = data(None)
+    report = mn.check_backprop(f, {"w": np.zeros(3)}, table(X), Y[:, 0])
+    assert report.wrong == ["dw"] and "for m = 7 rows, is missing" in str(report)
 
 
 def test_float32():

@@ -4,6 +4,7 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from support.homework import SLIPS, homework
 
@@ -81,6 +82,10 @@ def test_a_labelled_matrix_and_an_elementwise_factor():
     claims = {"z": z, "a": a, "dadz": slope, "dW": np.outer(slope, [0.1, 0.2])}
     assert mn.check_derivation(a.sum(), claims).ok
     assert mn.check_derivation(a.sum(), claims | {"dW": claims["dW"].T}).wrong == ["dW"]
+
+
+def test_a_table_named_like_a_claim_is_none():
+    assert mn.check_derivation(lecture(), {"dw2": 0.1966, "df": pd.DataFrame([[1, 2]])}).ok
 
 
 def test_forward_values():

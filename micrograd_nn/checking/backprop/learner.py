@@ -39,7 +39,7 @@ class Slot:
 
     def filled(self, numbers: Any) -> Any:
         """These numbers, held as the learner held theirs."""
-        if isinstance(self.item, np.ndarray):
+        if isinstance(self.item, np.ndarray) or hasattr(self.item, "iloc"):
             return np.asmatrix(numbers) if isinstance(self.item, np.matrix) else numbers
         places = np.ndindex(numbers.shape)
         plain = type(numbers) is np.ndarray

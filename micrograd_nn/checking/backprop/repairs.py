@@ -220,8 +220,11 @@ def _activations(steps: list[Step]) -> list[Activation]:
             continue
         z, low, high = step.result, float(np.min(step.result)), float(np.max(step.result))
         for row in ACTIVATIONS if low or high else ():
-            out = _marked(z.size, row.forward(low), row.forward(high))
-            if out in seen and (out != mark if row.kind == "squash" else mark in tested):
+            ends = row.forward(low), row.forward(high)
+            out = _marked(z.size, *ends)
+            # A number such as 1 turns up anyway, and so does a tiny z, which is its own tanh.
+            telling = out != mark and any(1e-7 < abs(end) < 1 - 1e-7 for end in ends)
+            if out in seen and (telling if row.kind == "squash" else mark in tested):
                 found.append(Activation(index, row, z))
                 outputs.add(out)
                 break
