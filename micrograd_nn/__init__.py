@@ -19,6 +19,7 @@ from .core.primitives import primitive
 from .core.tape import TraceError
 from .engine import Value
 from .functions import (
+    absolute,
     arccos,
     arccosh,
     arcsin,
@@ -47,6 +48,7 @@ from .functions import (
     logsumexp,
     maximum,
     minimum,
+    power,
     relu,
     sigmoid,
     sign,
@@ -55,6 +57,7 @@ from .functions import (
     softmax,
     softplus,
     sqrt,
+    square,
     tan,
     tanh,
     where,
@@ -96,7 +99,7 @@ __all__ = [
     "sqrt", "sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "arcsinh",
     "arccosh", "arctanh", "sigmoid", "relu", "leaky_relu", "softplus", "erf", "gammaln", "floor",
     "ceil", "sign", "arctan2", "hypot", "logaddexp", "maximum", "minimum", "clip", "where", "dot",
-    "logsumexp", "softmax",
+    "absolute", "square", "power", "logsumexp", "softmax",
     "grad", "value_and_grad", "jacobian", "hessian", "vmap", "jit", "TraceError",
     "Module", "Neuron", "Layer", "MLP",
     "fit", "predict", "evaluate", "History", "save", "load", "losses", "metrics", "optimizers",
@@ -116,6 +119,7 @@ _HOMES = {
 }
 # fmt: on
 _EXTRAS = ("keras", "plots", "testing")  # not in __all__, as they need matplotlib and hypothesis
+abs = absolute  # not in __all__, as `import *` would hide Python's own
 
 
 def __getattr__(name: str) -> Any:

@@ -16,7 +16,9 @@ from operator import index
 from typing import Any
 
 from .core import containers, graph, view
+from .core.arrays import with_advice
 from .core.blocks import Blocks, shaped
+from .core.clock import began
 from .core.derivatives import pullback, pushforward, total
 from .core.steep import with_doubts
 from .core.tape import Given, is_tracing
@@ -73,19 +75,18 @@ def _positions(argnums: Any) -> int | tuple[int, ...]:
 
 
 _nested = ContextVar("nested", default=False)
-_start = ContextVar("start", default=math.inf)  # younger leaves are an outer derivative's own
 is_differentiating = _nested.get
 
 
 @contextmanager
 def differentiating(since: float = math.inf) -> Iterator[None]:
     """What runs in here will be differentiated, so its own derivatives must be graphs."""
-    token, start = _nested.set(True), _start.set(min(since, _start.get()))
+    token, start = _nested.set(True), began.set(min(since, began.get()))
     try:
         yield
     finally:
         _nested.reset(token)
-        _start.reset(start)
+        began.reset(start)
 
 
 def _differentiate(
@@ -99,7 +100,7 @@ def _differentiate(
     xs = [v * 1.0 if isinstance(v, Value) else Value(v) for v in given.items]
     since = view.birth(xs[0] if xs else Value(0.0))
     own = dict(zip(positions, given.rebuilt(xs, True, as_given=True), strict=True))
-    with differentiating(since):
+    with differentiating(since), with_advice():
         result = f(*(own.get(i, x) for i, x in enumerate(args)), **kwargs)
     if has_aux:
         if not isinstance(result, (tuple, list)) or len(result) != 2:
@@ -183,7 +184,7 @@ def _uses_older(roots: list[Value], since: int) -> bool:
 def _refuse_bypass(given: list[Any], xs: list[Value], roots: list[Value]) -> None:
     """f gets copies of the Values given. If it uses the originals, their slopes would be missed."""
     values = (v for v in given if isinstance(v, Value) and not isinstance(v, Given))
-    if not (own := {v for v in values if not view.op(v) and view.birth(v) < _start.get()}):
+    if not (own := {v for v in values if not view.op(v) and view.birth(v) < began.get()}):
         return
     copies = set(xs)
     used = graph.upstream(roots, lambda v: () if v in copies else view.sources(v))

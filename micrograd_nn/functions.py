@@ -59,6 +59,21 @@ ceil = _unary(special.ceil, "x rounded up. Its slope is 0.")
 sign = _unary(special.sign, "-1, 0 or 1, as x is negative, zero or positive. Its slope is 0.")
 
 
+def absolute(x: Any) -> Any:
+    """The magnitude of x, as `abs` gives. The slope at 0 is 0."""
+    return ops.abs_(x)
+
+
+def square(x: Any) -> Any:
+    """x ** 2."""
+    return ops.power(x, 2.0)
+
+
+def power(x: Any, y: Any) -> Any:
+    """x ** y, but nan where Python would give a complex number."""
+    return ops.pow_(x, y)
+
+
 def arctan2(y: Any, x: Any) -> Any:
     """The angle of the point (x, y), in radians from -pi to pi."""
     return special.arctan2(y, x)

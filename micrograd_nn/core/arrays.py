@@ -7,7 +7,10 @@
        [ 1., 10.]]), Value(data=2.0, grad=10.0, label='w_0_1'))
 """
 
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partialmethod
 from operator import attrgetter
 from typing import Any, TypeAlias
 
@@ -81,6 +84,20 @@ def wrapped(result: Any) -> Any:
     if not all(issubclass(kind, Value) for kind in set(map(type, result.flat))):
         result = from_values(result.flat, result.shape)
     return result.view(Array) if result.ndim else result.item()
+
+
+@contextmanager
+def with_advice() -> Iterator[None]:
+    """NumPy does not ask us about a plain array of objects, and its errors do not say so."""
+    try:
+        yield
+    except (TypeError, AttributeError) as error:
+        if re.search(r"loop of ufunc|ufunc '\w+' not supported|^'(float|int)' object", str(error)):
+            error.add_note(
+                "np.array, np.asarray, pandas and SciPy put Values in a plain array of objects, on "
+                "which NumPy can do little. Use mn.array, mn's functions or mn.primitive there."
+            )
+        raise
 
 
 def _routine(name: str) -> Callable[..., Any]:
@@ -216,3 +233,35 @@ class Array(_Field):
 
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec and not self.ndim else super().__format__(spec)
+
+
+class Labelled(Array):
+    """What Values and a pandas series or frame give. Its methods have pandas' defaults."""
+
+    labels: Sequence[Any] = ()  # the index, and a frame's columns
+
+    def _by_column(self, name: str, axis: Any = 0, **options: Any) -> Any:
+        if name in ("std", "var"):
+            options.setdefault("ddof", 1)
+        return getattr(np, name)(self.view(Array), axis, **options)
+
+    sum, mean = partialmethod(_by_column, "sum"), partialmethod(_by_column, "mean")
+    max, min = partialmethod(_by_column, "max"), partialmethod(_by_column, "min")
+    std, var = partialmethod(_by_column, "std"), partialmethod(_by_column, "var")
+    values = property(lambda self: self.view(Array), doc="The same, without labels.")
+
+
+def with_labels(result: Array, inputs: Sequence[Any]) -> Array:
+    """pandas matches items by label and NumPy by position, so the two ways must agree."""
+    found = [x.labels if isinstance(x, Labelled) else getattr(x, "axes", ()) for x in inputs]
+    if len(labels := max(found, key=len)) != result.ndim:
+        return result
+    for other in found:
+        if not all(a.equals(b) for a, b in zip(labels[::-1], other[::-1], strict=False)):
+            raise ValueError(
+                "these series or frames have different labels, which Values cannot line up; "
+                "use .align first, or .values to match them by position"
+            )
+    labelled = result.view(Labelled)
+    labelled.labels = labels
+    return labelled

@@ -7,7 +7,9 @@ Outside a trace `stamp` is a bare counter, so plain code does not pay for the ho
 (True, None)
 """
 
+import math
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import partial, wraps
 from itertools import count
 from threading import Lock, get_ident
@@ -19,6 +21,8 @@ _births, _lock = count(), Lock()
 _count: Callable[[Any], int] = partial(next, _births)  # the node serves as next's unused default
 stamp = _count
 listeners: dict[int, Any] = {}  # the innermost Tape of each thread that is tracing
+# When the outermost running `grad` began. Younger nodes stand for what would be plain numbers.
+began: ContextVar[float] = ContextVar("began", default=math.inf)
 
 
 def listener() -> Any:

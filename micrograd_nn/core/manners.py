@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from .. import ops
 from . import special
-from .clock import listener, listeners
+from .clock import began, listener, listeners
 from .idioms import Idioms
 from .row import NUMBERS, Op, number, numpy_side
 
@@ -32,6 +32,15 @@ def _method(op: Op) -> Callable[[Any], Value]:
     return method
 
 
+def _as_array(name: str) -> Callable[..., Any]:
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        arrays = numpy_side("arrays")
+        return arrays.wrapped(getattr(arrays.array(self), name)(*args, **kwargs))
+
+    method.__doc__ = f"As numpy.ndarray.{name}."
+    return method
+
+
 def is_truth(x: Any) -> bool:
     """Whether it is what a comparison gave, or a product of such."""
     while isinstance(x, Manners) and x._rule is ops.mul and is_truth(x._b):
@@ -42,7 +51,7 @@ def is_truth(x: Any) -> bool:
 class Manners(Idioms):
     """The base class of Value. It has no slots, which leaves room for attributes of your own."""
 
-    shape, ndim = (), 0  # as for NumPy's own numbers
+    shape, ndim, size = (), 0, 1  # as for NumPy's own numbers
     _place: Any  # where in a network this node was made, for pictures
     _is_datum = False  # whether it is a number from a row of data
 
@@ -119,7 +128,11 @@ class Manners(Idioms):
         """The Value itself."""
         return self
 
-    sum = mean = squeeze = __pos__  # NumPy's own numbers have these too
+    # NumPy's own numbers have these too.
+    sum = mean = max = min = squeeze = item = __pos__
+    reshape, ravel, flatten = map(_as_array, ["reshape", "ravel", "flatten"])
+    astype, clip, copy = map(_as_array, ["astype", "clip", "copy"])
+    T = property(__pos__)
 
     def __mod__(self, other: Any) -> Any:
         return special.mod(self, other)
@@ -140,7 +153,7 @@ class Manners(Idioms):
         return numpy_side("routines").dispatch(function, types, args, kwargs)
 
     # For an array of objects that is not one of ours, NumPy calls methods of these names.
-    conjugate = __pos__
+    conjugate, fabs, rint = __pos__, __abs__, _method(special.rint)
     tan, arcsin, arccos = _method(special.tan), _method(special.arcsin), _method(special.arccos)
     sinh, cosh, arctan = _method(special.sinh), _method(special.cosh), _method(special.arctan)
     arcsinh, arccosh = _method(special.arcsinh), _method(special.arccosh)
@@ -148,6 +161,14 @@ class Manners(Idioms):
     log2, log10, cbrt = _method(special.log2), _method(special.log10), _method(special.cbrt)
     floor = __floor__ = _method(special.floor)
     ceil = __ceil__ = _method(special.ceil)
+
+    def arctan2(self, x: Any) -> Any:
+        """The angle of the point (x, self)."""
+        return special.arctan2(self, x)
+
+    def hypot(self, y: Any) -> Any:
+        """The distance of the point (self, y) from the origin."""
+        return special.hypot(self, y)
 
     # A comparison is a node too. It acts as True or False, and lets `where` record the test.
 
@@ -176,6 +197,8 @@ class Manners(Idioms):
         if not isinstance(other, Manners):
             return isinstance(other, NUMBERS)
         if other is self:  # `x != x` is the usual test for nan
+            return True
+        if max(self._birth, other._birth) >= began.get():  # without `grad`, it would be a float
             return True
         if (is_truth(self) and (other._is_datum or is_truth(other))) or (
             self._is_datum and is_truth(other)
@@ -213,7 +236,8 @@ class Manners(Idioms):
         self._peek("number")
         raise TypeError(
             "turning a Value into a float would drop its gradient: "
-            "use mn.exp(v) in place of math.exp(v), and so on, or v.data for the plain number"
+            "use mn.exp(v) in place of math.exp(v), and so on, or v.data for the plain number. "
+            "An array that is to hold Values needs mn.array, as in mn.array(np.zeros(3))"
         )
 
     def __round__(self, digits: int | None = None) -> NoReturn:

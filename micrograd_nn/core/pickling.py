@@ -14,12 +14,12 @@ and by the time that recursion reaches an input, the input has been copied alrea
 import copyreg
 import threading
 import weakref
-from typing import Any
+from typing import Any, NoReturn
 
 from ..engine import NO_GRADIENT, Value
 from ..ops import TABLE, Op
 from . import clock, graph, view
-from .tape import Given, require_rule
+from .tape import Computed, Given, Placeholder, is_tracing, require_rule
 
 _NAMES = {op: name for name, op in TABLE.items()}
 _thread = threading.local()
@@ -46,7 +46,23 @@ class _Ancestors:
         return len, (sorted(nodes, key=view.birth),)
 
 
+class _Follower:
+    """Makes the copy of a node whose number is only one example, so the graph must link them."""
+
+    def __init__(self, node: Value) -> None:
+        self.node = node
+
+    def __call__(self) -> Value:
+        # Inside `grad` a node stands for a float, whose copy is itself. Other copies are cut loose.
+        return self.node * 1.0 if view.birth(self.node) >= clock.began.get() else self.node.detach()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Value cannot be pickled inside grad or compiled code; return it first")
+
+
 def _reduce_value(node: Value) -> Any:
+    if is_tracing() or view.birth(node) >= clock.began.get():
+        return _Follower(node), ()
     require_rule(node, "A copy")  # a step of the user's own would act on the original nodes
     state: Any = node.__getstate__()
     _, slots = state
@@ -76,6 +92,6 @@ def _reduce_op(op: Op) -> Any:
     return (_row, (_NAMES[op],)) if op in _NAMES else (Op, (op.name, op.forward, op.partials))
 
 
-for _kind in Value, Given:
+for _kind in Value, Given, Placeholder, Computed:
     copyreg.pickle(_kind, _reduce_value)
 copyreg.pickle(Op, _reduce_op)

@@ -26,7 +26,7 @@ _AS_THEY_ARE = """
     atleast_3d block broadcast_arrays broadcast_to clip column_stack compress concatenate convolve
     correlate cross cumprod cumsum delete diag diag_indices_from diagflat diagonal diff dstack
     ediff1d einsum einsum_path expand_dims fill_diagonal flip fliplr flipud gradient hsplit hstack
-    inner insert iscomplexobj isrealobj kron matrix_power max may_share_memory meshgrid min
+    inner iscomplexobj isrealobj kron matrix_power max may_share_memory meshgrid min
     moveaxis multi_dot ndim outer pad polyval prod ptp ravel real repeat reshape resize result_type
     roll rot90 shape shares_memory size sliding_window_view split squeeze stack sum swapaxes
     tensordot tile trace transpose trapezoid trapz tril tril_indices_from triu triu_indices_from
@@ -67,8 +67,8 @@ def _rewritten(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
 def _as_it_is(function: Any, *args: Any, **kwargs: Any) -> Any:
     args = tuple(array(x) if isinstance(x, Value) else x for x in args)
     result = np.empty(0).__array_function__(function, (), args, kwargs)
-    keeps_rank = function.__name__ in ("broadcast_to", "broadcast_arrays", "reshape")
-    return result if keeps_rank and isinstance(result, Array) else wrapped(result)
+    is_final = function.__name__ in ("broadcast_to", "broadcast_arrays", "reshape", "clip")
+    return result if is_final and isinstance(result, Array) else wrapped(result)
 
 
 def _plain(x: Any) -> Any:
@@ -89,10 +89,12 @@ def astype(x: Array, dtype: Any) -> Any:
 
 
 def _where(condition: Any, *sides: Any) -> Any:
-    return elementwise(ops.where, condition, *sides) if sides else np.nonzero(condition)
+    return wrapped(elementwise(ops.where, condition, *sides)) if sides else np.nonzero(condition)
 
 
-def _dot(a: Any, b: Any) -> Any:
+def _dot(a: Any, b: Any, out: Any = None) -> Any:
+    if out is not None:
+        raise unsupported("numpy.dot with out=")
     if not (np.ndim(a) and np.ndim(b)):
         return np.multiply(a, b)
     return matmul(a, b) if np.ndim(b) < 3 else _as_it_is(np.dot, a, b)
@@ -217,6 +219,10 @@ def _median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     )
 
 
+def _copyto(dst: Any, src: Any, *, where: Any = True) -> None:
+    np.positive(array(src), out=dst, where=where)
+
+
 def _take(a: Any, indices: Any, axis: Any = None) -> Any:
     a = array(a)
     return a.ravel()[indices] if axis is None else a[(*[slice(None)] * (axis % a.ndim), indices)]
@@ -244,6 +250,8 @@ _REWRITTEN: dict[str, Callable[..., Any]] = {
     "count_nonzero": lambda a, axis=None, **kwargs: np.sum(a != 0, axis, **kwargs),
     "linspace": lambda start, stop, num=50: (
         start + np.multiply.outer(np.linspace(0, 1, num), stop - start)),
+    "insert": lambda arr, *args, **kwargs: _as_it_is(np.insert, array(arr), *args, **kwargs),
+    "copyto": _copyto,
     "fix": lambda x: elementwise(special.trunc, x),
 }
 # fmt: on

@@ -62,6 +62,14 @@ def minimum(x: float, y: float) -> float:
     return x if x < y or x != x else y
 
 
+def amax(*xs: float) -> float:
+    return math.nan if any(map(math.isnan, xs)) else max(xs)
+
+
+def amin(*xs: float) -> float:
+    return math.nan if any(map(math.isnan, xs)) else min(xs)
+
+
 def sign(x: float) -> float:
     return 1.0 if x > 0 else -1.0 if x < 0 else abs(x)
 

@@ -11,6 +11,7 @@ name it in `libm`; if not, give its `definition`. Every reader of the graph then
 
 import math
 from collections.abc import Callable
+from functools import reduce
 from math import inf, pi
 from typing import Any
 
@@ -73,6 +74,13 @@ def _angle_slopes(out: Any, y: Any, x: Any) -> tuple[Any, Any]:
     return div(x, squared), -div(y, squared)
 
 
+def _shares(out: Any, x: Any, y: Any, *more: Any) -> list[Any]:
+    """Those that equal the result share its gradient."""
+    ties = [eq(each, out) for each in (x, y, *more)]
+    share = div(1.0, maximum(ops.dot(*[1.0] * len(ties), *ties, 0.0), 1.0))
+    return [tie * share for tie in ties]
+
+
 _BELL, _LN2, _LN10 = 2 / math.sqrt(pi), math.log(2), math.log(10)
 
 # fmt: off
@@ -110,6 +118,9 @@ digamma   = Op("digamma", safe.digamma, lambda out, x: (_trigamma(x),),
 mod       = Op("mod", safe.mod, lambda out, x, y: (1.0, -rint(div(x - out, y))), definition=_mod)
 logaddexp = Op("logaddexp", safe.logaddexp, lambda out, x, y: (sigmoid(x - y), sigmoid(y - x)),
                definition=_logaddexp)
+
+amax = Op("amax", safe.amax, _shares, definition=lambda *xs: reduce(maximum, xs), kind="kink")
+amin = Op("amin", safe.amin, _shares, definition=lambda *xs: reduce(minimum, xs), kind="kink")
 
 sign  = Op("sign", safe.sign, lambda out, x: (0.0,),
            definition=lambda x: ops.step(x) - ops.step(-x), kind="flat")

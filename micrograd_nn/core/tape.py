@@ -29,11 +29,13 @@ _PASSING_ON = {"made", "peek", "_peek", "_count_and_report", "_binary", "__add__
                "__repr__", "__format__"}  # fmt: skip
 _PROBLEMS = {
     "branch": "branches on a Value (if, while, max, sorted, comparing an array...). "
-    "Use mn.where, mn.maximum or mn.minimum on single Values, which record both sides",
+    "Use mn.where, mn.maximum or mn.minimum, which record both sides, and mn.array in place of "
+    "np.array or np.asarray",
     "identity": "matches Values by identity (== between two, or as a key), not by their numbers. "
     "Use `a - b == 0` with mn.where to compare numbers, or `is` for identity",
     "number": "reads a Value's plain number (.data, float or a math function). "
-    "Use the Value itself with mn's functions, or v.detach() to stop a gradient",
+    "Use the Value itself with mn's functions, or v.detach() to stop a gradient. An array "
+    "that is to hold Values needs mn.array, as in mn.array(np.zeros(3))",
     "text": "turns a Value into text (print, str or a format), which would show one call's "
     "number for ever. Return the Value, and print it outside this function",
     "add truths": "adds two comparisons, which counts them in Python but means `or` in NumPy. "
@@ -123,7 +125,8 @@ class Tape:
             if theirs and not places[-1][0].startswith(OURS):
                 raise TraceError(
                     f"{locate(*theirs[-1])} needs plain numbers, and got Values ({error}). "
-                    "Use mn's functions, mn.take to index by Values, or mn.primitive."
+                    "Use mn's functions, mn.array in place of np.array, mn.take to index by "
+                    "Values, or mn.primitive."
                 ) from error
 
     def made(self, node: Value) -> None:

@@ -19,7 +19,16 @@ import numpy as np
 from .. import ops
 from ..engine import Value, _binary, _record, _unary
 from . import special, view
-from .arrays import Array, Objects, from_values, holds_values, numbers, objects, wrapped
+from .arrays import (
+    Array,
+    Objects,
+    from_values,
+    holds_values,
+    numbers,
+    objects,
+    with_labels,
+    wrapped,
+)
 from .manners import is_truth
 from .row import PLAIN
 from .tape import is_tracing
@@ -58,11 +67,14 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "logit": lambda p: ops.log(ops.div(p, 1.0 - p)),
     "log_expit": lambda x: -ops.softplus(-x),
     "xlogy": lambda x, y: x * ops.log(ops.where(abs(x) + abs(y), y, 1.0)),
+    "xlog1py": lambda x, y: x * ops.log1p(ops.where(abs(x) + abs(1.0 + y), y, 0.0)),
+    "betaln": lambda a, b: special.gammaln(a) + special.gammaln(b) - special.gammaln(a + b),
 }
 _ON_MASKS = {
     "add": "logical_or", "multiply": "logical_and", "invert": "logical_not",
     "bitwise_or": "logical_or", "bitwise_and": "logical_and", "bitwise_xor": "logical_xor",
 }
+_EXTREMES = {"maximum": special.amax, "minimum": special.amin}
 # fmt: on
 
 
@@ -90,11 +102,13 @@ def dispatch(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[
     (out,), mask = options.pop("out", [None]), options.pop("where", True)
     options = {k: x for k, x in options.items() if k not in ("subok", "order", "casting")}
     if name != "matmul" and name not in _FUNCTIONS:
-        raise unsupported(f"numpy's {name}")
+        raise unsupported(f"the function {name}")
     if np.dtype(options.pop("dtype", None)).kind not in ("fOb" if name in _TESTS else "fO"):
         raise unsupported(f"{name} with a dtype other than float")
     if method == "at":
         return _at(_FUNCTIONS[name], *inputs)
+    if method == "reduce" and name == "add" and mask is not True:
+        inputs, mask = [elementwise(ops.where, mask, *inputs, 0.0)], True
     if method == "reduce" and mask is True:
         result = _reduce(ufunc, *inputs, **options)
     elif method == "accumulate":
@@ -136,10 +150,14 @@ def elementwise(f: Callable[..., Any], *inputs: Any) -> Any:
         return floats if shape else floats.item()
     if f in ops.COMPARISONS and shape and not is_tracing():
         return elementwise(f, *map(numbers, inputs)) != 0
-    if isinstance(f, ops.Op) and f is not ops.pow_ and any(isinstance(x, Array) for x in inputs):
+    if (
+        isinstance(f, ops.Op)
+        and f is not ops.pow_
+        and {Value} in [{*map(type, x)} for x in columns]
+    ):
         f = {1: partial(_unary, f), 2: partial(_binary, f)}.get(len(inputs), f)  # a shorter way
     result = from_values(map(f, *columns), shape)
-    return result if shape else result.item()
+    return with_labels(result, inputs) if shape else result.item()
 
 
 def grouped(x: Objects, axis: Any) -> tuple[Objects, tuple[int, ...], tuple[int, ...]]:
@@ -160,8 +178,17 @@ def _reduce(ufunc: Any, x: Any, axis: Any = 0, keepdims: bool = False, initial: 
     name, first = ufunc.__name__, [] if initial is None else [initial]
     if name in _TESTS or not (rows.shape[1] or first):
         first = first or [ufunc.reduce(np.empty(0))]  # its identity, or NumPy's own error
-    results = (reduce(_FUNCTIONS[name], [*first, *row]) for row in rows.tolist())
+    results = (_folded(name, [*first, *row]) for row in rows.tolist())
     return wrapped(from_values(results, kept if keepdims else rest))
+
+
+def _folded(name: str, xs: list[Any]) -> Any:
+    """Pair by pair, which reads best as a formula, unless three could tie and must share alike."""
+    if (whole := _EXTREMES.get(name)) and len(xs) > 2:
+        found = view.plain(xs)
+        if is_tracing() or found.count(whole.forward(*found)) > 2:
+            return whole(*xs)
+    return reduce(_FUNCTIONS[name], xs)
 
 
 def weighted_sum(x: Any, axis: Any, keepdims: bool, mean: bool = False) -> Any:

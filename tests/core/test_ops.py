@@ -15,6 +15,7 @@ from micrograd_nn.testing import check_gradients, expressions
 
 ANY, POSITIVE, UNIT = (-4, 4), (0.1, 5), (-0.99, 0.99)
 JUMPY = {"gammaln", "digamma", "fmod", "mod", "floor", "ceil", "rint"}  # at whole numbers or halves
+N_ARY = {"dot", "amax", "amin"}
 # For each row: the same function in mpmath, and a range for each input.
 CASES = {
     "add": (lambda x, y: x + y, ANY, ANY),
@@ -40,6 +41,8 @@ CASES = {
     "leaky_relu": (lambda x: max(x, x / 100), ANY),
     "maximum": (max, ANY, ANY),
     "minimum": (min, ANY, ANY),
+    "amax": (max, ANY, (-4.1, -0.1), (0.1, 0.2)),
+    "amin": (min, ANY, (-0.2, -0.1), (0.1, 4.1)),
     "where": (lambda c, x, y: x if c else y, ANY, ANY, ANY),
     "step": (lambda x: int(x > 0), ANY),
     "lt": (lambda x, y: int(x < y), ANY, ANY),
@@ -100,6 +103,7 @@ def test_value_and_two_derivatives_against_finite_differences_in_mpmath(name, da
     reference, *ranges = CASES[name]
     xs = [data.draw(st.floats(*limits)) for limits in ranges]
     assume(min(map(abs, xs)) > 1e-6 and (len(xs) != 2 or abs(xs[0] - xs[1]) > 1e-6))  # kinks
+    assume(name not in ("amax", "amin") or np.diff(sorted(xs)).min() > 1e-6)
     assume(name not in JUMPY or 0.01 < 2 * xs[0] / [*xs, 1][1] % 1 < 0.99)
     leaves = list(map(mn.Value, xs))
     out = row(name)(*leaves)
@@ -140,7 +144,9 @@ def compiled(name):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("name", [name for name in CASES if hasattr(np, name) and name != "dot"])
+@pytest.mark.parametrize(
+    "name", [name for name in CASES if hasattr(np, name) and name not in N_ARY]
+)
 def test_the_edges_of_the_domain_are_numpys(name):
     edges = [-math.inf, -1e308, -1.5, -1, 0, 0.5, 1, 2.5, 1e308, math.inf, math.nan]
     inputs = np.meshgrid(*[edges] * (len(CASES[name]) - 1))
