@@ -11,11 +11,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from . import datasets
-from .calculus import grad, hessian, jacobian, value_and_grad
 from .core import pickling as pickling  # registers itself with pickle and deepcopy
 from .core.arrays import array
-from .core.indexing import take
-from .core.primitives import primitive
 from .core.tape import TraceError
 from .engine import Value
 from .functions import (
@@ -68,9 +65,12 @@ if TYPE_CHECKING:
     from . import keras as keras
     from . import plots as plots
     from . import testing as testing
+    from .calculus import grad, hessian, jacobian, value_and_grad
     from .checking import check_backprop, check_derivation, gradcheck
     from .compiler.frontend.jit import jit
     from .compiler.frontend.vmap import vmap
+    from .core.indexing import take
+    from .core.primitives import primitive
     from .derivation import explain, gradients, label, to_python
     from .training import (
         Dense,
@@ -111,6 +111,8 @@ __all__ = [
 ]
 # These parts load when first used, which keeps the import quick. The rest is in `training`.
 _HOMES = {
+    **dict.fromkeys(["grad", "value_and_grad", "jacobian", "hessian"], "calculus"),
+    "take": "core.indexing", "primitive": "core.primitives",
     "jit": "compiler.frontend.jit", "vmap": "compiler.frontend.vmap",
 
     "draw": "visual.draw", "stepper": "visual.stepper",

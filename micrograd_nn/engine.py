@@ -5,6 +5,10 @@
 >>> e.backward()
 >>> e.data, a.grad, b.grad
 (8.0, 4.0, 2.0)
+
+Each operation makes a node, which keeps its inputs and its row of the table in ops.py. The row
+knows the slopes, so there is no calculus here but the chain rule. A new row needs no change in
+this file, unless you want it as a method too: see `relu`.
 """
 
 from __future__ import annotations
@@ -14,14 +18,14 @@ from operator import attrgetter
 from typing import Any
 
 from . import ops
-from .core import clock
-from .core.graph import history as history
-from .core.manners import NO_GRADIENT as NO_GRADIENT
-from .core.manners import Manners
-from .core.row import PLAIN, Op
+from .core import clock  # its stamps count up: 0, 1, 2...
+from .core.graph import history as history  # lists a graph's nodes, for you to look at
+from .core.manners import Manners  # comparing, printing, and more methods such as `exp`
+from .core.row import NO_GRADIENT as NO_GRADIENT  # 0.0
+from .core.row import PLAIN, Op  # the types of plain numbers; a row of the table
 
-_blank = object.__new__  # makes a node without calling __init__
-_otherwise: Callable[..., Value] = Op.__call__  # it deals with arrays and other kinds of number
+_blank = object.__new__  # makes a node without calling __init__, which is quicker
+_otherwise: Callable[..., Value] = Op.__call__  # calling a row also accepts arrays and the like
 _by_birth = attrgetter("_birth")
 
 
@@ -49,7 +53,7 @@ class Value(Manners):
         self._data, self._grad, self.label = data, NO_GRADIENT, label
         self._rule = self._a = self._b = self._x = self._y = None
         if type(data) is not float or _children or _op:
-            self._accept(data, _children, _op)
+            self._accept(data, _children, _op)  # converts an int, refuses text, and so on
         self._birth = clock.stamp(self)
 
     def __mul__(self, other: Any) -> Value:
@@ -113,11 +117,10 @@ class Value(Manners):
     def __rpow__(self, other: Any) -> Value:
         return _binary(ops.pow_, other, self)
 
-    @clock.traceable
     def backward(self) -> None:
         """Set `grad` on every node that this one came from. Leaves add to what they hold."""
         steps = _steps_to(self)
-        self._grad += 1.0
+        self._grad += 1.0  # the slope of anything by itself
         _chain_rule(steps)
 
 
@@ -162,13 +165,14 @@ def _steps_to(root: Value) -> list[Value]:
     """The nodes that were computed on the way to the root, newest first, with `grad` at 0."""
     if not root._rule:
         return []
-    root._grad = zero = float("0")  # a new object, so a node that holds it is on the list already
+    # This 0.0 is a new object. So it also marks the nodes that we have seen, without a set.
+    root._grad = zero = float("0")
     steps, pending = [], [root]
     while pending:  # a loop and not recursion, so no depth is too great
         node = pending.pop()
         steps.append(node)
         a, b = node._a, node._b
-        if type(a) is tuple:
+        if type(a) is tuple:  # many inputs, as in `dot`
             for v in a:
                 if v is not None and v._rule is not None and v._grad is not zero:
                     v._grad = zero
@@ -191,15 +195,15 @@ def _chain_rule(steps: Iterable[Any]) -> None:
         if not grad:  # a zero passes nothing on, not even 0 * inf: a branch not taken has no say
             continue
         a, b, partials = node._a, node._b, node._rule.partials
-        if node._y is not None:
+        if node._y is not None:  # two inputs
             slope_a, slope_b = partials(node._data, node._x, node._y)
             if a is not None and slope_a:
-                a._grad += slope_a * grad
+                a._grad += slope_a * grad  # each use of a Value adds its part
             if b is not None and slope_b:
                 b._grad += slope_b * grad
-        elif type(a) is tuple:
+        elif type(a) is tuple:  # many
             for source, slope in zip(a, partials(node._data, *node._x)):  # noqa: B905
                 if source is not None and slope:
                     source._grad += slope * grad
-        elif slope := partials(node._data, node._x)[0]:
+        elif slope := partials(node._data, node._x)[0]:  # one
             a._grad += slope * grad

@@ -12,10 +12,9 @@ import numpy as np
 
 from . import ops
 from .core import special
-from .core.arrays import holds_values, objects, wrapped
+from .core.arrays import grouped, holds_values, objects, wrapped
 from .core.row import PLAIN
 from .core.special import clip as clip
-from .core.ufuncs import grouped
 from .engine import Value, _record
 
 

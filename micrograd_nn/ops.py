@@ -1,4 +1,4 @@
-"""The table of operations: one row each, and the only kind of place that holds a derivative.
+"""The table of operations: one row each, with its derivatives.
 
 A row is a name, a forward function, and a rule for the *local* derivatives: how the output
 moves with each input. A rule receives the output and then the inputs.
@@ -6,13 +6,24 @@ moves with each input. A rule receives the output and then the inputs.
 >>> mul.forward(2.0, 5.0), mul.partials(10.0, 2.0, 5.0)
 (10.0, (5.0, 2.0))
 
-Rules use arithmetic and other rows, never `if`, so they work on Values as well as on floats, and
-then give the derivative as a graph. The keywords that end some rows play no part in `backward`.
+To add an operation, write a row and call it. On Values it makes a node, and `backward` just works.
+
+>>> from micrograd_nn import Value
+>>> cube = Op("cube", lambda x: x**3, lambda out, x: (3 * x * x,))
+>>> x = Value(2)
+>>> cube(x).backward()
+>>> x.grad
+12.0
+
+Rules use arithmetic and other rows, never `if`. So they work on Values as well as on floats, which
+is how a derivative can be differentiated again. `domain` and `kind` only describe a row: where it
+is defined, and the shape of its curve. `backward` never reads them.
 """
 
 import math
 import operator
 from collections.abc import Sequence
+from math import inf
 from typing import Any
 
 from .core import safe  # such as math.log, but giving -inf or nan where that raises an error
@@ -22,20 +33,19 @@ from .core.row import number as number
 from .core.safe import LEAK as LEAK
 
 # fmt: off
+# The rules say div(1.0, y) for 1 / y, since on floats it gives inf where Python raises an error.
 add = Op("+",   operator.add, lambda out, x, y: (1.0, 1.0))
 sub = Op("-",   operator.sub, lambda out, x, y: (1.0, -1.0))
 mul = Op("*",   operator.mul, lambda out, x, y: (y, x))
 div = Op("/",   safe.div,     lambda out, x, y: (div(1.0, y), -div(out, y)))
 neg = Op("neg", operator.neg, lambda out, x: (-1.0,))
 
-exp   = Op("exp",   safe.exp,   lambda out, x: (out,),           libm="exp")
-sin   = Op("sin",   safe.sin,   lambda out, x: (cos(x),),        libm="sin")
-cos   = Op("cos",   safe.cos,   lambda out, x: (-sin(x),),       libm="cos")
-log   = Op("log",   safe.log,   lambda out, x: (div(1.0, x),),   libm="log", domain=(0, math.inf))
-log1p = Op("log1p", safe.log1p, lambda out, x: (div(1.0, 1.0 + x),),
-           libm="log1p", domain=(-1, math.inf))
-sqrt  = Op("sqrt",  safe.sqrt,  lambda out, x: (div(0.5, out),),
-           libm="sqrt", domain=(0, math.inf), kind="steep")
+exp   = Op("exp",   safe.exp,   lambda out, x: (out,))
+sin   = Op("sin",   safe.sin,   lambda out, x: (cos(x),))
+cos   = Op("cos",   safe.cos,   lambda out, x: (-sin(x),))
+log   = Op("log",   safe.log,   lambda out, x: (div(1.0, x),),       domain=(0, inf))
+log1p = Op("log1p", safe.log1p, lambda out, x: (div(1.0, 1.0 + x),), domain=(-1, inf))
+sqrt  = Op("sqrt",  safe.sqrt,  lambda out, x: (div(0.5, out),),     domain=(0, inf), kind="steep")
 
 tanh     = Op("tanh",     math.tanh,     lambda out, x: (1.0 - out * out,),   kind="squash")
 sigmoid  = Op("sigmoid",  safe.sigmoid,  lambda out, x: (out * (1.0 - out),), kind="squash")
@@ -54,15 +64,14 @@ where      = Op("where", lambda c, x, y: x if c else y,
                 lambda out, c, x, y: (0.0, ne(c, 0.0), eq(c, 0.0)),      kind="kink")
 
 # `power` is x**n for a plain number n, which needs no slope, so x may be negative.
-power = Op("**", safe.power, lambda out, x, n: (n * power(x, n - (n != 0)), 0.0),
-           libm="pow", kind="steep")
-pow_  = Op("**", safe.power, lambda out, x, y: _pow_slopes(out, x, y), libm="pow", kind="steep")
+power = Op("**", safe.power, lambda out, x, n: (n * power(x, n - (n != 0)), 0.0), kind="steep")
+pow_  = Op("**", safe.power, lambda out, x, y: _pow_slopes(out, x, y),                kind="steep")
 
-# A whole weighted sum as one node. `chain` is the same, except that 0 * inf is 0.
+# A whole weighted sum as one node. `chain` is the chain rule's own sum, in which 0 * inf is 0.
 dot   = Op("dot",   safe.dot,   lambda out, *inputs: _dot_slopes(inputs))
 chain = Op("chain", safe.chain, lambda out, *inputs: _dot_slopes(inputs))
 
-# These pass no gradient back.
+# These pass no gradient back. `step` is 1 above zero, else 0; the tests give 1 for true.
 detach = Op("detach", lambda x: x,                lambda out, x: (0.0,),        kind="flat")
 step   = Op("step",   safe.step,                  lambda out, x: (0.0,),        kind="test")
 lt     = Op("<",      lambda x, y: float(x < y),  lambda out, x, y: (0.0, 0.0), kind="test")
@@ -90,6 +99,7 @@ def _dot_slopes(inputs: tuple[Any, ...]) -> Sequence[Any]:
     return inputs[n:-1] + inputs[:n] + (1.0,)
 
 
+# For code that goes through the rows, such as the tests. core/special.py adds the rarer ones.
 COMPARISONS = frozenset({lt, le, gt, ge, eq, ne})
 TABLE = {name: row for name, row in globals().items() if isinstance(row, Op)}
 BUILT_IN = set(TABLE.values())

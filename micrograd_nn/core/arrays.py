@@ -7,6 +7,7 @@
        [ 1., 10.]]), Value(data=2.0, grad=10.0, label='w_0_1'))
 """
 
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -84,6 +85,15 @@ def wrapped(result: Any) -> Any:
     if not all(issubclass(kind, Value) for kind in set(map(type, result.flat))):
         result = from_values(result.flat, result.shape)
     return result.view(Array) if result.ndim else result.item()
+
+
+def grouped(x: Objects, axis: Any) -> tuple[Objects, tuple[int, ...], tuple[int, ...]]:
+    """A row for each run along these axes, and the shape left without them and with them as 1."""
+    axes = range(x.ndim) if axis is None else [np.arange(x.ndim)[i] for i in np.ravel(axis)]
+    rest = tuple(n for i, n in enumerate(x.shape) if i not in axes)
+    kept = tuple(1 if i in axes else n for i, n in enumerate(x.shape))
+    rows = np.moveaxis(x, list(axes), range(len(rest), x.ndim))
+    return rows.reshape(math.prod(rest), math.prod(rows.shape[len(rest) :])), rest, kept
 
 
 @contextmanager

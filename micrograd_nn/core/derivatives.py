@@ -68,11 +68,11 @@ def is_felt(x: Any) -> bool:
 
 def links(node: Value, as_graph: bool, among: Container[Value]) -> list[tuple[Value, Any]]:
     """Each of the node's inputs that is `among` these, with the slope by it, unless that is 0."""
-    rule, inputs = view.op(node), node._inputs
+    rule, inputs = view.op(node), view.inputs(node)
     if rule is None:
         require_rule(node, "Differentiation")
         return []
-    slopes = rule.partials(node, *inputs) if as_graph else rule.partials(node._data, *node._numbers)
+    slopes = rule.partials(node, *inputs) if as_graph else view.slopes(node)
     pairs = zip(inputs, slopes)  # noqa: B905, as strict is slow
     return [(x, s) for x, s in pairs if x in among and (type(s) is not float or s)]
 

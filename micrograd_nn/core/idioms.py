@@ -14,17 +14,11 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
-from types import NoneType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any, ClassVar
 
-from . import clock
-from .row import Op
-
-
-class HandMade(Op):
-    """The rule of a node whose `_backward`, kept as `forward`, hands the gradient on itself."""
-
-    __slots__ = ()
+from . import clock, view
+from .row import HandMade, Op
 
 
 def _by_hand(name: str, step: Callable[[], Any] | None) -> HandMade:
@@ -59,26 +53,10 @@ class Idioms:
     _birth: int
 
     def __init_subclass__(cls) -> None:
+        """Connect Value itself, so that its own file need not speak of tracing."""
         if "__slots__" in vars(cls) and not hasattr(cls, "_engine"):
             cls._engine = sys.modules[cls.__module__]
-
-    @property
-    def _inputs(self) -> tuple[Any, ...]:
-        a = self._a
-        if self._y is not None:
-            return self._x if a is None else a, self._y if self._b is None else self._b
-        if type(a) is not tuple:
-            return () if a is None else (a,)
-        if NoneType not in map(type, rest := a[:-1]):  # the usual dot, and the quick way
-            return (*rest, self._x[-1]) if a and a[-1] is None else a
-        return tuple([x if v is None else v for v, x in zip(a, self._x, strict=True)])
-
-    @property
-    def _numbers(self) -> tuple[float, ...]:
-        x = self._x
-        if self._y is not None:
-            return x, self._y
-        return x if type(x) is tuple else () if x is None else (x,)
+            cls.backward = clock.traceable(cls.backward)  # type: ignore[attr-defined]
 
     def _make_by_hand(self, inputs: tuple[Any, ...], step: Callable[[], Any] | None = None) -> None:
         if not inputs and _is_idle(step):  # as when a program cuts a graph loose
@@ -100,7 +78,7 @@ class Idioms:
 
     @_backward.setter
     def _backward(self, step: Callable[[], None]) -> None:
-        self._make_by_hand(self._inputs, step)
+        self._make_by_hand(view.inputs(self), step)
 
     def _step(self, fields: dict[str, Any]) -> None:
         self._peek("backward")  # type: ignore[attr-defined]
@@ -111,7 +89,7 @@ class Idioms:
     def _prev(self) -> Collection[Any]:
         if "_shown" not in vars(self):
             leaf = self._engine.Value
-            self._shown = [leaf(x) if type(x) is float else x for x in self._inputs]
+            self._shown = [leaf(x) if type(x) is float else x for x in view.inputs(self)]
         return dict.fromkeys(self._shown).keys()  # a set that keeps its order
 
     @_prev.setter

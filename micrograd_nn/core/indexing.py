@@ -13,9 +13,19 @@ import numpy as np
 
 from ..engine import Value
 from . import clock, lookup
-from .arrays import Array, Objects, array, from_values, holds_values, numbers, objects, wrapped
+from .arrays import (
+    Array,
+    Objects,
+    array,
+    from_values,
+    grouped,
+    holds_values,
+    numbers,
+    objects,
+    wrapped,
+)
 from .tape import is_tracing
-from .ufuncs import grouped, is_mask
+from .ufuncs import is_mask
 
 
 def take(items: Any, index: Any) -> Any:

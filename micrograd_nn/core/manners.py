@@ -15,12 +15,10 @@ from .. import ops
 from . import special
 from .clock import began, listener, listeners
 from .idioms import Idioms
-from .row import NUMBERS, Op, number, numpy_side
+from .row import NO_GRADIENT, NUMBERS, Op, number, numpy_side
 
 if TYPE_CHECKING:
     from ..engine import Value
-
-NO_GRADIENT = float("0")  # a zero of its own, so that pictures can tell "not computed" from 0
 
 
 def _method(op: Op) -> Callable[[Any], Value]:

@@ -16,9 +16,9 @@ import numpy as np
 from .. import ops
 from ..engine import Value
 from . import containers, special
-from .arrays import Array, array, from_values, numbers, objects, wrapped
+from .arrays import Array, array, from_values, grouped, numbers, objects, wrapped
 from .tape import is_tracing
-from .ufuncs import elementwise, grouped, matmul, unsupported, weighted_sum
+from .ufuncs import elementwise, matmul, unsupported, weighted_sum
 
 # NumPy's own code for these only moves elements about, or goes through functions that we have.
 _AS_THEY_ARE = """

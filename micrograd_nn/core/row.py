@@ -17,6 +17,7 @@ import numpy as np
 
 PLAIN = {float, int, np.float64}  # the usual numbers
 NUMBERS: Any = (float, int, Real, np.bool_)
+NO_GRADIENT = float("0")  # a zero of its own, so that pictures can tell "not computed" from 0
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -29,7 +30,7 @@ class Op:
                 "squash": it levels off. "flat": it moves in steps. "test": it gives 0 or 1.
                 The last two pass no gradient.
     domain      Where the first input must lie for the result to be a real number.
-    libm        The function of C's math library that computes it.
+    libm        The function of C's math library that computes it. `safe.ieee` supplies it.
     definition  The same function in other rows, for one that is not in libm.
     latex       How it is typeset, with #1 and #2 for its inputs, if not as name(x).
     """
@@ -43,6 +44,9 @@ class Op:
     libm: str = ""
     definition: Callable[..., Any] | None = None
     latex: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "libm", self.libm or getattr(self.forward, "_libm", ""))
 
     @property
     def cost(self) -> int:
@@ -67,6 +71,12 @@ class Op:
             if not (hasattr(x, "__array__") or hasattr(x, "_birth")):
                 number(x)  # which refuses a list or text
         return numpy_side("ufuncs").elementwise(self, *inputs)
+
+
+class HandMade(Op):
+    """The rule of a node whose `_backward`, kept as `forward`, hands the gradient on itself."""
+
+    __slots__ = ()
 
 
 @cache

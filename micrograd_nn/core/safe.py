@@ -25,6 +25,8 @@ def ieee(fast: Callable[..., float], careful: Any) -> Callable[..., float]:
         except (ArithmeticError, ValueError):
             return float(careful(x) if y is None else careful(x, y))
 
+    # Python's math module wraps C's, under the same names.
+    vars(forward)["_libm"] = fast.__name__ if fast.__module__ == "math" else ""
     return forward
 
 

@@ -26,7 +26,7 @@ from .row import Op
 def _libm(name: str, libm: str, partials: Callable[..., Any], **traits: Any) -> Op:
     """A row for a function of `math`. Where that raises an error, NumPy's gives inf or nan."""
     careful = getattr(np, name, _pole)
-    return Op(name, safe.ieee(getattr(math, libm), careful), partials, libm=libm, **traits)
+    return Op(name, safe.ieee(getattr(math, libm), careful), partials, **traits)
 
 
 def _pole(x: float) -> float:

@@ -18,9 +18,9 @@ from typing import Any, NoReturn, Self
 from .. import ops
 from ..engine import Value
 from . import clock, view
-from .idioms import HandMade
 from .manners import is_truth
 from .origin import OURS, is_library, locate, user_line
+from .row import HandMade
 
 MAX_OPERATIONS = 1_000_000
 

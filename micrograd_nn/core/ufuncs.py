@@ -23,6 +23,7 @@ from .arrays import (
     Array,
     Objects,
     from_values,
+    grouped,
     holds_values,
     numbers,
     objects,
@@ -158,15 +159,6 @@ def elementwise(f: Callable[..., Any], *inputs: Any) -> Any:
         f = {1: partial(_unary, f), 2: partial(_binary, f)}.get(len(inputs), f)  # a shorter way
     result = from_values(map(f, *columns), shape)
     return with_labels(result, inputs) if shape else result.item()
-
-
-def grouped(x: Objects, axis: Any) -> tuple[Objects, tuple[int, ...], tuple[int, ...]]:
-    """A row for each run along these axes, and the shape left without them and with them as 1."""
-    axes = range(x.ndim) if axis is None else [np.arange(x.ndim)[i] for i in np.ravel(axis)]
-    rest = tuple(n for i, n in enumerate(x.shape) if i not in axes)
-    kept = tuple(1 if i in axes else n for i, n in enumerate(x.shape))
-    rows = np.moveaxis(x, list(axes), range(len(rest), x.ndim))
-    return rows.reshape(math.prod(rest), math.prod(rows.shape[len(rest) :])), rest, kept
 
 
 def _reduce(ufunc: Any, x: Any, axis: Any = 0, keepdims: bool = False, initial: Any = None) -> Any:

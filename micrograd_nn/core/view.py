@@ -11,11 +11,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
+from types import NoneType
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from .. import ops
-from .idioms import HandMade
-from .manners import NO_GRADIENT, Manners
+from .row import NO_GRADIENT, HandMade
 
 if TYPE_CHECKING:
     from ..engine import Value
@@ -25,10 +25,26 @@ T = TypeVar("T")
 data: Callable[[Value], float] = attrgetter("_data")
 name: Callable[[Value], str] = attrgetter("_op")  # of the operation, even a hand-made one
 birth: Callable[[Value], int] = attrgetter("_birth")  # inputs are born before their users
-# Values, and floats for constants, in written order. A leaf has none.
-inputs: Callable[[Value], tuple[Any, ...]] = attrgetter("_inputs")
-# The inputs' data when the operation ran, though a leaf may since have moved.
-numbers: Callable[[Value], tuple[float, ...]] = attrgetter("_numbers")
+
+
+def inputs(node: Any) -> tuple[Any, ...]:
+    """Values, and floats for constants, in written order. A leaf has none."""
+    a = node._a
+    if node._y is not None:
+        return node._x if a is None else a, node._y if node._b is None else node._b
+    if type(a) is not tuple:
+        return () if a is None else (a,)
+    if NoneType not in map(type, rest := a[:-1]):  # the usual dot, and the quick way
+        return (*rest, node._x[-1]) if a and a[-1] is None else a
+    return tuple([x if v is None else v for v, x in zip(a, node._x, strict=True)])
+
+
+def numbers(node: Value) -> tuple[float, ...]:
+    """The inputs' data when the operation ran, though a leaf may since have moved."""
+    x = node._x
+    if node._y is not None:
+        return x, node._y
+    return x if type(x) is tuple else () if x is None else (x,)
 
 
 def op(node: Value) -> ops.Op | None:
@@ -53,7 +69,7 @@ def is_hand_made(node: Value) -> bool:
 
 def plain(xs: Iterable[Any]) -> list[float]:
     """The numbers in a mix of Values and numbers."""
-    return [x._data if isinstance(x, Manners) else ops.number(x) for x in xs]
+    return [x._data if hasattr(x, "_birth") else ops.number(x) for x in xs]
 
 
 def gradient(node: Value) -> float | None:
@@ -133,7 +149,7 @@ def rewire(node: Value, rule: ops.Op, given: Sequence[Any]) -> None:
     """Do a node again from other Values and floats. It is for a tracer, as the node is made."""
     numbers = tuple(plain(given))
     node._rule, node._data = rule, rule.forward(*numbers)
-    node._a = tuple([x if isinstance(x, Manners) else None for x in given])
+    node._a = tuple([x if hasattr(x, "_birth") else None for x in given])
     node._x, node._b, node._y = numbers, None, None
 
 

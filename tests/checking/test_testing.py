@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import micrograd_nn as mn
 from micrograd_nn import Value, ops
+from micrograd_nn.core import view
 from micrograd_nn.core.tape import Tape
 from micrograd_nn.engine import history
 from micrograd_nn.testing import STEPS, Program, check_gradients, expressions
@@ -40,7 +41,11 @@ def test_programs_are_traceable_use_every_input_and_are_defined_everywhere(progr
 def test_programs_share_nodes():
     def shares(program):
         nodes = history(program([Value(x) for x in program.inputs]))
-        return any(sum(node in set(n._inputs) for n in nodes) > 2 for node in nodes if node._inputs)
+        return any(
+            sum(node in set(view.inputs(n)) for n in nodes) > 2
+            for node in nodes
+            if view.inputs(node)
+        )
 
     assert shares(find(expressions(), shares))
 

@@ -4,6 +4,7 @@ import math
 
 import micrograd_nn as mn
 from micrograd_nn import Value
+from micrograd_nn.core import view
 from micrograd_nn.engine import history
 
 FUNCTIONS = {name: getattr(mn, name) for name in dir(mn.functions) if name in vars(mn)}
@@ -30,6 +31,6 @@ def labelled(program, inputs, mask):
     leaves = [Value(x, label=f"x{i}") for i, x in enumerate(inputs)]
     e = program(leaves)
     for i, node in enumerate(history(e)[:-1]):
-        if node._inputs and mask >> i % 60 & 1:
+        if view.inputs(node) and mask >> i % 60 & 1:
             node.label = f"n{i}"
     return e, leaves
