@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from ..engine import Value
 from .clock import listener
+from .fields import Field
 from .row import number, numpy_side
 from .tape import is_tracing
 
@@ -118,60 +119,21 @@ def _routine(name: str) -> Callable[..., Any]:
     return method
 
 
-class _Field(NDArray[Any]):
-    """An array that can be what `.data` or `.grad` gave: a copy that passes on what it is assigned.
-
-    It is read-only to all else, such as its views, since a change there would be lost.
-    """
-
-    _source: "tuple[Array, str] | None" = None
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        if self._source is None:
-            super().__setitem__(key, value)
-            return
-        changed = getattr(*self._source).copy()
-        changed[key] = value
-        setattr(*self._source, changed)
-        self.flags.writeable = True
-        np.asarray(self)[...] = changed
-        self.flags.writeable = False
-
-    def _kept_out(self, options: dict[str, Any]) -> dict[str, Any]:
-        """`w.data -= step` makes a new array, which Python then assigns to `w.data`."""
-        if any(isinstance(x, _Field) and not x.flags.writeable for x in options.get("out", ())):
-            del options["out"]
-        return options
-
-
-class _Floats(_Field):
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        def bare(xs: Sequence[Any]) -> tuple[Any, ...]:
-            return tuple(np.asarray(x) if isinstance(x, _Floats) else x for x in xs)
-
-        if "out" in self._kept_out(options):
-            options["out"] = bare(options["out"])
-        return getattr(ufunc, method)(*bare(inputs), **options)
-
-    def __repr__(self) -> str:
-        return repr(np.asarray(self))
-
-
-class Array(_Field):
+class Array(Field):
     """What `array` gives, and what NumPy gives for Values."""
 
     def _read(self, name: str) -> Any:
         items = list(map(attrgetter(name), self.flat))
         if is_tracing():
-            field: _Field = from_values(items, self.shape)
+            field: Field = from_values(items, self.shape)
         else:
-            field = np.array(items, float).reshape(self.shape).view(_Floats)
+            field = np.array(items, float).reshape(self.shape).view(Field)
         field._source, field.flags.writeable = (self, name), False
         return field
 
     def _write(self, name: str, given: Any) -> None:
         items = objects(0.0 if given is None and name == "grad" else given)
-        if not is_tracing() and holds_values(items):
+        if not is_tracing() and holds_values(given):
             raise TypeError(f".{name} takes plain numbers, got Values; use their .data")
         for node, x in zip(self.flat, np.broadcast_to(items, self.shape).flat, strict=True):
             setattr(node, name, x)
@@ -201,8 +163,8 @@ class Array(_Field):
 
     # NumPy's side is loaded when first used. It is built on this class.
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        return numpy_side("ufuncs").dispatch(ufunc, method, inputs, self._kept_out(options))
+    def _compute(self, ufunc: Any, method: str, inputs: Sequence[Any], options: Any) -> Any:
+        return numpy_side("ufuncs").dispatch(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return numpy_side("routines").dispatch(function, types, args, kwargs)
@@ -212,11 +174,8 @@ class Array(_Field):
             return super().__getitem__(key)
         return numpy_side("indexing").get(self, key)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
-        if self._source is None:
-            numpy_side("indexing").put(self, key, value)
-        else:
-            super().__setitem__(key, value)
+    def _put(self, key: Any, value: Any) -> None:
+        numpy_side("indexing").put(self, key, value)
 
     def astype(self, dtype: Any, *args: Any, **kwargs: Any) -> Any:
         """Values stay Values for a float type, so that the gradient is kept."""
@@ -225,10 +184,6 @@ class Array(_Field):
     def sort(self, axis: int = -1) -> None:  # type: ignore[override]
         """As numpy.sort, in place."""
         self[...] = np.sort(self, axis)
-
-    def fill(self, value: Any) -> None:
-        """As `self[...] = value`."""
-        self[...] = value
 
     # NumPy's own versions of these methods would not ask us.
     mean, var, std, dot = map(_routine, ["mean", "var", "std", "dot"])
@@ -248,7 +203,7 @@ class Array(_Field):
 class Labelled(Array):
     """What Values and a pandas series or frame give. Its methods have pandas' defaults."""
 
-    labels: Sequence[Any] = ()  # the index, and a frame's columns
+    axes: Sequence[Any] = ()  # the index, and a frame's columns
 
     def _by_column(self, name: str, axis: Any = 0, **options: Any) -> Any:
         if name in ("std", "var"):
@@ -263,8 +218,8 @@ class Labelled(Array):
 
 def with_labels(result: Array, inputs: Sequence[Any]) -> Array:
     """pandas matches items by label and NumPy by position, so the two ways must agree."""
-    found = [x.labels if isinstance(x, Labelled) else getattr(x, "axes", ()) for x in inputs]
-    if len(labels := max(found, key=len)) != result.ndim:
+    found = [getattr(x, "axes", ()) for x in inputs]
+    if not (labels := max(found, key=len)) or len(labels) != result.ndim:
         return result
     for other in found:
         if not all(a.equals(b) for a, b in zip(labels[::-1], other[::-1], strict=False)):
@@ -273,5 +228,5 @@ def with_labels(result: Array, inputs: Sequence[Any]) -> Array:
                 "use .align first, or .values to match them by position"
             )
     labelled = result.view(Labelled)
-    labelled.labels = labels
+    labelled.axes = labels
     return labelled

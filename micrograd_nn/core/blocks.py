@@ -13,7 +13,7 @@ import numpy as np
 
 from ..engine import Value
 from . import containers, view
-from .arrays import from_values
+from .arrays import from_values, with_labels
 from .row import NUMBERS, number
 
 
@@ -24,6 +24,7 @@ class Block:
     span: slice
     shape: tuple[int, ...]
     kind: type
+    axes: Sequence[Any]  # the labels of a series or frame
 
 
 class Blocks:
@@ -42,6 +43,8 @@ class Blocks:
         self.is_one_block = isinstance(self._outlines[0], Block)
 
     def _block(self, x: Any) -> Block:
+        if isinstance(x, np.matrix) or np.any(getattr(x, "_mask", False)):
+            raise TypeError(f"{self._what} cannot be a {type(x).__name__}; use a plain array")
         start, array = len(self.items), np.array(x, object)
         try:
             self.items += [v if isinstance(v, Value) else number(v) for v in array.flat]
@@ -50,7 +53,7 @@ class Blocks:
                 f"{self._what} must be a number, an array, or lists, tuples and dicts of them: "
                 f"{error}"
             ) from None
-        return Block(slice(start, len(self.items)), array.shape, type(x))
+        return Block(slice(start, len(self.items)), array.shape, type(x), getattr(x, "axes", ()))
 
     def mapped(self, f: Callable[[Block], Any]) -> list[Any]:
         """The trees, with f of each block in its place."""
@@ -62,7 +65,8 @@ class Blocks:
         def fill(block: Block) -> Any:
             if as_given and block.kind in (list, tuple):
                 return block.kind(items[block.span])
-            return shaped(items[block.span], block.shape, as_values)
+            array = shaped(items[block.span], block.shape, as_values)
+            return with_labels(array, [block]) if as_given and block.axes else array
 
         return self.mapped(fill)
 

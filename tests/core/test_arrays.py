@@ -43,7 +43,7 @@ def test_data_and_grad_are_assigned_in_the_same_values():
     assert [(v.data, v.grad) for v in nodes] == [(9, 0), (1, 0), (3.5, 0), (4, 0)]
     assert type(w.data + 1) is np.ndarray and repr(w[0].data) == "array([9., 1.])"
     with pytest.raises(ValueError, match="read-only"):
-        w.data[0][0] = 5
+        np.asarray(w.data)[0] = 5
     with pytest.raises(ValueError, match="broadcast"):
         w.data = [1, 2, 3]
     with pytest.raises(TypeError, match="plain numbers"):

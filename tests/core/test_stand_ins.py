@@ -106,3 +106,13 @@ def test_errors_on_plain_arrays_name_the_way_out(f):
     for run in mn.grad(f), mn.jit(f):
         with pytest.raises(TypeError, match=r"mn\.array"):
             run(np.ones(2))
+
+
+def test_a_series_as_the_argument_keeps_its_own_std():
+    slopes = [((SERIES + h).std() - (SERIES - h).std()) / 2e-6 for h in np.eye(3) * 1e-6]
+    np.testing.assert_allclose(mn.grad(lambda s: s.std())(SERIES), slopes, atol=1e-6)
+
+
+def test_a_masked_argument_is_refused():
+    with pytest.raises(TypeError, match="MaskedArray"):
+        mn.grad(np.sum)(np.ma.array([1.0, 2.0], mask=[False, True]))
