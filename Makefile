@@ -27,6 +27,8 @@ bench: $(VENV)/has-benchmarks
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/functions.py
 	$(BIN)/python benchmarks/steps.py
+	$(BIN)/python benchmarks/regularising.py
+	$(BIN)/python benchmarks/keras_parity.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -1,27 +1,21 @@
 """Keras's layers and models, against NumPy."""
 
 import pickle
-import random
 
 import numpy as np
 import pandas as pd
 import pytest
+from support.seeds import global_seeds  # noqa: F401
 
 import micrograd_nn as mn
 from micrograd_nn import keras
 from micrograd_nn.keras import activations, initializers, layers, regularizers
 from micrograd_nn.keras.layers import Activation, Dense, Dropout, Embedding, Flatten
 from micrograd_nn.keras.models import Sequential, load_model
-from micrograd_nn.training import randomness
 
 RNG = np.random.default_rng(0)
 X, IMAGES, WORDS = RNG.normal(size=(6, 3)), RNG.random((6, 2, 3)), RNG.integers(0, 5, (6, 4))
 Y = np.array([0, 1, 2, 0, 1, 2])
-
-
-@pytest.fixture(autouse=True)
-def no_seed_outlives_a_test(monkeypatch):
-    monkeypatch.setattr(randomness, "_source", random.SystemRandom())
 
 
 def softmax(z):
