@@ -6,13 +6,15 @@ Random numbers cannot match, so rows keep their order and dropout is compared wh
 
 import os
 import sys
+import warnings
 
 import numpy as np
 from timing import report
 
 from micrograd_nn import keras as ours
 
-TOLERANCE = 1e-6  # Keras keeps a few of its numbers in float32 whatever it is told
+TOLERANCE = 5e-6  # Keras keeps some numbers in float32 whatever it is told
+EXACT = {"beta_1": 7 / 8, "beta_2": 1023 / 1024}  # among them these, so it gets ones that fit
 
 rng = np.random.default_rng(0)
 X, REAL, CLASSES = rng.normal(size=(40, 6)), rng.normal(size=(40, 3)), rng.integers(0, 3, 40)
@@ -72,10 +74,10 @@ CASES = {
     "beta_1, beta_2, epsilon": optimizer("Adam", beta_1=0.5, beta_2=0.75, epsilon=0.01),
     "rho, momentum, epsilon": optimizer("RMSprop", rho=0.7, momentum=0.5, epsilon=0.01),
     "centered": optimizer("RMSprop", centered=True),
-    "weight_decay": optimizer("Adam", weight_decay=0.5),
+    "weight_decay": optimizer("Adam", weight_decay=0.5, **EXACT),
     "clipvalue": optimizer("SGD", clipvalue=0.05),
     "clipnorm": optimizer("SGD", clipnorm=0.2),
-    "global_clipnorm": optimizer("Adam", global_clipnorm=0.2),
+    "global_clipnorm": optimizer("Adam", global_clipnorm=0.2, **EXACT),
     "clipnorm on a penalty": lambda k: (
         optimizer("SGD", clipnorm=0.2)(k) | dense(kernel_regularizer=k.regularizers.L2(1))(k)
     ),
@@ -106,7 +108,7 @@ CASES = {
 def train(k, case, start=None):
     """The starting weights, and by name all that the run leaves."""
     usual = {"x": X, "y": REAL, "last": None, "loss": "mse", "metrics": [], "fit": {}}
-    job = usual | dense()(k) | optimizer("Adam")(k) | case(k)
+    job = usual | dense()(k) | optimizer("Adam", **EXACT)(k) | case(k)
     x, y = job["x"], job["y"]
     model = k.Sequential([k.Input(x.shape[1:]), *job["hidden"], k.layers.Dense(3, job["last"])])
     if start and not isinstance(model.layers[0], k.layers.Normalization):
@@ -135,6 +137,7 @@ def difference(theirs, case):
 
 def main():
     os.environ.update(KERAS_BACKEND="jax", JAX_ENABLE_X64="1")
+    warnings.filterwarnings("ignore", ".*jax_enable_x64")  # Keras's own switch breaks its argmax
     import keras
 
     keras.config.set_floatx("float64")

@@ -55,6 +55,6 @@ for ax, (name, model) in zip(panels, models.items(), strict=True):
     classes = model.predict(grid.reshape(-1, 2)).argmax(axis=1).reshape(200, 200)
     ax.pcolormesh(grid[..., 0], grid[..., 1], classes, alpha=0.25, **colours)
     ax.scatter(*X_train.T, c=y_train, s=12, **colours)
-    ax.set(title=f"{name}\nerrors: {errors} on new points", xticks=[], yticks=[])
+    ax.set(title=f"{name}\n{errors} on new points", xticks=[], yticks=[])
 figure.savefig(OUTPUT / "regularisation.png", dpi=120)
 print(f"The picture is in {OUTPUT}")

@@ -24,6 +24,8 @@ Path = tuple[Any, ...]
 Children = Callable[[Any], Iterable[tuple[Any, Any]]]
 
 _ATOMS = frozenset({float, int, bool, str, type(None)})
+_PACKAGE = f"{__package__}."
+_NOTES = ("place", "_labels", "_shapes", "_declared")  # of our own modules, and never Values
 # Other libraries act on these. Our own classes refuse those on which they do not.
 _SETTINGS = frozenset(
     {"activation", "nonlin", "units", "use_bias", "kernel", "bias", "weight", "weights", "frozen"}
@@ -84,16 +86,14 @@ class Module:
 
 
 def is_ours(kind: type) -> bool:
-    return kind.__module__.startswith(f"{__package__}.") and kind is not Module
+    return kind.__module__.startswith(_PACKAGE) and kind is not Module
 
 
 def attributes(item: Any) -> dict[str, Any]:
     """By name, including those in slots and those that the user's own classes hold."""
-    if is_ours(type(item)):
-        return dict(vars(item))
     found: dict[str, Any] = {}
     for kind in reversed(type(item).__mro__):
-        if not kind.__module__.startswith(("builtins", f"{__package__}.")):
+        if not kind.__module__.startswith(("builtins", _PACKAGE)):
             found |= {name: x for name, x in vars(kind).items() if not name.startswith("__")}
     slots = [name for name, x in found.items() if isinstance(x, MemberDescriptorType)]
     return found | {n: getattr(item, n, None) for n in slots} | getattr(item, "__dict__", {})
@@ -115,6 +115,8 @@ def has_parts(item: Any, model: Any) -> bool:
 
 def children(item: Any, model: Any) -> Iterable[tuple[Any, Any]]:
     """What one part of a model holds, by name, key or position."""
+    if isinstance(item, Module) and is_ours(type(item)):  # there may be thousands of neurons
+        return [(k, x) for k, x in vars(item).items() if type(x) not in _ATOMS and k not in _NOTES]
     if isinstance(item, Module) or item is model:
         return attributes(item).items()
     if (inside := containers.parts(item)) is not None and not hasattr(item, "flat"):
@@ -188,10 +190,9 @@ def weights(model: Any) -> list[Value]:
 def _own(parts: list[Any]) -> list[Value]:
     """The Values among these, less those that were computed from the others or from a row."""
     found = _values(parts)
-    computed = [v for v in found if view.inputs(v)]
-    if not computed:
+    if view.rules(found) <= {None}:
         return list(found)
-    nodes = history(*computed)
+    nodes = history(*(v for v in found if view.inputs(v)))
     starts = [v for v in nodes if v in found or isinstance(v, Given)]
     derived = graph.downstream(nodes, starts)
     return [v for v in found if derived.isdisjoint(view.inputs(v))]

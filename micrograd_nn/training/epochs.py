@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core import view
 from ..core.tape import TraceError
 from ..module import trainable_parameters, weights
 from . import optimizers, postmortem
@@ -66,14 +67,16 @@ class Run:
         self.scorer = Scorer(objective, self.held_out) if self.held_out else None
 
     def _begin(self) -> Eager:
-        self.objective.refresh()
+        if self.callbacks:
+            self.objective.refresh()
         parameters = trainable_parameters(self.model)
         if not parameters and weights(self.model):
             raise ValueError("all of the model is frozen; set .trainable = True on some part")
         if not parameters:
             raise ValueError("the model has no parameters; keep its Values in its attributes")
-        if bad := [p for p in parameters if p.data - p.data]:
-            raise ValueError(f"the parameter {bad[0]!r} is not finite; give it a starting number")
+        if not (finite := np.isfinite(list(map(view.data, parameters)))).all():
+            bad = parameters[finite.argmin()]
+            raise ValueError(f"the parameter {bad!r} is not finite; give it a starting number")
         job = self.objective, parameters, self.optimizer, self.data, self.batch
         if self.compiled:
             try:

@@ -1,6 +1,7 @@
 """The random numbers of dropout, which are the same on plain Values and in machine code.
 
-Each is a hash of the count of rows trained on and of the unit's turn within the row.
+A row's own number is a hash of the count of rows trained on. Each unit multiplies it by a random
+odd constant and keeps the fraction, at a tenth of the cost of a hash for each.
 
 >>> with training_row(count=7.0, key=0.0):
 ...     draws(2, seed=None) != draws(2, seed=None)
@@ -12,15 +13,17 @@ True
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from functools import lru_cache
 from itertools import count as count_from
 from itertools import islice
 from typing import Any, NamedTuple
 
-from ..core.special import uniform
+from ..core.special import floor, uniform
 from ..core.tape import TraceError, is_tracing
 from .randomness import fresh_seed
 
 _TURNS = 2**24  # in one row, more than a graph can have nodes
+_GRAIN = 2.0**26  # two numbers of 26 bits have an exact product, however it is computed
 
 
 class _Row(NamedTuple):
@@ -65,4 +68,11 @@ def draws(units: int, seed: int | None) -> list[Any] | None:
     counter, first = row.key if row.count is None else row.count + row.key, 0
     if seed is not None and row.count is not None:
         counter, first = row.count, (seed % 2**28 + 1) * _TURNS
-    return [uniform(counter, float(first + turn)) for turn in islice(row.turns, units)]
+    own = floor(uniform(counter, float(first)) * _GRAIN) / _GRAIN
+    products = [own * _multiplier(first + turn) for turn in islice(row.turns, units)]
+    return [x - floor(x) for x in products]
+
+
+@lru_cache(maxsize=2**14)
+def _multiplier(turn: int) -> float:
+    return float(int(uniform(float(turn), _GRAIN + 1) * _GRAIN) | 1)

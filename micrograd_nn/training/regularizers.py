@@ -8,6 +8,7 @@ neurons' biases, and the first for all its other parameters.
 """
 
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -78,13 +79,13 @@ def penalties(model: Any) -> list[tuple[Any, list[Value]]]:
     ]
     if not chosen:
         return []
-    moving = set(module.trainable_parameters(model)) if parts[0] is model else set()
+    moving = set(module.trainable_parameters(model)) if hasattr(model, "parameters") else set()
     biases = {part.b for part in parts if isinstance(part, Neuron)}
     found = []
     for part, slot, rule in chosen:
-        own = [w for w in module.weights(part) if (w in biases) == (slot == "bias_regularizer")]
-        if not own:
+        choose = filter if slot == "bias_regularizer" else filterfalse
+        if not (own := list(choose(biases.__contains__, module.weights(part)))):
             raise ValueError(f"{part!r} has a {slot}, but no weights of that kind")
-        if own := [w for w in own if w in moving]:
+        if own := list(filter(moving.__contains__, own)):
             found.append((rule, own))
     return found

@@ -172,7 +172,9 @@ def test_what_is_not_honoured_is_refused_by_name(make, name):
 
 
 def test_such_a_model_can_be_drawn_and_explained():
-    model = Sequential([Dense(2, "relu"), Dropout(0.1), Dense(1), Activation("tanh")])
+    model = Sequential(
+        [Dense(2, "relu", use_bias=False), Dropout(0.1), Dense(1), Activation("tanh")]
+    )
     out = model([1.0, 2.0])
     for level in "neuron", "layer":
         assert "dense_1" in mn.draw(out, level=level).source
