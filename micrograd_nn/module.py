@@ -168,6 +168,11 @@ def _overrides(item: Any) -> bool:
     return isinstance(item, Module) and type(item).parameters is not Module.parameters
 
 
+def chooses_parameters(model: Any) -> bool:
+    """Whether code of the user's own has a say in which Values are the parameters."""
+    return not isinstance(model, Module) or any(map(_overrides, modules(model)))
+
+
 def _parts(model: Any) -> list[Any]:
     """All within the model, except that a module with a `parameters` of its own is asked."""
 

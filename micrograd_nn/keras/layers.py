@@ -81,6 +81,10 @@ class Embedding(layers.Embedding):
     def _start(self, seed: int | None) -> None:
         """Wait for a place in a model, whose seed then applies."""
 
+    def _row(self, x: Any) -> Any:
+        is_column = isinstance(x, np.ndarray) and x.ndim == 1 and x.dtype != object
+        return self._table(x[:, None], None)[:, 0] if is_column else super()._row(x)
+
     input_dim = property(lambda self: self.count, doc="How many rows there are.")
     output_dim = property(lambda self: self.width, doc="How many weights each row has.")
     embeddings_initializer = property(lambda self: self.initializer, doc="How the weights start.")

@@ -21,7 +21,7 @@ from ..calculus import differentiating
 from ..compiler import Recent, Trainer, Update, trace_update
 from ..core.tape import Given, TraceError
 from ..engine import NO_GRADIENT, Value
-from ..module import groups, trainable_parameters
+from ..module import chooses_parameters, groups, trainable_parameters
 from .data import Table, Tables
 from .objective import Objective
 from .optimizers import Optimizer
@@ -123,6 +123,9 @@ class Eager:
     def read_again(self) -> bool:
         """Take in what the user's code has changed. False means that we must be made anew."""
         self.memory = self.optimizer.memory(self.parameters)
+        return self._same_parts()
+
+    def _same_parts(self) -> bool:
         same = trainable_parameters(self.objective.model) == self.parameters
         return self.objective.refresh() and same and self._groups() == self.groups
 
@@ -135,7 +138,15 @@ class Compiled(Eager):
         update, self._keeps_gradients = _update(self.optimizer, self.groups, watched), watched
         job = self.parameters, update, self.data, self.batch
         self._trainer = Trainer(self.objective.penalised, *job)
+        # The trace's guard covers the model's parts, but not what a `parameters` method reads.
+        self._guard_suffices = watched and not chooses_parameters(self.objective.model)
+        self._clips = bool(self.optimizer.clipnorm), bool(self.optimizer.global_clipnorm)
         self._read()
+
+    def _same_parts(self) -> bool:
+        if self._clips != (bool(self.optimizer.clipnorm), bool(self.optimizer.global_clipnorm)):
+            return False
+        return self._guard_suffices or super()._same_parts()
 
     def _read(self) -> None:
         shared = [*self.memory.clocks, *self.optimizer.settings().values()]

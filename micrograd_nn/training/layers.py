@@ -8,7 +8,7 @@
 
 import random
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -29,6 +29,9 @@ class Input:
 
     def __init__(self, shape: Sequence[int] | int, *, name: str | None = None) -> None:
         self.shape, self.name = row_shape(shape), name
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError("a layer cannot be called on an Input; put both in a Sequential")
 
     def __repr__(self) -> str:
         return f"Input(shape={self.shape})"

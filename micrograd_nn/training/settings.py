@@ -20,7 +20,7 @@ class Setting:
             x, kinds = getattr(self, field.name), getattr(field.type, "__args__", [field.type])
             if bool in kinds and x in (True, False):
                 x = bool(x)
-            elif float in kinds and isinstance(x, NUMBERS) and abs(x) < 1e308 and math.isfinite(x):
+            elif float in kinds and isinstance(x, NUMBERS) and math.isfinite(x):
                 x = float(x)
             elif int in kinds and isinstance(x, Integral):
                 x = int(x)

@@ -87,7 +87,8 @@ class Stage(Module):
 
     def __call__(self, x: Any, training: bool | None = None) -> Any:
         """Values for a row, or an array for a table. `training` turns dropout on or off."""
-        if is_table(x):
+        is_plain_row = type(x) is list and x and isinstance(x[0], Value)
+        if not is_plain_row and is_table(x):
             return self._table(x, training)
         if training is None:
             return self._row(x)
@@ -141,6 +142,12 @@ class Stage(Module):
         for array in arrays:
             array.flags.writeable = False
         return arrays
+
+    @property
+    def trainable_weights(self) -> list[Table]:
+        """Those of `weights` that `fit` moves."""
+        stages = [x for x in module.modules(self) if isinstance(x, Stage) and x._variables()]
+        return [array for stage in stages if stage.parameters() for array in stage.weights]
 
     def set_weights(self, weights: Sequence[Any]) -> None:
         """Set what `get_weights` gives. If any array is wrong, nothing changes."""

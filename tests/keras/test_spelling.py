@@ -179,3 +179,9 @@ def test_such_a_model_can_be_drawn_and_explained():
     for level in "neuron", "layer":
         assert "dense_1" in mn.draw(out, level=level).source
     assert "1 - e**2" in str(mn.explain(out, model.parameters()[-1]))
+
+
+def test_freezing_a_layer():
+    model = Sequential([Dense(2, input_dim=3), Dense(1)])
+    model.layers[0].trainable = False
+    assert [w.shape for w in model.trainable_weights] == [(2, 1), (1,)] and len(model.weights) == 4

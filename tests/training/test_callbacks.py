@@ -103,3 +103,25 @@ def test_the_history_outlives_ctrl_c():
     with pytest.raises(KeyboardInterrupt, match=r"3 finished epochs.*\.history") as caught:
         walk(Walker(), [interrupt])
     assert caught.value.history.history["val_mae"] == pytest.approx([2.2, 1.2, 0.2])
+
+
+@both
+@pytest.mark.parametrize("way", ["trainable", "parameters"])
+def test_a_callback_may_freeze_a_part(way, compiled):
+    frozen = []
+
+    class Two(mn.Module):
+        def __init__(self):
+            self.a, self.b = Walker(), Walker()
+
+        def __call__(self, x):
+            return self.a(x) + self.b(x)
+
+    class Choosy(Two):
+        def parameters(self):
+            return [self.b.w] if frozen else [self.a.w, self.b.w]
+
+    model = Two() if way == "trainable" else Choosy()
+    freeze = {"trainable": lambda *_: setattr(model.a, "trainable", False)}
+    walk(model, [freeze.get(way, lambda *_: frozen.append(1))], epochs=3, compiled=compiled)
+    assert (model.a.w.data, model.b.w.data) == (1, 3)

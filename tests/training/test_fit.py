@@ -177,11 +177,12 @@ def test_ctrl_c_leaves_the_model_at_a_whole_step(compiled):
     model, options = Walkers(), {"loss": lambda y, out: out, "compiled": compiled, "batch_size": 1}
     fit_line(model, SGD(1), **options)
     timer = threading.Timer(0.5, _thread.interrupt_main)
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt) as caught:
         timer.start()
         fit_line(model, SGD(1), epochs=10**9, **options)
     (place,) = set(weights(model))
     assert place < -7 and place.is_integer()
+    assert len(caught.value.history.epoch) in (-place // 7 - 1, -place // 7 - 2)  # of 7 steps each
 
 
 def test_a_log_file_gets_about_ten_plain_lines(capsys):

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -247,3 +248,28 @@ def test_a_callback_may_load_and_then_set_the_rate(kind, compiled, path):
     twin.optimizer.learning_rate = 0.002
     twin.fit(X, Y, epochs=2, **options)
     np.testing.assert_allclose(weights(model), weights(twin), 1e-12)
+
+
+def test_layers_that_have_seen_no_data_take_their_shapes_from_the_file(path):
+    class Lazy(mn.Module):
+        def __init__(self, units=3):
+            self.body, self.head = mn.Sequential([mn.Dense(units, "tanh")]), mn.Dense(1)
+
+        def __call__(self, x):
+            return self.head(self.body(x))
+
+    expected = mn.predict(model := Lazy(), X)
+    mn.save(model, path)
+    assert mn.predict(mn.load(path, into=Lazy()), X).tolist() == expected.tolist()
+    with pytest.raises(ValueError, match="shapes differ"):
+        mn.load(path, into=(other := Lazy(2)))
+    assert other.parameters() == []
+
+
+def test_version_1_of_a_model_with_a_helper_still_opens(path):
+    content = json.loads(VERSION_1.read_text())
+    bare = {"architecture": None, "columns": None, "weights": {"w": 5}, "training": None}
+    path.write_text(json.dumps(content | bare))
+    model = mn.Module()
+    model.w, model.helper = mn.Value(0), SimpleNamespace(v=mn.Value(1))
+    assert weights(mn.load(path, into=model)) == [5, 1]

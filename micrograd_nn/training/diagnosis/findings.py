@@ -17,6 +17,7 @@ from .survey import LayerSurvey, Survey
 
 _STEEPEST = {"sigmoid": 0.25}  # of an activation's slopes; 1 for the others
 _UNBOUNDED = ("linear", "relu", "leaky_relu", "softplus", "softmax")
+_ENOUGH_ROWS = 20  # for a mean or a spread to say anything
 _FLAT = 0.05  # of the steepest slope
 _VANISHING, _EXPLODING = 1e-3, 100.0  # an early layer's gradient over the last one's
 _LARGE, _TINY = 10.0, 1e-3  # for an input
@@ -53,7 +54,7 @@ def judge(seen: Survey) -> list[Finding]:
     """Causes come before their effects."""
     with np.errstate(all="ignore"):
         # A network that has learnt is often saturated or sparse, and none the worse for it.
-        has_learnt = seen.rows >= 20 and 0 <= seen.loss < 0.25 * seen.chance < np.inf
+        has_learnt = seen.rows >= _ENOUGH_ROWS and 0 <= seen.loss < 0.25 * seen.chance < np.inf
         found = [] if has_learnt else list(_unscaled(seen.inputs))
         scaled = not found
         for layer in seen.layers:
@@ -121,7 +122,8 @@ def _dead(layer: LayerSurvey, has_learnt: bool) -> Iterator[Finding]:
     if layer.parameters is not None:
         far |= dead & (highest > layer.parameters[:, -1])  # only its bias keeps it off
     count, width = int(dead.sum()), len(dead)
-    if count >= min(width, 0.6 * width + 2) or (not has_learnt and far.sum() >= 0.2 * width):
+    telling = not has_learnt and len(layer.sums) >= _ENOUGH_ROWS
+    if count >= min(width, 0.6 * width + 2) or (telling and far.sum() >= 0.2 * width):
         yield Finding(
             "dead",
             layer.name,

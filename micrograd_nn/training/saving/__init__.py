@@ -15,6 +15,7 @@ import json
 import os
 import shutil
 from collections import deque
+from copy import deepcopy
 from itertools import starmap
 from operator import call
 from pathlib import Path
@@ -49,6 +50,7 @@ def save(model: Any, path: AnyPath) -> None:
         "weights": weights,
         "constants": constants.saved(model),
         "trainable": state.flags(model),
+        "shapes": state.shapes(model),
         "settings": state.settings(model),
         "training": resuming.saved(model),
     }
@@ -110,29 +112,38 @@ def load(path: AnyPath, into: Any = None) -> Any:
         raise TypeError(f"into must be an instance of a Module, got {into!r:.60}")
     try:
         content = _read(Path(path).expanduser())
-        weights, plan = field(content, "weights", dict), field(content, "architecture", dict, None)
+        plan, limit = field(content, "architecture", dict, None), _count(content["weights"])
         if into is None and plan is None:
             raise ValueError(
                 "it was saved from a model with code or a shape of its own. "
                 "Make that model again, and call load(path, into=model)"
             )
-        model = blueprints.rebuild(plan, _count(weights)) if into is None else into
-        found = state.parts(model, content["version"])
-        if content["version"] == 1:
-            content |= {"targets": None, "constants": {}, "trainable": {}}
-            if "parameters()" not in weights:  # those in helper objects were not saved
-                found.pop("parameters()", None)
-        changes = state.changes(found, weights)
-        changes += constants.changes(model, field(content, "constants", dict))
-        changes += state.flag_changes(model, field(content, "trainable", dict))
-        changes += state.setting_changes(model, field({"settings": {}} | content, "settings", dict))
-        fitted = columns.Names(names(content), names(content, "targets"))
-        record, resume = field(content, "training", dict, None), None
-        if record and isinstance(model, Sequential):
-            resume = resuming.resumption(model, record)
+        if into is not None and any(state.waiting(into, content["shapes"])):
+            _fill(deepcopy(into), content)  # so that a mismatch shows before any layer is built
+        return _fill(blueprints.rebuild(plan, limit) if into is None else into, content)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"cannot load {path}: {error}") from None
-    deque(starmap(call, changes), maxlen=0)  # one step, into which Ctrl-C cannot cut
+
+
+def _fill(model: Any, content: dict[str, Any]) -> Any:
+    """Check every entry against the model, and only then change it."""
+    weights = content["weights"]
+    for layer, shape in state.waiting(model, content["shapes"]):
+        blueprints.connect(layer, shape, _count(weights))
+    found = state.parts(model, content["version"])
+    if content["version"] == 1 and "parameters()" not in weights:
+        found.pop("parameters()", None)  # those in helper objects were not saved
+    changes = [
+        *state.changes(found, weights),
+        *constants.changes(model, content["constants"]),
+        *state.flag_changes(model, content["trainable"]),
+        *state.setting_changes(model, content["settings"]),
+    ]
+    fitted = columns.Names(names(content), names(content, "targets"))
+    training, resume = field(content, "training", dict, None), None
+    if training and isinstance(model, Sequential):
+        resume = resuming.resumption(model, training)
+    deque(starmap(call, changes), maxlen=0)
     columns.remember(model, fitted)
     if resume:
         resume()
@@ -156,4 +167,9 @@ def _read(path: Path) -> Any:
         raise ValueError(
             f"its format version is {version}, and this release reads 1 to {VERSION}{advice}"
         )
+    content = {"shapes": {}, "settings": {}} | content
+    if version == 1:
+        content |= {"targets": None, "constants": {}, "trainable": {}}
+    for name in "weights", "constants", "trainable", "settings", "shapes":
+        field(content, name, dict)
     return content

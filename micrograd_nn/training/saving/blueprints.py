@@ -13,7 +13,7 @@ from ...module import is_ours
 from ...nn import MLP, Layer, Neuron
 from ..layers import Dense, Dropout, Embedding, Normalization
 from ..sequential import Automatic, Sequential
-from ..stage import Stage, row_shape
+from ..stage import Shape, Stage, row_shape
 from .records import field, made, record, revive
 
 _STAGES = {kind.__name__: kind for kind in (Sequential, Dense, Dropout, Embedding, Normalization)}
@@ -58,9 +58,13 @@ def rebuild(plan: Any, limit: int) -> Any:
     _check_size(_table_sizes(plan), limit)
     stage = _stage(plan)
     if (inputs := plan.get("inputs")) is not None:
-        _check_size(stage._plan(row_shape(inputs))[1], limit)
-        stage._connect(row_shape(inputs))
+        connect(stage, row_shape(inputs), limit)
     return stage
+
+
+def connect(stage: Stage, shape: Shape, limit: int) -> None:
+    _check_size(stage._plan(shape)[1], limit)
+    stage._connect(shape)
 
 
 def _check_size(count: int, limit: int) -> None:

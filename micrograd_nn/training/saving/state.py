@@ -6,7 +6,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from operator import setitem
 from typing import Any
 
@@ -19,6 +19,7 @@ from ...module import Module, children, flag, walk, weights
 from ...nn import Neuron
 from .. import regularizers
 from ..layers import Dropout, Normalization
+from ..stage import Shape, Stage, row_shape
 from .records import Change, assignments, dotted, field, floats, made, names, record, revive
 
 CUSTOM = "a function of your own"
@@ -84,6 +85,19 @@ def settings(model: Any) -> dict[str, dict[str, Any]]:
     return found
 
 
+def shapes(model: Any) -> dict[str, list[int]]:
+    """The shape of a row, for each layer that has learnt it."""
+    found = _modules(model).items()
+    return {path: list(x._shapes[0]) for path, x in found if isinstance(x, Stage) and x._shapes}
+
+
+def waiting(model: Any, saved: dict[str, Any]) -> Iterator[tuple[Stage, Shape]]:
+    """Each layer that has yet to learn a shape that the file knows. A stack precedes its layers."""
+    for path, part in _modules(model).items():
+        if isinstance(part, Stage) and not part.built and path in saved:
+            yield part, row_shape(saved[path])
+
+
 def _modules(model: Any, needed: Iterable[str] = ()) -> dict[str, Module]:
     found = {dotted(path): x for path, x in walk(model) if isinstance(x, Module)}
     if lost := set(needed) - found.keys():
@@ -133,9 +147,7 @@ def changes(found: dict[str, Any], saved: dict[str, Any]) -> list[Change]:
     """What would give the parts their saved numbers. It checks everything and changes nothing."""
     for one, other, side in (found, saved, "the model"), (saved, found, "the file"):
         if extra := [path for path in one if path not in other]:
-            hint = "; a Sequential has no weights until it has an Input or has seen data"
-            unbuilt = one is saved and extra[0].endswith("neurons.0.activation")
-            raise ValueError(f"the shapes differ: only {side} has {extra[0]!r:.80}{hint * unbuilt}")
+            raise ValueError(f"the shapes differ: only {side} has {extra[0]!r:.80}")
     todo: list[Change] = []
     for path, part in found.items():
         given = saved[path]
