@@ -80,4 +80,4 @@ if __name__ == "__main__":
     report(header, main_rows(sys.argv[1:] or [*PROBLEMS, "predict"]))
     if not sys.argv[1:]:
         header = ["Work", "To JAX in float32", "To PyTorch", "Shuffled", "JAX shuffled", "Ratio"]
-        report(header, other_rows(["coffee", "digits", "wide"]))
+        report(header, other_rows(["digits", "wide"]))
