@@ -15,6 +15,8 @@ from collections.abc import Sequence
 from itertools import chain, count
 from typing import Any
 
+import numpy as np
+
 from ... import ops
 from ...core import lookup, view
 from ...core.primitives import Forward
@@ -86,7 +88,7 @@ class Lowering:
         if op in BUILT_IN and all(map(program.constants.__contains__, args)):
             return program.constant(view.data(node))
         if op.definition or isinstance(op.forward, Forward):
-            with Tape() as tape:
+            with np.errstate(all="ignore"), Tape() as tape:
                 if isinstance(op.forward, Forward):
                     inside = op.forward.spelled_out(inputs)
                 elif op.definition:
