@@ -10,6 +10,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum
+from itertools import filterfalse
 from types import MemberDescriptorType, SimpleNamespace
 from typing import Any
 
@@ -48,7 +49,7 @@ class Module:
         """
         parts = _parts(self)
         found = _own(parts)
-        return _unfrozen(self, found) if any(map(_may_freeze, parts)) else found
+        return _unfrozen(self, parts, found) if any(map(_may_freeze, parts)) else found
 
     def zero_grad(self) -> None:
         """Set every parameter's gradient to 0, ready for the next `backward`."""
@@ -212,23 +213,25 @@ def flag(item: Any) -> bool | None:
     return bool(given) if was_set and isinstance(given, NUMBERS) else None
 
 
-def _unfrozen(model: Any, values: Iterable[Value]) -> list[Value]:
-    def own(module: Module) -> Iterable[Value]:
-        def inside(item: Any) -> Iterable[tuple[Any, Any]]:
-            decides = item is not module and (item is model or flag(item) is not None)
-            return () if decides else children(item, model)
+def _unfrozen(model: Any, parts: Iterable[Any], values: Iterable[Value]) -> list[Value]:
+    """A Value is frozen if a frozen module leads to it, except through one that was thawed."""
+    starts = [part for part in parts if flag(part) is False]
 
-        return _values(item for _, item in walk(module, inside))
+    def inside(item: Any) -> Iterable[tuple[Any, Any]]:
+        if item is starts:
+            return enumerate(starts)
+        thawed = flag(item) or (item is model and flag(item) is None)
+        return () if thawed else children(item, model)
 
-    frozen = {v for module in modules(model) if flag(module) is False for v in own(module)}
-    return [v for v in values if v not in frozen] if frozen else list(values)
+    frozen = _values(item for _, item in walk(starts, inside))
+    return list(filterfalse(frozen.__contains__, values))
 
 
 def trainable_parameters(model: Any) -> list[Value]:
     """What `fit` moves: `parameters()`, once each, less the frozen even if it is overridden."""
     if type(model).parameters is Module.parameters and "parameters" not in vars(model):
         return list(model.parameters())
-    return _unfrozen(model, dict.fromkeys(model.parameters()))
+    return _unfrozen(model, modules(model), dict.fromkeys(model.parameters()))
 
 
 def groups(model: Any, parameters: list[Value]) -> list[int]:
