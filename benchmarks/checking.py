@@ -35,7 +35,9 @@ def marking(count=2100):
     flawless = sum(mn.check_derivation(*homework.homework(seed)).ok for seed in range(count))
     slipped = (homework.homework(seed, homework.SLIPS[seed % 7]) for seed in range(count))
     failed = sum(not mn.check_derivation(e, {"dedw1": own["dedw1"]}) for e, own in slipped)
-    print(f"Of {count:,} flawless derivations, {flawless:,} pass.")
+    fixed = (homework.homework(seed, style="f") for seed in range(count))
+    decimals = sum(mn.check_derivation(*work).ok for work in fixed)
+    print(f"Of {count:,} flawless derivations, {flawless:,} pass; to four decimals, {decimals:,}.")
     print(f"Of {count:,} final answers with a slip, {failed:,} fail.\n")
 
 

@@ -35,6 +35,7 @@ class Claim(NamedTuple):
     bottom: Value | None
     number: float
     direct: bool
+    misfit: str = ""  # what is wrong with its shape
 
 
 class Subject(NamedTuple):
@@ -103,11 +104,12 @@ class Sheet:
     def _recorded(self, name: str, node: Value, taken: set[Value]) -> Value:
         """After `w = w - rate*dedw`, the `w` that the forward pass used."""
         old = node
-        while self._is_late(old) and view.op(old) in (ops.add, ops.sub) and view.sources(old):
+        while self._is_late(old) and _is_update(old):
             old = view.sources(old)[0]
-        if old in taken or old not in self.in_graph or view.inputs(old):
+        # In a training loop, that `w` came of an update too.
+        if old in taken or old not in self.in_graph or (view.inputs(old) and not _is_update(old)):
             return node
-        self.rebound[name] = None
+        self.rebound[re.sub(r"(_[0-9]+){2,}$", "", name)] = None
         return old
 
     def _find(self, name: str) -> set[Subject]:
@@ -165,7 +167,11 @@ class Sheet:
         if bottom and top.shape == bottom.shape and numbers.size == len(top.nodes):  # elementwise
             shape, pairs = top.shape, list(zip(top.nodes, bottom.nodes, strict=True))
         if np.squeeze(numbers).shape != tuple(n for n in shape if n != 1):
-            self.unmatched[key] = f"its shape is {numbers.shape}, but should be {shape}"
+            misfit = f"has shape {numbers.shape}, but should have {shape}"
+            if shape:
+                self.claims.append(Claim(key, (), *pairs[0], numbers.flat[0], direct, misfit))
+            else:
+                self.unmatched[key] = "it should be one number"
             return
         for place, pair, number in zip(np.ndindex(shape), pairs, numbers.flat, strict=True):
             self.claims.append(Claim(key, place, *pair, float(number), direct))
@@ -176,12 +182,12 @@ class Sheet:
         ]
         if halves:
             self.unmatched[key] = (
-                f"no node is named {Text().name(halves[0])}. It is misspelt, is not a labelled "
-                "Value, was rebound, or the forward pass never used it"
+                f"no node is named {Text().name(halves[0].strip('_'))}. It is misspelt, is not a "
+                "labelled Value, was rebound, or the forward pass never used it"
             )
         elif not among_others:
             self.unmatched[key] = "it names no node; label them with mn.label(locals())"
-        elif splits(key) or re.fullmatch(r"d[A-Za-z][\d_]*", key):  # perhaps only `dividend`
+        elif _is_slope(key):  # perhaps only `dividend`
             self.ignored.append(key)
 
 
@@ -189,6 +195,10 @@ def splits(key: str) -> list[tuple[str, str]]:
     """Each way to read a name as d<a>d<b>."""
     cuts = (i for i in range(2, len(key) - 1) if key[0] in "dD" and key[i] in "dD")
     return [(key[1:i], key[i + 1 :]) for i in cuts]
+
+
+def _is_update(node: Value) -> bool:
+    return view.op(node) in (ops.add, ops.sub) and bool(view.sources(node))
 
 
 def _is_slope(name: str) -> bool:

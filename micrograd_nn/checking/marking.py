@@ -23,10 +23,10 @@ from ..derivation.text import printable, rounded
 from ..engine import Value, history
 from .claims import Claim, Sheet
 from .report import Report, headline, listed
-from .rounding import agrees, slope_allowance, unit, value_allowance
-from .slips import MOST_NODES, likely_slips
+from .rounding import agrees, allowance, slope_working, unit, value_working
+from .slips import MOST_NODES, forward_slips, likely_slips
 
-MOST_EXPLAINED = 12  # further mistakes are only listed
+MOST_EXPLAINED, MOST_WORKED = 12, 2  # mistakes that get a line, and their right working too
 
 
 def check_derivation(
@@ -36,8 +36,8 @@ def check_derivation(
 
     `d<a>d<b>` is the slope of node a by node b, `d<b>` that of `e`, and `<a>` a forward value.
     Nodes go by their labels, or by their names in `claims`. Each step may be rounded to `digits`
-    significant digits. `required` names the answers that must be there, which then make the
-    `.score`. Printed, the report shows the right formula and the likely slip.
+    significant digits or decimals. `required` names the answers that must be there, which then
+    make the `.score`. Printed, the report shows the right formula and the likely slip.
     """
     nodes = history_of(e, "check_derivation")
     required = [required] if isinstance(required, str) else list(required)
@@ -54,8 +54,8 @@ def check_derivation(
     missing = [name for name, given in sheet.answers.items() if given not in marker.marked]
     counted = list(sheet.answers.values()) or [*marker.marked, *unmatched]
     score = sum(name in right for name in counted) / max(len(counted), 1)
-    if right or wrong or missing:
-        head = headline(right, wrong, missing)
+    if right or wrong or missing or unmatched:
+        head = headline(right, wrong, missing, len({*unmatched} - {*sheet.answers.values()}))
     else:
         head = "No claims to check: give numbers named d<a>d<b>, such as dedw, for nodes a and b."
     text = "\n".join([head, *_warnings(sheet), *lines, *_hints(sheet)])
@@ -97,6 +97,8 @@ class Marker:
             below = self.depth[node] + (node in self.labels)
             for x in view.sources(node):
                 self.depth[x] = max(self.depth.get(x, 0), below)
+        given = [claim.number for claim in sheet.claims]
+        self.in_decimals = any(given) and all(x == round(x, digits) for x in given)
         self.marked: dict[str, None] = {}
         self.wrong: dict[str, Claim] = {}  # an array's first wrong place speaks for it
         self.made: dict[tuple[Value, Value | None], Claim] = {}
@@ -128,20 +130,30 @@ class Marker:
 
     def is_right(self, claim: Claim) -> bool:
         right, digits = self.answer(claim), self.digits
-        if agrees(claim.number, right, digits):
+        # A 0 is a rounded 0.0000 only on a sheet that keeps to so many decimals.
+        decimals = claim.number == round(claim.number, digits) != 0 or self.in_decimals
+
+        def is_near(number: float, working: Value) -> bool:
+            return abs(claim.number - number) <= allowance(working, digits, decimals)
+
+        if claim.misfit:
+            return False
+        if agrees(claim.number, right, digits) or (
+            decimals and claim.number == round(right, digits)
+        ):
             return True
         if claim.bottom is None:
-            return abs(claim.number - right) <= value_allowance(self.history(claim.top), digits)
+            return is_near(right, value_working(self.history(claim.top)))
         try:
             routes = self.routes(claim)
-            if abs(claim.number - right) <= slope_allowance(routes, digits, claim.direct):
+            if is_near(right, slope_working(routes, claim.direct)):
                 return True
         except TraceError:  # a hand-made node is judged by its numbers alone
             return False
         # A factor such as dZdx may leave out the routes that other factors account for.
         direct = routes.links.get(claim.top, {}).get(claim.bottom, right)
         inner = claim.top is not self.root and direct != right
-        if inner and abs(claim.number - direct) <= slope_allowance(routes, digits, direct=True):
+        if inner and is_near(direct, slope_working(routes, direct=True)):
             return True
         if routes.between:
             self.causes[claim.name] = self.trace_back(claim, self.rework(routes))
@@ -172,33 +184,40 @@ class Marker:
         return worked[routes.wrt]
 
     def remarks(self) -> Iterator[str]:
-        wrong = list(self.wrong.values())
+        wrong, worked = list(self.wrong.values()), 0
         for position, claim in enumerate(wrong[:MOST_EXPLAINED]):
             name = printable(claim.name) + (str(list(claim.place)) if claim.place else "")
             line = f"{name} is {claim.number:.6g}, but should be {rounded(self.answer(claim)):.6g}"
-            if causes := self.causes.get(claim.name):
+            head = "Also wrong" if position else "First mistake"
+            if claim.misfit:
+                yield f"{head}: {name} {claim.misfit}."
+            elif causes := self.causes.get(claim.name):
                 yield f"{line}: this follows from {listed(causes)}."
             else:
-                yield f"{'Also wrong' if position else 'First mistake'}: {line}."
-                yield from (f"  {row}" for row in self.working(claim))
+                yield f"{head}: {line}."
+                yield from (f"  {row}" for row in self.working(claim, worked < MOST_WORKED))
+                worked += claim.bottom is not None
         if rest := wrong[MOST_EXPLAINED:]:
             yield f"Also wrong: {listed([claim.name for claim in rest])}."
 
-    def working(self, claim: Claim) -> Iterator[str]:
-        """The right working for a wrong claim, and the slip that would explain it."""
-        right = self.answer(claim)
-        if claim.bottom is not None:
+    def working(self, claim: Claim, in_full: bool) -> Iterator[str]:
+        """The slip that would explain a wrong claim; `in_full`, after the right working."""
+        right, slips = self.answer(claim), []
+        if claim.bottom is None:
+            slips = forward_slips(claim.top, claim.number, self.digits)
+        else:
             try:
                 routes = self.routes(claim)
             except TraceError as error:
                 yield f"{error}."
                 return
-            yield from str(Explanation(routes)).splitlines()
+            yield from str(Explanation(routes)).splitlines() if in_full else ()
+            if routes.between:
+                named = [node for node in reversed(self.name) if node in self.labels][:MOST_NODES]
+                others = {self.name[node]: (node, self.numbers[node]) for node in named}
+                slips = likely_slips(routes, claim.number, others, self.digits)
         short = (n for n in range(self.digits - 1, 0, -1) if claim.number == rounded(right, n))
         if n := next(short, 0):
             yield f"That is right to {n} digit{'s' * (n > 1)}; digits={n} would accept it."
-        elif claim.bottom is not None and routes.between:
-            named = [node for node in reversed(self.name) if node in self.labels][:MOST_NODES]
-            others = {self.name[node]: (node, self.numbers[node]) for node in named}
-            if slips := likely_slips(routes, claim.number, others, self.digits):
-                yield f"Likely slip: {'; or '.join(slips)}."
+        elif slips:
+            yield f"Likely slip: {'; or '.join(slips)}."

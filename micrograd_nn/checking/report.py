@@ -47,8 +47,8 @@ class Report:
         return self.text
 
 
-def headline(right: Sequence[str], wrong: Sequence[str], missing: Sequence[str]) -> str:
-    count = len(right) + len(wrong) + len(missing)
+def headline(right: list[str], wrong: list[str], missing: list[str], unchecked: int = 0) -> str:
+    count = len(right) + len(wrong) + len(missing) + unchecked
     verdict = f"{len(wrong)} of {count} wrong." if wrong else f"{len(right)} of {count} right."
     return f"{verdict} Missing: {listed(missing)}." if missing else verdict
 

@@ -5,7 +5,7 @@ each step says how much of that step's rounding reaches the answer. So an answer
 `1 - 0.9987` gets more room than one that does not.
 
 >>> x = Value(0.99871)
->>> f"{value_allowance(history(1 - x), digits=4):.1g}"
+>>> f"{allowance(value_working(history(1 - x)), digits=4):.1g}"
 '5e-05'
 """
 
@@ -30,21 +30,31 @@ def unit(digits: int) -> float:
 
 
 def agrees(claimed: float, right: float, digits: int) -> bool:
-    """Whether this is the right number, rounded once: to so many digits, or so many decimals."""
+    """Whether this is the right number, rounded once to so many digits."""
     if not math.isfinite(right):
         return claimed == right or (math.isnan(claimed) and math.isnan(right))
-    return abs(claimed - right) <= unit(digits) * abs(right) or claimed == round(right, digits) != 0
+    return abs(claimed - right) <= unit(digits) * abs(right)
 
 
-def value_allowance(nodes: list[Value], digits: int) -> float:
+def allowance(working: Value, digits: int, decimals: bool = False) -> float:
+    """How far off it can be, if each step keeps so many digits, or perhaps so many `decimals`."""
+    room = _drift(working, digits, decimals=False)
+    if not decimals:
+        return room
+    # Nobody rounds a small number away and then multiplies it up again, so this room has a limit.
+    limit = 3 * 10.0**-digits + 10.0 ** (-digits / 2) * abs(view.data(working))
+    return max(room, min(_drift(working, digits, decimals=True), limit))
+
+
+def value_working(nodes: list[Value]) -> Value:
     """For the forward value of the last of these nodes."""
-    return _drift(_replay(nodes)[nodes[-1]], digits)
+    return _replay(nodes)[nodes[-1]]
 
 
-def slope_allowance(routes: Routes, digits: int, direct: bool = False) -> float:
+def slope_working(routes: Routes, direct: bool = False) -> Value:
     """For the root's slope by `wrt`; if `direct`, over the routes with no named node on them."""
     if not routes.between:
-        return 0.0
+        return Value(0.0)
     copies = _replay(routes.nodes)
 
     def links(node: Value) -> Iterator[tuple[Value, Any]]:
@@ -61,8 +71,9 @@ def slope_allowance(routes: Routes, digits: int, direct: bool = False) -> float:
     def total(node: Value, parts: list[tuple[Any, Any]]) -> Any:
         return sum((slope * gradient for slope, gradient in parts), Value(0.0))
 
-    *_, (_, answer) = graph.walk_back([routes.wrt, *routes.between], 1.0, links, total)
-    return _drift(answer, digits)
+    nodes = [routes.wrt, *routes.between]
+    gradient: dict[Value, Value] = dict(graph.walk_back(nodes, 1.0, links, total))
+    return gradient[routes.wrt]
 
 
 def _replay(nodes: list[Value]) -> dict[Any, Value]:
@@ -79,14 +90,16 @@ def _replay(nodes: list[Value]) -> dict[Any, Value]:
     return copies
 
 
-def _drift(answer: Value, digits: int) -> float:
+def _drift(answer: Value, digits: int, decimals: bool) -> float:
     errors = []
     for node, slope in graph.gradients(history(answer)).items():
         size = abs(view.data(node))
         if size and math.isfinite(size * slope):
             errors.append(1e-12 * size * abs(slope))  # what terms that cancel leave, even in floats
             # A number that is short already, or is only passed on, is not rounded again.
-            if rounded(size, digits) != size and size not in map(abs, view.numbers(node)):
-                errors.append(unit(digits) * 10.0 ** math.floor(math.log10(size)) * abs(slope))
+            short = round(size, digits) if decimals else rounded(size, digits)
+            if short != size and size not in map(abs, view.numbers(node)):
+                scale = 0.1 if decimals else 10.0 ** math.floor(math.log10(size))
+                errors.append(unit(digits) * scale * abs(slope))
     deviation = math.hypot(*errors) / math.sqrt(3)  # of uniform errors
     return min(sum(errors), DEVIATIONS * deviation)

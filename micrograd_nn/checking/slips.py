@@ -13,10 +13,11 @@ from typing import Any
 from .. import ops
 from ..core import view
 from ..derivation.folding import Routes
+from ..derivation.rules import as_activation
 from ..derivation.terms import Term, arguments, evaluate, factorize, symbols
 from ..derivation.text import ATOM, Text, rounded
 from ..engine import Value
-from .rounding import slope_allowance, unit
+from .rounding import allowance, slope_working, unit
 
 MOST_LINKS, MOST_NODES = 40, 60  # with more guesses than this, one would match by luck
 VAGUE = 0.01  # and so it would if rounding could move the answer by more than this share
@@ -36,7 +37,7 @@ Others = Mapping[str, tuple[Value, float]]  # by name: nodes that might be mixed
 def likely_slips(routes: Routes, claimed: float, others: Others, digits: int) -> list[str]:
     """The slips that would give the claimed number: the best of each kind, simplest first."""
     right = routes.gradient[routes.wrt]
-    room = max(slope_allowance(routes, digits) / abs(right or 1.0), unit(digits))
+    room = max(allowance(slope_working(routes), digits) / abs(right or 1.0), unit(digits))
     if rounded(claimed, 9) != claimed:  # nothing was rounded, so a guess must be exact
         room = 1e-9
 
@@ -54,6 +55,8 @@ def likely_slips(routes: Routes, claimed: float, others: Others, digits: int) ->
     links = [Link(routes, *pair, below) for pair in islice(pairs, MOST_LINKS)]
     whole = best(((right * factor, slip) for factor, slip in FACTORS.items()), min(room, 0.2))
     missing = best(guess for link in links for guess in link.without_path())
+    if not claimed:  # any factor of 0 would give it
+        return missing
     if not whole:
         missing += best(guess for link in links for guess in link.without_factor())
     found = whole + missing + best(_other_rules(routes, below))
@@ -61,6 +64,17 @@ def likely_slips(routes: Routes, claimed: float, others: Others, digits: int) ->
     swaps = (guess for link in links for guess in link.with_other_node(others))
     found += best(swaps, min(room, VAGUE, 1e-6 if found else 1.0))
     return found or best(_other_answers(routes, others))
+
+
+def forward_slips(node: Value, claimed: float, digits: int) -> list[str]:
+    """The slip in a forward value, if it went through its activation twice."""
+    twin = as_activation(node, ())
+    row = view.op(node if twin is None else twin)
+    if row and row.kind == "squash":
+        twice = row.forward(view.data(node))
+        if abs(claimed - twice) <= min(2 * unit(digits), VAGUE) * abs(twice):
+            return [f"{row.name} is applied twice"]
+    return []
 
 
 def slope_of(row: ops.Op, out: Any, x: Any) -> Any:

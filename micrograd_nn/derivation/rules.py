@@ -11,7 +11,9 @@ import math
 import warnings
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -45,20 +47,31 @@ def local_terms(
     """
     op = view.op(node)
     assert op
-    result, given = Value(view.data(node)), list[Value | float](map(Value, view.numbers(node)))
-    if op not in ops.BUILT_IN:  # a built-in rule gets its constants as Values, to keep log(2)
-        given = [
-            v if isinstance(x, Value) else x for x, v in zip(view.inputs(node), given, strict=True)
-        ]
-    with quietly(), Tape():  # on a tape, a rule that uses `if` cannot pass for a formula
-        slopes = list(op.partials(result, *given))
+    built_in = op in ops.BUILT_IN
+    if built_in and everywhere:
+        result, given, slopes = _run_anywhere(op, len(inputs))
+    else:  # a built-in rule gets its constants as Values, to keep log(2)
+        both = zip(view.inputs(node), view.numbers(node), strict=True)
+        stand_ins = [Value(n) if built_in or isinstance(x, Value) else n for x, n in both]
+        result, given, slopes = _run(op, Value(view.data(node)), stand_ins)
     known = {x: term for x, term in zip(given, inputs, strict=True) if isinstance(x, Value)}
     known[result] = out
-    for index, slope in enumerate(slopes if op not in ops.BUILT_IN else ()):
+    for index, slope in enumerate(() if built_in else slopes):
         if isinstance(slope, Value) and (is_closed(view.op(slope)) or _too_long(slope)):
             slopes[index] = box = Value(0.0)
             known[box] = Call(_primed(op, index, len(inputs)), tuple(inputs))
     return _read(slopes, known, tidy, everywhere)
+
+
+def _run(op: ops.Op, result: Value, given: list[Any]) -> tuple[Value, list[Any], list[Any]]:
+    with quietly(), Tape():  # on a tape, a rule that uses `if` cannot pass for a formula
+        return result, given, list(op.partials(result, *given))
+
+
+@lru_cache
+def _run_anywhere(op: ops.Op, count: int) -> tuple[Value, list[Any], list[Any]]:
+    """A built-in rule makes the same graph at any numbers, so one run serves all its nodes."""
+    return _run(op, Value(1.0), [Value(1.0) for _ in range(count)])
 
 
 def as_activation(node: Value, stops: Container[Value]) -> Value | None:

@@ -264,7 +264,7 @@ def test_float32():
         assert mn.check_backprop(single, p, X, Y).ok == ok
 
 
-NOISE, OUTSIDE = np.random.default_rng(0), np.ones(2)
+OUTSIDE = np.ones(2)
 
 
 @pytest.mark.parametrize(
@@ -276,7 +276,12 @@ NOISE, OUTSIDE = np.random.default_rng(0), np.ones(2)
         (lambda w: (1, 1), object(), TypeError, "dict of its weights"),
         (lambda w: (1, 1), mn.Value(1), TypeError, "numbers or arrays"),
         (lambda w: (np.log(w), 1 / w), -1.0, ValueError, "loss is nan"),
-        (lambda w: (w * NOISE.random(), 1), 1.0, ValueError, "same loss each time"),
+        (
+            lambda w: (w * np.random.default_rng().random(), 1),
+            1.0,
+            ValueError,
+            "same loss each time",
+        ),
         (lambda w: (OUTSIDE @ OUTSIDE, 2 * OUTSIDE), OUTSIDE, ValueError, "its first argument"),
     ],
 )
@@ -291,3 +296,50 @@ def test_the_demo_goes_from_wrong_to_right():
     for report, slip in zip(reports, ["no axis", "transpose", "wrong variable"], strict=False):
         assert slip in slips_in(report)[0]
     assert reports[-1].ok
+
+
+POINTS = np.array([[1.0, 2.0], [-1.0, 0.5], [0.3, -2.0]])
+SHARED = np.random.default_rng(0)
+
+
+def line(p, X):
+    error = X @ p["W"] + p["b"] - 1
+    dW, db = 2 * X.T @ error, 2 * error.sum()
+    return np.sum(error**2), (db, dW)
+
+
+def test_a_tuple_answers_for_a_dict_by_its_variables():
+    report = mn.check_backprop(line, {"W": np.array([0.3, 0.7]), "b": 0.1}, POINTS)
+    assert report.ok and sorted(report.right) == ["dW", "db"]
+
+
+def test_dropout_from_a_generator_of_the_script():
+    def dropped(p, X):
+        return line(p, X * (SHARED.random(X.shape) < 0.7))
+
+    before = SHARED.bit_generator.state
+    assert mn.check_backprop(dropped, {"W": np.array([0.3, 0.7]), "b": 0.1}, POINTS).ok
+    assert SHARED.bit_generator.state == before
+
+
+def test_a_rounded_loss_is_refused_not_accused():
+    with pytest.raises(ValueError, match="is rounded"):
+        mn.check_backprop(lambda w: (round(math.sin(w), 4), math.cos(w)), 0.3)
+
+
+def test_a_saturated_sigmoid_in_the_loss_is_no_slip():
+    def f(w):
+        a = 1 / (1 + np.exp(-w))
+        return float(-np.log(1 - a)), a
+
+    report = mn.check_backprop(f, 33.0)
+    assert report.ok and "scaled down" in str(report)
+
+
+def test_one_slip_in_several_gradients_is_said_once():
+    def f(ws, X):
+        sums = [np.sum(X) for _ in ws]
+        return sum(np.sum(X + w * X) for w in ws), sums
+
+    report = mn.check_backprop(f, [np.ones(2), np.ones(2)], POINTS)
+    assert sorted(report.wrong) == ["sums[0]", "sums[1]"] and len(slips_in(report)) == 1

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support.homework import SLIPS, homework
+from support.homework import NAMES, SLIPS, homework
 
 import micrograd_nn as mn
 from micrograd_nn import Value
@@ -20,6 +20,32 @@ def spelled_out(z):
 def test_flawless_work_passes(digits, sigmoid):
     works = [homework(seed, None, digits, sigmoid) for seed in range(150)]
     assert sum(mn.check_derivation(*work, digits=digits).ok for work in works) >= 149
+
+
+@pytest.mark.parametrize("digits", [2, 4])
+def test_work_that_keeps_so_many_decimals_passes(digits):
+    works = [homework(seed, None, digits, style="f") for seed in range(100)]
+    assert sum(mn.check_derivation(*work, digits=digits).ok for work in works) >= 99
+
+
+def test_decimals_excuse_neither_a_lone_zero_nor_a_small_factor():
+    w = Value(1, label="w")
+    assert not mn.check_derivation(w * 1e-5, {"dw": 0})
+    assert not mn.check_derivation(w * 1.23e-6 * 1e6, {"dw": 2.46})
+
+
+def test_a_zero_proves_no_slip_of_an_activation():
+    assert "slip" not in str(mn.check_derivation(mn.sigmoid(Value(-1, label="z")), {"dz": 0}))
+
+
+def test_a_forward_value_squashed_twice():
+    assert "sigmoid is applied twice" in str(mn.check_derivation(lecture(), {"f": 0.675}))
+
+
+def test_many_mistakes_fit_on_a_screen():
+    e, _ = homework(1)
+    report = mn.check_derivation(e, {f"d{name}": 9 + k for k, name in enumerate(NAMES[1:])})
+    assert len(report.wrong) == 7 and len(str(report).splitlines()) < 25
 
 
 def test_slips_fail_even_in_the_final_answer_alone():
@@ -71,7 +97,9 @@ def test_arrays_and_short_names(kind):
     assert (report.wrong, report.score) == (["dedW"], 0.5) and "dedW[1] is 999" in str(report)
     assert mn.check_derivation(e, scope | {"dW": np.array([[5], [7]]), "db": 1}).score == 1
     assert mn.check_derivation(e, scope | {"db": 2}).wrong == ["db"]
-    assert "shape" in str(mn.check_derivation(e, scope | {"dW": 12}))
+    report = mn.check_derivation(e, scope | {"dW": 12})
+    assert report.wrong == ["dW"] and "has shape (), but should have (2,)" in str(report)
+    assert str(mn.check_derivation(e, scope | {"dW": None})).startswith("1 of 2 right.")
 
 
 def test_a_labelled_matrix_and_an_elementwise_factor():
@@ -108,6 +136,15 @@ def test_an_update_does_not_spoil_right_work(labelled):
     w = Value(1.1)
     report = mn.check_derivation(e, locals())
     assert not report.wrong and not report.unused and "rebound" in str(report)
+
+
+def test_the_last_pass_of_a_training_loop_is_judged():
+    w = Value(2)
+    for x in 1, 2, 3:
+        e = (w * x - 1) ** 2
+        dedw = 2 * (w.data * x - 1) * x
+        w = w - 0.03 * dedw
+    assert mn.check_derivation(e, locals()).right == ["dedw"]
 
 
 def test_an_update_in_place_changes_nothing():

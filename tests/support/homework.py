@@ -15,7 +15,7 @@ def logistic(z):
     return 1 / (1 + math.exp(-z))
 
 
-def homework(seed, slip=None, digits=4, sigmoid=mn.sigmoid):
+def homework(seed, slip=None, digits=4, sigmoid=mn.sigmoid, style="g"):
     """The marker's graph of a 1-2-1 network, and the answers of a learner with a calculator."""
     rng = np.random.default_rng(seed)
     given, y = rng.uniform(-2, 2, len(NAMES)), seed % 2
@@ -28,7 +28,7 @@ def homework(seed, slip=None, digits=4, sigmoid=mn.sigmoid):
         return dict(locals(), e=(y - a) ** 2)
 
     def r(x):
-        return float(f"{x:.{digits}g}")
+        return float(f"{x:.{digits}{style}}")
 
     nodes = forward(lambda x: x, sigmoid, *map(Value, given))
     mn.label(nodes)

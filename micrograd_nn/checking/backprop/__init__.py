@@ -24,10 +24,10 @@ from typing import Any
 import numpy as np
 
 from ...derivation.rules import quietly
-from ...derivation.text import printable
+from ...derivation.text import printable, rounded
 from ..report import Report, headline, listed
 from .exam import Exam
-from .learner import Learner, Point
+from .learner import Learner, Point, subjects
 from .mistakes import Inquiry
 
 SECONDS = 2.0  # of searching for slips
@@ -71,16 +71,19 @@ def _inquire(learner: Learner) -> tuple[Inquiry, list[str]]:
             f"{again!r}. Draw any random numbers outside f, and change nothing that it reads again"
         )
     exam, note = Exam(learner, learner.point), []
+    moved = _moved(learner, loss, 0.5)
+    far = learner.loss(moved) if moved else math.nan
+    if far == loss and all(map(np.any, exam.claims.values())):
+        raise ValueError(
+            "the loss does not move with the parameters: f must use its first argument"
+        )
+    if far != loss and all(x == rounded(x, 10) for x in (loss, far)) and far and not exam.exact:
+        raise ValueError(f"the loss, {loss}, is rounded, which hides its slope: return it in full")
     if exam.wrong and all(np.all(np.isfinite(claim)) for claim in exam.claims.values()):
         for point, why in _fairer_points(exam):
             other = Exam(learner, point)
             if len(other.wrong) < len(exam.wrong):
                 exam, note = other, [why]
-    moved = _moved(learner, loss, 0.5)
-    if moved and learner.loss(moved) == loss and all(map(np.any, exam.claims.values())):
-        raise ValueError(
-            "the loss does not move with the parameters: f must use its first argument"
-        )
     if moved and len(exam.wrong) < len(moved):
         elsewhere = Exam(learner, moved)
         if set(elsewhere.wrong) > set(exam.wrong):
@@ -95,7 +98,7 @@ def _inquire(learner: Learner) -> tuple[Inquiry, list[str]]:
 def _fairer_points(exam: Exam) -> Iterator[tuple[Point, str]]:
     """Where the usual formulas hold, if here they may not."""
     if exam.is_guarded:
-        why = "The epsilon in the loss is felt at these parameters, so they were scaled down."
+        why = "The loss takes the log of nearly 0 at these parameters, so they were scaled down."
         for scale in 0.3, 0.05:
             yield {name: scale * x for name, x in exam.point.items()}, why
     # A kink makes a large difference. A small one might come right by chance.
@@ -121,18 +124,20 @@ def _remarks(inquiry: Inquiry) -> Iterator[str]:
     exam = inquiry.exam
     for position, ((first, *rest), slip, site) in enumerate(inquiry.mistakes):
         head = "Also wrong" if position else "First mistake"
-        yield f"{head}: {printable(str(first))}{exam.contrast(first)}."
+        name = printable(str(first) if subjects(str(first)) else f"the gradient {first}")
+        yield f"{head}: {name}{exam.contrast(first)}."
         if slip:
             where = f" (line {site[0].line}, in {site[0].code.co_name})" if site else ""
             yield f"  Slip{where}: {slip}."
         if rest:
-            cause = "Wrong for the same reason" if first in exam.point else "Following from it"
+            cause = "Wrong in the same way" if first in exam.point else "Following from it"
             yield f"  {cause}: {listed([*dict.fromkeys(map(str, rest))])}."
     left = [name for name in dict.fromkeys(map(str, inquiry.left)) if name not in inquiry.right]
+    unmarked = [name for name in left if name not in inquiry.wrong]
     lists = {
         "Also wrong": [name for name in left if name in exam.point],
         "Right": inquiry.right,
-        "Passed over, as not what the name suggests": [x for x in left if x not in inquiry.wrong],
+        "Not marked, as the name may mean something else": unmarked,
     }
     yield from (f"{title}: {listed(names)}." for title, names in lists.items() if names)
     if not inquiry.search.has_time() and not all(mistake.slip for mistake in inquiry.mistakes):

@@ -86,10 +86,10 @@ class Exam:
 
     @property
     def is_guarded(self) -> bool:
-        """Whether the loss has a log(a + 1e-8) or a clip, and an `a` small enough to feel it."""
+        """Whether the loss has a log(a) so near 0 as to feel a + 1e-8, a clip, or rounding."""
         steps = self.recording.steps
         guards = (x for s in steps if s.name in ("add", "clip", "maximum") for x in s.operands)
-        epsilon = max((x for x in guards if isinstance(x, float) and 0 < x < 1e-4), default=0)
+        epsilon = max((x for x in guards if isinstance(x, float) and 0 < x < 1e-4), default=1e-12)
         return any(np.min(s.operands[0]) < 1e5 * epsilon for s in steps if s.name == "log")
 
     def add_inner_arrays(self, seconds: float) -> None:

@@ -62,6 +62,9 @@ class Learner:
 
         self.f, self.args = f, args
         self._random = np.random.get_state(), random.getstate()
+        shared = getattr(f, "__globals__", {}).values()
+        generators = [x.bit_generator for x in shared if isinstance(x, np.random.Generator)]
+        self._states = [(each, each.state) for each in generators]
         self._tree = containers.mapped(lambda x: Slot(x, _parameter(x)), parameters, parts)
         slots = {at: x for at, x in containers.leaves(self._tree) if x.numbers is not None}
         if not slots:
@@ -75,14 +78,10 @@ class Learner:
         if np.size(numbers_in(loss)) != 1 or numbers_in(loss) is None:
             raise TypeError(f"f must return (loss, gradients), with one number first: {loss!r:.60}")
         names = {id(x): name for frame in frames for name, x in reversed(frame.items())}
-        found = {at: _answer(gradients, at, names.get(id(given[x]))) for at, x in slots.items()}
+        found = {at: _answer(gradients, at, given[x], names) for at, x in slots.items()}
         answers = {at: path for at, path in found.items() if path is not None}
-        own = {at: names.get(id(_at(gradients, path))) for at, path in answers.items()}
-        distinct = None not in own.values() and len({*own.values()}) == len(own)
-        for at, path in answers.items():
-            keyed = any(isinstance(key, str) for key in path)
-            slots[at].name = (distinct and not keyed and own[at]) or _spelled(path)
-            slots[at].answer = path
+        for at, name in zip(answers, _named(gradients, [*answers.values()], names), strict=True):
+            slots[at].name, slots[at].answer = name, answers[at]
         self._slots = [slots[at] for at in answers]
         self.point = {slot.name: slot.numbers for slot in self._slots}
         self.missing = [_spelled(at, _prefix(answers)) for at in slots if at not in answers]
@@ -118,6 +117,8 @@ class Learner:
         """Each run draws the same random numbers, so that dropout can be checked too."""
         np.random.set_state(self._random[0])
         random.setstate(self._random[1])
+        for generator, state in self._states:
+            generator.state = state
 
 
 @contextmanager
@@ -164,9 +165,12 @@ def _parameter(item: Any) -> Any:
     return numbers_in(item) if plain else None
 
 
-def _answer(gradients: Any, path: Path, variable: str | None) -> Path | None:
-    """Where a parameter's gradient is: in the same place, or under a key made from its name."""
-    last = path[-1] if path and isinstance(path[-1], str) else variable
+def _answer(gradients: Any, path: Path, parameter: Any, names: Mapping[int, str]) -> Path | None:
+    """Where a parameter's gradient is: in the same place, or under a key made from its name.
+
+    `names` has the learner's variables, by id. They stand in for keys, as in `return dW, db`.
+    """
+    last = path[-1] if path and isinstance(path[-1], str) else names.get(id(parameter))
     for keys in (path, [last]):
         item, found = gradients, []
         for key in keys:
@@ -175,6 +179,8 @@ def _answer(gradients: Any, path: Path, variable: str | None) -> Path | None:
             fits: list[Any] = [k for k in inside if isinstance(k, str) and key in subjects(k)]
             fits += [k for k in inside if k == key]
             fits += [k for k in inside if str(key).lower() in subjects(str(k).lower())]
+            if isinstance(item, (list, tuple)):
+                fits += [k for k in inside if key in subjects(names.get(id(item[k]), ""))]
             if not fits:
                 break
             item = item[fits[0]]
@@ -183,6 +189,18 @@ def _answer(gradients: Any, path: Path, variable: str | None) -> Path | None:
             if numbers_in(item) is not None:
                 return tuple(found)
     return None
+
+
+def _named(gradients: Any, paths: list[Path], names: Mapping[int, str]) -> list[str]:
+    """Each gradient by its key, or else by the variable that holds it or its list."""
+    keyed = any(isinstance(key, str) for path in paths for key in path)
+    for cut in () if keyed else (None, -1):
+        holders = [names.get(id(_at(gradients, path[:cut]))) for path in paths]
+        places = [str([*path[cut:]] or "") if cut else "" for path in paths]
+        found = [f"{name}{place}" for name, place in zip(holders, places, strict=True)]
+        if all(holders) and len({*found}) == len(paths):
+            return found
+    return [*map(_spelled, paths)]
 
 
 def _at(tree: Any, path: Path) -> Any:

@@ -29,6 +29,12 @@ class Mistake(NamedTuple):
     slip: str | None
     site: Site = ()
 
+    def repeats(self, other: "Mistake") -> bool:
+        """Whether one remark will do for both: the same slip in gradients, not on two lines."""
+        lines = {each.site[0][:2] for each in (self, other) if each.site}
+        inner = any(isinstance(each.answers[0], Inner) for each in (self, other))
+        return bool(self.slip) and self.slip == other.slip and len(lines) < 2 and not inner
+
 
 class Inquiry:
     """Finds `mistakes`, first one first. `left` has the differing answers that none explains."""
@@ -42,7 +48,10 @@ class Inquiry:
         self.mistakes: list[Mistake] = []
         while (gradients := [x for x in exam.wrong if x in self.left]) and not self._is_full():
             mistake = self._explain(gradients[0])
-            self.mistakes.append(mistake)
+            if earlier := next(filter(mistake.repeats, self.mistakes), None):
+                earlier.answers.extend(mistake.answers)
+            else:
+                self.mistakes.append(mistake)
             self.left = [each for each in self.left if each not in mistake.answers]
         blamed = [each for mistake in self.mistakes for each in mistake.answers]
         self.wrong = list(dict.fromkeys(map(str, [*blamed, *gradients])))

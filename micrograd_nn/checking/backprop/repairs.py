@@ -74,6 +74,7 @@ class Repairs:
         self._starts = [each.index for each in self.activations]
         weights = {_mark(x) for x in point.values()}
         weights |= {_mark(x) for each in point.values() if each.size < 500 for x in each.flat}
+        weights.discard(_mark(0.0))  # where every running total starts
         self._updates = {
             _mark(step.result): step
             for step in steps
