@@ -134,3 +134,36 @@ def test_the_plot_shows_each_layer():
     assert len(left.patches) == 7 and sizes == sorted(sizes)
     assert "vanishing" in left.get_yticklabels()[0].get_text()
     plt.close(figure)
+
+
+def test_huge_weights_that_point_the_right_way_have_not_learnt():
+    X = 100 * np.random.default_rng(0).normal(size=(200, 2))
+    model = mn.Sequential([mn.Input((2,)), mn.Dense(1, "sigmoid")])
+    model.set_weights([[[1], [0.4]], [0]])
+    assert "unscaled" in kinds(model, X, X[:, 0] > 0, "binary_crossentropy")
+
+
+def test_a_faint_border_pixel_is_no_fault_but_a_tiny_feature_is():
+    model, X, y = network(0)
+    X[:, 0] *= 1e-3
+    assert kinds(model, X, y) == {"unscaled"}
+    X[5:, 0] = 0
+    assert kinds(model, X, y) == set()
+
+
+def test_relus_that_training_on_noisy_labels_left_idle_are_no_fault():
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(200, 2))
+        y = X[:, 0] + 1.5 * rng.normal(size=200) > 0
+        stack = [mn.Dense(16, "relu"), mn.Dense(16, "relu"), mn.Dense(1, "sigmoid")]
+        model = mn.Sequential(stack, seed=seed)
+        model.compile(mn.optimizers.Adam(0.03), "binary_crossentropy")
+        model.fit(X, y, epochs=100, verbose=False)
+        assert not mn.diagnose(model, X, y).findings
+
+
+def test_one_lost_unit_and_copies_that_differ_by_rounding():
+    assert kinds(*edited(*network(0, "relu", 2), lambda w, b: b[:1].fill(-50))) == {"dead"}
+    copied = edited(*network(1, "tanh", 1), lambda w, b: np.copyto(w[:, 3], w[:, 0] * (1 + 1e-14)))
+    assert kinds(*copied) == {"symmetric"}

@@ -33,7 +33,8 @@ class Diagnosis:
         count, seen = len(self.findings), self.survey
         verdict = f"{count} finding{'s' * (count > 1)}" if count else "Nothing stands in the way"
         layers = f"{len(seen.layers)} layer{'s' * (len(seen.layers) != 1)}"
-        head = f"{verdict} ({layers}, {seen.rows:,} rows, loss {seen.loss:.4g})."
+        rows = f"{seen.rows:,} row{'s' * (seen.rows != 1)}"
+        head = f"{verdict} ({layers}, {rows}, loss {seen.loss:.4g})."
         wrap = textwrap.TextWrapper(88, subsequent_indent="  ").fill
         return "\n".join([head, *(wrap(str(finding)) for finding in self.findings)])
 

@@ -20,7 +20,7 @@ _UNBOUNDED = ("linear", "relu", "leaky_relu", "softplus", "softmax")
 _ENOUGH_ROWS = 20  # for a mean or a spread to say anything
 _FLAT = 0.05  # of the steepest slope
 _VANISHING, _EXPLODING = 1e-3, 100.0  # an early layer's gradient over the last one's
-_LARGE, _TINY = 10.0, 1e-3  # for an input
+_LARGE, _TINY = 10.0, 3e-3  # for an input
 
 
 class Finding(NamedTuple):
@@ -54,7 +54,9 @@ def judge(seen: Survey) -> list[Finding]:
     """Causes come before their effects."""
     with np.errstate(all="ignore"):
         # A network that has learnt is often saturated or sparse, and none the worse for it.
-        has_learnt = seen.rows >= _ENOUGH_ROWS and 0 <= seen.loss < 0.25 * seen.chance < np.inf
+        # Huge weights that point roughly the right way beat chance by luck, but not a constant.
+        guess = np.minimum(0.25 * seen.chance, 0.5 * seen.constant)
+        has_learnt = seen.rows >= _ENOUGH_ROWS and 0 <= seen.loss < guess < np.inf
         found = [] if has_learnt else list(_unscaled(seen.inputs))
         scaled = not found
         for layer in seen.layers:
@@ -70,23 +72,22 @@ def judge(seen: Survey) -> list[Finding]:
 
 def _unscaled(inputs: dict[str, Table]) -> Iterator[Finding]:
     varying = {title: x for title, x in inputs.items() if np.ptp(x) > 0}
-    limit = _TINY * (30 if all(abs(x).max() < 30 * _TINY for x in varying.values()) else 1)
-    bad = [title for title, x in inputs.items() if size(x) > _LARGE]
-    bad += [
-        t
-        for t, x in varying.items()
-        if t not in bad and (abs(x).max() < limit or abs(x.mean()) > 100 * x.std())
-    ]
-    if bad:
+    all_small = all(abs(x).max() < 30 * _TINY for x in varying.values())
+
+    def is_off(title: str, x: Table) -> bool:
+        is_tiny = size(x) < _TINY and np.mean(x != 0) > 0.5  # an image's border is mostly 0
+        is_offset = abs(x.mean()) > 100 * x.std()
+        return size(x) > _LARGE or (title in varying and (all_small or is_tiny or is_offset))
+
+    if bad := [title for title, x in inputs.items() if is_off(title, x)]:
         worst = max(bad, key=lambda title: abs(np.log(size(inputs[title]))))
         x, others = inputs[worst], len(bad) - 1
         evidence = (
             f"{worst} reaches the first weights with a mean of {x.mean():.4g} and a deviation of "
             f"{x.std():.3g}, where about 0 and 1 suit them"
         )
-        evidence += f"; {others} more input{'s are' if others > 1 else ' is'} off too" * bool(
-            others
-        )
+        if others:
+            evidence += f"; {others} more input{'s are' if others > 1 else ' is'} off too"
         yield Finding(
             "unscaled",
             None,
@@ -100,7 +101,8 @@ def _symmetric(layer: LayerSurvey) -> Iterator[Finding]:
     width = len(rows)
     if layer.parameters is None and np.ptp(rows) > 0:  # a sum that never moves tells nothing
         rows = rows[np.ptp(rows, axis=1) > 0]
-    alike = Counter((row + 0.0).tobytes() for row in rows)
+    fractions, exponents = np.frexp(rows)  # training can part copies by a rounding error
+    alike = Counter(row.tobytes() for row in np.ldexp(fractions.round(8), exponents) + 0.0)
     copies = sum(count for count in alike.values() if count > 1)
     if copies and layer.trains:
         yield Finding(
@@ -119,11 +121,12 @@ def _dead(layer: LayerSurvey, has_learnt: bool) -> Iterator[Finding]:
     # Chance leaves some units of a healthy layer just below 0, and training can revive them.
     highest = layer.sums.max(axis=0)
     far = dead & (highest < -2 * np.maximum(layer.sums.std(axis=0), 0.1))
-    if layer.parameters is not None:
-        far |= dead & (highest > layer.parameters[:, -1])  # only its bias keeps it off
+    biases = 0.0 if layer.parameters is None else layer.parameters[:, -1]
+    held = dead & (biases < -1)  # which is lower than any usual start
     count, width = int(dead.sum()), len(dead)
     telling = not has_learnt and len(layer.sums) >= _ENOUGH_ROWS
-    if count >= min(width, 0.6 * width + 2) or (telling and far.sum() >= 0.2 * width):
+    lost = (far | held).sum() >= max(2, 0.2 * width) or (held & (highest < -3)).any()
+    if count >= min(width, 0.6 * width + 2) or (telling and lost):
         yield Finding(
             "dead",
             layer.name,
@@ -142,7 +145,8 @@ def _saturated(layer: LayerSurvey, scaled: bool) -> Iterator[Finding]:
     if layer.activation not in ("sigmoid", "tanh"):
         flat &= layer.outputs != 0  # which is a relu that is off
     stuck = (flat.mean(axis=0) >= 0.99).mean()
-    if flat.mean() >= 0.9 or (not layer.is_last and (flat.mean() >= 0.7 or stuck >= 0.4)):
+    most = 0.55 if layer.activation == "sigmoid" else 0.7  # a tanh goes flat at half the sum
+    if flat.mean() >= 0.9 or (not layer.is_last and (flat.mean() >= most or stuck >= 0.4)):
         yield Finding(
             "saturated",
             layer.name,

@@ -21,7 +21,7 @@ from ...core.layers import LayerCall, by_depth, layer_calls
 from ...core.tape import Given, TraceError
 from ...engine import Value, history
 from ..data import Table, Tables
-from ..objective import Objective, outputs_of
+from ..objective import Objective, each_row, outputs_of
 
 _MAX_READINGS = 2_000_000  # units times rows; beyond it, a sample of the rows is taken
 _MAX_PLAIN_OPERANDS = 1_000_000  # the same for a model that cannot be compiled
@@ -48,6 +48,7 @@ class Survey(NamedTuple):
     rows: int
     loss: float
     chance: float  # the loss if the targets are shuffled
+    constant: float  # the loss if every row gets the mean output
     exact_output: bool  # whether the loss looks behind the last activation
 
 
@@ -70,14 +71,14 @@ class _Pass:
         self.entries = [x for x in self.nodes if x in given and x in met]
 
     def readings(self, traced: bool) -> list[Any]:
-        """The two losses, the entries, and then four numbers for each unit."""
+        """The two losses, the entries, four numbers for each unit, and the outputs."""
         units = [unit for call in self.calls for unit in call.units]
         gradients = self._gradients([unit.sum for unit in units], traced)
         found = [*self.losses, *self.entries]
         for unit in units:
             slope = _slope(unit.output, unit.sum, traced)
             found += unit.sum, unit.output, slope, gradients.get(unit.sum, 0.0)
-        return found
+        return [*found, *self.outputs]
 
     def _gradients(self, sums: list[Value], traced: bool) -> dict[Value, Any]:
         if not isinstance(loss := self.losses[0], Value):
@@ -130,11 +131,20 @@ def survey(objective: Objective, data: Tables, names: list[str] | None) -> Surve
             rows = np.hstack(tables)[: max(_MIN_ROWS, _MAX_PLAIN_OPERANDS // size)].tolist()
             passes = (run(list(map(Given, row))) for row in rows)
             results = [(one, np.array([view.plain(one.readings(False))])) for one in passes]
-        loss, chance = np.vstack([numbers[:, :2] for _, numbers in results]).mean(axis=0).tolist()
+        ends = [np.c_[numbers[:, :2], numbers[:, -len(first.outputs) :]] for _, numbers in results]
+        loss, chance, *usual = np.vstack(ends).mean(axis=0).tolist()
+        constant = _constant_loss(objective, usual, tables[1][: 4 * _MIN_ROWS])
     rows_seen = sum(len(numbers) for _, numbers in results)
     layers = _layers(results, set(module.trainable_parameters(model)))
     exact = hasattr(objective.loss, "from_logits")
-    return Survey(layers, _inputs(results, names), rows_seen, loss, chance, exact)
+    return Survey(layers, _inputs(results, names), rows_seen, loss, chance, constant, exact)
+
+
+def _constant_loss(objective: Objective, outputs: list[float], y: Table) -> float:
+    def score(targets: list[Value]) -> list[Any]:
+        return [objective.score(objective.loss, targets, list(map(Given, outputs)))]
+
+    return float(each_row(score, y).mean())
 
 
 def _inputs(results: list[tuple[_Pass, Table]], names: list[str] | None) -> dict[str, Table]:
