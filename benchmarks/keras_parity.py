@@ -68,6 +68,17 @@ CASES = {
         "x": (abs(X) * 2).astype(int),
         "hidden": [k.layers.Embedding(9, 2, embeddings_regularizer="l2"), k.layers.Flatten()],
     },
+    "ReLU, LeakyReLU, Softmax": lambda k: {
+        "hidden": [
+            *(k.layers.Dense(4), k.layers.ReLU(), k.layers.Dense(4), k.layers.LeakyReLU()),
+            k.layers.Softmax(),
+        ]
+    },
+    "GlobalAveragePooling1D": lambda k: {
+        "x": (abs(X) * 2).astype(int),
+        "hidden": [k.layers.Embedding(9, 2), k.layers.GlobalAveragePooling1D()],
+    },
+    "loss functions": lambda k: {"loss": k.losses.mean_absolute_error},
     **{name: lambda k, name=name: {"optimizer": name} for name in ("sgd", "adam", "rmsprop")},
     "momentum": optimizer("SGD", momentum=0.9),
     "nesterov": optimizer("SGD", momentum=0.9, nesterov=True),

@@ -192,7 +192,7 @@ class MLP(Module):
 
 
 def activate(activation: Any, z: Value) -> Any:
-    if type(activation) is str:
+    if isinstance(activation, str):
         return ACTIVATIONS[activation](z)
     if _cancels(z, a := activation(z)):
         raise ValueError(

@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import functions, ops
 from ..engine import Value
+from ..nn import choose_activation
 
 __all__ = ["leaky_relu", "linear", "relu", "sigmoid", "softmax", "softplus", "tanh"]
 
@@ -21,11 +22,13 @@ def _cells(x: Any) -> Any:
 class _Named(str):
     """An activation that is also its own name, so that `layer.activation == relu` holds."""
 
+    __name__ = property(str)
+
     def __call__(self, x: Any) -> Any:
         return _cells(x) if self == "linear" else getattr(functions, self)(_cells(x))
 
 
-class _Softmax(str):
+class _Softmax(_Named):
     """Scores as probabilities that sum to 1 along `axis`."""
 
     def __call__(self, x: Any, axis: int = -1) -> Any:
@@ -45,9 +48,8 @@ def leaky_relu(x: Any, negative_slope: float = 0.2) -> Any:
 
 
 def get(activation: Any) -> Any:
-    """The one name that means something else outside Keras becomes its function."""
-    return leaky_relu if activation == "leaky_relu" else activation
-
-
-def name_of(activation: Any) -> Any:
-    return "leaky_relu" if activation is leaky_relu else activation
+    """The function for a name, or else the function itself."""
+    if isinstance(activation, str) and activation in __all__:
+        return globals()[activation]  # not through `choose_activation`: our leaky slope differs
+    chosen = choose_activation(activation, False)
+    return globals()[chosen] if isinstance(chosen, str) and chosen != "leaky_relu" else activation

@@ -1,4 +1,4 @@
-"""Keras's initializers."""
+"""Keras's initializers, under both of their spellings."""
 
 from ..training.initializers import (
     Constant,
@@ -12,14 +12,7 @@ from ..training.initializers import (
     Zeros,
 )
 
-__all__ = [
-    "Constant",
-    "GlorotNormal",
-    "GlorotUniform",
-    "HeNormal",
-    "HeUniform",
-    "Ones",
-    "RandomNormal",
-    "RandomUniform",
-    "Zeros",
-]
+glorot_normal, glorot_uniform = GlorotNormal, GlorotUniform
+he_normal, he_uniform = HeNormal, HeUniform
+random_normal, random_uniform = RandomNormal, RandomUniform
+constant, ones, zeros = Constant, Ones, Zeros

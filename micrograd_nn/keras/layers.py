@@ -10,17 +10,19 @@ from typing import Any
 import numpy as np
 
 from ..functions import softmax
-from ..nn import activate, choose_activation, positive
+from ..nn import activate, activation_name, positive
+from ..ops import NUMBERS
 from ..training import layers, regularizers
 from ..training.data import Table, table
 from ..training.layers import Dropout, Input
+from ..training.losses import mean
 from ..training.stage import Assignment, Shape, Stage, along_last_axis, flat, nested
 from . import activations
 
 # fmt: off
 __all__ = [
-    "Activation", "Dense", "Dropout", "Embedding", "Flatten", "Input", "InputLayer",
-    "Normalization",
+    "Activation", "Dense", "Dropout", "Embedding", "Flatten", "GlobalAveragePooling1D", "Input",
+    "InputLayer", "LeakyReLU", "Normalization", "ReLU", "Softmax",
 ]
 # fmt: on
 
@@ -34,19 +36,29 @@ class InputLayer(Input):
         super().__init__(input_shape if shape is None else shape, name=name)
 
 
-class Dense(layers.Dense):
+class _Activated(Stage):
+    """A layer whose `activation` is one of Keras's functions, and is saved by its name."""
+
+    activation: Any
+
+    def __setattr__(self, name: str, x: Any) -> None:
+        super().__setattr__(name, x := activations.get(x) if name == "activation" else x)
+        if name == "activation":
+            vars(self)[name] = x
+
+    def _arguments(self) -> dict[str, Any]:
+        name = activation_name(self.activation)
+        is_keras = getattr(activations, name, None) == self.activation
+        return super()._arguments() | {"activation": str(name) if is_keras else self.activation}
+
+
+class Dense(_Activated, layers.Dense):
     """activation(inputs @ kernel + bias). The other options are those of `mn.Dense`."""
 
     def __init__(
         self, units: int, activation: Any = None, use_bias: bool = True, **options: Any
     ) -> None:
         super().__init__(units, activation, use_bias=use_bias, **options)
-
-    def __setattr__(self, name: str, x: Any) -> None:
-        super().__setattr__(name, activations.get(x) if name == "activation" else x)
-
-    def _arguments(self) -> dict[str, Any]:
-        return super()._arguments() | {"activation": activations.name_of(self.activation)}
 
     kernel = property(lambda self: self.weights[0], doc="A read-only copy, as (inputs, units).")
     bias = property(
@@ -87,6 +99,7 @@ class Embedding(layers.Embedding):
 
     input_dim = property(lambda self: self.count, doc="How many rows there are.")
     output_dim = property(lambda self: self.width, doc="How many weights each row has.")
+    embeddings = property(lambda self: self.weights[0], doc="A read-only copy of the table.")
     embeddings_initializer = property(lambda self: self.initializer, doc="How the weights start.")
 
 
@@ -119,9 +132,6 @@ class Normalization(layers.Normalization):
 class Flatten(Stage):
     """Make each row flat, such as an image or the vectors from an `Embedding`."""
 
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-
     def _plan(self, shape: Shape) -> tuple[Shape, int]:
         return (math.prod(shape),), 0
 
@@ -129,7 +139,31 @@ class Flatten(Stage):
         return flat(nested(x))
 
 
-class Activation(Stage):
+class GlobalAveragePooling1D(Stage):
+    """The mean of a row's vectors, such as those from an `Embedding`."""
+
+    def _plan(self, shape: Shape) -> tuple[Shape, int]:
+        if len(shape) != 2:
+            raise ValueError(f"{self!r} takes rows of shape (steps, features), not {shape}")
+        return shape[1:], 0
+
+    def _row(self, x: Any) -> Any:
+        return list(map(mean, zip(*nested(x), strict=True)))
+
+
+def _activated(activation: Any, x: Any) -> Any:
+    def apply(row: list[Any]) -> Any:
+        if activation == "softmax":
+            if len(row) == 1:
+                raise ValueError("softmax of one number is always 1; use 'sigmoid'")
+            return list(softmax(row))
+        outputs = [activate(activation, z) for z in row]
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    return along_last_axis(apply, nested(x))
+
+
+class Activation(_Activated):
     """An activation as a layer of its own."""
 
     _config = _settings = ("activation",)
@@ -138,22 +172,34 @@ class Activation(Stage):
         super().__init__(**options)
         self.activation = activation
 
-    def __setattr__(self, name: str, x: Any) -> None:
-        is_activation = name == "activation"
-        super().__setattr__(
-            name, choose_activation(activations.get(x), False) if is_activation else x
-        )
+    def _row(self, x: Any) -> Any:
+        return _activated(self.activation, x)
 
-    def _arguments(self) -> dict[str, Any]:
-        return {"activation": activations.name_of(self.activation)}
+
+class ReLU(Stage):
+    """`Activation("relu")`."""
 
     def _row(self, x: Any) -> Any:
-        return along_last_axis(self._apply, nested(x))
+        return _activated("relu", x)
 
-    def _apply(self, row: list[Any]) -> Any:
-        if self.activation == "softmax":
-            if len(row) == 1:
-                raise ValueError("softmax of one number is always 1; use 'sigmoid'")
-            return list(softmax(row))
-        outputs = [activate(self.activation, z) for z in row]
-        return outputs[0] if len(outputs) == 1 else outputs
+
+class Softmax(Stage):
+    """`Activation("softmax")`."""
+
+    def _row(self, x: Any) -> Any:
+        return _activated("softmax", x)
+
+
+class LeakyReLU(Stage):
+    """x where it is positive, and else `negative_slope` times x."""
+
+    _config = ("negative_slope",)
+
+    def __init__(self, negative_slope: float = 0.3, **options: Any) -> None:
+        super().__init__(**options)
+        if not (isinstance(negative_slope, NUMBERS) and 0 <= negative_slope < math.inf):
+            raise ValueError(f"negative_slope must be at least 0, got {negative_slope!r:.60}")
+        self.negative_slope = float(negative_slope)
+
+    def _row(self, x: Any) -> Any:
+        return _activated(lambda z: activations.leaky_relu(z, self.negative_slope), x)

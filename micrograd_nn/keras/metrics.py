@@ -1,27 +1,4 @@
-"""Keras's metrics."""
+"""Keras's metrics. Each loss is one too."""
 
-from ..training.losses import (
-    BinaryCrossentropy,
-    CategoricalCrossentropy,
-    MeanAbsoluteError,
-    MeanSquaredError,
-    SparseCategoricalCrossentropy,
-)
-from ..training.metrics import (
-    BinaryAccuracy,
-    CategoricalAccuracy,
-    RootMeanSquaredError,
-    SparseCategoricalAccuracy,
-)
-
-__all__ = [
-    "BinaryCrossentropy",
-    "CategoricalCrossentropy",
-    "MeanAbsoluteError",
-    "MeanSquaredError",
-    "SparseCategoricalCrossentropy",
-    "BinaryAccuracy",
-    "CategoricalAccuracy",
-    "RootMeanSquaredError",
-    "SparseCategoricalAccuracy",
-]
+from ..training.metrics import *  # noqa: F403
+from .losses import *  # noqa: F403

@@ -28,16 +28,16 @@ class Callback:
     optimizer: Any = None
     params: dict[str, Any]  # "epochs", "steps" in each, and the "names" that the logs will have
 
-    def on_train_begin(self, logs: Logs) -> None:
+    def on_train_begin(self, logs: Any = None) -> None:
         """Runs before the first epoch."""
 
-    def on_epoch_begin(self, epoch: int, logs: Logs) -> None:
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         """Runs before each epoch, which counts from 0."""
 
-    def on_epoch_end(self, epoch: int, logs: Logs) -> Any:
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> Any:
         """Runs after each epoch. What it adds to `logs` goes into the history."""
 
-    def on_train_end(self, logs: Logs) -> None:
+    def on_train_end(self, logs: Any = None) -> None:
         """Runs after the last epoch, unless the fit failed."""
 
 
@@ -45,7 +45,7 @@ class _Function(Callback):
     def __init__(self, function: Callable[[int, Logs], Any]) -> None:
         self.function = function
 
-    def on_epoch_end(self, epoch: int, logs: Logs) -> Any:
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> Any:
         return self.function(epoch, dict(logs))
 
 
@@ -70,12 +70,12 @@ class LearningRateScheduler(Callback):
             inspect.signature(schedule).bind(0)
             self.schedule = lambda epoch, _: schedule(epoch)
 
-    def on_epoch_begin(self, epoch: int, logs: Logs) -> None:
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self.optimizer.learning_rate = self.schedule(epoch, self.optimizer.learning_rate)
         if self.verbose:
             print(f"Epoch {epoch + 1}: the learning rate is {self.optimizer.learning_rate:g}.")
 
-    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         logs["learning_rate"] = self.optimizer.learning_rate
 
 
@@ -107,7 +107,7 @@ class EarlyStopping(Callback):
         self.restore_best_weights, self.start_from_epoch = restore_best_weights, start_from_epoch
         self.wait = self.stopped_epoch = self.best_epoch = 0
 
-    def on_train_begin(self, logs: Logs) -> None:
+    def on_train_begin(self, logs: Any = None) -> None:
         mode = self.params["names"].get(self.monitor) if self.mode == "auto" else self.mode
         if mode is None:
             self._check(self.params["names"])
@@ -121,13 +121,14 @@ class EarlyStopping(Callback):
 
     def _check(self, names: Any) -> None:
         if self.monitor not in names:
-            hint = "; pass validation_data or validation_split" * self.monitor.startswith("val_")
+            unscored = self.monitor.startswith("val_") and "val_loss" not in names
+            hint = "; pass validation_data or validation_split" * unscored
             raise ValueError(f"EarlyStopping monitors {self.monitor!r}, not in {list(names)}{hint}")
 
     def _beats(self, score: float, other: float) -> bool:
         return self._sign * score + self.min_delta < self._sign * other
 
-    def on_epoch_end(self, epoch: int, logs: Logs) -> bool:
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> bool:
         self._check(logs)
         if epoch < self.start_from_epoch:
             return False
@@ -144,7 +145,7 @@ class EarlyStopping(Callback):
             self.stopped_epoch = epoch
         return self.stopped_epoch > 0
 
-    def on_train_end(self, logs: Logs) -> None:
+    def on_train_end(self, logs: Any = None) -> None:
         for weight, x in self._kept.items():
             weight.data = x
         if self.verbose and self.stopped_epoch:

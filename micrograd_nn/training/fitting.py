@@ -21,6 +21,7 @@ from . import callbacks as calling
 from . import optimizers
 from .data import Tables, check_columns, check_targets, column_names, refuse
 from .epochs import History, Run
+from .losses import BinaryCrossentropy, SparseCategoricalCrossentropy
 from .metrics import Metric
 from .objective import Objective, examples_for
 from .randomness import checked_seed
@@ -68,6 +69,8 @@ def fit(
     if not (callable(model) and hasattr(model, "parameters")) or isinstance(model, type):
         raise TypeError(f"fit needs an instance of an mn.Module, got {model!r:.60}")
     epochs, batch = positive(epochs, "epochs"), positive(batch_size, "batch_size")
+    if shuffle not in (True, False):
+        raise ValueError(f"shuffle must be True or False, got {shuffle!r:.60}")
     listed = callbacks if isinstance(callbacks, Iterable) else filter(None, [callbacks])
     listeners, seed = list(map(calling.get, listed)), checked_seed(seed)
     optimizer, data = optimizers.get(optimizer), examples_for(model, X, y, sample_weight)
@@ -87,7 +90,9 @@ def fit(
         check_targets(names.y, validation_data[1], "validation y")
         objective.check(held_out, "validation ")
     if class_weight is not None:
-        data = _weighted_by_class(data, class_weight)
+        data = _weighted_by_class(data, class_weight, objective)
+    if len(data) > 2 and not data[2].any():
+        raise ValueError("every row to train on has a weight of 0")
     columns.remember(model, names)
     run = Run(objective, optimizer, (data, held_out), batch, compiled, listeners)
     return run.train(epochs, shuffle, seed, verbose)
@@ -104,7 +109,7 @@ def _split(data: Tables, share: Any) -> tuple[Tables, Tables | None]:
     return tuple(table[:cut] for table in data), tuple(table[cut:] for table in data)
 
 
-def _weighted_by_class(data: Tables, class_weight: Any) -> Tables:
+def _weighted_by_class(data: Tables, class_weight: Any, objective: Objective) -> Tables:
     X, y, *given = data
     if not hasattr(class_weight, "items"):
         raise TypeError(f"class_weight must be like {{0: 1, 1: 5}}, got {class_weight!r:.60}")
@@ -113,11 +118,14 @@ def _weighted_by_class(data: Tables, class_weight: Any) -> Tables:
     elif (y < 0).any() or (abs(y.sum(axis=1) - 1) > 0.02).any():
         raise ValueError("class_weight needs one class in each row; use sample_weight for these")
     labels, weights = y if y.shape[1] == 1 else y.argmax(axis=1)[:, None], np.ones((len(y), 1))
+    classes = y.shape[1]  # 1 if the loss does not say how many there are
+    if isinstance(objective.loss, (BinaryCrossentropy, SparseCategoricalCrossentropy)):
+        classes = max(2, objective.widths[2])
     for label, weight in class_weight.items():
         if not (isinstance(label, NUMBERS) and float(label).is_integer()):
             raise ValueError(f"the keys of class_weight must be class numbers, got {label!r:.60}")
-        if y.shape[1] > 1 and not 0 <= label < y.shape[1]:
-            raise ValueError(f"class_weight has {label}, but the classes are 0 to {y.shape[1] - 1}")
+        if classes > 1 and not 0 <= label < classes:
+            raise ValueError(f"class_weight has {label}, but the classes are 0 to {classes - 1}")
         if not (isinstance(weight, NUMBERS) and 0 <= weight < np.inf):
             raise ValueError(
                 f"class_weight[{label}] must be a number of at least 0: {weight!r:.60}"

@@ -48,6 +48,7 @@ class Dense(Stage, Layer):
     """
 
     _config = ("units", "activation", "use_bias", "kernel_initializer", "bias_initializer")
+    _fixed = ("units", "use_bias", "kernel_initializer", "bias_initializer")
     _settings, _depth = _config, 1
 
     def __init__(
@@ -81,10 +82,6 @@ class Dense(Stage, Layer):
             x = choose_activation(x, False)
             for neuron in self.neurons:
                 neuron.activation = x
-        elif name in self._config and self.neurons and x != getattr(self, name):
-            raise AttributeError(
-                f"this layer has its weights already; for another {name}, make one"
-            )
         super().__setattr__(name, x)
 
     def _plan(self, shape: Shape) -> tuple[Shape, int]:
@@ -132,8 +129,7 @@ class Embedding(Stage):
     `seed` they come from `random`.
     """
 
-    _config = ("count", "width", "initializer")
-    _settings = _config
+    _config = _fixed = ("count", "width", "initializer")
 
     def __init__(
         self,
@@ -154,12 +150,9 @@ class Embedding(Stage):
     def _start(self, seed: int | None) -> None:
         self._make((), random.getrandbits(51) if seed is None else seed, 1)
 
-    def __setattr__(self, name: str, x: Any) -> None:
-        if name in self._config and self.table and x != getattr(self, name):
-            raise AttributeError(
-                f"this layer has its weights already; for another {name}, make one"
-            )
-        super().__setattr__(name, x)
+    def build(self, input_shape: Any = None) -> None:
+        """Make the table, which is the same for rows of any shape."""
+        self._make((), None, 1)
 
     def _plan(self, shape: Shape) -> tuple[Shape, int]:
         return (*shape, self.width), self.count * self.width
@@ -174,7 +167,7 @@ class Embedding(Stage):
             ]
 
     def _row(self, x: Any) -> Any:
-        self._make((), None, 1)
+        self.build()
         if not isinstance(x, Value) and isinstance(x, Iterable) and getattr(x, "shape", None) != ():
             return [self._row(index) for index in x]
         return list(take(self.table, x))

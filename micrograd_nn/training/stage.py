@@ -30,6 +30,7 @@ class Stage(Module):
     """`input_shape=(n,)` or `input_dim=n` on the first layer does the job of an `Input`."""
 
     _config: tuple[str, ...] = ()  # the arguments, besides the name, that make another like it
+    _fixed: tuple[str, ...] = ()  # the attributes from which its weights were made
     _depth = 0  # how many layers of neurons it has
 
     def __init__(
@@ -51,6 +52,11 @@ class Stage(Module):
         self._shapes: tuple[Shape, Shape] | None = None  # of a row, going in and coming out
         if trainable is not True:
             self.trainable = trainable
+
+    def __setattr__(self, name: str, x: Any) -> None:
+        if name in self._fixed and x != vars(self).get(name, x) and self._variables():
+            raise AttributeError(f"this layer has its weights; for another {name}, make a new one")
+        super().__setattr__(name, x)
 
     # What each kind of stage fills in.
 
@@ -148,6 +154,8 @@ class Stage(Module):
         """Those of `weights` that `fit` moves."""
         stages = [x for x in module.modules(self) if isinstance(x, Stage) and x._variables()]
         return [array for stage in stages if stage.parameters() for array in stage.weights]
+
+    variables, trainable_variables = weights, trainable_weights
 
     def set_weights(self, weights: Sequence[Any]) -> None:
         """Set what `get_weights` gives. If any array is wrong, nothing changes."""

@@ -185,3 +185,48 @@ def test_freezing_a_layer():
     model = Sequential([Dense(2, input_dim=3), Dense(1)])
     model.layers[0].trainable = False
     assert [w.shape for w in model.trainable_weights] == [(2, 1), (1,)] and len(model.weights) == 4
+
+
+def test_activation_layers_and_pooling(tmp_path):
+    stack = [Embedding(5, 3), layers.LeakyReLU(0.1), layers.GlobalAveragePooling1D()]
+    model = Sequential([*stack, layers.ReLU(), layers.Softmax()])
+    model.layers[0].build((None,))
+    model.layers[0].set_weights([X[:5]])
+    expected = softmax(np.maximum(X, 0.1 * X)[WORDS].mean(axis=1).clip(0))
+    np.testing.assert_allclose(model.predict(WORDS), expected)
+    model.save(tmp_path / "model.json")
+    np.testing.assert_allclose(load_model(tmp_path / "model.json").predict(WORDS), expected)
+    with pytest.raises(AttributeError, match="has its weights"):
+        model.layers[0].count = 9
+
+
+@pytest.mark.parametrize("name", activations.__all__)
+def test_a_layer_shows_its_activation_as_the_function(name):
+    function = getattr(activations, name)
+    for layer in Dense(2, name), Dense(2, function), Activation(name):
+        assert layer.activation is function and function.__name__ == name
+
+
+def test_losses_as_functions(tmp_path):
+    loss, p = keras.losses.sparse_categorical_crossentropy, softmax(X)
+    for found in loss(Y, p), loss(Y, X, from_logits=True):
+        np.testing.assert_allclose(found, -np.log(p[range(6), Y]))
+    model = Sequential([Dense(3, "softmax", kernel_initializer=initializers.zeros())])
+    model.compile(loss=loss, metrics=[keras.metrics.sparse_categorical_crossentropy])
+    model.build((None, 3))
+    model.save(tmp_path / "model.json")
+    assert load_model(tmp_path / "model.json").evaluate(X, Y) == pytest.approx([np.log(3)] * 2)
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        ({"class_weight": {1: 1, 3: 2}}, "classes are 0 to 2"),
+        ({"class_weight": {0: 0, 1: 0, 2: 0}}, "weight of 0"),
+        ({"sample_weight": [0, 0, 0, 1, 1, 1], "validation_split": 0.5}, "weight of 0"),
+        ({"shuffle": "batch"}, "shuffle must be"),
+    ],
+)
+def test_a_fit_that_would_ignore_an_option_is_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        full().fit(WORDS, Y, **options)
