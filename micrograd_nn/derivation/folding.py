@@ -12,7 +12,7 @@ unnamed node becomes a stop too, so the work stays linear in the graph.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ from ..core.tape import require_rule
 from ..engine import Value
 from .names import labels_of, names
 from .rules import as_activation, local_terms, quietly
+from .softmax import Softmaxes
 from .terms import Call, Term, arguments, evaluate, product, tidy, times, total
 from .text import DIRECT, SLOPE
 
@@ -64,11 +65,17 @@ class Folding:
             self._fold()
 
     def _fold(self) -> None:
-        self._stops = self._by_name = by_name(self.nodes, self.named, self._longest)
+        self._softmaxes = Softmaxes(self.nodes, self.named)
+        self._stops = self._by_name = self._needing_names(self.named)
         self._recognise_activations(self.nodes)
         for node in self.nodes:
             self.links[node] = {} if view.is_hand_made(node) else self._join(node)
         self.stops = [node for node in self.nodes if node in self._stops]
+
+    def _needing_names(self, named: set[Value]) -> set[Value]:
+        return by_name(
+            self.nodes, named | self._softmaxes.scores, self._longest, self._softmaxes.inner
+        )
 
     def _recognise_activations(self, nodes: list[Value]) -> None:
         for node in nodes:
@@ -130,6 +137,13 @@ class Folding:
         op = view.op(node)
         if not op:
             return view.data(node)
+        if node in self._softmaxes.shifts:
+            return 0.0
+        first = view.inputs(node)[0]
+        if op is ops.exp and first in self._softmaxes.logs and first not in self._by_name:
+            score, log_total = view.inputs(first)
+            above, below = Call(op, (self.term(score),)), self.operands(log_total)[0]
+            return tidy(ops.div, above, below)
         operands = self.operands(node)
         if op is ops.where and _is_guard(view.inputs(node)[0]):
             # A guard against inf, as on the shift in a softmax. Show only the side that applies.
@@ -170,7 +184,7 @@ class Routes(Folding):
 
     def _fold(self) -> None:
         self.named.add(self.wrt)
-        self._stops = set(self.named)
+        self._stops, self._softmaxes = set(self.named), Softmaxes(self.nodes, self.named)
         route = graph.route(self.nodes, [self.wrt])
         self._recognise_activations(route[1:])
         if self._seen_as:
@@ -190,12 +204,14 @@ class Routes(Folding):
             self.links[node] = self._join(node)
             spent = 1 if view.op(node) in (ops.add, ops.sub, ops.neg) else 5
             spent += sum(cost.get(step.source, 1) for step in self.steps(node))
-            if node in self._stops or spent > MOST_FOLDED:
+            if node in self._softmaxes.inner:
+                cost[node] = 1
+            elif node in self._stops or spent > MOST_FOLDED:
                 self._stops.add(node)
             else:
                 cost[node] = spent
         self.stops = [node for node in self.links if node in self._stops]
-        self._by_name = by_name(self.nodes, self._stops, self._longest)
+        self._by_name = self._needing_names(self._stops)
 
     def symbol(self, user: Value, source: Value) -> Term:
         """The name of a link. It is marked as direct if other routes join the same two stops."""
@@ -216,11 +232,13 @@ class Routes(Folding):
         return total([*parts[: MOST_TERMS - 1], tail])
 
 
-def by_name(nodes: list[Value], named: set[Value], longest: int) -> set[Value]:
+def by_name(
+    nodes: list[Value], named: set[Value], longest: int, never: Container[Value] = ()
+) -> set[Value]:
     """The named nodes, and those that need a name as they cannot be written out in that size."""
     found, size = set(named), dict[Value, int]()
     for node in nodes:
-        if node not in found and (inputs := view.inputs(node)):
+        if node not in found and node not in never and (inputs := view.inputs(node)):
             size[node] = 1 + sum(size.get(x, 1) for x in inputs)
             if size[node] > longest or not view.op(node):
                 found.add(node)
