@@ -17,7 +17,7 @@ from ..core.layers import layer_calls
 from ..core.tape import require_rule
 from ..engine import Value, history
 from ..nn import Module, as_row
-from ..training import metrics
+from ..training import losses, metrics
 from ..training.data import Table
 from ..training.inference import predict
 from .points import Points
@@ -46,13 +46,25 @@ class Inside:
         return predict(self._model, self._prepare(X))
 
     def threshold(self, points: Points) -> float:
-        """Where one output parts the classes: as for accuracy, if the model or its loss says."""
+        """Where one output parts two classes: as for accuracy, if the model or its loss says."""
         loss = getattr(self._model, "loss", None)
-        accuracy: Any = metrics.get(metrics.BinaryAccuracy(), loss, self._outputs, 1)
-        # A tanh serves labels of 0 and 1 as well as -1 and 1.
-        if accuracy.threshold is not None and view.op(self._outputs[0]) is not ops.tanh:
+        # A last tanh says nothing, since it serves labels of 0 and 1 as well as -1 and 1.
+        telling = self._row if view.op(self._outputs[0]) is ops.tanh else self._outputs
+        accuracy: Any = metrics.get(metrics.BinaryAccuracy(), loss, telling, 1)
+        if accuracy.threshold is not None:
             return float(accuracy.threshold)
-        return points.threshold(self.outputs(points.X)[:, 0])
+        if len(points.levels) != 2:
+            raise ValueError(
+                "neither a last sigmoid nor a compiled loss says where this model's output parts "
+                f"two classes, and y holds {len(points.levels)}, not 2. Pass threshold="
+            )
+        middle, outputs = sum(points.levels) / 2, self.outputs(points.X)[:, 0]
+        if isinstance(loss, (losses.MeanSquaredError, losses.MeanAbsoluteError)):
+            return middle
+        # With no loss to ask, it is a logit unless it looks like a probability or like y itself.
+        if np.mean(np.minimum(abs(outputs - points.y), 9) ** 2) < 0.25:
+            return middle
+        return 0.5 if points.levels[0] >= 0 and ((outputs >= 0) & (outputs <= 1)).all() else 0.0
 
     def activations(self, layer: int, X: Table) -> Table:
         return predict(_Units(self._model, layer), self._prepare(X))

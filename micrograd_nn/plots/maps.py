@@ -63,9 +63,9 @@ def decision(
 ) -> Figure:
     """Plot a classifier of two inputs: its probability, and beside that its decision.
 
-    One output is cut at `threshold`: by default 0.5 for a probability, and 0 for a score
-    such as a logit or a margin. Of several outputs, the largest wins. `help(mn.plots)`
-    describes the other options.
+    One output is cut at `threshold`: by default 0.5 for a probability, 0 for a logit or a
+    margin, and midway between the two labels for an output that was fitted to them. Of several
+    outputs, the largest wins. `help(mn.plots)` describes the other options.
     """
     points = Points(X, y, names, classes)
     points.require("decision", 2)
@@ -78,8 +78,8 @@ def decision(
     outputs = inside.outputs(plane.rows)
     chances = bool(((outputs >= 0) & (outputs <= 1)).all())
     if outputs.shape[1] == 1:
-        natural = inside.threshold(points)
-        threshold, chances = natural if threshold is None else threshold, chances and natural > 0
+        threshold = inside.threshold(points) if threshold is None else threshold
+        chances &= threshold > 0
     elif threshold is not None:
         raise ValueError(
             f"of this model's {outputs.shape[1]} outputs the largest wins; drop threshold"

@@ -46,15 +46,6 @@ class Points:
                 f"got {self.width}{other.get(self.width, '')}"
             )
 
-    def threshold(self, outputs: Table) -> float:
-        """Where a model's one output parts the classes, judging by its outputs on these rows."""
-        if self.y.min() < 0:
-            return 0.0
-        # Any other output than a probability is a logit, unless it was fitted to y itself.
-        if np.mean(np.minimum(abs(outputs - self.y), 9) ** 2) < 0.25 and np.ptp(self.y):
-            return float(self.y.min() + self.y.max()) / 2
-        return 0.5 if ((outputs >= 0) & (outputs <= 1)).all() else 0.0
-
     def span(self, column: int, count: int) -> Table:
         """Evenly spaced numbers that cover a column, with a margin."""
         low, high = self.X[:, column].min(), self.X[:, column].max()

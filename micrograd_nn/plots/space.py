@@ -62,8 +62,8 @@ def output_unit(
     handles = points.scatter(space, places)
     for handle in handles:
         handle.set_depthshade(False)
-    cut = inside.threshold(points)
-    if len(points.levels) == 2 and len(corners := _border(output, ranges, cut)) > 2:
+    cut = inside.threshold(points) if len(points.levels) == 2 else None
+    if cut is not None and len(corners := _border(output, ranges, cut)) > 2:
         border = Poly3DCollection([corners], facecolor=INK + "18", edgecolor=INK, zorder=2)
         border.set_label(f"output = {cut:g}")
         handles.append(space.add_collection(border))

@@ -317,3 +317,24 @@ def test_decision_cuts_where_the_model_means_it_to(output, loss, labels, cut):
     figure = plots.decision(model, rows, np.where(rows[:, 0] > 0, labels[1], labels[0]))
     assert figure.axes[1].get_title() == f"Network decision at {cut}"
     assert ("probability" in figure.axes[0].get_title()) == (output == "sigmoid")
+
+
+@pytest.mark.parametrize("shift", [-3, 0, 3])
+@pytest.mark.parametrize(
+    ("output", "loss", "labels", "cut"),
+    [("tanh", "hinge", [1], 0), ("sigmoid", "mse", [0], 0.5), (None, "mse", [0, 1], 0.5)],
+)
+def test_a_compiled_models_cut_ignores_the_rows_at_hand(output, loss, labels, cut, shift):
+    model = mn.Sequential([mn.Input(2), mn.Dense(1, output)])
+    model.compile("sgd", loss)
+    model.set_weights([[[0.1], [0.0]], [shift]])
+    figure = plots.decision(model, [[0, 1], [1, 0]], np.resize(labels, 2))
+    assert figure.axes[1].get_title() == f"Network decision at {cut}"
+
+
+@pytest.mark.parametrize("labels", [[1, 1, 1], [0, 1, 2]])
+def test_a_cut_is_not_guessed_from_other_than_two_classes(labels):
+    model, rows = mn.MLP(2, [1], seed=0), [[0, 1], [1, 0], [1, 1]]
+    with pytest.raises(ValueError, match="Pass threshold="):
+        plots.decision(model, rows, labels)
+    assert plots.decision(model, rows, labels, threshold=2).axes[1].get_title().endswith("at 2")
