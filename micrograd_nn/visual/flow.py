@@ -11,13 +11,14 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from ..derivation.text import figure
 from ..engine import Value
 from . import cards, layout
 from .boxes import Box, Product
 from .colours import FAINT, LINE, Scale
 from .layout import Arrow, Frames, Node
 from .scene import Scene
-from .text import shorten
+from .text import shorten, wrap
 
 _MOST_CROSSINGS, _MOST_ARROWS = 6000, 3000
 _CELL = 165, 80  # a card with the arrow after it, in points
@@ -33,8 +34,8 @@ def diagram(scene: Scene, boxes: list[Box], rankdir: str, notes: Sequence[str] =
     return graph
 
 
-def as_nodes(scene: Scene, boxes: list[Box], scale: Scale) -> list[Node]:
-    """A card for each box that is shown, after those that feed it."""
+def as_nodes(scene: Scene, boxes: list[Box], scale: Scale, narrow: bool = False) -> list[Node]:
+    """A card for each box that is shown, after those that feed it. `narrow` ones fit a phone."""
     frames, nodes = _frames(scene, boxes), dict[str, Node]()
     slopes = _slopes(scene, boxes)
     forks = Counter(source for source, _ in slopes)
@@ -54,7 +55,8 @@ def as_nodes(scene: Scene, boxes: list[Box], scale: Scale) -> list[Node]:
         if box.cut:
             more = Node(f"{box.id}_more", "…", {"label": "…", "shape": "plain", "fontsize": "18"})
             arrows.append(Arrow(nodes.setdefault(more.id, more), {"style": "dashed"}))
-        nodes[box.id] = Node(box.id, box.name, _looks(scene, box, scale), arrows, frames[box])
+        looks = _looks(scene, box, scale, wrap(box.name) if narrow else box.name)
+        nodes[box.id] = Node(box.id, box.name, looks, arrows, frames[box])
     found = list(nodes.values())
     if (
         sum(len(n.arrows) for n in found) > _MOST_ARROWS
@@ -64,20 +66,22 @@ def as_nodes(scene: Scene, boxes: list[Box], scale: Scale) -> list[Node]:
     return found
 
 
-def _looks(scene: Scene, box: Box, scale: Scale) -> dict[str, str]:
+def _looks(scene: Scene, box: Box, scale: Scale, title: str) -> dict[str, str]:
     if box.node is None:
         return cards.KINDS["constant"] | {"label": cards.label([cards.number_cell(box.name)])}
     looks = cards.KINDS[box.kind] | (cards.ON_PATH if box.on_path else {})
     if isinstance(box, Product):
-        return looks | {"label": cards.card(scene, scale, box.node, box.name, data=box.data)}
+        return looks | {"label": cards.card(scene, scale, box.node, title, data=box.data)}
     looks |= cards.marks(scene, box.node)
-    return looks | {"label": cards.card(scene, scale, box.node, box.name, box.caption)}
+    return looks | {"label": cards.card(scene, scale, box.node, title, box.caption)}
 
 
 def _slopes(scene: Scene, boxes: list[Box]) -> dict[tuple[Box, Box], str]:
     """The local derivative for each source and user on the highlighted paths."""
+    if scene.blank:
+        return {(x, box): "" for box in boxes if box.on_path for x in box.inputs if x.on_path}
     return {
-        (source, box): scene.answer(link.slope)
+        (source, box): figure(link.slope)
         for box in boxes
         if box.on_path and box.inputs
         for source, link in box.links().items()

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from . import cards
 from .colours import FAINT, MUTED
+from .text import breadth
 
 _SCREEN = 1300  # the width, in points, at which a projector still shows text as large as it is
 _MOST_ORDERED = 50  # nodes; beyond that, newer versions of dot take seconds to keep an order
@@ -130,10 +131,15 @@ def _wrapped(nodes: list[Node], width: int, height: int) -> list[Node]:
     """Each row in an unseen frame. An arrow between two rows breaks off at its source's name."""
     depth = _depths(nodes)
     columns, tallest = max(depth.values()) + 1, max(Counter(depth.values()).values())
-    length = columns_in_a_row(columns, width, tallest * height + 40)
+    widths = [width] * columns
+    for node in nodes:  # a long name widens its column
+        widths[depth[node]] = max(widths[depth[node]], 7 * breadth(node.name) + 70)
+    length = columns_in_a_row(columns, sum(widths) / columns, tallest * height + 40)
     if length == columns:
         return nodes
     row = {node: (columns - 1 - depth[node]) // length for node in nodes}
+    for node in sorted(nodes, key=row.__getitem__, reverse=True):  # a leaf joins its first user
+        row.update({source: row[node] for source, *_ in node.arrows if not source.arrows})
     stubs: dict[tuple[Node, int], Node] = {}
 
     def stub(source: Node, at: int) -> Node:

@@ -61,7 +61,9 @@ def choose(scene: Scene, level: str, levels: tuple[str, ...]) -> str:
 
 def _finest_legible(scene: Scene) -> str:
     """A level, or "" if only a part of the graph can be shown."""
-    count = count_boxes(scene)
+    count = len(scene.nodes)
+    if count <= _LEGIBLE * _LONGEST:  # or it is past every limit, even without its products
+        count = count_boxes(scene)
     if scene.layers:
         weights, tallest, depth = scene.network_size()
         small = weights <= 600 and tallest <= 16 and depth <= 6

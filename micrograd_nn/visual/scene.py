@@ -48,8 +48,10 @@ class Scene:
         self.path = set() if self.start is None else self._route(self.start)
 
     def _route(self, start: Value) -> set[Value]:
-        moved = graph.downstream(self.nodes, [start], view.taken)
-        return moved.intersection(graph.upstream(self.roots, view.taken)) | {start}
+        # Which branch of a `where` was taken is one of an exercise's answers.
+        links = view.differentiable if self.blank else view.taken
+        moved = graph.downstream(self.nodes, [start], links)
+        return moved.intersection(graph.upstream(self.roots, links)) | {start}
 
     @cached_property
     def names(self) -> dict[Value, str]:
@@ -71,10 +73,11 @@ class Scene:
     @cached_property
     def gradients(self) -> dict[Value, float]:
         """The `.grad` of each node that a `backward` has come to."""
-        users = [v for v in self.nodes if view.gradient(v) is not None and not self.blank]
+        held = {v: float(g) for v in self.nodes if (g := view.gradient(v)) is not None}
         # `backward` never touches a leaf that only zeros reach, but its gradient is known.
-        leaves = [x for node in users for x in view.sources(node) if not view.inputs(x)]
-        return {node: float(node.grad) for node in users + leaves}
+        if untouched := {v for v in self.nodes if v not in held and not view.inputs(v)}:
+            held |= {x: 0.0 for node in held for x in view.sources(node) if x in untouched}
+        return {} if self.blank else held
 
     def answer(self, x: float | None) -> str:
         """A computed number as it is shown: not at all, in an exercise."""
@@ -148,9 +151,8 @@ class Scene:
             return
         with quietly():
             fresh = graph.gradients(self.nodes)
-        leaves = [v for v in held if not view.inputs(v) and math.isfinite(fresh[v])]
-        stale = [v for v in leaves if not math.isclose(held[v], fresh[v], abs_tol=1e-300)]
-        if stale:
+        differ = (v for v, g in held.items() if not math.isclose(g, fresh[v], abs_tol=1e-300))
+        if stale := [v for v in differ if not view.inputs(v) and math.isfinite(fresh[v])]:
             leaf = min(stale, key=lambda v: (v is not self.start, self.kind(v) != "parameter"))
             yield (
                 f"{self.name(leaf)}.grad is {figure(held[leaf])}, but this pass alone gives "

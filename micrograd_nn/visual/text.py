@@ -7,6 +7,7 @@ r"""Formulas and users' labels, made fit for a picture.
 import re
 import textwrap
 from html import escape
+from unicodedata import east_asian_width
 
 from ..derivation.terms import Term
 from ..derivation.text import ATOM, CHOICE, Piece, Text, figure, rounded
@@ -15,6 +16,7 @@ from ..ops import Op
 LONGEST = 64  # characters of one label
 MOST_LINES = 3
 _IN_FORMULA = 24  # characters of an operand's name; its own box has the rest
+_ON_A_PHONE = 40  # letters in a line of a card
 _AS_WRITTEN = 7  # digits of a constant that somebody typed, so that 0.99999 does not read as 1
 
 # XML cannot hold these at all, so they are shown as Python writes them.
@@ -45,7 +47,25 @@ def formula(term: Term, at_least: int = CHOICE) -> str:
 def captioned(term: Term, whole: bool = False) -> str:
     """A formula in short lines, for a card. Unless `whole`, a long one is cut."""
     lines = textwrap.wrap(formula(term), 28, break_long_words=False, break_on_hyphens=False)
+    lines = wrap("\n".join(lines)).split("\n")
     return "\n".join(lines if whole or len(lines) <= 6 else [*lines[:5], "…"])
+
+
+def wrap(text: str) -> str:
+    """The text in lines that fit a phone, even if that breaks a word."""
+    lines = _padded(text).split("\n")
+    filled = "\n".join(textwrap.fill(line, _ON_A_PHONE, break_on_hyphens=False) for line in lines)
+    return filled.replace("\0", "")
+
+
+def breadth(text: str) -> int:
+    """The width of the longest line, in letters."""
+    return max(map(len, _padded(text).split("\n")))
+
+
+def _padded(text: str) -> str:
+    """With a NUL before each character that is as wide as two letters, as Chinese ones are."""
+    return "".join("\0" * (east_asian_width(c) in "WF") + c for c in text)
 
 
 def counted(count: int, noun: str) -> str:

@@ -151,3 +151,32 @@ def test_arrays_and_look_ups_read_as_they_were_written():
     assert {"E_1_0", "E_1_1"} <= set(shown) and "E_0_0" not in shown
     assert [shown[f"out_{i}"][2] for i in (0, 1)] == ["3", "0 (off)"]
     assert set(cards(mn.draw(w.sum()))) == {"w_0", "w_1", "e"}
+
+
+def test_a_blank_does_not_tell_which_branch_was_taken():
+    def source(x):
+        x, w, v = Value(x, label="x"), Value(2, label="w"), Value(3, label="v")
+        return mn.draw(mn.where(x * 2 > 0, w * 4, v * 5), highlight=w, blank=True).source
+
+    assert source(7).replace(">7<", ">-7<") == source(-7)
+
+
+def test_a_softmax_reads_as_in_a_textbook():
+    z = mn.array([1, 2, 0.5], "z")
+    p = mn.softmax(z)
+    loss = -mn.log(p[1])
+    mn.label(locals())
+    shown = cards(mn.draw(loss, "named"))
+    assert set(shown) == {"z_0", "z_1", "z_2", "p_1", "loss"}
+    assert " ".join(shown["p_1"][:-4]) == "exp(z_1)/(exp(z_0) + exp(z_1) + exp(z_2))"
+
+
+def test_many_inputs_fit_a_page():
+    picture = mn.draw(squared_error([3, 1], range(16))[1])
+    assert picture.level == "neuron" and size(picture)[1] < 850
+    assert cards(picture)["x16"][0] == "15"
+
+
+def test_a_constant_stays_in_the_row_that_uses_it():
+    stubs = [g for g in groups(mn.draw(chain(25)), "node") if "_in" in g.get("id")]
+    assert stubs and all(texts(g)[0].startswith("v") for g in stubs)

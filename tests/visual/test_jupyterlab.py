@@ -141,6 +141,8 @@ def check_pictures(page, notebook, kind):
         seen = image.screenshot()
         assert np.corrcoef(ink(seen), ink(png))[0, 1] > 0.9, f"part of the picture is lost: {code}"
         assert 600 < image.bounding_box()["width"] <= area.bounding_box()["width"]
+        points = Image.open(BytesIO(png)).width / 2  # in which the smallest text is 12 high
+        assert 12 * image.bounding_box()["width"] / points > 10.5, f"too small to read: {code}"
 
 
 def test_each_picture_is_whole(tour):

@@ -49,6 +49,19 @@ def network(widths=(4, 4, 1)):
     return squared_error(widths, activation="tanh")[1]
 
 
+def wordy():
+    y = Value(1, label="x")
+    for label in ["权重参数很长的名字" * 5, "a_long_name_" * 9] * 2:
+        y = (y * Value(0.5, label=label)).tanh()
+    return y * y
+
+
+def stop_clock(page):
+    """Or a busy machine would play on between two lines of a test."""
+    page.clock.install(time=0)
+    page.clock.pause_at(1e6)
+
+
 def centre(page, selector):
     box = page.locator(selector).bounding_box()
     return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
@@ -88,7 +101,7 @@ def test_the_page_ends_on_the_gradients_of_backward(visit, bundled, monkeypatch,
 
 def test_buttons_keys_slider_and_play(visit):
     page = visit(mn.stepper(Value(2).exp().sin()))
-    page.clock.install()
+    stop_clock(page)
     for act, step in [
         (lambda: page.click("#next"), 1),
         (lambda: page.keyboard.press("ArrowRight"), 2),
@@ -133,8 +146,9 @@ def test_two_steppers_in_a_notebook_keep_apart(visit):
         (network(), "named", False),
         (textbook(), "auto", True),
         (network([12, 3, 1]), "auto", False),
+        (wordy() + Value(1) * Value(2), "op", False),
     ],
-    ids=["neuron", "op", "named", "textbook", "wide"],
+    ids=["neuron", "op", "named", "textbook", "wide", "wordy"],
 )
 def test_every_step_can_be_read(visit, size, root, level, fits):
     steps = visit(mn.stepper(root, level), size).evaluate(MEASURE)
@@ -206,11 +220,11 @@ def test_a_notebooks_frame_grows_to_hold_a_long_step(visit):
 
 def test_space_plays_after_a_click_on_a_button(visit):
     page = visit(mn.stepper(textbook()))
-    page.clock.install()
+    stop_clock(page)
     page.click("#first", force=True)
     for key in "ArrowRight", "ArrowRight", "ArrowRight", "Space":
         page.keyboard.press(key)
-    assert page.inner_text("#play") == "Pause" and int(page.input_value("#slider")) >= 4
+    assert page.inner_text("#play") == "Pause" and page.input_value("#slider") == "4"
 
 
 def test_the_slider_agrees_after_the_browsers_back(visit, tmp_path):
@@ -276,6 +290,18 @@ def test_a_quiz_accepts_honest_rounding_and_no_more(visit):
         for verdict, guesses in verdicts.items():
             found = page.evaluate("all => all.map(x => judge(parse(x), quiz.open()))", guesses)
             assert found == [verdict] * len(guesses), guesses
+
+
+def test_a_quiz_is_as_strict_where_numbers_cancel_or_saturate(visit):
+    x, y = Value(1, label="x"), Value(6, label="y")
+    for root, right, wrong in [
+        (x * 1.0 + x * -0.999, ["0.001"], ["-0.001", "0", "0.003"]),
+        (y.tanh(), ["2.5e-5", "0"], ["1.2e-5"]),  # the card's rounded 1 gives 1 - 1**2
+    ]:
+        page = visit(mn.stepper(root, quiz=True))
+        verdicts = "all => all.map(x => judge(parse(x), quiz.questions.at(-1)))"
+        assert set(page.evaluate(verdicts, right)) == {"right"}
+        assert set(page.evaluate(verdicts, wrong)) == {"wrong"}
 
 
 def test_a_quiz_on_a_network_asks_for_every_gradient(visit):

@@ -67,7 +67,7 @@ def test_a_shared_node_waits_for_all_its_users():
     (first,), (second,) = steps[7]["lines"], steps[8]["lines"]
     assert first[:3] == ["∂e/∂s += ∂e/∂q × ∂q/∂s", "= ∂e/∂q × (1/s)", "= 8 × 0.25 = 2"]
     assert second[3] == "adds up: 2 + 2.773 = 4.773 (part 2 of 2)"
-    assert "of s is complete" in steps[9]["title"] and "All 2" in steps[9]["title"]
+    assert "of s is complete" in steps[9]["title"] and "its 2 uses" in steps[9]["title"]
 
 
 def test_a_branch_not_taken_passes_nothing_and_warns_no_more():

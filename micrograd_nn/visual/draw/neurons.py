@@ -20,11 +20,12 @@ from ..colours import FAINT, INK, LINE, MARKER, MUTED, Scale
 from ..layout import columns_in_a_row
 from ..levels import fold
 from ..scene import Scene, TooLarge
-from ..text import captioned, counted, shorten
+from ..text import breadth, captioned, counted, shorten
 from .outline import Group, nearest_shown, outline, passes_note
 
 MOST_WEIGHTS, MOST_CIRCLES = 5000, 400
 _MOST_TAGS = 16  # parameters in a layer, beyond which their numbers would crowd it
+_MOST_CARDS = 6  # in a column
 _SIDES = {"LR": ("w", "e"), "RL": ("e", "w"), "TB": ("n", "s"), "BT": ("s", "n")}
 _RADIUS, _TAG = 46, (120, 38)  # points; the room for a tag, across and down
 _KEY = "A line's width is the size of its weight (dashed if negative); its colour is its gradient."
@@ -73,6 +74,9 @@ class _Diagram:
         self.sources = {u.output: list(u.sources) for layer in scene.layers for u in layer.units}
         self.sources |= {v: nearest_shown(scene, [v], self.ids) for v in others if view.inputs(v)}
         self.captions = self._captions(others)
+        # A tall column of circles or cards would not fit a page, so these are drawn as tags.
+        tall = (g for g in groups if not self.tagged and (g.layer or len(g.nodes) > _MOST_CARDS))
+        self.compact = {node for group in tall for node in group.nodes}
         self.starts = dict(self.ids)  # where a node's lines start: at its stub, in a later row
         self._add_columns(groups)
         advice = "Yellow: local derivatives, of z by an input and of a by z." * self.tagged
@@ -119,14 +123,15 @@ class _Diagram:
     def _room(self, column: list[Group], tallest: int) -> _Room:
         nodes = [node for group in column for node in group.nodes]
         words = "\n".join(f"{self.scene.own_name(v)}\n{self.captions.get(v, '')}" for v in nodes)
-        width = max(_TAG[0] / 2, 4 * max(map(len, words.split("\n"))))  # half of the widest card
+        width = max(_TAG[0] / 2, 3.6 * breadth(words))  # half of the widest card
         fans = [len(u.parameters) for g in column if g.layer for u in g.layer.units]
-        height = self.radius + 4 if self.tagged or len(fans) < len(nodes) else _TAG[1] / 2 + 1
+        roomy = self.tagged or not all(v in self.compact for v in nodes)
+        height = self.radius + 4 if roomy else _TAG[1] / 2 + 1
         half, pitch = (width, 2 * height + 6) if self.sideways else (height, 2 * width + 10)
-        before = 60 + 10 * tallest if fans else 50
+        before = 60 + 10 * tallest if fans else 28
         if fans and self.tagged:
             pitch = max(pitch, max(fans) * self.tag[self.sideways] + 14)
-            before = 90 + self.tag[not self.sideways]
+            before = 30 + 10 * min(tallest, 6) + self.tag[not self.sideways]
         return _Room(before, half, pitch, pitch * len(nodes) + 44 * (len(column) - 1))
 
     def _add_stubs(self, columns: list[list[Group]], row: int, middle: float) -> None:
@@ -163,6 +168,8 @@ class _Diagram:
             scene, self.scale, node, scene.own_name(node), self.captions.get(node, "")
         )
         looks = cards.KINDS[scene.kind(node)] | cards.marks(scene, node)
+        if node in self.compact:
+            text, looks = self._tag(node), looks | {"margin": "0.06,0.02", "fontsize": "12"}
         self._put(id, along, across, label=text, **looks)
         for source in self.sources.get(node, ()):
             looks = cards.ON_PATH if source in scene.path else {}
@@ -175,7 +182,7 @@ class _Diagram:
         if self.tagged:
             looks |= {"label": self._circle(unit), "shape": "circle", "fixedsize": "shape"}
             looks["width"] = f"{self.radius / 36:.3f}"
-        else:  # a tall column of circles would not fit a page
+        else:
             looks |= {"label": self._tag(a), "style": "filled,rounded", "margin": "0.06,0.02"}
         looks |= cards.marks(scene, a, unit.sum, *unit.inner, *unit.parameters)
         self._put(id, along, across, fontsize="12", **looks)
@@ -187,7 +194,7 @@ class _Diagram:
             line, end = self._line(weight, source), id
             if self.tagged:
                 end, offset = f"{id}_{i}", (i - len(unit.sources) / 2) * self.tag[self.sideways]
-                back = self.radius + 34 + self.tag[not self.sideways] / 2
+                back = self.radius + 26 + self.tag[not self.sideways] / 2
                 looks = cards.KINDS["parameter"] | {"penwidth": "1", "margin": "0.02"}
                 looks |= {"label": self._tag(weight, MARKER * (source in scene.path))}
                 looks |= cards.marks(scene, weight)
@@ -213,26 +220,23 @@ class _Diagram:
 
     def _tag(self, node: Value, marker: str = "") -> str:
         """A small card: name and data above, gradient below."""
-        name = cards.cell(shorten(node.label, 12), bold=True, width=40)
+        name = cards.cell(shorten(self.scene.own_name(node), 12), bold=True, width=40)
         grad = cards.grad_cell(self.scene, self.scale, node)
-        if not self.tagged:  # the whole tag is a neuron, and has the colour already
+        if not self.tagged and view.place(node):  # a neuron's whole tag has the colour already
             grad = cards.number_cell(figure(self.scene.gradients.get(node)))
         data = cards.number_cell(cards.data_text(self.scene, node), marker)
         return cards.label([name + data, cards.cell("grad") + grad])
 
     def _line(self, weight: Value, source: Any) -> dict[str, str]:
-        data, grad, path = (
-            self.scene.data[weight],
-            self.scene.gradients.get(weight),
-            self.scene.path,
-        )
+        scene = self.scene
+        data, grad = scene.data[weight], scene.gradients.get(weight)
         share = abs(data) / self.heaviest if math.isfinite(data) and data else 0
         colour = LINE if grad is None else self.scale.stroke(grad)
-        if path:
-            colour = INK if weight in path or source in path else FAINT
+        if scene.path:
+            colour = INK if weight in scene.path or source in scene.path else FAINT
         return {
             "color": colour,
             "penwidth": f"{(0.9 + 2.4 * share if self.tagged else 0.3 + 1.4 * share):.2f}",
             "style": "dashed" if data < 0 else "solid",
-            "tooltip": f"weight {cards.data_text(self.scene, weight)}, grad {figure(grad)}",
+            "tooltip": f"weight {cards.data_text(scene, weight)}, grad {figure(grad)}",
         }

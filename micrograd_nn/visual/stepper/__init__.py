@@ -67,7 +67,8 @@ def stepper(root: Value, level: str = "auto", *, quiz: bool = False) -> Stepper:
     steps, scale = script(scene, boxes, quiz)
     scene.gradients, scene.off = {}, set()  # the page writes these on the cards as it goes
     room = "1.1" if level == "neuron" else "0.4"  # for the web of lines between two layers
-    graph = lay_out(flow.as_nodes(scene, boxes, scale), "LR", nodesep="0.14", ranksep=room)
+    nodes = flow.as_nodes(scene, boxes, scale, narrow=True)
+    graph = lay_out(nodes, "LR", nodesep="0.14", ranksep=room)
     data = json.dumps(steps, ensure_ascii=False).replace("<", "\\u003c")  # no label ends a script
     page = Template(_read("page.html")).substitute(
         style=_read("page.css"),

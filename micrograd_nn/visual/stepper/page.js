@@ -25,6 +25,9 @@ function go(wanted) {
   const grad = Object.assign({}, ...past.flatMap((s) => quiz.known(s.lines)).map((l) => l.grad));
   for (const card of cards) {
     const [text, fill] = grad[card.id] ?? ["?", unknownFill];
+    const state = [data[card.id], text, fill].join();
+    if (card.dataset.state === state) continue; // each write makes the browser set its text anew
+    card.dataset.state = state;
     fromEnd(card, "text", -3).textContent = data[card.id] ?? "?";
     fromEnd(card, "text", -1).textContent = text;
     fromEnd(card, "polygon", -1).setAttribute("fill", fill);

@@ -19,11 +19,11 @@ function parse(typed) {
   return { value: Number(text), digits, unit: 10 ** (exponent - decimals.length + padding) };
 }
 
-// "right", "wrong", or "rough" if it is rounded too far to tell. The range holds the true answer
-// and the one that the numbers on the page lead to.
-function judge({ value, digits, unit }, { answer, range }) {
-  if (!range) return Object.is(value, parse(answer).value) ? "right" : "wrong";
-  const miss = Math.max(range[0] - value, value - range[1]);
+// "right", "wrong", or "rough" if it is rounded too far to tell. The ranges hold the true
+// answer and the one that the numbers on the page lead to.
+function judge({ value, digits, unit }, { answer, ranges }) {
+  if (!ranges.length) return Object.is(value, parse(answer).value) ? "right" : "wrong";
+  const miss = Math.min(...ranges.map(([low, high]) => Math.max(low - value, value - high)));
   if (miss <= 0) return "right";
   if (!(miss <= unit / 2)) return "wrong";
   if (digits >= 2) return "right";

@@ -32,6 +32,7 @@ Line = dict[str, Any]  # its `parts`, the `grad` that it writes on cards, and wh
 
 _LONGEST = 200  # characters of a local derivative
 _SLACK = 2e-3  # the share of each part that is lost by working to three or four digits
+_MOST_SLACK = 0.02  # of the answer
 
 
 def script(scene: Scene, boxes: list[Box], quiz: bool = False) -> tuple[list[Step], Scale]:
@@ -127,7 +128,7 @@ class _Backward:
         seed = _line(self._by(root), "= 1") | {"grad": zeros | {root: 1.0}}
         yield _step("backward", title, [seed], node=root.id)
         for card, covered in reversed(list(_by_card(self.values))):
-            why = f" All {self.uses[card]} of its uses have added their part."
+            why = f" Each of its {self.uses[card]} uses has added its part."
             title = f"The gradient of {card.name} is complete, so it can be passed back."
             lines = [self._pass(box, x) for box in reversed(covered) for x in self.links[box]]
             yield _step("backward", title + why * (self.uses[card] > 1), lines, card)
@@ -163,15 +164,18 @@ class _Backward:
                 "given": f"{' '.join(filter(None, _computed(box)))}.{earlier}",
                 "hint": f"{self._by(source)} = {f'{figure(old)} + ' * bool(earlier)}{rule}",
                 "answer": repr(old + new),
-                "range": _range([old + new, by_hand], _SLACK * (abs(old) + abs(new))),
+                "ranges": _ranges(old + new, by_hand, abs(old) + abs(new)),
             }
         return line
 
 
-def _range(answers: list[float], slack: float) -> list[float] | None:
-    """From the true answer to the one that the page's rounded numbers give. None for nan or inf."""
-    finite = list(filter(math.isfinite, answers))
-    return [min(finite) - slack, max(finite) + slack] if math.isfinite(answers[0] + slack) else None
+def _ranges(answer: float, by_hand: float, parts: float) -> list[list[float]]:
+    """Around the answer, and around what the page's rounded numbers give. None for nan or inf."""
+    if not math.isfinite(answer + parts):
+        return []
+    # Where the parts nearly cancel, their slack would cover any small number of either sign.
+    slack = min(_SLACK * parts, _MOST_SLACK * abs(answer)) + 1e-12 * parts
+    return [[x - slack, x + slack] for x in (answer, by_hand) if math.isfinite(x)]
 
 
 def _links(box: Box) -> dict[Box, Link]:
