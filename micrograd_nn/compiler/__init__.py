@@ -12,10 +12,12 @@ and `cache` keeps recent results.
 """
 
 from .cache import Recent
-from .frontend.journal import Journal, journal
+from .frontend.journal import Descend, Journal, journal
 from .frontend.rows import Mapper
 from .frontend.trainer import Trainer, trace_update
+from .runtime.updates import updater
 from .schedule.update import Update
 
 # All that training needs. Users come in by `jit` and `vmap`.
-__all__ = ["Journal", "Mapper", "Recent", "Trainer", "Update", "journal", "trace_update"]
+__all__ = ["Descend", "Journal", "Mapper", "Recent", "Trainer", "Update"]
+__all__ += ["journal", "trace_update", "updater"]

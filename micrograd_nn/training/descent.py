@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..calculus import differentiating
-from ..compiler import Recent, Trainer, Update, trace_update
+from ..compiler import Trainer
 from ..core.tape import Given, TraceError
 from ..engine import NO_GRADIENT, Value
 from ..module import chooses_parameters, groups, trainable_parameters
@@ -135,7 +135,7 @@ class Compiled(Eager):
 
     def __init__(self, *args: Any, watched: bool) -> None:
         super().__init__(*args)
-        update, self._keeps_gradients = _update(self.optimizer, self.groups, watched), watched
+        update, self._keeps_gradients = self.optimizer.traced(self.groups, watched), watched
         job = self.parameters, update, self.data, self.batch
         self._trainer = Trainer(self.objective.penalised, *job)
         # The trace's guard covers the model's parts, but not what a `parameters` method reads.
@@ -175,33 +175,10 @@ class Compiled(Eager):
         if not (super().read_again() and self._trainer.trace.holds()):
             return False
         try:
-            update = _update(self.optimizer, self.groups, self._keeps_gradients)
+            update = self.optimizer.traced(self.groups, self._keeps_gradients)
         except TraceError:
             return False
         if update.key != self._trainer.update.key:
             return False
         self._read()
         return True
-
-
-_updates: Recent[Update] = Recent(32)
-
-
-def _update(optimizer: Optimizer, groups: list[int], keeps_gradients: bool) -> Update:
-    """The optimizer's step for one weight, traced."""
-    form, settings = optimizer.form(), optimizer.settings()
-    averages, clocks = optimizer.averages_used(), optimizer.clock_count
-    memories = averages + keeps_gradients  # callbacks read the gradient, which the update clears
-
-    def body(inputs: list[Value]) -> list[Any]:
-        g, w, *rest = inputs
-        squares = rest.pop() if groups else None
-        given = dict(zip(settings, rest[memories + clocks :], strict=True))
-        state, ticks = optimizer.update(
-            g, w, rest[:averages], rest[memories:][:clocks], given, squares
-        )
-        return [*state, *[g] * keeps_gradients, *ticks]
-
-    key = form, keeps_gradients, tuple(groups)
-    update = _updates.get(key) or trace_update(body, memories, clocks + len(settings), groups)
-    return _updates.put(key, update) if form else update

@@ -16,6 +16,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, repeat
 from random import Random
 from typing import Any, cast
@@ -23,7 +24,7 @@ from typing import Any, cast
 import numpy as np
 
 from .. import ops
-from ..compiler import Journal, journal
+from ..compiler import Descend, Journal, Recent, Update, journal, trace_update, updater
 from ..core import view
 from ..core.arrays import array
 from ..engine import Value
@@ -32,6 +33,7 @@ from .randomness import fresh_seed
 
 _CLIPS = ("clipvalue", "clipnorm", "global_clipnorm")
 _SHARES = ("momentum", "beta_1", "beta_2", "rho")
+_updates: Recent[Update] = Recent(32)
 
 
 @dataclass
@@ -242,6 +244,11 @@ class Optimizer:
         if not (unique := tuple(dict.fromkeys(parameters))):
             return
         if tape := journal():
+            tape.build_in(self, [*self._names()[1:], *self.flag_names])
+            if self._is_built_in() and not self.clipnorm:
+                later = partial(copy(self)._on_arrays, self.memory(unique))
+                if tape.postpone(unique, self.learning_rate, later):
+                    return
             with tape.unwatched() if self._is_built_in() else nullcontext():
                 moved = self._traced_step(tape, unique)
             array(unique).data = moved
@@ -249,9 +256,40 @@ class Optimizer:
             gradients = np.array([p.grad for p in unique], float)
             self.memory(unique).commit(unique, *self.propose(unique, gradients))
 
+    def traced(self, groups: Sequence[int], keeps_gradients: bool = False) -> Update:
+        """The step for one weight, for the compiler. Its shared numbers are clocks and settings."""
+        form, settings = self.form(), self.settings()
+        averages, clocks = self.averages_used(), self.clock_count
+        memories = averages + keeps_gradients  # callbacks read the gradient, which updating clears
+
+        def body(inputs: list[Value]) -> list[Any]:
+            g, w, *rest = inputs
+            squares = rest.pop() if groups else None
+            given = dict(zip(settings, rest[memories + clocks :], strict=True))
+            state, ticks = self.update(
+                g, w, rest[:averages], rest[memories:][:clocks], given, squares
+            )
+            return [*state, *[g] * keeps_gradients, *ticks]
+
+        key = form, keeps_gradients, tuple(groups)
+        update = _updates.get(key) or trace_update(body, memories, clocks + len(settings), groups)
+        return _updates.put(key, update) if form else update
+
+    def _on_arrays(self, memory: Memory) -> Descend:
+        """The step in machine code, for a jitted function that has postponed it."""
+        count, used = memory.averages.shape[1], self.averages_used()
+        run = updater(self.traced([0] * count if self.global_clipnorm else []), count)
+        _, *settings = self.settings().values()
+
+        def descend(weights: Table, gradients: Table, rate: float) -> list[tuple[Any, str, Any]]:
+            averages, shared = memory.averages.copy(), [*memory.clocks, rate, *settings]
+            clocks = run([gradients, weights, *averages[:used]], shared)[: self.clock_count]
+            return [(memory, "averages", averages), (memory, "clocks", clocks)]
+
+        return descend
+
     def _traced_step(self, tape: Journal, parameters: tuple[Value, ...]) -> Any:
         """The new weights. What the optimizer remembers goes through the journal."""
-        tape.build_in(self, [*self._names()[1:], *self.flag_names])
         memory, weights, used = self.memory(parameters), array(parameters), self.averages_used()
         averages = tape.load(memory, "averages") if used else memory.averages
         clocks = tape.load(memory, "clocks") if self.clock_count else []

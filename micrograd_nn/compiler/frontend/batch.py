@@ -12,8 +12,9 @@ True
 """
 
 import sys
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
+from itertools import chain
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -27,9 +28,10 @@ from ...core.row import Op
 from ...core.steep import with_doubts
 from ...core.tape import Given
 from ...engine import Value
-from .journal import Journal
+from .journal import Descend, Journal, Postponed, State
 
-VMAP = "vmap"  # beside the places of arguments, among the things that can be unrolled
+VMAP, STEPS = "vmap", "steps"  # beside the places of arguments, the things that can be unrolled
+_MANY_WEIGHTS = 1000  # for fewer, an optimizer's step is quicker traced than on arrays
 
 
 class Unroll(BaseException):
@@ -62,6 +64,14 @@ class Sum(NamedTuple):
     rows: int
 
 
+class _Step(NamedTuple):
+    weights: Sequence[Value]
+    numbers: list[Any]
+    prepare: Callable[[], Descend]
+    moved: Value  # it stands for all the new weights, so that any use of one shows
+    since: int  # how many nodes there were
+
+
 class BatchTape(Journal):
     def __init__(self, leaves: Sequence[Any] = (), unrolled: Iterable[Hashable] = ()) -> None:
         super().__init__()
@@ -74,6 +84,7 @@ class BatchTape(Journal):
         self._per_row: set[Value] = set()
         self._sorted = 0  # so many nodes are known to be in that set or not
         self._unroll: Unroll | None = None
+        self.postponed: list[_Step] = []
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
         try:
@@ -108,6 +119,39 @@ class BatchTape(Journal):
         self.gathers.append(Gather(place, index, inputs))
         items = [x != 0 if numbers.dtype == bool else x for x in inputs]
         return wrapped(from_values(items, np.shape(numbers)))
+
+    def postpone(self, weights: Sequence[Value], rate: Any, prepare: Callable[[], Descend]) -> bool:
+        is_fresh = max(map(view.birth, weights)) > self._start
+        if len(weights) < _MANY_WEIGHTS or STEPS in self.unrolled or is_fresh:
+            return False
+        if not self._data.keys().isdisjoint(weights) or view.rules(weights) != {None}:
+            return False
+        self._note_effect()
+        numbers = [*map(self._gradient, weights), self.current(rate)]
+        moved = Given(0.0)
+        self.postponed.append(_Step(weights, numbers, prepare, moved, len(self.nodes)))
+        self._data |= dict.fromkeys(weights, moved)
+        self._versions |= dict.fromkeys(map(id, weights), moved)
+        self.tables.clear()
+        self.made = self._made_anew  # type: ignore[method-assign]
+        return True
+
+    def changes(self, results: Sequence[Any] = ()) -> tuple[State, list[Any]]:
+        """Code that goes on to use a postponed step's weights must be traced again, with it."""
+        for step in self.postponed:
+            if any(self._data[w] is not step.moved for w in step.weights):
+                self.unroll([STEPS])
+            self._data.update(zip(step.weights, step.weights, strict=True))
+        (state, numbers), steps = super().changes(), []
+        for step in self.postponed:
+            first = list(map(id, state.data)).index(id(step.weights[0]))
+            steps.append(Postponed(slice(first, first + len(step.weights)), step.prepare))
+            numbers += step.numbers
+        for step in self.postponed:
+            used = chain(results, numbers, *map(view.sources, self.nodes[step.since :]))
+            if id(step.moved) in map(id, used):
+                self.unroll([STEPS])
+        return state._replace(steps=steps), numbers
 
     def per_row(self) -> set[Value]:
         """The nodes that differ from row to row."""

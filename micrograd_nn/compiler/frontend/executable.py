@@ -154,25 +154,38 @@ def _loaders(needs: State, inputs: Array) -> list[Callable[[], None]]:
 
 def assigner(changes: State, outputs: Array, writer: Any) -> Callable[[], None] | None:
     """A function that leaves a call's changes behind, from these outputs as they then are."""
-    attributes, data, grads = changes
+    attributes, data, grads, steps = changes
     spans, rest = _spans(attributes, outputs)
     write_slots = writer(data, grads, rest) if data or grads else None
-    if not attributes:
+    if not (attributes or steps):
         return write_slots
     setters = [  # single numbers first: they are settings, which their owner may refuse
         (partial(setattr, *place), own.copy if type(place.get()) is np.ndarray else own.tolist)
         for place, own in sorted(zip(attributes, spans, strict=True), key=lambda x: x[1].ndim)
     ]
 
-    def assign(again: bool = True) -> None:
+    descents, at = [], len(data) + len(grads)
+    for weights, prepare in steps:
+        own = rest[at : (at := at + len(rest[weights]) + 1)]
+        descents.append((prepare(), rest[weights], own[:-1], own[-1:]))
+
+    def assign() -> None:
+        memories = []
+        for descend, weights, gradients, rate in descents:
+            memories += descend(weights, gradients, rate.item())
+        commit(memories)
+
+    def commit(memories: list[tuple[Any, str, Any]], again: bool = True) -> None:
         try:
             for put, get in setters:
                 put(get())
+            for memory in memories:
+                setattr(*memory)
             if write_slots:
                 write_slots()
         except KeyboardInterrupt:  # half a step would be no step of the user's
             if again:
-                assign(False)
+                commit(memories, False)
             raise
 
     return assign

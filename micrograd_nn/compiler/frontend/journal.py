@@ -12,7 +12,7 @@ Under it, `.data` and `.grad` give Values that pass no gradient, as the plain fl
 """
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ from ...core.derivatives import pullback, total
 from ...core.row import Op, number
 from ...core.tape import Computed, Given, Tape
 from ...engine import Value
+from .chains import join_chains
 
 # A Value after its `.data` was assigned: the new number, with the gradient going where it did.
 _assigned = Op(
@@ -47,12 +48,24 @@ class Attribute(NamedTuple):
         return vars(self.owner)[self.name]
 
 
+# It takes weights, gradients and a rate, moves the weights, and gives the arguments for `setattr`.
+Descend = Callable[[Any, Any, float], list[tuple[Any, str, Any]]]
+
+
+class Postponed(NamedTuple):
+    """An optimizer's step that is taken on arrays. Its numbers are its gradients, then its rate."""
+
+    weights: slice  # of the numbers for `data`, which still has them as they were
+    prepare: Callable[[], Descend]
+
+
 class State(NamedTuple):
     """Places that hold numbers, in the order in which their numbers are listed."""
 
     attributes: list[Attribute]
     data: list[Value]
     grads: list[Value]
+    steps: Sequence[Postponed] = ()
 
 
 class Journal(Tape):
@@ -72,6 +85,7 @@ class Journal(Tape):
         self._numbers: set[int] = set()  # by id, the nodes that would be floats in plain code
         self._sorted_out = 0
         self._settled, self._has_primitives = 0, False
+        self._chains: dict[Value, Sequence[Value]] = {}
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
         vars(self).pop("made", None)  # a cycle would keep the whole graph for the collector
@@ -199,7 +213,9 @@ class Journal(Tape):
 
     def backward(self, root: Value) -> None:
         self._note_effect()
+        fresh = self.nodes[self._settled :]
         with self.unwatched():
+            self._chains |= join_chains(fresh)
             nodes = graph.upstream([root], view.differentiable)
             inner = [node for node in nodes if view.op(node) and node not in self._leaves]
             if inner and min(map(view.birth, inner)) < self._start:
@@ -213,9 +229,14 @@ class Journal(Tape):
             for leaf in leaves:
                 if terms := found.pop(leaf, None):
                     self._grads[leaf] = total([*terms, 1.0, self._gradient(leaf)])
-        for node in self._grads.keys() & inner:
-            del self._grads[node]
-        self._grads |= {node: gradient for node, (_, gradient) in found.items()}
+            for node in self._grads.keys() & inner:
+                del self._grads[node]
+            reached = {node: gradient for node, (_, gradient) in found.items()}
+            self._grads |= reached
+            for node in filter(self._chains.__contains__, inner):  # a sum's parts share its gradient
+                gradient, inside = reached.get(node, 0.0), self._chains[node]
+                self._grads |= dict.fromkeys(inside, gradient)
+                self._grads |= {x: reached[x] + gradient for x in reached.keys() & inside}
 
     def _gradient(self, node: Value) -> Any:
         if node in self._grads:
@@ -244,6 +265,10 @@ class Journal(Tape):
         """Assign an attribute when the call has succeeded."""
         self._note_effect()
         self._stored[id(owner), name] = Attribute(owner, name), numbers
+
+    def postpone(self, weights: Sequence[Value], rate: Any, prepare: Callable[[], Descend]) -> bool:
+        """Offer an optimizer's step to be taken after the call. False means: trace it now."""
+        return False
 
     def build_in(self, owner: Any, names: Iterable[str]) -> None:
         """These attributes are part of the trace, so a change to one must trace again."""

@@ -20,7 +20,7 @@ from ...core.arrays import from_values, objects
 from ...core.origin import is_library, locate
 from ...core.tape import TraceError
 from ...engine import Value
-from .batch import VMAP, BatchTape, Unroll
+from .batch import STEPS, VMAP, BatchTape, Unroll
 from .batched import Batched
 from .executable import Call, Executable, interpret
 from .guard import Guard
@@ -95,7 +95,7 @@ class Tracer:
         return interpret(self._call)
 
     def _everything(self) -> set[Hashable]:
-        return {VMAP, *range(len(self._leaves))}
+        return {VMAP, STEPS, *range(len(self._leaves))}
 
     def _trace(self) -> Trace:
         """Keep rows and whole numbers open, unless the code turns out to need them one by one."""
@@ -115,6 +115,9 @@ class Tracer:
                         "mn.vmap, and then use .sum() or .mean(), or return the array."
                     ) from None
             except Exception as error:
+                if self._tape.postponed:
+                    self._unrolled.add(STEPS)
+                    continue
                 sizes = (x.size for x in self._leaves if isinstance(x, np.ndarray))
                 if self._tape.row_tables and sum(sizes) <= _RETRY_NUMBERS:
                     self._unrolled = self._everything()
@@ -203,7 +206,7 @@ class Tracer:
                 "an mn.array outside the function and assign its .data."
             )
         results.numbers[:] = map(own.current, results.numbers)
-        changes, numbers = own.changes()
+        changes, numbers = own.changes(results.numbers)
         self._call = Call(own, shapes, inputs, results, changes, [*results.numbers, *numbers])
         cells = [x for table in results.tables for x in objects(table.cell).flat]
         if own.row_tables and not own.per_row().isdisjoint(self._call.outputs):

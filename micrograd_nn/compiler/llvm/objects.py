@@ -57,20 +57,37 @@ def write_slots(name: str) -> Function:
     return f
 
 
-def any_changed(name: str) -> Function:
+def any_changed(name: str, in_lists: bool) -> Function:
     """Whether any container differs. Each is followed by the items that it should hold, and a 0."""
     f = Function(name, "i32", table="ptr")
     table = f.args[0]
     with f.repeat(1) as containers:
-        iterator = _call(f, "i64", "PyObject_GetIter", table[containers[0]])
-        with f.when(iterator.test("eq", 0)):  # it has raised an error, which ctypes passes on
-            f.ret(f.constant(1, "i32"))
-        with f.repeat(containers[0] + 1) as items:
-            item = _call(f, "i64", "PyIter_Next", iterator)
-            _call(f, "void", "Py_DecRef", item)
-            same, following = item.test("eq", table[items[0]]), items[0] + 1
-            items[:] = [following, same & item.test("ne", 0)]
-        _call(f, "void", "Py_DecRef", iterator)
+        following, same = (_compare_list if in_lists else _compare_any)(table, containers[0])
         containers[:] = [following, same & following.test("slt", table[0])]
     f.ret(same.select(f.constant(0, "i32"), 1))
     return f
+
+
+def _compare_any(table: Reg, at: Reg) -> tuple[Reg, Reg]:
+    f = table.f
+    iterator = _call(f, "i64", "PyObject_GetIter", table[at])
+    with f.when(iterator.test("eq", 0)):  # it has raised an error, which ctypes passes on
+        f.ret(f.constant(1, "i32"))
+    with f.repeat(at + 1) as items:
+        item = _call(f, "i64", "PyIter_Next", iterator)
+        _call(f, "void", "Py_DecRef", item)
+        same, following = item.test("eq", table[items[0]]), items[0] + 1
+        items[:] = [following, same & item.test("ne", 0)]
+    _call(f, "void", "Py_DecRef", iterator)
+    return following, same
+
+
+def _compare_list(table: Reg, at: Reg) -> tuple[Reg, Reg]:
+    """It never touches the items themselves, which may lie far apart."""
+    f, own, expected = table.f, table[at], table + at + 1
+    length = _call(f, "i64", "PyList_Size", own)
+    with f.loop_if_any(0, length) as items:
+        item = _call(f, "i64", "PyList_GetItem", own, items.index)
+        with f.when(item.test("ne", expected[items.index])):  # at the latest, at the 0
+            f.ret(f.constant(1, "i32"))
+    return at + length + 2, expected[length].test("eq", 0)

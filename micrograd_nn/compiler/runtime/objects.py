@@ -11,6 +11,7 @@ Value(data=1.0, grad=3.0)
 """
 
 import ctypes
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -24,9 +25,9 @@ from .workspace import Array
 _DATA, _GRAD = vars(Value)["_data"], vars(Value)["_grad"]
 
 
-def _bound(write: Any, result: Any, table: Any, *kept: Any) -> Any:
+def _bound(kernel: Any, result: Any, table: Any, *kept: Any) -> Any:
     """The machine code on this table. It keeps alive all that the table points to."""
-    code = machine.load([(write,)])[write,]
+    code = machine.load([kernel])[kernel]
     words = np.insert(np.array(table, np.uint64), 0, len(table) + 1)
     call = partial(ctypes.PYFUNCTYPE(result)(code.address), ctypes.c_void_p(words.ctypes.data))
     vars(call)["kept"] = code, words, kept
@@ -39,7 +40,7 @@ def _slots(write: Any, data: list[Value], grads: list[Value], numbers: Array) ->
     places = numbers.ctypes.data + numbers.itemsize * np.arange(len(nodes))
     records = np.column_stack([list(map(id, slots)), list(map(id, nodes)), places])
     table = np.append(id(type(_DATA)), records)
-    return _bound(write, None, table, nodes, numbers)  # type: ignore[no-any-return]
+    return _bound((write,), None, table, nodes, numbers)  # type: ignore[no-any-return]
 
 
 # Each gives a function. `numbers` has the `.data` of the first Values, then the others' `.grad`.
@@ -48,6 +49,11 @@ slot_reader, slot_writer = partial(_slots, objects.read_slots), partial(_slots, 
 
 def change_detector(containers: Sequence[Any], items: Sequence[list[Any]]) -> Callable[[], int]:
     """A function that gives 0 for as long as each container holds just those very items."""
-    pairs = zip(containers, items, strict=True)
-    table = [x for container, own in pairs for x in (id(container), *map(id, own), 0)]
-    return _bound(objects.any_changed, ctypes.c_int, table, list(containers), list(items))  # type: ignore[no-any-return]
+    tables: dict[bool, list[int]] = defaultdict(list)
+    for container, own in zip(containers, items, strict=True):
+        tables[type(container) is list] += id(container), *map(id, own), 0
+    first, *rest = (
+        _bound((objects.any_changed, in_lists), ctypes.c_int, table, list(containers), list(items))
+        for in_lists, table in tables.items()
+    )
+    return (lambda: first() or rest[0]()) if rest else first
