@@ -19,10 +19,11 @@ def our_run(problem, calls, **options):
     models = [problem.model() for _ in range(calls)]
     options = {"shuffle": False, "epochs": problem.epochs} | options
     loss = gpt.loss if problem.loss == "next token" else problem.loss.split()[-1]
+    fit, kind = mn.fit, mn.optimizers.NAMED[problem.optimizer]  # which imports them
 
     def run():
-        optimizer = mn.optimizers.NAMED[problem.optimizer](problem.rate)
-        history = mn.fit(
+        optimizer = kind(problem.rate)
+        history = fit(
             models.pop(), problem.X, problem.y, loss=loss,
             optimizer=optimizer, batch_size=problem.batch, verbose=False, **options,
         )  # fmt: skip

@@ -32,8 +32,8 @@ def pullback(
 
     def add_up(node: Value, parts: list[Part]) -> Any:
         if node in ends:
-            found[node] = _terms(parts)
-        elif parts and is_felt(gradient := _gradient(node, parts)):
+            found[node] = terms_of(parts)
+        elif parts and is_felt(gradient := added_up(node, parts)):
             if inner:
                 found[node] = [1.0, gradient]
             return gradient
@@ -57,7 +57,7 @@ def pushforward(
             for source, slope in links(node, as_graph, slopes):
                 for v, so_far in slopes[source].items():
                     parts[v].append((slope, so_far))
-            slopes[node] = {v: _gradient(node, each) for v, each in parts.items()}
+            slopes[node] = {v: added_up(node, each) for v, each in parts.items()}
     return slopes
 
 
@@ -77,15 +77,17 @@ def links(node: Value, as_graph: bool, among: Container[Value]) -> list[tuple[Va
     return [(x, s) for x, s in pairs if x in among and (type(s) is not float or s)]
 
 
-def _gradient(node: Value, parts: list[Part]) -> Any:
+def added_up(node: Value, parts: list[Part]) -> Any:
+    """A node's gradient, from what its users sent."""
     if lookup.is_vector(node):
         return lookup.gathered(node, parts)
     if len(parts) == 1 and type(slope := parts[0][0]) is float and slope == 1:  # as in any sum
         return parts[0][1]
-    return total(_terms(parts))
+    return total(terms_of(parts))
 
 
-def _terms(parts: list[Part]) -> Terms:
+def terms_of(parts: list[Part]) -> Terms:
+    """The parts in one flat list, with any look-ups done."""
     terms: Terms = []
     for part in parts:
         terms += (1.0, part[0].of(part[1])) if type(part[0]) is lookup.At else part
@@ -94,6 +96,8 @@ def _terms(parts: list[Part]) -> Terms:
 
 def total(terms: Terms) -> Any:
     """Add up the terms of one gradient. It takes a single node, and none where none is needed."""
+    if terms and float not in map(type, terms):
+        return ops.chain(*terms[::2], *terms[1::2], 0.0)
     bias, slopes, gradients = [], [], []
     for slope, gradient in zip(terms[::2], terms[1::2]):  # noqa: B905
         if type(slope) is float and slope == 1:

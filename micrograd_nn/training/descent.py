@@ -137,11 +137,11 @@ class Compiled(Eager):
         super().__init__(*args)
         update, self._keeps_gradients = self.optimizer.traced(self.groups, watched), watched
         job = self.parameters, update, self.data, self.batch
-        self._trainer = Trainer(self.objective.penalised, *job)
+        self._trainer = Trainer(self.objective.penalised, *job, once=not watched)
         # The trace's guard covers the model's parts, but not what a `parameters` method reads.
         self._guard_suffices = watched and not chooses_parameters(self.objective.model)
         self._clips = bool(self.optimizer.clipnorm), bool(self.optimizer.global_clipnorm)
-        self._read()
+        self._unread, self._unwritten = True, False
 
     def _same_parts(self) -> bool:
         if self._clips != (bool(self.optimizer.clipnorm), bool(self.optimizer.global_clipnorm)):
@@ -151,10 +151,10 @@ class Compiled(Eager):
     def _read(self) -> None:
         shared = [*self.memory.clocks, *self.optimizer.settings().values()]
         self._trainer.load(self.memory.averages[: self.optimizer.averages_used()], shared)
-        self._unwritten = False
+        self._unread = False
 
     def advance(self, order: NDArray[np.int64], log: Table, done: int) -> int:
-        if self._take_key():
+        if self._take_key() or self._unread:
             self._read()
         self._unwritten = True
         reached = self._trainer.advance(order, log, done, self.memory.rows_seen)
@@ -180,5 +180,5 @@ class Compiled(Eager):
             return False
         if update.key != self._trainer.update.key:
             return False
-        self._read()
+        self._unread = True
         return True

@@ -74,7 +74,7 @@ class Run:
             raise ValueError("all of the model is frozen; set .trainable = True on some part")
         if not parameters:
             raise ValueError("the model has no parameters; keep its Values in its attributes")
-        if not (finite := np.isfinite(list(map(view.data, parameters)))).all():
+        if not (finite := np.isfinite(np.fromiter(map(view.data, parameters), float))).all():
             bad = parameters[finite.argmin()]
             raise ValueError(f"the parameter {bad!r} is not finite; give it a starting number")
         job = self.objective, parameters, self.optimizer, self.data, self.batch

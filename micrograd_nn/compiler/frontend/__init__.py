@@ -8,6 +8,7 @@ The ways in
 Tracing
     trace           runs the code on placeholders, and refuses it if one run cannot speak for all
     journal         notes what a step assigns
+    chains          makes dots of written-out sums, and `gradient` differentiates a loss for fit
     lowering        turns the graph into a Program
 Guards
     monitor         follows the lines that run, reads their `bytecode` for names, and `reach`

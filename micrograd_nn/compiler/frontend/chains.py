@@ -23,7 +23,7 @@ def join_chains(nodes: Sequence[Value]) -> dict[Value, Sequence[Value]]:
 
     Those stay as they were, for any other users. A chain is products and additions made in turn.
     """
-    starts = []  # for each product that is added at once: where it and its chain are
+    starts: list[tuple[int, int]] = []  # where a chain begins, and where a product of it is
     previous, start = None, 0
     for i, node in enumerate(nodes):
         if i and view.op(node) is ops.add:

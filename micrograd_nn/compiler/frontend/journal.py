@@ -82,8 +82,7 @@ class Journal(Tape):
         self._leaves: set[Value] = set()  # made from a number that is not known yet
         self._loaded: dict[tuple[int, str], tuple[Attribute, Any]] = {}
         self._stored: dict[tuple[int, str], tuple[Attribute, Any]] = {}
-        self._numbers: set[int] = set()  # by id, the nodes that would be floats in plain code
-        self._sorted_out = 0
+        self._numbers: dict[int, bool] = {}  # by id: would the node be a float in plain code?
         self._settled, self._has_primitives = 0, False
         self._chains: dict[Value, Sequence[Value]] = {}
 
@@ -155,14 +154,24 @@ class Journal(Tape):
 
     def is_number(self, x: Any) -> bool:
         """Whether plain code would have a float, or an array of them, in its place."""
-        for node in self.nodes[self._sorted_out :]:
-            rule, sources = view.op(node), view.sources(node)
-            plain = (isinstance(v, Given) or id(v) in self._numbers for v in sources)
-            if (rule is ops.detach or (rule and all(plain))) and node not in self._leaves:
-                self._numbers.add(id(node))
-        self._sorted_out = len(self.nodes)
         x = x.flat[0] if type(x) is Array and x.size else x
-        return isinstance(x, Given) or id(x) in self._numbers or hasattr(type(x), "_map_cells")
+        if not isinstance(x, Value):
+            return hasattr(type(x), "_map_cells")
+        known, pending = self._numbers, [x]
+        while pending:  # depth first, as one source that is no number settles it
+            node = pending[-1]
+            if id(node) in known or isinstance(node, Given):
+                known.setdefault(id(pending.pop()), True)
+            elif not view.op(node) or view.birth(node) < self._start or node in self._leaves:
+                known[id(node)] = False
+            else:
+                sources = () if view.op(node) is ops.detach else view.sources(node)
+                verdicts = [isinstance(v, Given) or known.get(id(v)) for v in sources]
+                if False in verdicts or None not in verdicts:
+                    known[id(node)] = all(verdicts)
+                else:
+                    pending.append(sources[verdicts.index(None)])
+        return known[id(x)]
 
     def _candidates(self, node: Any) -> tuple[Any, list[Any]]:
         """Plain code picks the very item. A look-up stands for any of these, by this index."""
@@ -233,7 +242,7 @@ class Journal(Tape):
                 del self._grads[node]
             reached = {node: gradient for node, (_, gradient) in found.items()}
             self._grads |= reached
-            for node in filter(self._chains.__contains__, inner):  # a sum's parts share its gradient
+            for node in filter(self._chains.__contains__, inner):  # the parts share its gradient
                 gradient, inside = reached.get(node, 0.0), self._chains[node]
                 self._grads |= dict.fromkeys(inside, gradient)
                 self._grads |= {x: reached[x] + gradient for x in reached.keys() & inside}

@@ -24,7 +24,7 @@ from ...core.tape import Tape, require_rule
 from ...engine import Value
 from ...ops import BUILT_IN
 from ..passes.simplify import simplified
-from ..program import CAPTURED, INPUT, Node, Program
+from ..program import CAPTURED, DOTS, INPUT, Node, Program
 
 _LOOKUPS = (lookup.table, lookup.take, lookup.scatter)
 _AS_THEY_ARE = {op for op in BUILT_IN if not op.definition} - {ops.detach, ops.step}
@@ -54,7 +54,8 @@ class Lowering:
             args: Any = [*map(index.get, inputs)]
             if None in args:
                 self._add_leaves(inputs, args)
-            if op in _AS_THEY_ARE and constants.isdisjoint(args):  # as most nodes are
+            factors = args[:-1] if len(args) > 3 and op in DOTS else args
+            if op in _AS_THEY_ARE and constants.isdisjoint(factors):  # as most nodes are
                 index[node] = append(op, *args)
             else:
                 index[node] = self._lower(node, inputs, args)

@@ -25,15 +25,22 @@ from .guard import MISSING
 from .journal import journal
 from .reach import COMPUTED, DRAWS, Found, Reach
 
+_PLUMBING = {"abc", "contextlib", "functools", "typing", "numpy"}  # which our own code calls
+_ours: set[str] = set()  # files
+
 
 class Monitor:
     """While it is entered, it follows this thread. `root` is the function that will be called."""
 
-    def __init__(self, root: Any) -> None:
+    def __init__(self, root: Any, lazy: bool = False) -> None:
+        """If `lazy`, nothing is guarded until code runs that could keep state of its own."""
         self.reach = Reach()
-        self.reach.explore([("", root)])
+        self._unexplored: list[Found] = [("", root)]
+        if not lazy:
+            self._explore_root()
         self.lines: dict[tuple[int, int], tuple[CodeType, Line]] = {}  # in the order of running
         self._globals: set[tuple[int, str]] = set()
+        self._users: set[str] = set()  # files
         self._imports: list[str] = []
         self.type_test = ""  # a line that asks what kind of number a placeholder is
         self._seeded = ""  # the line that made a generator with no seed
@@ -71,12 +78,26 @@ class Monitor:
             return f"{self.where(name)} uses {f'`{name}`, ' * bool(name)}{what}"
         return ""
 
-    def _on_call(self, frame: FrameType, *_: Any) -> Any:
-        if (filename := frame.f_code.co_filename).startswith(OURS):
+    def _explore_root(self) -> None:
+        roots, self._unexplored = self._unexplored, []
+        self.reach.explore(roots)
+
+    def _on_call(self, frame: FrameType, _event: str, _: Any) -> Any:
+        if (filename := frame.f_code.co_filename) in _ours:  # it is asked several times per node
             return None
+        if filename in self._users:
+            return self._on_line
+        if filename.startswith(OURS):
+            return _ours.add(filename)
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if package.startswith("namedtuple_") and _is_ours(frame.f_back):
+            return None
+        if self._unexplored and not (package in _PLUMBING and is_library(filename)):
+            self._explore_root()
         if filename == "<string>":  # such as a dataclass's methods, which belong to its module
             filename = frame.f_globals.get("__file__") or filename
         if not is_library(filename):
+            self._users |= {frame.f_code.co_filename} - {"<string>"}
             return self._on_line
         if filename == random.__file__ and trust.draws_entropy(frame):
             self._seeded = self._seeded or user_line(frame)
@@ -113,6 +134,10 @@ class Monitor:
                 yield module, sys.modules.get(module)
         if "__dict__" in line.attributes:
             self.reach.doubts["__dict__"] = COMPUTED
+
+
+def _is_ours(frame: FrameType | None) -> bool:
+    return frame is not None and frame.f_code.co_filename.startswith(OURS)
 
 
 def _tests_type(line: Line, frame: FrameType) -> bool:

@@ -60,7 +60,7 @@ class Trace:
         self.doubt = ""  # why no guard can say whether this run is out of date
         with np.errstate(all="ignore"), new_tape() as tape, _as_placeholders(self.inputs):
             self.results = body(list(self.inputs))
-        self._nodes = tape.nodes
+        self.nodes = tape.nodes
 
     def holds(self) -> bool:
         """Whether another run is sure to give the same graph."""
@@ -70,7 +70,7 @@ class Trace:
     def lowering(self) -> Lowering:
         lowering = Lowering(self.inputs, self._captured)
         with np.errstate(all="ignore"):
-            lowering.program.outputs = lowering.add(self.results, self._nodes)
+            lowering.program.outputs = lowering.add(self.results, self.nodes)
         return lowering
 
     @property
@@ -79,16 +79,16 @@ class Trace:
 
     @cached_property
     def has_primitives(self) -> bool:
-        return has_primitives(self._nodes)
+        return has_primitives(self.nodes)
 
     @property
     def takes_derivatives(self) -> bool:
-        return ops.chain in view.rules(self._nodes)
+        return ops.chain in view.rules(self.nodes)
 
     @cached_property
     def graph(self) -> Graph:
         """The run as it was written. Unlike a Program, it has `detach`, so decides the gradient."""
-        number: dict[Any, int] = dict(zip(chain(self.inputs, self._captured, self._nodes), count()))
+        number: dict[Any, int] = dict(zip(chain(self.inputs, self._captured, self.nodes), count()))
         outside = list(self._captured)
 
         def other(x: Any) -> Any:
@@ -100,15 +100,16 @@ class Trace:
             return number[x]
 
         def numbered(items: Sequence[Any]) -> tuple[Any, ...]:
-            try:
-                return tuple(map(number.__getitem__, items))
-            except KeyError:
-                return tuple(map(other, items))
+            found, place = [*map(number.get, items)], -1
+            for _ in range(found.count(None)):
+                place = found.index(None, place + 1)
+                found[place] = other(items[place])
+            return tuple(found)
 
         # By name, as the code may define its own primitives.
         steps = [
             (rule.name, numbered(view.inputs(x))) if (rule := view.op(x)) else _leaf(x)
-            for x in self._nodes
+            for x in self.nodes
         ]
         return Graph(
             (len(self.inputs), len(self._captured), *steps, numbered(self.results)), outside
@@ -116,7 +117,7 @@ class Trace:
 
     def largest(self) -> float:
         """The size of its largest finite number, which sets the size of its rounding errors."""
-        sizes = np.abs(list(map(view.data, self._nodes)))
+        sizes = np.abs(list(map(view.data, self.nodes)))
         return float(sizes[np.isfinite(sizes)].max(initial=0.0))
 
     def matches(self, other: "Trace") -> bool:
@@ -161,6 +162,7 @@ def trace(
     root: Any = None,
     last: Trace | None = None,
     for_rows: bool = True,
+    once: bool = False,
     finish: Callable[[Trace], Any] = lambda run: run.program,
 ) -> Trace:
     """Trace `body` on the last example and check it on the first, or raise TraceError.
@@ -169,6 +171,7 @@ def trace(
     last: an earlier trace. A run that matches it needs no further checks.
     for_rows: whether one run must speak for many rows, and not only for one call. Such code is
         rehearsed, and may store Values that it has made, as a model does its last output.
+    once: nobody will ask whether the trace `holds`, so our own code needs no guard.
     finish: the work on a trace that runs the user's primitives.
 
     A refused run is taken back, so that plain Python starts from where it would have.
@@ -176,7 +179,7 @@ def trace(
     runs: list[tuple[Monitor, list[Change]]] = []
 
     def watched(example: Sequence[float]) -> Trace:
-        monitor = Monitor(body if root is None else root)
+        monitor = Monitor(body if root is None else root, once)
         try:
             with monitor:
                 run = Trace(body, example, captured, tape)

@@ -12,7 +12,7 @@
 
 from collections.abc import Sequence
 from functools import cache, partial
-from itertools import chain, count
+from itertools import count
 from time import perf_counter
 from typing import Any
 
@@ -20,17 +20,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core import view
-from ...core.derivatives import pullback
-from ...core.tape import Tape, TraceError
+from ...core.tape import TraceError
 from ...engine import Value
 from ..llvm import machine
 from ..planner import cached
-from ..program import Sums
 from ..runtime.workspace import Array, Workspace
 from ..schedule.update import Update
 from ..training_plan import MAX_TURN, TrainingPlan, plan_training
+from .gradient import add_gradient
 from .rows import examples
-from .trace import Body, Trace, collector_paused, trace
+from .trace import Body, collector_paused, trace
 
 _SECONDS_PER_CALL = 0.1  # machine code hears no Ctrl-C, and draws no progress
 
@@ -45,18 +44,27 @@ def trace_update(body: Body, memories: int, shared: int, groups: Sequence[int] =
 
 class Trainer:
     """`body` takes a row of the tables in `data` and then that row's count. It gives the loss,
-    and then the metrics. The code is right for as long as `trace.holds()`."""
+    and then the metrics. The code is right for as long as `trace.holds()`, unless it is
+    traced for use just `once`."""
 
     def __init__(
-        self, body: Body, parameters: list[Value], update: Update, data: Sequence[Array], batch: int
+        self,
+        body: Body,
+        parameters: list[Value],
+        update: Update,
+        data: Sequence[Array],
+        batch: int,
+        once: bool = False,
     ) -> None:
         machine.host()
         self.update, self._data, self._batch, self._count = update, data, batch, len(parameters)
-        self._gradient = cache(partial(_add_gradient, parameters))
+        self._gradient = cache(partial(add_gradient, parameters))
         self._stride = 1  # rows per call, which grows until a call takes long enough
         rows = examples(*data, extra=[0.0, 1.0])  # the last input is the row's share of its batch
         with collector_paused():
-            self.trace = trace(lambda row: body(row[:-1]), rows, parameters, finish=self._gradient)
+            self.trace = trace(
+                lambda row: body(row[:-1]), rows, parameters, finish=self._gradient, once=once
+            )
             if old := list(filter(view.inputs, self.trace.graph.outside[self._count :])):
                 raise TraceError(
                     f"The model uses {old[0]!r}, which was computed before the call. "
@@ -90,7 +98,7 @@ class Trainer:
     def load(self, memories: Any, shared: Sequence[float]) -> None:
         """Take the Values' present numbers, and the update's. Any memories not given stay."""
         layout = self._plan.state
-        self._state[self._plan.captured] = list(map(view.data, self._captured))
+        self._state[self._plan.captured] = np.fromiter(map(view.data, self._captured), float)
         for start, numbers in zip(layout.arrays[2:], memories, strict=False):
             self._state[start + layout.order] = numbers
         self._state[layout.shared :][: len(shared)] = shared
@@ -138,15 +146,3 @@ class Trainer:
         pace = (reached - done) / max(perf_counter() - began, 1e-6)
         self._stride = int(pace * _SECONDS_PER_CALL) + 1
         return reached
-
-
-def _add_gradient(parameters: list[Value], traced: Trace) -> None:
-    """Give a traced loss's program the terms of its gradient."""
-    loss, share, terms = traced.results[0], traced.inputs[-1], {}
-    with np.errstate(all="ignore"), Tape() as tape:
-        if isinstance(loss, Value):
-            terms = pullback(loss, parameters, share, True, view.birth(share))
-    each = [terms.get(parameter, ()) for parameter in parameters]
-    targets = np.repeat(np.arange(len(each)), np.array(list(map(len, each))) // 2).tolist()
-    factors = traced.lowering.add(list(chain.from_iterable(each)), tape.nodes)
-    traced.program.sums = Sums(targets, factors[::2], factors[1::2])

@@ -1,4 +1,4 @@
-"""Loops over Python's own objects. They use only CPython's stable ABI, and hold the GIL.
+"""Loops over Python's own objects. They call only CPython's stable ABI, and hold the GIL.
 
 Each takes a table of addresses that begins with its own length.
 
@@ -11,34 +11,22 @@ from typing import Any
 
 from .builder import Function, Reg
 
-_GET, _SET = 54, 55  # Py_tp_descr_get and Py_tp_descr_set, for PyType_GetSlot
 
-
-def _call(f: Function, result: str, callee: Any, *args: Any) -> Any:
-    """Call a function of the C API, by its name or its address."""
-    if isinstance(callee, str):
-        address = ctypes.cast(getattr(ctypes.pythonapi, callee), ctypes.c_void_p).value
-        callee = f.constant(address or 0, "i64").cast("ptr", "inttoptr")
+def _call(f: Function, result: str, name: str, *args: Any) -> Any:
+    """Call a function of the C API."""
+    address = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
+    callee = f.constant(address or 0, "i64").cast("ptr", "inttoptr")
     if result == "void":
         return f.call(callee.name, *args)
     return f.emit(result, 1, f"call {result} {callee.name}({', '.join(map(str, args))})")
 
 
-def _accessor(f: Function, table: Reg, slot: int) -> Reg:
-    """The C function that gets or sets a slot, from the type of its descriptor at table[1]."""
-    found: Reg = _call(f, "ptr", "PyType_GetSlot", table[1], f.constant(slot, "i32"))
-    return found
-
-
 def read_slots(name: str) -> Function:
-    """Copy floats out of objects. After the type come records of (descriptor, object, number)."""
+    """Copy floats out of objects. The records are the addresses of a slot and of a number."""
     f = Function(name, table="ptr")
-    get = _accessor(f, table := f.args[0], _GET)
-    with f.loop(2, table[0], 3) as records:
-        record = table + records.index
-        item = _call(f, "i64", get, record[0], record[1], f.whole(0))
-        (record + 2).load(1, "ptr").store(_call(f, "double", "PyFloat_AsDouble", item))
-        _call(f, "void", "Py_DecRef", item)
+    with f.loop(1, (table := f.args[0])[0], 2) as records:
+        slot, number = ((table + records.index + i).load(1, "ptr") for i in range(2))
+        number.store(_call(f, "double", "PyFloat_AsDouble", slot[0]))
     f.ret()
     return f
 
@@ -46,13 +34,12 @@ def read_slots(name: str) -> Function:
 def write_slots(name: str) -> Function:
     """The reverse. No bytecode runs meanwhile, so Ctrl-C cannot leave it half done."""
     f = Function(name, table="ptr")
-    put = _accessor(f, table := f.args[0], _SET)
-    with f.loop(2, table[0], 3) as records:
-        record = table + records.index
-        item = _call(f, "i64", "PyFloat_FromDouble", (record + 2).load(1, "ptr").load())
-        with f.when(item.test("ne", 0)):
-            _call(f, "i32", put, record[0], record[1], item)
-            _call(f, "void", "Py_DecRef", item)
+    with f.loop(1, (table := f.args[0])[0], 2) as records:
+        slot, number = ((table + records.index + i).load(1, "ptr") for i in range(2))
+        item = _call(f, "i64", "PyFloat_FromDouble", number.load())
+        with f.when(item.test("ne", 0)):  # in one move, for a Python that has no GIL
+            old = f.emit("i64", 1, f"atomicrmw xchg {slot}, {item} acq_rel")
+            _call(f, "void", "Py_DecRef", old)
     f.ret()
     return f
 

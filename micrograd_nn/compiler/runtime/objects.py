@@ -22,7 +22,15 @@ from ...engine import Value
 from ..llvm import machine, objects
 from .workspace import Array
 
-_DATA, _GRAD = vars(Value)["_data"], vars(Value)["_grad"]
+
+def _offset(slot: str) -> int:
+    """Where in a Value the slot lies. Going by its descriptor would take twice as long."""
+    setattr(node := Value.__new__(Value), slot, marker := object())
+    words = np.frombuffer(ctypes.string_at(id(node), Value.__basicsize__), np.uintp)
+    return words.tolist().index(id(marker)) * words.itemsize  # type: ignore[no-any-return]
+
+
+_DATA, _GRAD = _offset("_data"), _offset("_grad")
 
 
 def _bound(kernel: Any, result: Any, table: Any, *kept: Any) -> Any:
@@ -35,11 +43,12 @@ def _bound(kernel: Any, result: Any, table: Any, *kept: Any) -> Any:
 
 
 def _slots(write: Any, data: list[Value], grads: list[Value], numbers: Array) -> Callable[[], None]:
-    slots, nodes = [_DATA] * len(data) + [_GRAD] * len(grads), data + grads
+    nodes = data + grads
     assert nodes and len(numbers) >= len(nodes) and numbers.flags.c_contiguous
-    places = numbers.ctypes.data + numbers.itemsize * np.arange(len(nodes))
-    records = np.column_stack([list(map(id, slots)), list(map(id, nodes)), places])
-    table = np.append(id(type(_DATA)), records)
+    assert all(issubclass(kind, Value) for kind in set(map(type, nodes)))
+    slots = np.array(list(map(id, nodes))) + np.repeat([_DATA, _GRAD], [len(data), len(grads)])
+    order = np.argsort(slots, kind="stable")  # so that each Value is fetched once
+    table = np.column_stack([slots[order], numbers.ctypes.data + numbers.itemsize * order]).ravel()
     return _bound((write,), None, table, nodes, numbers)  # type: ignore[no-any-return]
 
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import micrograd_nn as mn
 from micrograd_nn.compiler.llvm import machine
 from micrograd_nn.testing import expressions
+from micrograd_nn.training import update
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(20, 2)), RNG.choice([-1.0, 1.0], 20)
@@ -329,3 +330,80 @@ def test_a_step_runs_without_a_compiler(monkeypatch):
 
     with pytest.warns(UserWarning, match="plain Values"):
         agree(make, [(1.0,), (2.0,)])
+
+
+def clear_a_gradient(w, optimizer):
+    w[3].grad = 0.0
+    return 0.0
+
+
+def assign_a_weight(w, optimizer):
+    w[3].data = 0.5
+    return 0.0
+
+
+LARGE = {
+    "adam": lambda: mn.optimizers.Adam(0.01, weight_decay=0.1, global_clipnorm=0.5),
+    "rmsprop": lambda: mn.optimizers.RMSprop(0.01, momentum=0.5, clipvalue=0.1),
+    "sgd": lambda: mn.optimizers.SGD(0.01),
+}
+AFTERWARDS = {  # and whether the step can still be taken on arrays
+    "nothing": (lambda w, optimizer: 0.0, True),
+    "reads a gradient": (lambda w, optimizer: w[3].grad, True),
+    "clears a gradient": (clear_a_gradient, True),
+    "reads a weight": (lambda w, optimizer: w[3].data, False),
+    "uses a weight": (lambda w, optimizer: (w[3] * 2).data, False),
+    "looks one up": (lambda w, optimizer: mn.take(w, w[0].grad > 0).data, False),
+    "assigns a weight": (assign_a_weight, False),
+    "steps again": (lambda w, optimizer: optimizer.step(w) or 0.0, False),
+}
+
+
+@pytest.mark.parametrize(
+    "kind, after", [*((x, "nothing") for x in LARGE), *(("sgd", x) for x in list(AFTERWARDS)[1:])]
+)
+def test_a_large_step_is_taken_on_arrays_unless_its_weights_are_used(kind, after, monkeypatch):
+    updaters, real = [], update.updater
+    monkeypatch.setattr(update, "updater", lambda *args: updaters.append(args) or real(*args))
+    optimizers = []
+
+    def make():
+        w, optimizer = list(map(mn.Value, np.linspace(-1, 2, 1003))), LARGE[kind]()
+        shift, then = mn.Value(0.1), AFTERWARDS[after][0]
+        optimizers.append(optimizer)
+
+        def step(x, rate):
+            (loss := (mn.dot(w, w) * x / 1000 + shift - 1) ** 2).backward()
+            shift.data -= 0.01 * shift.grad
+            optimizer.learning_rate = rate
+            optimizer.step(w)
+            return loss.data + then(w, optimizer)
+
+        return step, [*w, shift]
+
+    def between(leaves):
+        optimizers[-1].step(leaves[:-1])
+        leaves[5].data += 0.25
+
+    agree(make, [(0.5, 0.01), (0.7, 0.02), (0.2, 0.005)], between)
+    assert len(updaters) == AFTERWARDS[after][1]
+
+
+def test_the_parts_of_a_written_out_sum_keep_their_gradients():
+    def make():
+        w = list(map(mn.Value, [0.5, -1.0, 2.0, 0.25, 1.5, -0.75]))
+
+        def step(x):
+            products, totals = [], [w[0]]
+            for weight in w:
+                products.append(weight * x)
+                totals.append(totals[-1] + products[-1])
+            seen = []
+            for root in totals[-1] ** 2 + totals[3] ** 3, 2 * totals[4], totals[-1]:
+                root.backward()
+                seen += [v.grad for v in products + totals]
+            return seen
+
+        return step, w
+
+    agree(make, [(0.5,), (-2.0,)])
