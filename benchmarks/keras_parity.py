@@ -78,7 +78,7 @@ CASES = {
         "x": (abs(X) * 2).astype(int),
         "hidden": [k.layers.Embedding(9, 2), k.layers.GlobalAveragePooling1D()],
     },
-    "loss functions": lambda k: {"loss": k.losses.mean_absolute_error},
+    "loss functions": lambda k: {"loss": k.losses.mean_squared_error},
     **{name: lambda k, name=name: {"optimizer": name} for name in ("sgd", "adam", "rmsprop")},
     "momentum": optimizer("SGD", momentum=0.9),
     "nesterov": optimizer("SGD", momentum=0.9, nesterov=True),
@@ -92,8 +92,10 @@ CASES = {
     "clipnorm on a penalty": lambda k: (
         optimizer("SGD", clipnorm=0.2)(k) | dense(kernel_regularizer=k.regularizers.L2(1))(k)
     ),
-    "mae, RMSE": lambda k: {"loss": "mae", "metrics": [k.metrics.RootMeanSquaredError()]},
-    "hinge": lambda k: {"y": 2 * BITS - 1, "loss": "hinge"},
+    # These gradients can cancel to a rounding error, which Adam would scale up to a step.
+    "mae": lambda k: {"loss": "mae", "optimizer": "sgd"},
+    "hinge": lambda k: {"y": 2 * BITS - 1, "loss": "hinge", "optimizer": "sgd"},
+    "RMSE": lambda k: {"metrics": [k.metrics.RootMeanSquaredError()]},
     "binary, threshold": lambda k: BINARY | {"metrics": [k.metrics.BinaryAccuracy(threshold=0.7)]},
     "binary from logits": lambda k: logits(k, "BinaryCrossentropy", BITS),
     "sparse, accuracy": lambda k: SPARSE | {"metrics": ["accuracy"]},

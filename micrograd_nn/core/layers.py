@@ -15,8 +15,9 @@ from operator import is_
 from typing import Any
 
 from .. import ops
+from ..activation import ACTIVATIONS
 from ..engine import Value
-from ..nn import ACTIVATIONS, Place
+from ..nn import Place
 from . import view
 
 _ACTIVATIONS = frozenset(ops.TABLE[name] for name in ACTIVATIONS if name in ops.TABLE)

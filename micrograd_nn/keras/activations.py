@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from .. import functions, ops
+from ..activation import choose_activation
 from ..engine import Value
-from ..nn import choose_activation
 
 __all__ = ["leaky_relu", "linear", "relu", "sigmoid", "softmax", "softplus", "tanh"]
 

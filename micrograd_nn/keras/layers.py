@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from ..activation import activate, activation_name
 from ..functions import softmax
-from ..nn import activate, activation_name, positive
+from ..nn import positive
 from ..ops import NUMBERS
-from ..training import layers, regularizers
+from ..training import layers, normalization, regularizers
 from ..training.data import Table, table
 from ..training.layers import Dropout, Input
 from ..training.losses import mean
-from ..training.stage import Assignment, Shape, Stage, along_last_axis, flat, nested
+from ..training.rows import Shape, along_last_axis, flat, nested
+from ..training.stage import Assignment, Stage
 from . import activations
 
 # fmt: off
@@ -103,7 +105,7 @@ class Embedding(layers.Embedding):
     embeddings_initializer = property(lambda self: self.initializer, doc="How the weights start.")
 
 
-class Normalization(layers.Normalization):
+class Normalization(normalization.Normalization):
     """`mn.Normalization`, whose weights are its mean, its variance and a count that stays 0."""
 
     def __init__(self, axis: int | None = -1, **options: Any) -> None:

@@ -6,7 +6,7 @@ objective   joins a model, a loss, metrics and penalties into one function of a 
 fitting     checks the arguments; `epochs` is the loop, with `callbacks` and `progress`
 descent     takes the steps, on Values or in machine code; `postmortem` says why one failed
 inference   has predict and evaluate
-layers      and `sequential` are networks that learn their shapes, on the base in `stage`
+layers      with `normalization` and `sequential`, learn their shapes; `stage` is their base
 diagnosis/  says why a network does not learn
 saving/     writes and reads models
 """
@@ -16,7 +16,8 @@ from .diagnosis import diagnose
 from .epochs import History
 from .fitting import fit
 from .inference import evaluate, predict
-from .layers import Dense, Dropout, Embedding, Input, Normalization
+from .layers import Dense, Dropout, Embedding, Input
+from .normalization import Normalization
 from .saving import load, save
 from .sequential import Sequential
 

@@ -16,7 +16,7 @@ from contextvars import ContextVar
 from functools import lru_cache
 from itertools import count as count_from
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..core.special import floor, uniform
 from ..core.tape import TraceError, is_tracing
@@ -26,10 +26,9 @@ _TURNS = 2**24  # in one row, more than a graph can have nodes
 _GRAIN = 2.0**26  # two numbers of 26 bits have an exact product, however it is computed
 
 
-class _Row(NamedTuple):
-    count: Any
-    key: Any  # the fit's own random number
-    turns: Iterator[int]
+# The count of rows before it, the fit's own random number, and a count of the row's draws.
+# A named tuple's generated constructor would count as the user's code in a trace.
+_Row = tuple[Any, Any, Iterator[int]]
 
 
 _current: ContextVar[_Row | None] = ContextVar("the row that is being trained on", default=None)
@@ -45,7 +44,7 @@ def _within(row: _Row | None) -> Iterator[None]:
 
 
 def training_row(count: Any, key: Any) -> AbstractContextManager[None]:
-    return _within(_Row(count, key, count_from()))
+    return _within((count, key, count_from()))
 
 
 def dropping(on: bool) -> AbstractContextManager[None]:
@@ -65,11 +64,12 @@ def draws(units: int, seed: int | None) -> list[Any] | None:
     """A number in [0, 1) for each unit, or None unless a row is being trained on."""
     if (row := _current.get()) is None:
         return None
-    counter, first = row.key if row.count is None else row.count + row.key, 0
-    if seed is not None and row.count is not None:
-        counter, first = row.count, (seed % 2**28 + 1) * _TURNS
+    count, key, turns = row
+    counter, first = key if count is None else count + key, 0
+    if seed is not None and count is not None:
+        counter, first = count, (seed % 2**28 + 1) * _TURNS
     own = floor(uniform(counter, float(first)) * _GRAIN) / _GRAIN
-    products = [own * _multiplier(first + turn) for turn in islice(row.turns, units)]
+    products = [own * _multiplier(first + turn) for turn in islice(turns, units)]
     return [x - floor(x) for x in products]
 
 

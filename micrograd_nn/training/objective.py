@@ -19,7 +19,8 @@ from ..ops import NUMBERS
 from . import losses, metrics, regularizers
 from .data import Table, Tables, check_names, examples, refuse, table
 from .masks import training_row
-from .stage import Stage, flat
+from .rows import flat
+from .stage import Stage
 
 
 def rows_for(model: Any, X: Any, name: str = "X") -> Table:

@@ -72,10 +72,8 @@ class Adam(Optimizer):
         m, v = averages
         m = _flushed(m + (g - m) * (1 - self.beta_1))
         v = _flushed(v + (g * g - v) * (1 - self.beta_2))
-        clocks = [
-            _flushed(clocks[0] * self.beta_1),
-            _flushed(clocks[1] * self.beta_2),
-        ]  # beta**step
+        # Each clock is its beta to the power of the step.
+        clocks = [_flushed(clocks[0] * self.beta_1), _flushed(clocks[1] * self.beta_2)]
         rate = self.learning_rate * np.sqrt(1 - clocks[1]) / (1 - clocks[0])
         return w - m * rate / (np.sqrt(v) + self.epsilon), [m, v], clocks
 

@@ -11,14 +11,16 @@ from collections.abc import Iterable
 from itertools import count
 from typing import Any
 
-from ..nn import activation_name, check_count
+from ..activation import activation_name
+from ..nn import check_count
 from . import fitting, inference, losses, optimizers
 from .data import Table
 from .epochs import History
 from .layers import Input
 from .metrics import by_name
 from .randomness import checked_seed
-from .stage import Assignment, Shape, Stage, nested, shape_of, shaped
+from .rows import Shape, nested, shape_of, shaped
+from .stage import Assignment, Stage
 
 
 class Automatic(str):

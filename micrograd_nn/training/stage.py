@@ -3,24 +3,24 @@
 On a row, which may be lists in lists, a stage gives Values. On a table of numbers it gives an
 array. It makes its weights when it first learns the shape of a row.
 
->>> shaped([1, 2, 3, 4], (2, 2)), flat([[1, 2], [3, 4]])
-([[1, 2], [3, 4]], [1, 2, 3, 4])
+>>> stage = Stage()
+>>> stage.build((None, 2))
+>>> stage.output_shape
+(None, 2)
 """
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import module
-from ..core import containers
 from ..engine import Value
-from ..nn import Module, as_row, check_count, positive
-from .data import Table, check_names, column_names, table
+from ..nn import Module, check_count
+from .data import Table, check_names, table
 from .masks import dropping
+from .rows import Shape, flat, is_table, rank_of, row_shape, shaped
 
-Shape = tuple[int, ...]
 Assignment = tuple[Any, str, Any]
 
 _WORTH_COMPILING = 50_000  # weights times rows
@@ -105,8 +105,8 @@ class Stage(Module):
         from .inference import predict  # which is built on this module
 
         check_names(self, X)
-        rows, shape = self._flattened(X), np.shape(X)[1:] if _rank(X) > 2 else None
-        shape = shape or (rows.shape[1],)
+        rows = self._flattened(X)
+        shape = np.shape(X)[1:] if rank_of(X) > 2 else rows.shape[1:]
         output = self._connect(shape)
         compiled = not training and len(rows) * self._plan(shape)[1] + rows.size > _WORTH_COMPILING
         outputs = predict(lambda x: flat(self(shaped(x, shape), training)), rows, compiled=compiled)
@@ -114,7 +114,7 @@ class Stage(Module):
 
     def _flattened(self, X: Any, name: str = "X") -> Table:
         """The data with flat rows, even if they are images."""
-        if _rank(X) <= 2 or not (cells := np.asanyarray(X)).size:
+        if rank_of(X) <= 2 or not (cells := np.asanyarray(X)).size:
             return table(X, name)
         self._connect(cells.shape[1:])
         return table(cells.reshape(len(cells), -1), name)
@@ -185,57 +185,3 @@ class Stage(Module):
         shown = [repr(getattr(self, name)) for name in self._config[:1]]
         shown += [f"name={self.name!r}"] * bool(self.name)
         return f"{type(self).__name__}({', '.join(shown)})"
-
-
-def row_shape(shape: Any) -> Shape:
-    sizes = tuple(shape) if isinstance(shape, Sequence) else (shape,)
-    return tuple(positive(size, "each size in a row's shape") for size in sizes or [sizes])
-
-
-def _first(x: Any) -> tuple[int, Any]:
-    """How deep some data are nested, and their first cell."""
-    rank = 0
-    while isinstance(x, (list, tuple)) and x:
-        rank, x = rank + 1, x[0]
-    if isinstance(x, Value) or not hasattr(x, "shape"):
-        return rank, x
-    if column_names(x):
-        return rank + 2, None
-    return rank + len(x.shape), x.flat[0] if isinstance(x, np.ndarray) and x.size else None
-
-
-def _rank(x: Any) -> int:
-    return _first(x)[0]
-
-
-def is_table(x: Any) -> bool:
-    rank, cell = _first(x)
-    return rank > 1 and not isinstance(cell, Value)
-
-
-def nested(x: Any, reader: Module | None = None) -> list[Any]:
-    """A row as a list of Values, or as lists of such lists."""
-    return [nested(part) for part in x] if _rank(x) > 1 else as_row(x, reader)
-
-
-def shape_of(row: list[Any]) -> Shape:
-    return (len(row), *shape_of(row[0])) if row and type(row[0]) is list else (len(row),)
-
-
-def flat(x: Any) -> list[Any]:
-    if type(x) is list and x and type(x[0]) is list:  # `leaves` would skip a row that comes twice
-        return [cell for part in x for cell in flat(part)]
-    return [cell for _, cell in containers.leaves(x)]
-
-
-def shaped(cells: list[Any], shape: Shape) -> list[Any]:
-    if len(shape) == 1:
-        return cells
-    size = math.prod(shape[1:])
-    return [shaped(cells[i : i + size], shape[1:]) for i in range(0, len(cells), size)]
-
-
-def along_last_axis(f: Any, row: list[Any]) -> Any:
-    if row and type(row[0]) is list:
-        return [nested(along_last_axis(f, part)) for part in row]
-    return f(row)

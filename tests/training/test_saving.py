@@ -273,3 +273,9 @@ def test_version_1_of_a_model_with_a_helper_still_opens(path):
     model = mn.Module()
     model.w, model.helper = mn.Value(0), SimpleNamespace(v=mn.Value(1))
     assert weights(mn.load(path, into=model)) == [5, 1]
+
+
+def test_version_1_opens_into_a_model_that_has_seen_no_data():
+    model = mn.Sequential([mn.Normalization(), mn.Dense(3, "tanh"), mn.Dense(1, "sigmoid")])
+    mn.load(VERSION_1, into=model)
+    np.testing.assert_array_equal(model.predict(X), mn.load(VERSION_1).predict(X))

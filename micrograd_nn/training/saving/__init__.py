@@ -1,7 +1,7 @@
 """One JSON file for a model. Reading it runs no code, and writing it never leaves half a file.
 
-Its entries come from `blueprints` (the shape), `state` (weights and settings), `constants` (plain
-data) and `resuming` (the optimizer). Each checks what it reads with `records`.
+Its entries come from `blueprints` (the shape), `state` (weights), `options` (settings),
+`constants` (plain data) and `resuming` (the optimizer). Each checks what it reads with `records`.
 
 >>> import tempfile
 >>> from micrograd_nn import MLP
@@ -23,7 +23,7 @@ from typing import Any
 
 from ... import columns, module
 from ..sequential import Sequential
-from . import blueprints, constants, resuming, state
+from . import blueprints, constants, options, resuming, state
 from .records import field, names
 
 FORMAT, VERSION = "micrograd_nn model", 2
@@ -49,9 +49,9 @@ def save(model: Any, path: AnyPath) -> None:
         "targets": columns.fitted(model).y,
         "weights": weights,
         "constants": constants.saved(model),
-        "trainable": state.flags(model),
-        "shapes": state.shapes(model),
-        "settings": state.settings(model),
+        "trainable": options.flags(model),
+        "shapes": options.shapes(model),
+        "settings": options.settings(model),
         "training": resuming.saved(model),
     }
     data = (_text(content) + "\n").encode()
@@ -85,7 +85,7 @@ def _architecture(model: Any, weights: dict[str, Any]) -> Any:
     try:
         twin = blueprints.rebuild(plan, _count(weights))
         state.changes(state.parts(twin), weights)
-        state.setting_changes(twin, state.settings(model))
+        options.setting_changes(twin, options.settings(model))
     except ValueError:
         return None
     return plan if len(module.weights(twin)) == len(module.weights(model)) else None
@@ -118,7 +118,7 @@ def load(path: AnyPath, into: Any = None) -> Any:
                 "it was saved from a model with code or a shape of its own. "
                 "Make that model again, and call load(path, into=model)"
             )
-        if into is not None and any(state.waiting(into, content["shapes"])):
+        if into is not None and any(options.waiting(into, content["shapes"])):
             _fill(deepcopy(into), content)  # so that a mismatch shows before any layer is built
         return _fill(blueprints.rebuild(plan, limit) if into is None else into, content)
     except (ValueError, RecursionError) as error:
@@ -128,7 +128,7 @@ def load(path: AnyPath, into: Any = None) -> Any:
 def _fill(model: Any, content: dict[str, Any]) -> Any:
     """Check every entry against the model, and only then change it."""
     weights = content["weights"]
-    for layer, shape in state.waiting(model, content["shapes"]):
+    for layer, shape in options.waiting(model, content["shapes"]):
         blueprints.connect(layer, shape, _count(weights))
     found = state.parts(model, content["version"])
     if content["version"] == 1 and "parameters()" not in weights:
@@ -136,8 +136,8 @@ def _fill(model: Any, content: dict[str, Any]) -> Any:
     changes = [
         *state.changes(found, weights),
         *constants.changes(model, content["constants"]),
-        *state.flag_changes(model, content["trainable"]),
-        *state.setting_changes(model, content["settings"]),
+        *options.flag_changes(model, content["trainable"]),
+        *options.setting_changes(model, content["settings"]),
     ]
     fitted = columns.Names(names(content), names(content, "targets"))
     training, resume = field(content, "training", dict, None), None
@@ -170,6 +170,8 @@ def _read(path: Path) -> Any:
     content = {"shapes": {}, "settings": {}} | content
     if version == 1:
         content |= {"targets": None, "constants": {}, "trainable": {}}
+        if inputs := (field(content, "architecture", dict, None) or {}).get("inputs"):
+            content["shapes"] = {"": inputs}
     for name in "weights", "constants", "trainable", "settings", "shapes":
         field(content, name, dict)
     return content

@@ -11,9 +11,11 @@ from typing import Any
 
 from ...module import is_ours
 from ...nn import MLP, Layer, Neuron
-from ..layers import Dense, Dropout, Embedding, Normalization
+from ..layers import Dense, Dropout, Embedding
+from ..normalization import Normalization
+from ..rows import Shape, row_shape
 from ..sequential import Automatic, Sequential
-from ..stage import Shape, Stage, row_shape
+from ..stage import Stage
 from .records import field, made, record, revive
 
 _STAGES = {kind.__name__: kind for kind in (Sequential, Dense, Dropout, Embedding, Normalization)}

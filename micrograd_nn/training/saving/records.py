@@ -12,6 +12,8 @@ from typing import Any
 from ...module import Path
 from .. import initializers, losses, metrics, regularizers
 
+CUSTOM = "a function of your own"
+
 Change = tuple[Callable[..., Any], Any, Any, Any]  # setattr or setitem, and its arguments
 
 _SETTINGS: dict[str, Any] = {

@@ -1,0 +1,80 @@
+"""What a neuron does with its sum: one of the named activations, or any function of a Value.
+
+>>> activate(choose_activation(Value.relu, nonlin=True), Value(-2.0)).data
+0.0
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from . import functions, ops
+from .core import view
+from .engine import Value, history
+
+Activation = str | Callable[[Value], Any] | None
+
+ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
+    "linear": lambda z: z,
+    "relu": Value.relu,
+    "leaky_relu": Value.leaky_relu,
+    "sigmoid": Value.sigmoid,
+    "softplus": Value.softplus,
+    "tanh": Value.tanh,
+    "softmax": lambda z: z,  # it needs all the sums, so the layer applies it
+}
+
+
+def choose_activation(activation: Activation, nonlin: Any) -> Any:
+    if activation is None:
+        activation = nonlin if isinstance(nonlin, str) or callable(nonlin) else None
+    if activation is None:
+        return "relu" if nonlin else "linear"
+    for name in ACTIVATIONS:  # mn.tanh is "tanh", which can be saved
+        own = (name, getattr(functions, name, name), getattr(Value, name, name))
+        if activation in own:
+            return name
+    if not callable(activation):
+        raise ValueError(
+            f"unknown activation {activation!r}; use one of {', '.join(ACTIVATIONS)}, "
+            "or a function of a Value"
+        )
+    return activation
+
+
+def activation_name(activation: Any) -> str:
+    if isinstance(activation, str):
+        return activation
+    return str(getattr(activation, "__name__", None) or getattr(activation, "name", "custom"))
+
+
+def activate(activation: Any, z: Value) -> Any:
+    if isinstance(activation, str):
+        return ACTIVATIONS[activation](z)
+    if _cancels(z, a := activation(z)):
+        raise ValueError(
+            "the activation compares a number with itself, so every output would be the same: "
+            "it gets one neuron's sum, not the layer's. Use 'softmax', or work on the list "
+            "that a layer with no activation gives"
+        )
+    return a
+
+
+def _cancels(z: Value, a: Any) -> bool:
+    """Whether `a` is f(z) / f(z) or f(z) - f(z), as when NumPy takes a sum or maximum of one z."""
+    if not isinstance(a, Value) or view.op(a) not in (ops.div, ops.sub):
+        return False
+    level, probes = (1, (-5.0, 0.5, 300.0)) if view.op(a) is ops.div else (0, (-300.0, 0.5, 300.0))
+    if abs(view.data(a) - level) > 1e-4:
+        return False
+    nodes = [x for x in history(a, since=view.birth(z)) if x is not z]
+    for probe in probes:
+        numbers = {z: probe}
+        for node in nodes:
+            inputs = (x if type(x) is float else numbers.get(x, np.nan) for x in view.inputs(node))
+            with np.errstate(all="ignore"):
+                numbers[node] = op.forward(*inputs) if (op := view.op(node)) else np.nan
+        if not abs(numbers[a] - level) < 1e-4:
+            return False
+    return True
