@@ -138,8 +138,11 @@ def test_a_blank_works_out_nothing_from_unnamed_leaves():
 
 
 def test_a_blank_is_whole_or_refused():
-    with pytest.raises(ValueError, match="no numbers to work from"):
+    with pytest.raises(ValueError, match="leaves out numbers"):
         mn.draw(squared_error([2, 1])[1], "layer", blank=True)
+    model = mn.MLP(1, [2, 1], seed=0)
+    with pytest.raises(ValueError, match="leaves out numbers"):
+        mn.draw(model([1]) + model([2]), "neuron", blank=True)
     with pytest.raises(ValueError, match="at most 1,000"):
         mn.draw(chain(100_000), blank=True)
 

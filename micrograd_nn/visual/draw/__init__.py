@@ -18,6 +18,7 @@ from ..render import inline_svg, render
 from ..scene import Scene, TooLarge
 from ..text import counted
 from . import layers, neurons
+from .outline import passes_note
 
 LEVELS = ("op", "named", "neuron", "layer")
 FORMATS = (".svg", ".png", ".pdf", ".dot", ".gv")
@@ -95,8 +96,10 @@ def draw(
     scene = Scene(root, highlight, bool(blank))
     chosen = levels.choose(scene, level, LEVELS)
     if blank:
-        if level == "layer":
-            raise ValueError('level="layer" has no numbers to work from; use a finer one for blank')
+        if level == "layer" or (level == "neuron" and passes_note(scene)):
+            raise ValueError(
+                f'level="{level}" leaves out numbers that this exercise needs; use level="named"'
+            )
         if level == "auto" and chosen != "op":
             chosen = "named" if scene.layers else chosen or "op"  # these have every formula
     elif level == "auto":
