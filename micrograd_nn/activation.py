@@ -68,13 +68,14 @@ def _cancels(z: Value, a: Any) -> bool:
     level, probes = (1, (-5.0, 0.5, 300.0)) if view.op(a) is ops.div else (0, (-300.0, 0.5, 300.0))
     if abs(view.data(a) - level) > 1e-4:
         return False
-    nodes = [x for x in history(a, since=view.birth(z)) if x is not z]
-    for probe in probes:
-        numbers = {z: probe}
-        for node in nodes:
-            inputs = (x if type(x) is float else numbers.get(x, np.nan) for x in view.inputs(node))
-            with np.errstate(all="ignore"):
-                numbers[node] = op.forward(*inputs) if (op := view.op(node)) else np.nan
-        if not abs(numbers[a] - level) < 1e-4:
-            return False
-    return True
+    return all(abs(replay(z, a, probe) - level) < 1e-4 for probe in probes)
+
+
+def replay(z: Value, a: Value, number: float) -> float:
+    """What `a` would be if `z` were this number; nan if it depends on any other Value."""
+    numbers = {z: number}
+    for node in history(a, since=view.birth(z)):
+        inputs = (x if type(x) is float else numbers.get(x, np.nan) for x in view.inputs(node))
+        with np.errstate(all="ignore"):
+            numbers.setdefault(node, op.forward(*inputs) if (op := view.op(node)) else np.nan)
+    return numbers[a]

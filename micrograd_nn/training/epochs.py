@@ -149,13 +149,14 @@ class Run:
     def _finish(self, epoch: int, is_last: bool) -> bool:
         """Score the epoch that has just ended and call back. Say whether to stop."""
         history, names = self.history.history, self.objective.names
-        logs = {name: history[name][-1] for name in names}
+        # They go back in with the scores, so that after Ctrl-C all the lists are of one length.
+        logs = {name: history[name].pop() for name in names}
         if self.callbacks or self.scorer:
             self.descent.write_back()
         if self.scorer:
             scores = self.scorer(self.compiled, check=bool(self.callbacks))
             logs |= {f"val_{name}": x for name, x in zip(names, scores, strict=True)}
-        self._record(logs, names)
+        self._record(logs, [])
         if self.progress:
             self.progress.show(epoch, self.steps, dict(logs))
         if not self.callbacks:

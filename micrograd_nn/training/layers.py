@@ -15,6 +15,7 @@ from .. import module, ops
 from ..activation import Activation, activation_name, choose_activation
 from ..core import containers
 from ..core.indexing import take
+from ..core.tape import is_tracing
 from ..engine import Value
 from ..nn import Layer, check_count, positive
 from . import initializers, masks, regularizers
@@ -167,6 +168,8 @@ class Embedding(Stage):
 
     def _row(self, x: Any) -> Any:
         self.build()
+        if is_tracing() and type(x) is list and x and isinstance(x[0], Value):
+            return take(self.table, x).tolist()  # a traced look-up reads the whole table
         if not isinstance(x, Value) and isinstance(x, Iterable) and getattr(x, "shape", None) != ():
             return [self._row(index) for index in x]
         return list(take(self.table, x))

@@ -125,3 +125,26 @@ def test_a_callback_may_freeze_a_part(way, compiled):
     freeze = {"trainable": lambda *_: setattr(model.a, "trainable", False)}
     walk(model, [freeze.get(way, lambda *_: frozen.append(1))], epochs=3, compiled=compiled)
     assert (model.a.w.data, model.b.w.data) == (1, 3)
+
+
+def test_ctrl_c_during_validation_leaves_lists_of_one_length():
+    calls = []
+
+    def metric(y_true, y_pred):
+        calls.append(None)
+        if len(calls) == 6:  # each epoch trains on one row and scores one
+            raise KeyboardInterrupt
+        return y_pred
+
+    options = {"loss": "mse", "optimizer": "sgd", "compiled": False, "verbose": False}
+    with pytest.raises(KeyboardInterrupt, match="epoch 3.*2 finished") as caught:
+        mn.fit(
+            mn.Neuron(1),
+            [1, 2],
+            [1, 2],
+            epochs=9,
+            validation_split=0.5,
+            metrics=[metric],
+            **options,
+        )
+    assert list(map(len, caught.value.history.history.values())) == [2, 2, 2, 2]

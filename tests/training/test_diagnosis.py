@@ -94,7 +94,17 @@ class Bare(mn.Module):
 
 
 @pytest.mark.parametrize("branches", [False, True])
-@pytest.mark.parametrize("activation, kind", [(mn.relu, "dead"), (mn.tanh, "saturated")])
+@pytest.mark.parametrize(
+    "activation, kind",
+    [
+        (mn.relu, "dead"),
+        (mn.tanh, "saturated"),
+        (lambda z: np.maximum(0, z), "dead"),
+        (lambda z: 0 + z * (z > 0), "dead"),
+        (lambda z: 1 / (1 + np.exp(-z)), "saturated"),
+        (lambda z: (np.exp(2 * z) - 1) / (np.exp(2 * z) + 1), "saturated"),
+    ],
+)
 def test_bare_values(activation, kind, branches):
     _, X, y = network(0)
     assert kinds(Bare(activation, 0, branches), X, y) == set()
@@ -105,6 +115,7 @@ def test_bare_values(activation, kind, branches):
     "hidden, kind",
     [
         (lambda: [mn.Dense(8), layers.Activation("relu")], "dead"),
+        (lambda: [mn.Dense(8), layers.Activation(lambda z: mn.where(z > 0, z, 0))], "dead"),
         (lambda: [mn.Dense(8, lambda z: mn.maximum(z, 0))], "dead"),
         (lambda: [mn.Dense(8, lambda z: 1 / (1 + mn.exp(-z)))], "saturated"),
     ],
@@ -167,3 +178,13 @@ def test_one_lost_unit_and_copies_that_differ_by_rounding():
     assert kinds(*edited(*network(0, "relu", 2), lambda w, b: b[:1].fill(-50))) == {"dead"}
     copied = edited(*network(1, "tanh", 1), lambda w, b: np.copyto(w[:, 3], w[:, 0] * (1 + 1e-14)))
     assert kinds(*copied) == {"symmetric"}
+
+
+def test_a_model_without_units_is_not_called_healthy():
+    model = Bare(lambda z: z, 0, False)
+    assert "no neurons or activations" in str(mn.diagnose(model, *network(0)[1:], loss="mse"))
+
+
+def test_a_look_up_is_no_activation():
+    model = Bare(lambda z: mn.take([1.0, 2.0], z > 0) * z, 0, False)
+    assert kinds(model, *network(0)[1:]) == set()

@@ -1,4 +1,6 @@
-"""Say what stands in the way of a network's learning. `survey` measures, and `findings` judges.
+"""Say what stands in the way of a network's learning.
+
+`units` finds its layers, `survey` measures them, and `findings` judges.
 
 >>> from micrograd_nn import MLP, datasets
 >>> report = diagnose(MLP(2, [3, 1], "sigmoid", seed=0), *datasets.coffee(), loss="mse")
@@ -32,6 +34,8 @@ class Diagnosis:
     def __repr__(self) -> str:
         count, seen = len(self.findings), self.survey
         verdict = f"{count} finding{'s' * (count > 1)}" if count else "Nothing stands in the way"
+        if not (count or seen.layers):
+            verdict = "The inputs are fine, but there are no neurons or activations to look at"
         layers = f"{len(seen.layers)} layer{'s' * (len(seen.layers) != 1)}"
         rows = f"{seen.rows:,} row{'s' * (seen.rows != 1)}"
         head = f"{verdict} ({layers}, {rows}, loss {seen.loss:.4g})."

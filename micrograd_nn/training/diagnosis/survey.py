@@ -17,11 +17,12 @@ from ... import module
 from ...compiler import Mapper
 from ...core import graph, lookup, view
 from ...core.derivatives import pullback, total
-from ...core.layers import LayerCall, by_depth, layer_calls
+from ...core.layers import LayerCall
 from ...core.tape import Given, TraceError
 from ...engine import Value, history
 from ..data import Table, Tables
 from ..objective import Objective, each_row, outputs_of
+from .units import find_layers
 
 _MAX_READINGS = 2_000_000  # units times rows; beyond it, a sample of the rows is taken
 _MAX_PLAIN_OPERANDS = 1_000_000  # the same for a model that cannot be compiled
@@ -63,7 +64,7 @@ class _Pass:
             for start in (inputs, inputs + targets)
         ]
         self.nodes = history(*(x for x in self.outputs if isinstance(x, Value)))
-        self.calls = _calls(self.nodes)
+        self.calls = find_layers(self.nodes)
         learnt = graph.downstream(self.nodes, weights)
         given = graph.downstream(self.nodes, self.row) - learnt
         readers = (x for x in self.nodes if x in learnt and view.op(x) is not lookup.take)
@@ -98,21 +99,6 @@ def _slope(output: Value, z: Value, traced: bool) -> Any:
         if traced:
             raise
         return np.nan
-
-
-def _calls(nodes: list[Value]) -> list[LayerCall]:
-    """Layers of neurons, with any activation that follows apart, and layers of bare Values."""
-    calls = layer_calls(nodes, bare=False)
-    owned = {x for call in calls for u in call.units for x in (u.sum, u.output, *u.inner)}
-    users = Counter(x for node in nodes for x in view.sources(node))
-    linear = {u.sum: u for call in calls for u in call.units if u.output is u.sum}
-    for call in by_depth(nodes):
-        for unit in call.units:
-            if (neuron := linear.get(unit.sum)) and users[unit.sum] == 1:
-                neuron.output = unit.output
-        if units := [u for u in call.units if owned.isdisjoint((u.sum, u.output))]:
-            calls.append(LayerCall(units))
-    return sorted(calls, key=lambda call: view.birth(call.units[0].sum))
 
 
 def survey(objective: Objective, data: Tables, names: list[str] | None) -> Survey:
@@ -182,17 +168,10 @@ def _layers(results: list[tuple[_Pass, Table]], moving: set[Value]) -> list[Laye
 
 def _facts(call: LayerCall, one: _Pass, moving: set[Value]) -> tuple[Any, ...]:
     unit, sums = call.units[0], {u.sum for other in one.calls for u in other.units}
-    apart = call.activation == "linear" and unit.output is not unit.sum
     own = {u.sum for u in call.units}
     is_last = sums.isdisjoint(graph.downstream(one.nodes, own) - own)
     is_last = is_last and (bool(unit.parameters) or any(unit.output is x for x in one.outputs))
     known = len({len(u.parameters) for u in call.units}) == 1 and unit.parameters
     parameters = np.array([view.plain(u.parameters) for u in call.units]) if known else None
     trains = not moving.isdisjoint(call.parameters or graph.upstream(own))
-    return (
-        call.name,
-        view.name(unit.output) if apart else call.activation,
-        is_last,
-        trains,
-        parameters,
-    )
+    return call.name, call.activation, is_last, trains, parameters
