@@ -14,10 +14,10 @@ and `cache` keeps recent results.
 from .cache import Recent
 from .frontend.journal import Descend, Journal, journal
 from .frontend.rows import Mapper
-from .frontend.trainer import Trainer, trace_update
+from .frontend.trainer import Trainer, trace_loss, trace_update
 from .runtime.updates import updater
 from .schedule.update import Update
 
 # All that training needs. Users come in by `jit` and `vmap`.
 __all__ = ["Descend", "Journal", "Mapper", "Recent", "Trainer", "Update"]
-__all__ += ["journal", "trace_update", "updater"]
+__all__ += ["journal", "trace_loss", "trace_update", "updater"]

@@ -8,11 +8,12 @@
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 import numpy as np
 
+from .. import ops
 from .cache import Recent
 from .llvm import drivers, machine
 from .llvm.products import BLOCK
@@ -84,9 +85,21 @@ def schedule_once(
         plan.steps = straight.straight_steps(addresses, operations, outputs)
         return True
     bundler, results = bundles.Bundler(addresses), iter(program.outputs)
+    # A product that is only an output, as a weight's gradient is, is made in its final place.
+    last = {x for x in program.outputs if program.nodes[x][0] is ops.mul}
+    if 2 * len(last) > len(program.outputs):
+        last.difference_update(*(program.nodes[x][1] for x in chain(*groups)))
+        groups = [own for group in groups if (own := [x for x in group if x not in last])]
+    else:
+        last.clear()
     bundler.add(groups)
     for run in filter(None, runs):
-        bundler.copy(addresses.of(next(results) for _ in run), run.start)
+        nodes = list(islice(results, len(run)))
+        if last.isdisjoint(nodes):
+            bundler.copy(addresses.of(nodes), run.start)
+        else:
+            pairs = [program.nodes[x][1] if x in last else (x, addresses.one) for x in nodes]
+            bundler.multiply(pairs, run.start)
     plan.steps = bundler.steps
     return False
 
@@ -104,7 +117,8 @@ def plan_rows(program: Program, summed: int, guarded: bool) -> Plan:
         # The padding takes the zeros that an outer product adds past the end of a row.
         plan.sums = plan.reserve(summed + BLOCK) + positions(split, summed)
         schedule_rows(for_rows(split), plan, guarded)
-        plan.compile((drivers.map_rows, plan.width))
+        count = len(split.outputs)
+        plan.compile((drivers.map_rows, plan.width, count if count <= LINE else 0))
         return plan
 
     return cached(("rows", program.key(), summed, guarded), build)

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..calculus import differentiating
-from ..compiler import Trainer
+from ..compiler import Recent, Trainer, trace_loss
 from ..core.tape import Given, TraceError
 from ..engine import NO_GRADIENT, Value
 from ..module import chooses_parameters, groups, trainable_parameters
@@ -27,6 +27,7 @@ from .objective import Objective
 from .optimizers import Optimizer
 
 _ROWS_PER_GRAPH = 32  # so that memory does not grow with the batch
+_last_fit: Recent[tuple[Objective, list[Value], Any]] = Recent(1)  # by the id of its model
 
 
 class Diverged(Exception):
@@ -136,12 +137,26 @@ class Compiled(Eager):
     def __init__(self, *args: Any, watched: bool) -> None:
         super().__init__(*args)
         update, self._keeps_gradients = self.optimizer.traced(self.groups, watched), watched
-        job = self.parameters, update, self.data, self.batch
-        self._trainer = Trainer(self.objective.penalised, *job, once=not watched)
+        self._trainer = Trainer(
+            self._trace(watched), self.parameters, update, self.data, self.batch
+        )
         # The trace's guard covers the model's parts, but not what a `parameters` method reads.
         self._guard_suffices = watched and not chooses_parameters(self.objective.model)
         self._clips = bool(self.optimizer.clipnorm), bool(self.optimizer.global_clipnorm)
         self._unread, self._unwritten = True, False
+
+    def _trace(self, watched: bool) -> Any:
+        """The last fit's trace, if it still holds and is of the same work, or else a new one."""
+        objective, key = self.objective, (id(self.objective.model), len(self.data))
+        if not watched and (last := _last_fit.get(key)):  # a callback may change this fit's loss
+            earlier, parameters, traced = last
+            if objective.is_like(earlier) and parameters == self.parameters and traced.holds():
+                objective.dropout_key = earlier.dropout_key
+                return traced
+        traced = trace_loss(objective.penalised, self.parameters, self.data, once=not watched)
+        if traced.ran_users_code and not watched:
+            _last_fit.put(key, (objective, self.parameters, traced))
+        return traced
 
     def _same_parts(self) -> bool:
         if self._clips != (bool(self.optimizer.clipnorm), bool(self.optimizer.global_clipnorm)):

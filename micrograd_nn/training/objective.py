@@ -15,6 +15,7 @@ import numpy as np
 from ..core.arrays import from_values
 from ..core.tape import Given
 from ..engine import Value
+from ..module import is_ours
 from ..ops import NUMBERS
 from . import losses, metrics, regularizers
 from .data import Table, Tables, check_names, examples, refuse, table
@@ -150,6 +151,17 @@ class Objective:
                 raise TypeError(f"a regularizer must return one Value, got {term!r:.80}")
             total = total + (term.data if plain and isinstance(term, Value) else term)
         return total
+
+    def is_like(self, other: "Objective") -> bool:
+        """Whether the two compute the same. A name gives a new loss, but an equal one."""
+
+        def work(objective: Objective) -> Any:
+            functions = [
+                (type(f), vars(f)) if is_ours(type(f)) else id(f) for f in objective.functions
+            ]
+            return id(objective.model), objective.widths, functions, objective.penalties
+
+        return bool(work(self) == work(other))
 
     def refresh(self) -> bool:
         """Look for regularizers again, and say whether they are as they were."""

@@ -9,6 +9,7 @@ import pytest
 from support.models import classifier, weights
 
 import micrograd_nn as mn
+from micrograd_nn.training import descent
 
 X, Y = mn.datasets.coffee()
 LINE_X = np.linspace(-1, 2, 7)
@@ -227,3 +228,26 @@ def test_a_metric_may_compare_a_decision_with_its_target():
 
     scores = mn.evaluate(lambda x: x[0], [-1, 1, 2, 3], [0, 1, 1, 0], loss="mse", metrics=[right])
     assert scores[1] == 0.75
+
+
+def test_a_second_fit_traces_again_only_if_something_has_changed(monkeypatch):
+    class Scaled(mn.Module):
+        def __init__(self):
+            self.w, self.scale, self.dropout = mn.Value(0.5), 2.0, mn.Dropout(0.3)
+
+        def __call__(self, x):
+            return self.w * self.dropout(x)[0] * self.scale
+
+    traces, real = [], descent.trace_loss
+    monkeypatch.setattr(descent, "trace_loss", lambda *a, **k: traces.append(1) or real(*a, **k))
+    ends = []
+    for compiled in False, True:
+        model, counts = Scaled(), []
+        for seed, (scale, loss) in enumerate([(2.0, "mse")] * 2 + [(3.0, "mse"), (3.0, "mae")]):
+            model.scale, X = scale, np.arange(8.0) + seed
+            options = {"seed": seed, "compiled": compiled, "verbose": False, "batch_size": 4}
+            mn.fit(model, X, -X, loss=loss, optimizer="sgd", **options)
+            counts.append(len(traces))
+        ends.append(model.w.data)
+    assert counts == [1, 1, 2, 3]
+    assert ends[1] == pytest.approx(ends[0], rel=1e-10)

@@ -25,6 +25,8 @@ from .trace import Trace
 
 def add_gradient(parameters: list[Value], traced: Trace) -> None:
     """The parameters are the first captured Values, and the last input is the loss's gradient."""
+    if traced.has_gradient:
+        return
     if not traced.has_primitives:  # or the trace has yet to be compared with others
         join_chains(traced.nodes)
     loss, share, own = traced.results[0], traced.inputs[-1], set(parameters)
@@ -65,6 +67,7 @@ def add_gradient(parameters: list[Value], traced: Trace) -> None:
     numbers, count = traced.lowering.add([*targets, *a, *b], tape.nodes), len(targets)
     places = [x - len(traced.inputs) for x in numbers[:count]]
     traced.program.sums = Sums(places, numbers[count : 2 * count], numbers[2 * count :])
+    traced.has_gradient = True
 
 
 def _block(node: Value, parameters: set[Value]) -> view.Terms[Any] | None:

@@ -37,11 +37,15 @@ class Placed(NamedTuple):
 
     def run(self, work: Array, addresses: Any, leaves: Sequence[Any]) -> tuple[Array, Array]:
         sources = (leaves[x] if isinstance(x, int) else x for x in self.sources)
-        tables = [np.require(x, float, ["A"]).reshape(len(x), -1) for x in sources]
+        tables = [_aligned(np.asarray(x, float)).reshape(len(x), -1) for x in sources]
         return self.over_rows(tables, work[addresses[self.shared]])
 
     def add_up(self, work: Array, addresses: Any, leaves: Sequence[Any]) -> None:
         work[addresses[self.sums]] = self.run(work, addresses, leaves)[1]
+
+
+def _aligned(array: Array) -> Array:
+    return array if array.flags.aligned else array.copy()
 
 
 class Sweep(NamedTuple):

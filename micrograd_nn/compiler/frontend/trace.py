@@ -57,6 +57,7 @@ class Trace:
         self.inputs: list[Value] = [Given(x) for x in example]
         self._captured, self.guard = captured, Guard()
         self.ran_users_code, self.type_test = False, ""
+        self.has_gradient = self.is_guarded = False
         self.doubt = ""  # why no guard can say whether this run is out of date
         with np.errstate(all="ignore"), new_tape() as tape, _as_placeholders(self.inputs):
             self.results = body(list(self.inputs))
@@ -64,7 +65,7 @@ class Trace:
 
     def holds(self) -> bool:
         """Whether another run is sure to give the same graph."""
-        return not self.doubt and self.guard.holds()
+        return self.is_guarded and not self.doubt and self.guard.holds()
 
     @cached_property
     def lowering(self) -> Lowering:
@@ -171,7 +172,7 @@ def trace(
     last: an earlier trace. A run that matches it needs no further checks.
     for_rows: whether one run must speak for many rows, and not only for one call. Such code is
         rehearsed, and may store Values that it has made, as a model does its last output.
-    once: nobody will ask whether the trace `holds`, so our own code needs no guard.
+    once: guard nothing unless the user's code runs, as it is quicker to trace ours again.
     finish: the work on a trace that runs the user's primitives.
 
     A refused run is taken back, so that plain Python starts from where it would have.
@@ -193,6 +194,7 @@ def trace(
             raise _stateful(monitor, kept)
         run.ran_users_code, run.type_test = bool(monitor.lines), monitor.type_test
         run.guard, run.doubt = monitor.reach.guard, monitor.doubt()
+        run.is_guarded = run.ran_users_code or not once
         return run
 
     try:

@@ -2,7 +2,9 @@
 
 >>> w = Value(0.0)
 >>> update = trace_update(lambda xs: [xs[1] - xs[2] * xs[0]], memories=0, shared=1)
->>> trainer = Trainer(lambda row: [(w - row[0]) ** 2], [w], update, [np.full((2, 1), 3.0)], 2)
+>>> data = [np.full((2, 1), 3.0)]
+>>> loss = trace_loss(lambda row: [(w - row[0]) ** 2], [w], data, once=True)
+>>> trainer = Trainer(loss, [w], update, data, batch=2)
 >>> trainer.load(memories=[], shared=[0.25])
 >>> trainer.advance(np.arange(2), log := np.zeros((1, 1)), done=0), log.tolist()
 (2, [[18.0]])
@@ -11,7 +13,7 @@
 """
 
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import partial
 from itertools import count
 from time import perf_counter
 from typing import Any
@@ -29,7 +31,7 @@ from ..schedule.update import Update
 from ..training_plan import MAX_TURN, TrainingPlan, plan_training
 from .gradient import add_gradient
 from .rows import examples
-from .trace import Body, collector_paused, trace
+from .trace import Body, Trace, collector_paused, trace
 
 _SECONDS_PER_CALL = 0.1  # machine code hears no Ctrl-C, and draws no progress
 
@@ -42,34 +44,38 @@ def trace_update(body: Body, memories: int, shared: int, groups: Sequence[int] =
     return Update(traced.program, memories, groups)
 
 
+def trace_loss(body: Body, parameters: list[Value], data: Sequence[Array], once: bool) -> Trace:
+    """`body` takes a row of the tables and then that row's count. It gives the loss, and then
+    the metrics."""
+    machine.host()
+    rows = examples(*data, extra=[0.0, 1.0])  # the last input is the row's share of its batch
+    finish = partial(add_gradient, parameters)
+    with collector_paused():
+        traced = trace(lambda row: body(row[:-1]), rows, parameters, finish=finish, once=once)
+        old = list(filter(view.inputs, traced.graph.outside[len(parameters) :]))
+    if old:
+        raise TraceError(
+            f"The model uses {old[0]!r}, which was computed before the call. "
+            "Compute it inside __call__, or detach() it."
+        )
+    return traced
+
+
 class Trainer:
-    """`body` takes a row of the tables in `data` and then that row's count. It gives the loss,
-    and then the metrics. The code is right for as long as `trace.holds()`, unless it is
-    traced for use just `once`."""
+    """It takes what `trace_loss` gave, and is right for as long as that `holds()`."""
 
     def __init__(
         self,
-        body: Body,
+        traced: Trace,
         parameters: list[Value],
         update: Update,
         data: Sequence[Array],
         batch: int,
-        once: bool = False,
     ) -> None:
-        machine.host()
-        self.update, self._data, self._batch, self._count = update, data, batch, len(parameters)
-        self._gradient = cache(partial(add_gradient, parameters))
+        self.trace, self.update, self._data, self._batch = traced, update, data, batch
+        self._gradient, self._count = partial(add_gradient, parameters), len(parameters)
         self._stride = 1  # rows per call, which grows until a call takes long enough
-        rows = examples(*data, extra=[0.0, 1.0])  # the last input is the row's share of its batch
         with collector_paused():
-            self.trace = trace(
-                lambda row: body(row[:-1]), rows, parameters, finish=self._gradient, once=once
-            )
-            if old := list(filter(view.inputs, self.trace.graph.outside[self._count :])):
-                raise TraceError(
-                    f"The model uses {old[0]!r}, which was computed before the call. "
-                    "Compute it inside __call__, or detach() it."
-                )
             # A nan could get lost in a derivative that the model itself takes.
             self._prepare(guarded=self.trace.takes_derivatives)
 

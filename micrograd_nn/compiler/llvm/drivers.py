@@ -78,23 +78,32 @@ def once(name: str) -> Function:
     return f
 
 
-def map_rows(name: str, width: int) -> Function:
-    """Run the steps on rows `start` to `stop`, and copy their outputs to `out`."""
+def map_rows(name: str, width: int, woven: int) -> Function:
+    """Run the steps on rows `start` to `stop`, and copy their outputs to `out`.
+
+    Unless it is 0, `woven` is the count of outputs, which then go out in whole vectors.
+    """
     f, job = _start(name)
     _run(job, job.shared, 1)
     with f.loop(job.start, job.stop, job.tile) as tiles:
         first = tiles.index
         count = (job.stop - first).at_most(job.tile)
-        load_tile(job, lambda lane: first + lane, count, width)
+        load_tile(job, first, count, width)
         _run(job, job.steps, count)
         whole, step = count & -width, job.output_count
+        results, out = job.work + job.outputs, job.out + first * step
+        if woven:
+            with f.loop_if_any(0, whole, width) as rows:
+                columns = [(results + job.tile * k + rows.index).load(width) for k in range(woven)]
+                numbers = [column.lane(i) for i in range(width) for column in columns]
+                for i in range(0, len(numbers), width):
+                    (out + rows.index * woven + i).store(f.pack(numbers[i : i + width]))
         with f.loop_if_any(0, step) as column:
-            results = job.work + job.outputs + column.index * job.tile
-            out = job.out + first * step + column.index
-            for start, stop, lanes in (0, whole, width), (whole, count, 1):
+            source, target = results + column.index * job.tile, out + column.index
+            for start, stop, lanes in [(0, whole, width), (whole, count, 1)][bool(woven) :]:
                 with f.loop_if_any(start, stop, lanes) as rows:
                     for i in range(lanes):
-                        (out + (rows.index + i) * step).store((results + rows.index + i).load())
+                        (target + (rows.index + i) * step).store((source + rows.index + i).load())
     f.ret()
     return f
 
@@ -102,7 +111,7 @@ def map_rows(name: str, width: int) -> Function:
 def _train_tile(job: Any, order: Reg, count: Reg, counter: Reg, batch: Reg, width: int) -> None:
     """After the sources' columns come two more inputs: each row's count, and its share."""
     f = order.f
-    counters = load_tile(job, order.__getitem__, count, width)
+    counters = load_tile(job, order, count, width)
     share = (1.0 / batch.cast("double", "sitofp")).broadcast(width)
     first = counter.cast("double", "sitofp").broadcast(width) + f.lane_numbers(width)
     with f.loop(0, count, width, first) as lanes:

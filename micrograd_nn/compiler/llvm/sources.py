@@ -4,7 +4,6 @@
 4
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .builder import Reg
@@ -20,21 +19,24 @@ class Source(NamedTuple):
     column_step: Any
 
 
-def load_tile(job: Any, row_at: Callable[[Reg], Reg], count: Reg, width: int) -> Reg:
-    """Turn `count` rows into one run of lanes for each column. It gives the place after those."""
+def load_tile(job: Any, rows: Reg, count: Reg, width: int) -> Reg:
+    """Turn `count` rows into one run of lanes for each column. It gives the place after those.
+
+    `rows` points to their numbers, or is the first of them if they come in order.
+    """
     f = count.f
     with f.loop(job.sources[0], job.sources[1], size(Source), job.work + job.inputs) as sources:
         source, (first,) = read(Source, job.sources + sources.index), sources.carried
-        _load_source(source, row_at, count, first, job.tile, width)
+        _load_source(source, rows, count, first, job.tile, width)
         sources.carried = [first + source.columns * job.tile]
     return sources.carried[0]
 
 
-def _load_source(
-    source: Source, row_at: Callable[[Reg], Reg], count: Reg, place: Reg, tile: Reg, width: int
-) -> None:
+def _load_source(source: Source, rows: Reg, count: Reg, place: Reg, tile: Reg, width: int) -> None:
     f, whole, done = count.f, count & -width, count.f.whole(0)
     array = source.address.cast("ptr", "inttoptr")
+    in_order = rows.element != "ptr"
+    row_at = rows.__add__ if in_order else rows.__getitem__
 
     def gather(column: Reg, lanes: list[Reg]) -> None:
         start = array + column * source.column_step
@@ -50,6 +52,12 @@ def _load_source(
                 square = f.transposed([(start + column.index).load(width) for start in starts])
                 for i, numbers in enumerate(square):
                     (place + (column.index + i) * tile + lanes.index).store(numbers)
+        if in_order:  # and rows that do, a vector at a time
+            runs = source.row_step.test("eq", 1).select(source.columns, done)
+            with f.loop_if_any(done, runs) as column, f.loop_if_any(0, whole, width) as lanes:
+                first = array + column.index * source.column_step + row_at(lanes.index)
+                (place + column.index * tile + lanes.index).store(first.load(width))
+            done = runs
         # Spare lanes repeat the last row, so they hold nothing stranger than the data does.
         with f.when(whole.test("slt", count)), f.loop_if_any(0, source.columns) as column:
             gather(column.index, [(whole + i).at_most(count - 1) for i in range(width)])
