@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain, count
 from operator import is_
+from threading import active_count
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -35,7 +36,7 @@ _UNSTEADY = (
     ": the code does something different each time it runs. It draws random numbers, reads a "
     "clock or keeps state between calls. Pass what changes in as an input."
 )
-_MOST_REHEARSALS = 20
+_MOST_REHEARSALS, _SECOND_CHANCES = 20, 2
 _SPARE_SECONDS = 0.02  # for more runs of code that may be random in ways that cannot be seen
 
 
@@ -178,6 +179,7 @@ def trace(
     A refused run is taken back, so that plain Python starts from where it would have.
     """
     runs: list[tuple[Monitor, list[Change]]] = []
+    dismissed: list[tuple[Monitor, list[Change]]] = []
 
     def watched(example: Sequence[float]) -> Trace:
         monitor = Monitor(body if root is None else root, once)
@@ -189,6 +191,11 @@ def trace(
         finally:
             runs.append((monitor, monitor.reach.guard.changes()))
         if obstacle := monitor.obstacle():
+            # Another thread may have drawn from a generator that all share, as Dask's workers do.
+            by_chance = monitor.reach.drew() and active_count() > 1 and not runs[-1][1]
+            if by_chance and len(dismissed) < _SECOND_CHANCES:
+                dismissed.append(runs.pop())
+                return watched(example)
             raise TraceError(obstacle)
         if not for_rows and (kept := [c for c in runs[-1][1] if _holds_values(c.new)]):
             raise _stateful(monitor, kept)
@@ -217,7 +224,7 @@ def trace(
             run.doubt = f"{monitor.where(stored[0].name)} assigns `{stored[0].name}`"
         return run
     except BaseException:
-        for monitor, changes in reversed(runs):
+        for monitor, changes in reversed(dismissed + runs):
             monitor.reach.rewind()
             for change in changes:
                 change.undo()

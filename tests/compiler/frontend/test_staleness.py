@@ -9,6 +9,7 @@ import sys
 import time
 import warnings
 from collections import ChainMap, Counter, OrderedDict, UserDict, deque
+from concurrent.futures import ThreadPoolExecutor
 from configparser import ConfigParser
 from dataclasses import astuple, dataclass
 from functools import lru_cache
@@ -26,6 +27,7 @@ from sklearn.preprocessing import StandardScaler
 from support.models import weights
 
 import micrograd_nn as mn
+from micrograd_nn.compiler.frontend.reach import Reach
 
 GAIN = 1.0
 
@@ -450,6 +452,15 @@ def test_a_model_that_keeps_its_output_keeps_the_last():
 def test_a_draw_is_seen_even_if_it_changes_nothing(draw):
     with pytest.warns(UserWarning, match="test_staleness.py.*draws a random number"):
         mn.predict(lambda x: x[0] * (draw() > 1e-9), np.ones(8))
+
+
+def test_a_draw_by_another_thread_is_not_the_models(monkeypatch):
+    with ThreadPoolExecutor(1) as other:
+        draws = iter([lambda: other.submit(random.random).result()])
+        finish = Reach.finish
+        monkeypatch.setattr(Reach, "finish", lambda *args: (next(draws, int)(), finish(*args)))
+        assert mn.jit(lambda x: 2 * x)(1.0) == 2
+    assert next(draws, None) is None
 
 
 class Net(mn.Module):
