@@ -222,7 +222,7 @@ class Journal(Tape):
 
     def backward(self, root: Value) -> None:
         self._note_effect()
-        fresh = self.nodes[self._settled :]
+        fresh = self._joinable()
         with self.unwatched():
             self._chains |= join_chains(fresh)
             nodes = graph.upstream([root], view.differentiable)
@@ -246,6 +246,9 @@ class Journal(Tape):
                 gradient, inside = reached.get(node, 0.0), self._chains[node]
                 self._grads |= dict.fromkeys(inside, gradient)
                 self._grads |= {x: reached[x] + gradient for x in reached.keys() & inside}
+
+    def _joinable(self) -> list[Value]:
+        return self.nodes[self._settled :]
 
     def _gradient(self, node: Value) -> Any:
         if node in self._grads:

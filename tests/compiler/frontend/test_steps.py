@@ -142,6 +142,18 @@ def test_given_values_a_function_that_returns_a_graph_runs_as_python():
         assert w.grad == 6
 
 
+def test_a_written_out_sum_that_the_rows_share_in_part():
+    def make():
+        w = mn.array([1.0, 2.0, 3.0, 4.0])
+
+        def square(row):
+            return sum(a * b for a, b in zip(w, [w[1], 1.0, *row], strict=True)) ** 2
+
+        return lambda rows: mn.vmap(square)(rows).mean().backward(), w
+
+    agree(make, [(X,)])
+
+
 def test_arrays_of_values():
     def make():
         W, b, velocity = mn.array(X[:2]), mn.array([0.1, 0.2]), mn.array(np.zeros((2, 2)))
@@ -196,6 +208,10 @@ ACTIONS = {
     "the slope by an input": lambda s, p, x: s.graphs.append(p * input_slope(p, x)),
     "differentiate": lambda s, p, x: s.graphs.append(mn.grad(lambda t: mn.sin(t * p))(x) * p),
     "map": lambda s, p, x: s.graphs.append(mn.vmap(lambda r: mn.sin(r * p + x))(Y).mean()),
+    "map a written-out sum": lambda s, p, x: s.graphs.append(
+        mn.vmap(lambda r: mn.sin(sum(p * v for v in [p, x, r, p, r])))(Y).mean()
+    ),
+    "a written-out sum": lambda s, p, x: s.graphs.append(sum(p * v for v in [p, x, *s.graphs[:3]])),
     "optimize": lambda s, p, x: s.optimizer.step(s.leaves),
 }
 
