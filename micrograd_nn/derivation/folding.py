@@ -13,7 +13,7 @@ unnamed node becomes a stop too, so the work stays linear in the graph.
 
 import math
 from collections.abc import Container, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from .. import ops
@@ -85,8 +85,10 @@ class Folding:
     def _join(self, node: Value) -> dict[Value, float]:
         links: dict[Value, float] = {}
         for _, source, slope in self.steps(node):
-            onward = {source: 1.0} if source in self._stops else self.links[source]
-            for stop, rest in onward.items():
+            if source in self._stops:
+                links[source] = links.get(source, 0.0) + slope
+                continue
+            for stop, rest in self.links[source].items():
                 links[stop] = links.get(stop, 0.0) + times(slope, rest)
         return links
 
@@ -185,7 +187,7 @@ class Routes(Folding):
     def _fold(self) -> None:
         self.named.add(self.wrt)
         self._stops, self._softmaxes = set(self.named), Softmaxes(self.nodes, self.named)
-        route = graph.route(self.nodes, [self.wrt])
+        route = graph.route(self.nodes, [self.wrt], cache(view.taken))
         self._recognise_activations(route[1:])
         if self._seen_as:
             route = graph.route(route, [self.wrt], lambda node: view.taken(self.seen_as(node)))

@@ -343,3 +343,12 @@ def test_one_slip_in_several_gradients_is_said_once():
 
     report = mn.check_backprop(f, [np.ones(2), np.ones(2)], POINTS)
     assert sorted(report.wrong) == ["sums[0]", "sums[1]"] and len(slips_in(report)) == 1
+
+
+def test_a_lost_derivative_on_plain_floats():
+    def f(p, x):
+        a = 1 / (1 + math.exp(-(p["w"] * x + p["b"])))
+        return 0.5 * (a - 1) ** 2, {"dw": (a - 1) * x, "db": a - 1}
+
+    (slip,) = slips_in(mn.check_backprop(f, {"w": 0.4, "b": -0.9}, 1.5))
+    assert "sigmoid, is missing" in slip

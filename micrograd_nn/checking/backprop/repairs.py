@@ -5,8 +5,8 @@ A slip is named only if the learner's own code, so changed, gives the true gradi
 >>> from .recording import Recording
 >>> with Recording({}) as recording:
 ...     product = recording.wrap(np.eye(2)) @ np.ones((2, 2))
->>> [slip for slip, _ in Repairs(recording.steps, {}).at([0])][:2]
-['a transpose is missing, or is one too many', 'a transpose is missing, or is one too many']
+>>> [slip for slip, _ in Repairs(recording.steps, {}, []).at([0])][0]
+'a transpose is missing, or is one too many'
 """
 
 from bisect import bisect
@@ -21,12 +21,12 @@ import numpy as np
 
 from ... import ops
 from ..slips import ACTIVATIONS, slope_of, wrong_slopes
-from .learner import Point
+from .learner import Frame, Point
 from .recording import Patch, Patches, Step
 
 PRODUCTS = ("matmul", "dot")
 TESTS = ("maximum", "fmax", "clip", "greater", "greater_equal", "less", "less_equal")
-MOST_BACK = 12  # how many activations before a step might be the one that it is about
+MOST_BACK = 8  # how many activations before a step might be the one that it is about
 TRANSPOSE = "a transpose is missing, or is one too many"
 
 Repair = tuple[str, Patches]  # the slip, and what to do at each step
@@ -68,9 +68,9 @@ class Activation:
 class Repairs:
     """The changes worth trying on one recorded run."""
 
-    def __init__(self, steps: list[Step], point: Point) -> None:
+    def __init__(self, steps: list[Step], point: Point, frames: list[Frame]) -> None:
         self.steps, self.point = steps, point
-        self.activations = _activations(steps)
+        self.activations = _activations(steps, frames)
         self._starts = [each.index for each in self.activations]
         weights = {_mark(x) for x in point.values()}
         weights |= {_mark(x) for each in point.values() if each.size < 500 for x in each.flat}
@@ -81,29 +81,21 @@ class Repairs:
             if step.name in ("add", "subtract") and _mark(step.operands[0]) in weights
         }
 
-    def turns(self, indices: Sequence[int]) -> Iterator[tuple[int, int, int]]:
-        """Each step, how many activations came before it, and its turn in a loop since then."""
-        for known, group in groupby(indices, lambda index: bisect(self._starts, index - 1)):
-            yield from ((index, known, turn) for turn, index in enumerate(group))
-
-    def at(self, indices: Sequence[int], likely: bool = True) -> Iterator[Repair]:
-        """For the steps that one place in the code took: the likely repairs, or else the rest."""
+    def at(self, indices: Sequence[int]) -> Iterator[Repair]:
+        """For the steps that one place in the code took, which are many if it is in a loop."""
         slips: dict[Any, str] = {}
         patches: dict[Any, Patches] = defaultdict(dict)
-        turns = list(self.turns(indices))
-        # A loop goes backward through the layers, but forward through a layer's neurons.
-        ways = (1, -1) if any(turn for *_, turn in turns) else (1,)
-        for index, known, turn in turns:
-            step = self.steps[index]
-            choices = [*self._of_weights(step), *_of_products(step)] if likely else []
-            for back, way in product(range(MOST_BACK), ways):
-                near = back < 3 and way == 1 and step.name != "add"
-                if near == likely and 0 <= (position := known - 1 - back - way * turn) < known:
-                    found = self._of_activation(step, position)
-                    choices += [((back, way, key), slip, patch) for key, slip, patch in found]
-            for key, slip, patch in choices:
-                slips.setdefault(key, slip)
-                patches[key][index] = patch
+        for known, turns in groupby(indices, lambda index: bisect(self._starts, index - 1)):
+            # Of the activations known by then, each turn of a loop is about the one before.
+            for turn, index in enumerate(turns):
+                step = self.steps[index]
+                choices = [*self._of_weights(step), *_of_products(step)]
+                for back in range(min(MOST_BACK, known - turn) if step.name != "add" else 0):
+                    found = self._of_activation(step, known - turn - back - 1)
+                    choices += [((back, key), slip, patch) for key, slip, patch in found]
+                for key, slip, patch in choices:
+                    slips.setdefault(key, slip)
+                    patches[key][index] = patch
         return ((slips[key], patches[key]) for key in slips)
 
     def _of_weights(self, step: Step) -> Iterator[Choice]:
@@ -208,10 +200,12 @@ def _is_same(operand: Any, weights: Any) -> bool:
     return np.array_equal(operand, weights) or np.array_equal(operand, weights.T)
 
 
-def _activations(steps: list[Step]) -> list[Activation]:
+def _activations(steps: list[Step], frames: list[Frame]) -> list[Activation]:
     """Each result whose sigmoid, say, turns up in the run, however that was written."""
     marks = [_mark(step.result) for step in steps]
-    seen = {*marks, *(_mark(x) for step in steps for x in step.operands if isinstance(x, float))}
+    # What `math.tanh` gives is a plain float, which no step made.
+    groups = [*(step.operands for step in steps), *(frame.values() for frame in frames)]
+    seen = {*marks, *(_mark(x) for group in groups for x in group if isinstance(x, float))}
     tested = {_mark(x) for step in steps if step.name in TESTS for x in step.operands}
     found: list[Activation] = []
     outputs: set[Any] = set()

@@ -9,7 +9,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import product, takewhile
+from itertools import takewhile
 from time import thread_time
 from typing import Any, NamedTuple
 
@@ -20,7 +20,6 @@ from .recording import Patches, Site, Step
 from .repairs import MOST_BACK, Repair, Repairs
 
 EXACT = 1e-7  # a repair that comes this close ends the search
-MOST_TURNS = 8  # of a loop over the layers
 
 
 class Found(NamedTuple):
@@ -36,7 +35,7 @@ class Search:
 
     def __init__(self, exam: Exam, seconds: float) -> None:
         self.exam, self.steps, self.deadline = exam, exam.recording.steps, thread_time() + seconds
-        self.repairs = Repairs(self.steps, exam.point)
+        self.repairs = Repairs(self.steps, exam.point, exam.frames)
         self.sites: dict[Site, list[int]] = defaultdict(list)
         for index, step in enumerate(self.steps):
             self.sites[step.site].append(index)
@@ -44,7 +43,7 @@ class Search:
     def find(self, target: Answer, so_far: Patches) -> Found | None:
         """A repair that puts the target right, at the place where it mends the most."""
         places, found = list(self._places(target, so_far)), None
-        repairs = self._candidates(target, places, (True, False))
+        repairs = self._candidates(target, places)
         for slip, patches, answers in self._successes(target, so_far, repairs):
             exact = self.exam.is_right(target, answers[target], EXACT)
             found = (slip, patches, answers) if exact or not found else found
@@ -53,7 +52,7 @@ class Search:
         if not found:
             return None
         # A factor can be put in at any step of a product. The earliest mends what else it spoiled.
-        alike = (each for each in self._candidates(target, places, [True]) if each[0] == found[0])
+        alike = (each for each in self._candidates(target, places) if each[0] == found[0])
         options = [found, *self._successes(target, so_far, alike)]
         scores = [len(self.exam.right_among(answers)) for *_, answers in options]
         best = [x[1] for x, score in zip(options, scores, strict=True) if score == max(scores)]
@@ -64,7 +63,7 @@ class Search:
     def factor_slip(self, name: str) -> str | None:
         """Steps on plain floats go unrecorded, but then the gradient itself is one product."""
         claim = self.exam.claims[name]
-        for each in self.repairs.activations[:MOST_BACK]:
+        for each in self.repairs.activations[-MOST_BACK:]:
             for wrong, slip in each.wrong_slopes if each.z.shape == claim.shape else ():
                 if self.exam.is_right(name, claim * each.slope / wrong, EXACT):
                     return slip
@@ -110,20 +109,14 @@ class Search:
                     yield slip, _scaled(indices, k)
 
     def _candidates(
-        self, target: Answer, places: list[tuple[list[int], list[Repair]]], passes: Sequence[bool]
+        self, target: Answer, places: list[tuple[list[int], list[Repair]]]
     ) -> Iterator[Repair]:
         yield from (repair for _, scalings in places for repair in scalings)
         # What a penalty explains, a repair can explain better only by the penalty's scale.
         if self.exam.penalty(target, self.exam.claims[target]):
             return
-        # The slip may be made in every turn of a loop, or in only one.
-        groups = [indices for indices, _ in places]
-        for indices, _ in places:
-            turns = list(self.repairs.turns(indices))
-            if 1 < (count := 1 + max(turn for *_, turn in turns)) <= MOST_TURNS:
-                groups += [[i for i, _, turn in turns if turn == k] for k in range(count)]
-        for likely, indices in takewhile(self.has_time, product(passes, groups)):
-            yield from self.repairs.at(indices, likely)
+        for indices, _ in takewhile(self.has_time, places):
+            yield from self.repairs.at(indices)
 
 
 def _scaled(indices: Sequence[int], factor: float) -> Patches:
