@@ -5,13 +5,13 @@
 """
 
 from collections.abc import Callable, Iterable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from . import ops
-from .core import special
+from .core import special, view
 from .core.arrays import grouped, holds_values, objects, wrapped
 from .core.row import PLAIN
 from .core.special import clip as clip
@@ -107,6 +107,9 @@ def where(condition: Any, a: Any, b: Any) -> Any:
     return ops.where(condition, a, b)
 
 
+_is_value_class = partial(type.__subclasscheck__, Value)
+
+
 def dot(ws: Iterable[Any], xs: Iterable[Any], bias: Any = 0) -> Any:
     """bias + ws[0]*xs[0] + ws[1]*xs[1] + ..., as a single node.
 
@@ -116,8 +119,8 @@ def dot(ws: Iterable[Any], xs: Iterable[Any], bias: Any = 0) -> Any:
     ws, xs = tuple(ws), tuple(xs)
     if len(ws) != len(xs):
         raise ValueError(f"dot needs one weight per value, got {len(ws)} and {len(xs)}")
-    if type(bias) in PLAIN and ws and all(issubclass(k, Value) for k in set(map(type, ws + xs))):
-        numbers = (*[x._data for x in ws + xs], float(bias))
+    if type(bias) in PLAIN and ws and all(map(_is_value_class, set(map(type, ws + xs)))):
+        numbers = (*map(view.data, ws + xs), float(bias))
         return _record(ops.dot, ops.dot.forward(*numbers), (*ws, *xs, None), numbers)
     return dot_node((*ws, *xs, bias))
 

@@ -125,5 +125,7 @@ def dot(*xs: float) -> float:
 
 def chain(*xs: float) -> float:
     """`dot`, but a zero factor beats inf and nan, as it does in `backward`."""
+    if (plain := dot(*xs)) == plain:
+        return plain
     n = len(xs) // 2
     return sum((a * b for a, b in zip(xs[:n], xs[n:-1], strict=True) if a and b), xs[-1])
