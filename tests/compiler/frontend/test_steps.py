@@ -423,3 +423,25 @@ def test_the_parts_of_a_written_out_sum_keep_their_gradients():
         return step, w
 
     agree(make, [(0.5,), (-2.0,)])
+
+
+@pytest.mark.parametrize("rows", [3, 600])
+def test_a_large_step_with_look_ups_rows_and_sums_that_feed_themselves(rows):
+    def make():
+        rng, optimizer = np.random.default_rng(1), mn.optimizers.Adam(0.01)
+        table, w = mn.array(rng.normal(size=(250, 4))), mn.array(rng.normal(size=4))
+
+        def step(Xb, i):
+            w[0].data *= 0.9
+            scale = sum(a * b for a, b in zip(mn.take(table, i), w, strict=True))
+            for v in w:
+                scale = scale + scale * v
+            loss = mn.vmap(lambda x: (sum(v * x[0] for v in w) + scale * x[1]) ** 2)(Xb).mean()
+            loss.backward()
+            w[1].data -= 0.001 * w[1].grad
+            optimizer.step(table.flat)
+            return loss.data, w[1].data
+
+        return step, [*table.flat, *w]
+
+    agree(make, [(np.resize(X, (rows, 2)) * k, k) for k in (1, 7, 1)])
