@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-old-llvmlite lint bench
+.PHONY: demo test test-old-llvmlite lint bench parity
 
 demo: $(VENV)/has-demos
 	$(BIN)/python demos/hidden_layer.py
@@ -28,6 +28,9 @@ bench: $(VENV)/has-benchmarks
 	$(BIN)/python benchmarks/functions.py
 	$(BIN)/python benchmarks/steps.py
 	$(BIN)/python benchmarks/regularising.py
+
+# Train beside real Keras, and compare the numbers.
+parity: $(VENV)/has-benchmarks
 	$(BIN)/python benchmarks/keras_parity.py
 
 $(BIN)/pip:

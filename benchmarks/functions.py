@@ -5,6 +5,7 @@ import random
 import tracemalloc
 from statistics import median
 
+import gpt
 import numpy as np
 from timing import clock, compared, fresh, race, ratio, report
 
@@ -92,6 +93,16 @@ def one_row():
     return race(lambda: mn.predict(model, [[1, 2]]), repeats=1000)
 
 
+def second_fit():
+    """One step of the small GPT, on the model of the fit before and then on a new one."""
+    models, (X, y) = [gpt.Model(gpt.starting_weights()) for _ in range(2)], gpt.names(16)
+
+    def train(model):
+        return clock(lambda: mn.fit(model, X, y, loss=gpt.loss, optimizer="adam", verbose=False))
+
+    return [train(models[i]) for i in (0, 0, 1)][1:]
+
+
 def setup_and_row(widths):
     """In a process that has compiled before, for a shape that it has not seen."""
 
@@ -124,6 +135,8 @@ def scaling_rows():
         title = f"`fit`, one epoch of {rows:,} rows, 2-16-16-1"
         yield title, *spread(times), f"{median(peaks) / 1e6:.1f} MB"
     yield "`predict`, one row, 2-16-16-1", *spread(*fresh(one_row)), ""
+    for model, times in zip(["the same model", "a new model"], fresh(second_fit), strict=True):
+        yield f"A second `fit` of the small GPT, one step, {model}", *spread(times), ""
 
 
 def break_even_rows():

@@ -171,7 +171,7 @@ def measure(name):
     repeats = [int(0.04 / clock(run)) + 1 for run in rivals]
     rounds = [
         [race(r, repeats=n, rounds=1)[0] for r, n in zip(rivals, repeats, strict=True)]
-        for _ in range(3)
+        for _ in range(3 if min(repeats) > 1 else 1)
     ]
     return *map(median, zip(*rounds, strict=True)), *first
 

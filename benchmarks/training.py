@@ -14,6 +14,8 @@ from timing import clock, compared, fresh, race, ratio, report
 
 import micrograd_nn as mn
 
+LONG, IN_OTHER_FORMS = {"wide", "gpt1", "gpt16"}, {"digits", "wide"}
+
 
 def our_run(problem, calls, **options):
     models = [problem.model() for _ in range(calls)]
@@ -42,43 +44,44 @@ def predictors():
 
 def against_jax(name):
     """The title, both first calls, and both later calls. Each of our fits has a new model."""
+    rounds = 1 if name in LONG else 3
     if name == "predict":
         title, rivals = "`predict`, a million rows, 2-16-16-1", predictors()
     else:
         problem = PROBLEMS[name]()
-        title, rivals = problem.title, (our_run(problem, 4), jax_run(problem))
+        title, rivals = problem.title, (our_run(problem, 1 + rounds), jax_run(problem))
     results = []
     first = [clock(lambda run=run: results.append(run())) for run in rivals]
     np.testing.assert_allclose(*results, rtol=1e-4, atol=1e-9)
-    return title, *first, *race(*rivals, rounds=1 if max(first) > 1.5 else 3)
+    later = race(*rivals, rounds=rounds)
+    return title, *first, *later, *(other_forms(problem) if name in IN_OTHER_FORMS else ())
 
 
-def other_forms(name):
-    problem = PROBLEMS[name]()
-    share = 200 / (problem.epochs * len(problem.X) / problem.batch)
-    runs = [our_run(problem, 2), jax_run(problem, np.float32), torch_run(problem, 200)]
-    runs += our_run(problem, 2, shuffle=True), jax_run(problem, shuffle=True)
-    for run in runs:
+def other_forms(problem):
+    """Later calls of JAX in float32, of PyTorch (scaled from 100 steps), and of both shuffled."""
+    share = 100 / (problem.epochs * len(problem.X) / problem.batch)
+    peers = jax_run(problem, np.float32), torch_run(problem, 100), jax_run(problem, shuffle=True)
+    for run in peers:
         run()
-    ours, single, torch, *shuffled = race(*runs, rounds=1)
-    return problem.title, ours, single, torch / share, *shuffled
+    ours, single, torch, theirs = race(our_run(problem, 1, shuffle=True), *peers, rounds=1)
+    return single, torch / share, ours, theirs
 
 
-def main_rows(names):
-    for name in names:
-        titles, *times = fresh(against_jax, name)
-        yield titles[0], *compared(*times[2:]), *compared(*times[:2])
+def main(names):
+    others = []
 
+    def row(name):
+        (title, *_), *times = fresh(against_jax, name)
+        if name in IN_OTHER_FORMS:
+            ours, _, single, torch, *shuffled = times[2:]
+            others.append([title, ratio(ours, single), ratio(ours, torch), *compared(*shuffled)])
+        return title, *compared(*times[2:4]), *compared(*times[:2])
 
-def other_rows(names):
-    for name in names:
-        titles, ours, single, torch, *shuffled = fresh(other_forms, name)
-        yield titles[0], ratio(ours, single), ratio(ours, torch), *compared(*shuffled)
+    report(["Work", "Later call", "JAX", "Ratio", "First call", "JAX", "Ratio"], map(row, names))
+    if others:
+        header = ["Work", "To JAX in float32", "To PyTorch", "Shuffled", "JAX shuffled", "Ratio"]
+        report(header, others)
 
 
 if __name__ == "__main__":
-    header = ["Work", "Later call", "JAX", "Ratio", "First call", "JAX", "Ratio"]
-    report(header, main_rows(sys.argv[1:] or [*PROBLEMS, "predict"]))
-    if not sys.argv[1:]:
-        header = ["Work", "To JAX in float32", "To PyTorch", "Shuffled", "JAX shuffled", "Ratio"]
-        report(header, other_rows(["digits", "wide"]))
+    main(sys.argv[1:] or [*PROBLEMS, "predict"])
