@@ -24,6 +24,7 @@ lint: $(VENV)/has-dev
 
 bench: $(VENV)/has-benchmarks
 	$(BIN)/python benchmarks/eager.py
+	$(BIN)/python benchmarks/checking.py
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/functions.py
 	$(BIN)/python benchmarks/steps.py

@@ -85,12 +85,14 @@ class Repairs:
         """For the steps that one place in the code took, which are many if it is in a loop."""
         slips: dict[Any, str] = {}
         patches: dict[Any, Patches] = defaultdict(dict)
+        # Many activations mean a loop over the rows, where the further ones are another row's.
+        reach = MOST_BACK if len(self.activations) <= MOST_BACK else 3
         for known, turns in groupby(indices, lambda index: bisect(self._starts, index - 1)):
             # Of the activations known by then, each turn of a loop is about the one before.
             for turn, index in enumerate(turns):
                 step = self.steps[index]
                 choices = [*self._of_weights(step), *_of_products(step)]
-                for back in range(min(MOST_BACK, known - turn) if step.name != "add" else 0):
+                for back in range(min(reach, known - turn) if step.name != "add" else 0):
                     found = self._of_activation(step, known - turn - back - 1)
                     choices += [((back, key), slip, patch) for key, slip, patch in found]
                 for key, slip, patch in choices:
