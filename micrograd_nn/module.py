@@ -31,6 +31,7 @@ _NOTES = ("place", "_labels", "_shapes", "_declared")  # of our own modules, and
 _SETTINGS = frozenset(
     {"activation", "nonlin", "units", "use_bias", "kernel", "bias", "weight", "weights", "frozen"}
     | {"learning_rate", "lr", "training", "dropout", "activity_regularizer", "kernel_constraint"}
+    | {"rate", "p"}
 )
 
 

@@ -193,10 +193,7 @@ def as_row(x: Any, reader: Module | None = None) -> list[Value]:
     if type(x) is not list:
         if isinstance(x, (Mapping, Set)) or hasattr(type(x), "columns"):
             raise TypeError(f"a network takes one row, in order; for many, use predict: {x!r:.60}")
-        if labels := columns.row_labels(x):
-            for model, names in columns.fitted_in_another_order(labels):
-                if any(part is reader for part in modules(model)):
-                    raise ValueError(f"the row has {labels}, but those fitted were {names}")
+        check_order(columns.row_labels(x), reader)
         x = list(x) if isinstance(x, Iterable) and getattr(x, "ndim", True) else [x]
     try:
         if {Value}.issuperset(map(type, x)):
@@ -204,6 +201,13 @@ def as_row(x: Any, reader: Module | None = None) -> list[Value]:
         return [v if isinstance(v, Value) else Value(v, label=f"x{i}") for i, v in enumerate(x, 1)]
     except TypeError as error:
         raise TypeError(f"a network takes one row; for many, use predict ({error})") from None
+
+
+def check_order(labels: list[str] | None, reader: Module | None) -> None:
+    """Refuse the columns that the reader's model was fitted on, if they come in another order."""
+    for model, names in columns.fitted_in_another_order(labels) if labels else ():
+        if any(part is reader for part in modules(model)):
+            raise ValueError(f"the input has {labels}, but those fitted were {names}")
 
 
 def generator(seed: Seed) -> Any:

@@ -187,7 +187,7 @@ class Dropout(Stage):
     Each row gets a new mask, which follows from `seed`, or else from the seed of the fit.
     """
 
-    _config = ("rate", "seed")
+    _config = _settings = ("rate", "seed")
 
     def __init__(self, rate: float, *, seed: int | None = None, **options: Any) -> None:
         super().__init__(**options)

@@ -16,8 +16,8 @@ import numpy as np
 
 from .. import module
 from ..engine import Value
-from ..nn import Module, check_count
-from .data import Table, check_names, table
+from ..nn import Module, check_count, check_order
+from .data import Table, check_names, column_names, table
 from .masks import dropping
 from .rows import Shape, flat, is_table, rank_of, row_shape, shaped
 
@@ -105,6 +105,7 @@ class Stage(Module):
         from .inference import predict  # which is built on this module
 
         check_names(self, X)
+        check_order(column_names(X), self)
         rows = self._flattened(X)
         shape = np.shape(X)[1:] if rank_of(X) > 2 else rows.shape[1:]
         output = self._connect(shape)

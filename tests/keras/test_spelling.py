@@ -230,3 +230,14 @@ def test_losses_as_functions(tmp_path):
 def test_a_fit_that_would_ignore_an_option_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         full().fit(WORDS, Y, **options)
+
+
+def test_a_fitted_model_s_first_layer_knows_the_order_of_its_columns():
+    model, frame = Sequential([Dense(2), Dropout(0.1), Dense(1)]), pd.DataFrame(X, columns=[*"abc"])
+    model.compile(loss="mse")
+    model.fit(frame, Y, verbose=0)
+    np.testing.assert_array_equal(model.layers[0](frame), model.layers[0](X))
+    with pytest.raises(ValueError, match="those fitted were"):
+        model.layers[0](frame[[*"bac"]])
+    with pytest.raises(AttributeError, match="no effect"):
+        model.layers[1].p = 0.5

@@ -188,3 +188,15 @@ def test_a_model_without_units_is_not_called_healthy():
 def test_a_look_up_is_no_activation():
     model = Bare(lambda z: mn.take([1.0, 2.0], z > 0) * z, 0, False)
     assert kinds(model, *network(0)[1:]) == set()
+
+
+def test_units_that_a_penalty_has_turned_off_are_no_fault():
+    _, X, _ = network(0)
+    model = mn.Sequential([mn.Dense(60, "relu", kernel_regularizer="l2"), mn.Dense(1)], seed=0)
+    model.compile(mn.optimizers.Adam(0.01), "mse")
+    model.fit(X, X[:, 0], epochs=20, verbose=False)
+    edited(model, X, None, lambda w, b: (w[:, 15:].fill(0), np.copyto(b[15:], -np.arange(1, 46))))
+    model.fit(X, X[:, 0], epochs=200, verbose=False)
+    assert kinds(model, X, X[:, 0]) == set()
+    model.layers[0].kernel_regularizer = None
+    assert kinds(model, X, X[:, 0]) == {"dead"}

@@ -62,7 +62,8 @@ def judge(seen: Survey) -> list[Finding]:
         for layer in seen.layers:
             if not layer.is_last:
                 found += _symmetric(layer)
-            found += _dead(layer, has_learnt)
+            if not (has_learnt and seen.penalised):  # a penalty turns off units that are not needed
+                found += _dead(layer, has_learnt)
             harmless = layer.is_last and seen.exact_output and len(seen.layers) > 1
             if not (has_learnt or harmless):
                 found += _saturated(layer, scaled)

@@ -50,6 +50,7 @@ class Survey(NamedTuple):
     loss: float
     chance: float  # the loss if the targets are shuffled
     constant: float  # the loss if every row gets the mean output
+    penalised: bool
     exact_output: bool  # whether the loss looks behind the last activation
 
 
@@ -123,7 +124,8 @@ def survey(objective: Objective, data: Tables, names: list[str] | None) -> Surve
     rows_seen = sum(len(numbers) for _, numbers in results)
     layers = _layers(results, set(module.trainable_parameters(model)))
     exact = hasattr(objective.loss, "from_logits")
-    return Survey(layers, _inputs(results, names), rows_seen, loss, chance, constant, exact)
+    losses, penalised = (loss, chance, constant), bool(objective.penalties)
+    return Survey(layers, _inputs(results, names), rows_seen, *losses, penalised, exact)
 
 
 def _constant_loss(objective: Objective, outputs: list[float], y: Table) -> float:
