@@ -1,4 +1,4 @@
-"""What all optimizers share: settings, memory, clipping and decay around one weight's step.
+"""What all optimizers share: settings, clipping and decay around one weight's step.
 
 >>> class Halving(Optimizer):
 ...     def descend(self, w, g, averages, clocks):
@@ -11,14 +11,10 @@
 """
 
 import math
-from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from copy import copy
-from dataclasses import dataclass
 from functools import partial
-from itertools import chain, repeat
-from random import Random
 from typing import Any, cast
 
 import numpy as np
@@ -29,50 +25,11 @@ from ..core import view
 from ..core.arrays import array
 from ..engine import Value
 from .data import Table
-from .randomness import fresh_seed
+from .memory import Memory
 
 _CLIPS = ("clipvalue", "clipnorm", "global_clipnorm")
 _SHARES = ("momentum", "beta_1", "beta_2", "rho")
 _updates: Recent[Update] = Recent(32)
-
-
-@dataclass
-class Memory:
-    """All that an optimizer remembers about one list of parameters."""
-
-    averages: Table  # one row for each running average, one column for each parameter
-    clocks: list[float]
-    seed: int | None = None
-    shuffler: "np.random.Generator | None" = None
-    dropout_key: int | None = None  # with the count of rows, it decides what is dropped
-    rows_seen: int = 0
-
-    def sow(self, seed: int | None) -> None:
-        """Seed the shuffles and the dropout, unless they are under way with this seed already."""
-        if self.shuffler is None or seed not in (None, self.seed):
-            self.seed, self.dropout_key = seed, None
-            self.shuffler = np.random.default_rng(fresh_seed() if seed is None else seed)
-        if self.dropout_key is None:
-            self.dropout_key = (
-                fresh_seed() if self.seed is None else Random(self.seed).getrandbits(51)
-            )
-
-    def inherit(self, earlier: "Memory") -> None:
-        """Go on with the shuffles and the dropout of a fit whose parameters have changed."""
-        if self.shuffler is None:
-            self.seed, self.shuffler = earlier.seed, earlier.shuffler
-            self.dropout_key, self.rows_seen = earlier.dropout_key, earlier.rows_seen
-        self.sow(None)
-
-    def commit(self, parameters: Sequence[Value], rows: Any, clocks: list[float]) -> None:
-        """Set the weights, from the first row, and the averages. Ctrl-C cannot cut in."""
-        averages = self.averages.copy()
-        for i, row in enumerate(rows[1:]):
-            averages[i] = row
-        owners = chain((self, self), parameters)
-        names = chain(("averages", "clocks"), repeat("_data"))
-        # Python looks for Ctrl-C between bytecodes, and this loop has none.
-        deque(map(setattr, owners, names, [averages, clocks, *rows[0].tolist()]), maxlen=0)
 
 
 class _Rate:
