@@ -11,6 +11,8 @@ from .arithmetic import add_product, apply
 from .builder import Function, Reg
 from .tables import each_record, kernel, read, size
 
+ALIKE = -(2**40)  # far below ~ of any place in a table
+
 
 def across_rows(name: str, op: ops.Op, arity: int, width: int) -> Function:
     """Each node owns a number for every row. A record is its address, then its operands'."""
@@ -34,14 +36,19 @@ def broadcast(name: str, tile: int) -> Function:
 
 
 def _load_bundle(work: Reg, table: Reg, code: Reg, width: int) -> Reg:
-    """A bundle's code is its address if it lies side by side, or else ~(where its list starts)."""
+    """A bundle's code is its address if it lies side by side, ALIKE + that if it is one number
+    in every lane, or else ~(where its list starts)."""
     f = work.f
 
     def gather() -> Reg:
         addresses = table + (code ^ -1)
         return f.pack([(work + addresses[lane]).load() for lane in range(width)])
 
-    return f.either(code.test("sge", 0), lambda: (work + code).load(width), gather)
+    def other() -> Reg:
+        alike = code.test("slt", ALIKE // 2)
+        return f.either(alike, lambda: (work + (code - ALIKE)).load().broadcast(width), gather)
+
+    return f.either(code.test("sge", 0), lambda: (work + code).load(width), other)
 
 
 def across_nodes(name: str, op: ops.Op, arity: int, width: int) -> Function:

@@ -113,6 +113,8 @@ class Bundler:
                     numbers = [constants[x] for x in lanes]
                     self._constants[lanes] = self.plan.reserve(width, numbers, align=width)
                 codes.append(self._constants[lanes])
+            elif lanes.count(first) == width:
+                codes.append(elementwise.ALIKE + first)
             else:
                 codes.append(lists.get(lanes) or lists.setdefault(lanes, ~table.put(lanes)[0]))
         return codes
