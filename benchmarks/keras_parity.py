@@ -68,9 +68,10 @@ CASES = {
         "x": (abs(X) * 2).astype(int),
         "hidden": [k.layers.Embedding(9, 2, embeddings_regularizer="l2"), k.layers.Flatten()],
     },
-    "ReLU, LeakyReLU, Softmax": lambda k: {
+    # After a relu a sum can be exactly 0, where JAX gives a leaky relu another slope than PyTorch.
+    "LeakyReLU, ReLU, Softmax": lambda k: {
         "hidden": [
-            *(k.layers.Dense(4), k.layers.ReLU(), k.layers.Dense(4), k.layers.LeakyReLU()),
+            *(k.layers.Dense(4), k.layers.LeakyReLU(), k.layers.Dense(4), k.layers.ReLU()),
             k.layers.Softmax(),
         ]
     },
