@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-old-llvmlite lint bench parity
+.PHONY: demo test test-old-llvmlite lint bench
 
 demo: $(VENV)/has-demos
 	$(BIN)/python demos/hidden_layer.py
@@ -29,9 +29,6 @@ bench: $(VENV)/has-benchmarks
 	$(BIN)/python benchmarks/functions.py
 	$(BIN)/python benchmarks/steps.py
 	$(BIN)/python benchmarks/regularising.py
-
-# Train beside real Keras, and compare the numbers.
-parity: $(VENV)/has-benchmarks
 	$(BIN)/python benchmarks/keras_parity.py
 
 $(BIN)/pip:

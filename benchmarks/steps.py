@@ -162,13 +162,21 @@ CASES = {
 }
 
 
+def warm_up(run):
+    """Call it for a moment, and give the number of calls that took."""
+    calls, seconds = 0, 0.0
+    while seconds < 0.04:
+        calls, seconds = calls + 1, seconds + clock(run)
+    return calls
+
+
 def measure(name):
     sys.setrecursionlimit(100_000)  # for micrograd
     rivals, results = CASES[name][1](), []
     first = [clock(lambda run=run: results.append(run())) for run in rivals]
     results += [run() for run in rivals]
     np.testing.assert_allclose(results[::2], results[1::2], rtol=1e-7, atol=1e-12)
-    repeats = [int(0.04 / clock(run)) + 1 for run in rivals]
+    repeats = list(map(warm_up, rivals))
     rounds = [
         [race(r, repeats=n, rounds=1)[0] for r, n in zip(rivals, repeats, strict=True)]
         for _ in range(3 if min(repeats) > 1 else 1)

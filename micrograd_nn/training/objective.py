@@ -8,6 +8,7 @@
 
 import warnings
 from collections.abc import Callable
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -50,8 +51,8 @@ def examples_for(
     return *data, weights
 
 
-def outputs_of(model: Callable[..., Any], row: list[Value]) -> list[Any]:
-    result = flat(model(row)) if isinstance(model, Stage) else model(row)
+def outputs_of(model: Callable[..., Any], row: list[Value], **options: bool) -> list[Any]:
+    result = flat(model(row)) if isinstance(model, Stage) else model(row, **options)
     outputs = list(result) if isinstance(result, (list, tuple, np.ndarray)) else [result]
     if not (outputs and all(isinstance(x, (Value, *NUMBERS)) for x in outputs)):
         raise TypeError(f"a model must return a Value or a flat list of them, got {result!r:.80}")
@@ -100,6 +101,8 @@ class Objective:
         pairs = zip([self.loss, *chosen], self._rooted, strict=True)
         self.functions = [losses.MeanSquaredError() if rooted else f for f, rooted in pairs]
         self.penalties, self.dropout_key = regularizers.penalties(model), Value(0.0)
+        # As in Keras, a model of the user's own is told that it is training, if it asks.
+        self._asks = not is_ours(type(model)) and "training" in signature(model.__call__).parameters
         self.check(data)
         if isinstance(self.loss, losses.Loss):
             self.loss.check_outputs(outputs, lambda: _predictions(model, X, compiled))
@@ -114,9 +117,9 @@ class Objective:
             if isinstance(function, losses.Loss):
                 function.check_targets(data[1], self.widths[2], f"{prefix}y")
 
-    def __call__(self, row: list[Value]) -> list[Any]:
+    def __call__(self, row: list[Value], **options: bool) -> list[Any]:
         inputs, targets, _ = self.widths
-        outputs = outputs_of(self.model, row[:inputs])
+        outputs = outputs_of(self.model, row[:inputs], **options)
         results = [self.score(f, row[inputs : inputs + targets], outputs) for f in self.functions]
         for weight in row[inputs + targets :]:
             results[0] = results[0] * weight
@@ -132,7 +135,7 @@ class Objective:
     def training(self, row: list[Value]) -> list[Any]:
         """The same with dropout on. The row ends in the count of rows trained on before it."""
         with training_row(row[-1], self.dropout_key):
-            return self(row[:-1])
+            return self(row[:-1], training=True) if self._asks else self(row[:-1])
 
     def penalised(self, row: list[Value]) -> list[Any]:
         loss, *rest = self.training(row)

@@ -110,6 +110,20 @@ def test_a_layers_own_seed_repeats_its_masks():
     assert weights(runs[0]) == weights(runs[1]) != weights(runs[2])
 
 
+@pytest.mark.parametrize("compiled", [True, False])
+def test_a_model_that_asks_is_told_when_it_is_training(compiled):
+    class Asking(mn.Module):
+        def __init__(self):
+            self.w, self.drop = mn.Value(0), mn.Dropout(0.5)
+
+        def __call__(self, x, training=False):
+            return self.drop(x, training=training)[0] + 0 * self.w
+
+    data = np.ones(50), np.ones(50)
+    logs = fit(Asking(), *data, optimizer="sgd", validation_data=data, compiled=compiled).history
+    assert set(logs["loss"]) == {1} and set(logs["val_loss"]) == {0}
+
+
 def test_masks_are_new_for_each_row_and_unit_and_only_while_training():
     class Passing(mn.Module):
         def __init__(self):

@@ -95,9 +95,8 @@ class Guard:
         for owner, name, meaning in self._slots:
             if getattr(owner, name, MISSING) is not meaning:
                 return False
-        for _, item, contents in self._contents:
-            if not _has_contents(item, contents):
-                return False
+        if self._contents and not all(_has_contents(x, old) for _, x, old in self._contents):
+            return False
         return not (self._views and self._any_changed())
 
     def _compare_views(self) -> int:

@@ -85,8 +85,9 @@ class Jitted:
             elif type(x) is _ARRAY and x.dtype is _FLOAT64:
                 form += (x.shape,)
             else:
+                leaves = None
                 break
-        if kwargs or len(form) < len(args):
+        if kwargs or leaves is None:
             form = self._describe(args, kwargs, leaves := [])
         found = self._specializations.get(form)
         if found is not None and found.holds():

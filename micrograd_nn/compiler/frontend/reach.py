@@ -25,6 +25,7 @@ from typing import Any
 import numpy as np
 
 from ...core import containers
+from ...core.row import Op
 from ...engine import Value
 from ...module import Module
 from . import trust
@@ -206,6 +207,8 @@ class Reach:
         return found
 
     def _object(self, name: str, item: Any) -> list[Found]:
+        if isinstance(item, Op):  # it is frozen
+            return [(name, part) for part in (item.forward, item.partials, item.definition)]
         kind = trust.kind_of(type(item))
         found = [(name, type(item)), *((x, self.guard.add_slot(item, x)) for x in kind.slots)]
         if not hasattr(item, "__dict__"):

@@ -37,4 +37,5 @@ class Mapper:
 
     def __call__(self, *tables: Table) -> Table:
         """The outputs for each row of the tables, side by side."""
-        return self._map(tables, list(map(view.data, self._captured)))[0]
+        shared = np.fromiter(map(view.data, self._captured), float, len(self._captured))
+        return self._map(tables, shared)[0]
