@@ -6,7 +6,6 @@
 """
 
 from collections.abc import Callable, Hashable
-from contextlib import nullcontext
 from functools import partial
 from itertools import count, islice
 from math import prod
@@ -24,7 +23,6 @@ from .batch import STEPS, VMAP, BatchTape, Unroll
 from .batched import Batched
 from .executable import Call, Executable, interpret
 from .guard import Guard
-from .journal import Journal
 from .results import Results
 from .signature import Fixed, describe, form_of, is_whole, replaced
 from .trace import Trace, trace
@@ -223,9 +221,9 @@ class Tracer:
     def _compare(self, traced: Trace) -> None:
         """Refuse code that treats a Value and its number differently."""
         journal = self._call.tape
+        if traced.type_test:  # the two ways may agree on this call, and not on the next
+            raise TraceError(f"{traced.type_test} {_UNLIKE}")
         if traced.doubt or not traced.ran_users_code or journal.effects or journal.row_tables:
-            if traced.type_test:
-                raise TraceError(f"{traced.type_test} {_UNLIKE}")
             return
         expected, scale = np.array(view.plain(traced.results)), traced.largest()
 
@@ -239,14 +237,9 @@ class Tracer:
                 return type(leaf)(numbers.tolist()) if type(leaf) in (list, tuple) else numbers
 
             args, kwargs = replaced(self._arguments, copy)
-            # Numbers may take a turn that changes Values, which must not happen for real.
-            with Journal() if traced.type_test else nullcontext() as aside:
-                numbers = Results(self._f(*args.values(), **kwargs)).numbers
-            return np.array(view.plain(numbers)) if not (aside and aside.effects) else None
+            return np.array(view.plain(Results(self._f(*args.values(), **kwargs)).numbers))
 
         def near(a: Any, b: Any) -> bool:
-            if a is None or b is None:
-                return a is b
             return bool(np.allclose(a, b, 1e-4, 1e-10 * scale, equal_nan=True))
 
         try:

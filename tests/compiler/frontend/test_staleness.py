@@ -307,18 +307,19 @@ def test_a_rule_that_compares_with_its_output():
 
 def test_code_that_tells_a_value_from_a_number_is_refused():
     with pytest.raises(mn.TraceError, match="unlike the plain number"):
-        mn.jit(lambda x: 2 * x if isinstance(x, float) else x)(1.0)
+        mn.jit(lambda x: x if isinstance(x, mn.Value) else 2 * x)(1.0)
 
 
 @pytest.mark.parametrize(
     "f, argument",
     [
         (lambda x, w=mn.Value(1): w.backward() if isinstance(x, float) else None, 1.0),  # noqa: B008
+        (lambda x: abs(x) if isinstance(x, float) else x, 1.0),
         (lambda x: np.where(pd.isna(x), 0, x).sum(), np.ones(2)),
         (mn.vmap(lambda x: x if np.isscalar(x) else -x), np.ones(2)),
     ],
 )
-def test_so_is_such_a_step_and_such_a_row(f, argument):
+def test_so_is_a_type_test_whose_first_result_is_right(f, argument):
     with pytest.raises(mn.TraceError, match=r"test_staleness.py.*unlike the plain number"):
         mn.jit(f)(argument)
 
