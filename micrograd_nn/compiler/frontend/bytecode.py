@@ -16,6 +16,10 @@ from typing import NamedTuple
 
 from . import trust
 
+_FILLERS = {"EXTENDED_ARG", "PUSH_NULL"}
+_VARIABLES = {*dis.haslocal, *dis.hasfree}
+_TYPE_TESTS = ("isinstance", "type", *trust.BLIND)
+
 
 class Line(NamedTuple):
     """The names on one line of code."""
@@ -23,16 +27,19 @@ class Line(NamedTuple):
     globals: set[str]
     attributes: set[str]
     variables: set[str]  # local ones, and those of enclosing functions
+    tested: set[str]  # the variables whose type is asked for
     imports: set[tuple[int, str]]  # each with its number of leading dots
 
 
 @lru_cache(maxsize=1024)
 def lines(code: CodeType, _first: int) -> dict[int | None, Line]:
     """Code that differs only in its place compares equal, so the key needs that too."""
-    found: dict[int | None, Line] = defaultdict(lambda: Line(set(), set(), set(), set()))
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    found: dict[int | None, Line] = defaultdict(lambda: Line(set(), set(), set(), set(), set()))
+    steps = [step for step in dis.get_instructions(code) if step.opname not in _FILLERS]
     for i, step in enumerate(steps):
         line, name = found[step.positions and step.positions.lineno], step.argval
+        if step.opcode in _VARIABLES and i and steps[i - 1].argval in _TYPE_TESTS:
+            line.tested.add(name if isinstance(name, str) else name[0])  # 3.13 loads two at once
         if step.opname == "IMPORT_NAME":
             line.imports.add((steps[i - 2].argval, name))
         elif step.opname == "MATCH_CLASS":

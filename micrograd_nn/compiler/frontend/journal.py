@@ -154,7 +154,8 @@ class Journal(Tape):
 
     def is_number(self, x: Any) -> bool:
         """Whether plain code would have a float, or an array of them, in its place."""
-        x = x.flat[0] if type(x) is Array and x.size else x
+        while type(x) in (list, tuple, Array) and len(x):
+            x = x[0]
         if not isinstance(x, Value):
             return hasattr(type(x), "_map_cells")
         known, pending = self._numbers, [x]

@@ -145,4 +145,4 @@ def _tests_type(line: Line, frame: FrameType) -> bool:
     asks = names & trust.BLIND or (names & {"isinstance", "type"} and names & trust.NUMBER_TYPES)
     if not (asks and (tape := journal())):
         return False
-    return any(map(tape.is_number, map(frame.f_locals.get, line.variables)))
+    return any(map(tape.is_number, map(frame.f_locals.get, line.tested)))

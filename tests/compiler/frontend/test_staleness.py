@@ -315,6 +315,7 @@ def test_code_that_tells_a_value_from_a_number_is_refused():
     [
         (lambda x, w=mn.Value(1): w.backward() if isinstance(x, float) else None, 1.0),  # noqa: B008
         (lambda x: abs(x) if isinstance(x, float) else x, 1.0),
+        (lambda xs: xs[0] if isinstance(xs[1], float) else abs(xs[0]), [1.0, 2.0]),
         (lambda x: np.where(pd.isna(x), 0, x).sum(), np.ones(2)),
         (mn.vmap(lambda x: x if np.isscalar(x) else -x), np.ones(2)),
     ],
