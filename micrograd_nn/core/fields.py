@@ -13,12 +13,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from . import view
 
 
-class Field(NDArray[Any]):
+class Field(np.ndarray[Any, Any]):
     """It and its views are marked read-only, so that a change by any other way is not lost."""
 
     _source: tuple[Any, str] | None = None  # the array of Values, and "data" or "grad"
