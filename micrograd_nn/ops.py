@@ -79,7 +79,7 @@ le     = Op("<=",     lambda x, y: float(x <= y), lambda out, x, y: (0.0, 0.0), 
 gt     = Op(">",      lambda x, y: float(x > y),  lambda out, x, y: (0.0, 0.0), kind="test")
 ge     = Op(">=",     lambda x, y: float(x >= y), lambda out, x, y: (0.0, 0.0), kind="test")
 eq     = Op("==",     lambda x, y: float(x == y), lambda out, x, y: (0.0, 0.0), kind="test")
-ne     = Op("!=",     lambda x, y: float(x != y), lambda out, x, y: (0.0, 0.0), kind="test")
+ne     = Op("!=",     safe.differ,                lambda out, x, y: (0.0, 0.0), kind="test")
 # fmt: on
 
 

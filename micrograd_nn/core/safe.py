@@ -129,3 +129,8 @@ def chain(*xs: float) -> float:
         return plain
     n = len(xs) // 2
     return sum((a * b for a, b in zip(xs[:n], xs[n:-1], strict=True) if a and b), xs[-1])
+
+
+def differ(x: float, y: float) -> float:
+    """From Python 3.12, `!=` on a nan sets the processor's invalid flag, and NumPy would warn."""
+    return float(operator.ne(x, y))

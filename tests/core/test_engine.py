@@ -196,4 +196,5 @@ def test_freezing_in_the_manner_of_other_frameworks_is_refused(name, usual):
 
 
 def test_numpy_can_tell_nan_among_values():
-    assert np.nansum([Value(1), Value(NAN), Value(2)]).data == 3
+    for _ in range(10):  # Python specialises a comparison that runs often
+        assert np.nansum([Value(1), Value(NAN), Value(2)]).data == 3

@@ -187,6 +187,7 @@ UNVOUCHED = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:Setting the dtype on a NumPy array:DeprecationWarning")
 @pytest.mark.parametrize("make, read, change", CASES.values(), ids=CASES)
 @pytest.mark.parametrize("calls", [1, 30])  # a guard that is used often is compiled
 def test_a_change_traces_again_and_nothing_else_does(make, read, change, calls, traces):
