@@ -60,7 +60,7 @@ class Field(np.ndarray[Any, Any]):
         """As `self[...] = value`."""
         self[...] = value
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:  # type: ignore[override, unused-ignore]
         target = inputs[0] if method == "at" else options.get("out", [None])[0]
         if not isinstance(target, Field) or target._whole() is None:
             return self._compute(ufunc, method, inputs, options)

@@ -142,7 +142,8 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     if of_matrix or isinstance(ord, str) or ord == 0 or (axis is None and np.ndim(x) != 1):
         raise unsupported(f"numpy.linalg.norm with ord={ord!r} for the shape {np.shape(x)}")
     if math.isinf(ord):
-        return (np.max if ord > 0 else np.min)(abs(x), axis, keepdims=keepdims)
+        extreme: Any = np.max if ord > 0 else np.min
+        return extreme(abs(x), axis, keepdims=keepdims)
     return weighted_sum(abs(x) ** ord, axis, keepdims) ** (1 / ord)
 
 
@@ -168,7 +169,7 @@ def _nansum(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return weighted_sum(np.where(np.isnan(a), 0.0, a), axis, keepdims)
 
 
-def _nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def _nanmean(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return _nansum(a, axis, keepdims=keepdims) / np.sum(a == a, axis, keepdims=keepdims)
 
 

@@ -52,7 +52,7 @@ def output_unit(
     layer = inside.hidden[-1]
     places = inside.activations(layer, points.X)
     ranges, output = list(map(finite_range, places.T)), partial(inside.from_layer, layer)
-    lattice = np.array(list(product(*(np.linspace(*ends, 7) for ends in ranges))))
+    lattice: Any = np.array(list(product(*(np.linspace(*ends, 7) for ends in ranges))))
     outputs = output(lattice)
 
     space: Any = ax or new_figure(7.4, 6).add_subplot(projection="3d")

@@ -7,6 +7,7 @@ History(0 epochs)
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..core import view
 from ..core.tape import TraceError
@@ -114,7 +115,8 @@ class Run:
     def _loop(self, epochs: int, shuffle: bool) -> None:
         block = 1 if self.callbacks or self.scorer else max(1, _ROWS_PER_BLOCK // self.rows)
         for first in range(0, epochs, block):
-            count, order = min(block, epochs - first), np.arange(self.rows, dtype=np.int64)
+            count = min(block, epochs - first)
+            order: NDArray[np.int64] = np.arange(self.rows, dtype=np.int64)
             if shuffle and (shuffler := self.descent.memory.shuffler):
                 order = np.tile(order, (count, 1))
                 shuffler.permuted(order, axis=1, out=order)

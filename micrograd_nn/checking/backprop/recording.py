@@ -141,7 +141,7 @@ class Recorded(np.ndarray):
 
     step: int | None = None
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:  # type: ignore[override, unused-ignore]
         if options.get("where", True) is not True or ufunc.nout > 1:  # `out` cannot be put off
             return _record(getattr(ufunc, method), operands, options)
         (out,) = options.pop("out", [None])

@@ -113,7 +113,7 @@ def by_differences(
         return (below + above) / 2, abs(above - below) + 10 * epsilon * abs(loss) / step
 
     measured: dict[int, tuple[float, float]] = {}
-    for place in rng.choice(size, min(size, samples), replace=False):
+    for place in rng.choice(size, min(size, samples), replace=False).tolist():
         if len(measured) < 2 or thread_time() < deadline:
             measured[place] = along(np.arange(size) == place)
     signs = [np.ones(size), *rng.choice([-1, 1], (int(len(measured) < size), size))]

@@ -27,7 +27,7 @@ def _offset(slot: str) -> int:
     """Where in a Value the slot lies. Going by its descriptor would take twice as long."""
     setattr(node := Value.__new__(Value), slot, marker := object())
     words = np.frombuffer(ctypes.string_at(id(node), Value.__basicsize__), np.uintp)
-    return words.tolist().index(id(marker)) * words.itemsize  # type: ignore[no-any-return]
+    return int(words.tolist().index(id(marker))) * words.itemsize
 
 
 _DATA, _GRAD = _offset("_data"), _offset("_grad")

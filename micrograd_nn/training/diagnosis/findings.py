@@ -63,7 +63,7 @@ def judge(seen: Survey) -> list[Finding]:
             if not layer.is_last:
                 found += _symmetric(layer)
             if not (has_learnt and seen.penalised):  # a penalty turns off units that are not needed
-                found += _dead(layer, has_learnt)
+                found += _dead(layer, bool(has_learnt))
             harmless = layer.is_last and seen.exact_output and len(seen.layers) > 1
             if not (has_learnt or harmless):
                 found += _saturated(layer, scaled)
@@ -78,7 +78,7 @@ def _unscaled(inputs: dict[str, Table]) -> Iterator[Finding]:
     def is_off(title: str, x: Table) -> bool:
         is_tiny = size(x) < _TINY and np.mean(x != 0) > 0.5  # an image's border is mostly 0
         is_offset = abs(x.mean()) > 100 * x.std()
-        return size(x) > _LARGE or (title in varying and (all_small or is_tiny or is_offset))
+        return bool(size(x) > _LARGE or (title in varying and (all_small or is_tiny or is_offset)))
 
     if bad := [title for title, x in inputs.items() if is_off(title, x)]:
         worst = max(bad, key=lambda title: abs(np.log(size(inputs[title]))))
