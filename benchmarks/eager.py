@@ -68,17 +68,7 @@ def hinge_step(lib):
     random.seed(0)
     model = lib.MLP(2, [16, 16, 1])
     rows = [([random.gauss(0, 1), random.gauss(0, 1)], random.choice([-1, 1])) for _ in range(100)]
-
-    def step():
-        margins = [(1 + -y * model([lib.Value(v) for v in x])).relu() for x, y in rows]
-        loss = sum(margins) / len(rows) + 1e-4 * sum(p * p for p in model.parameters())
-        model.zero_grad()
-        loss.backward()
-        for p in model.parameters():
-            p.data -= 0.01 * p.grad
-        return loss.data
-
-    return step
+    return partial(minimal.hinge_step(model, lib.Value), *zip(*rows, strict=True))
 
 
 def arithmetic(lib):

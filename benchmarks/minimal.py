@@ -1,4 +1,4 @@
-"""The least that a scalar autograd can be, and a small GPT that runs on it or on any Value."""
+"""The least that a scalar autograd can be, and programs that run on it or on any Value."""
 
 import math
 import random
@@ -146,6 +146,20 @@ def gpt_step(Value):
             size = (squares[i] / (1 - 0.99**steps)) ** 0.5 + 1e-8
             p.data -= 0.01 * means[i] / (1 - 0.85**steps) / size
             p.grad = 0
+        return loss.data
+
+    return step
+
+
+def hinge_step(model, Value):
+    def step(X, y):
+        scores = [model(list(map(Value, row))) for row in X]
+        losses = [(1 + -target * score).relu() for target, score in zip(y, scores, strict=True)]
+        loss = sum(losses) * (1.0 / len(losses)) + 1e-4 * sum(p * p for p in model.parameters())
+        model.zero_grad()
+        loss.backward()
+        for p in model.parameters():
+            p.data -= 0.01 * p.grad
         return loss.data
 
     return step

@@ -34,20 +34,6 @@ def jax_step(loss, weights, rate, *data):
     return run
 
 
-def hinge_step(model, Value):
-    def step(X, y):
-        scores = [model(list(map(Value, row))) for row in X]
-        losses = [(1 + -target * score).relu() for target, score in zip(y, scores, strict=True)]
-        loss = sum(losses) * (1.0 / len(losses)) + 1e-4 * sum(p * p for p in model.parameters())
-        model.zero_grad()
-        loss.backward()
-        for p in model.parameters():
-            p.data -= 0.01 * p.grad
-        return loss.data
-
-    return step
-
-
 def two_classes(rows, width):
     X = np.random.default_rng(0).normal(size=(rows, width))
     return X, np.sign(X[:, 0] * X[:, 1])
@@ -67,7 +53,7 @@ def hinge(widths, rows):
             X = (xp.relu(X) if i else X) @ weights[i] + weights[i + 1]
         return xp.relu(1 - y * X[:, 0]).mean() + 1e-4 * sum((w * w).sum() for w in weights)
 
-    step = mn.jit(hinge_step(model, mn.Value))
+    step = mn.jit(minimal.hinge_step(model, mn.Value))
     return lambda: step(X, y), jax_step(loss, weights, 0.01, X, y)
 
 
@@ -76,7 +62,7 @@ def moons_in_micrograd():
 
     X, y = (table.tolist() for table in two_classes(100, 2))
     random.seed(0)
-    theirs = hinge_step(nn.MLP(2, [16, 16, 1]), engine.Value)
+    theirs = minimal.hinge_step(nn.MLP(2, [16, 16, 1]), engine.Value)
     return hinge([2, 16, 16, 1], 100)[0], lambda: theirs(X, y)
 
 

@@ -14,10 +14,6 @@ def clock(run):
     return perf_counter() - start
 
 
-def versus(ours, theirs):
-    return [ours, theirs, f"{theirs / ours:.1f}×"]
-
-
 def fresh(measure, *args, processes=5):
     """Run `measure`, which gives a few numbers, in new processes. Each number becomes a tuple."""
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
