@@ -65,7 +65,7 @@ class Eager:
         """
         self._take_key()
         epoch, start = divmod(done, self.rows)
-        chosen = (order[epoch] if order.ndim > 1 else order)[start : start + self.batch]
+        chosen = self.next_batch(order, done)
         gradients = np.zeros(len(self.parameters))
         with np.errstate(all="ignore"):
             for first in range(0, len(chosen), _ROWS_PER_GRAPH):
@@ -85,6 +85,11 @@ class Eager:
         key, before = self.memory.dropout_key or 0, self.objective.dropout_key.data
         self.objective.dropout_key.data = key
         return key != before
+
+    def next_batch(self, order: NDArray[np.int64], done: int) -> NDArray[np.int64]:
+        """The numbers of the rows that come next, once `done` rows are done."""
+        epoch, start = divmod(done, self.rows)
+        return (order[epoch] if order.ndim > 1 else order)[start : start + self.batch]
 
     def rows_at(self, chosen: NDArray[np.int64], done: int) -> list[list[float]]:
         """These rows as the objective trains on them, once `done` rows are done."""

@@ -207,7 +207,7 @@ class Run:
     def _diverged(self, first: int, order: Any, done: int) -> FloatingPointError:
         self.descent.write_back()
         epoch, start = divmod(done, self.rows)
-        chosen = (order[epoch] if order.ndim > 1 else order)[start : start + self.batch]
+        chosen = self.descent.next_batch(order, done)
         rows = dict(zip(chosen.tolist(), self.descent.rows_at(chosen, done), strict=True))
         rate = self.optimizer.learning_rate if first or done else None
         return FloatingPointError(
