@@ -177,7 +177,7 @@ def _without_values(x: Any) -> Any:
 
 def _uses_older(roots: list[Value], since: int) -> bool:
     """Whether any Value born before `since` went into the roots."""
-    nodes = graph.upstream(roots, lambda v: view.sources(v) if v._birth >= since else ())
+    nodes = graph.upstream(roots, lambda v: view.sources(v) if view.birth(v) >= since else ())
     return min(map(view.birth, nodes), default=since) < since
 
 

@@ -126,10 +126,10 @@ class Value(Manners):
 
 def _binary(op: Op, a: Any, b: Any) -> Value:
     """Do an operation on two inputs, and make the node that remembers it."""
-    if type(a) in PLAIN:
-        x, a = float(a), None
-    elif isinstance(a, Value):
+    if isinstance(a, Value):
         x = a._data
+    elif type(a) in PLAIN:
+        x, a = float(a), None
     else:
         return _otherwise(op, a, b)
     if type(b) in PLAIN:
@@ -151,12 +151,12 @@ def _unary(op: Op, a: Value) -> Value:
     return _record(op, op.forward(a._data), a, a._data)
 
 
-def _record(op: Op, data: float, a: Any, x: Any) -> Value:
-    """A node with one input, or with a tuple of them, as for `dot`. It has no `_b` or `_y`."""
+def _record(op: Op, data: float, a: Any, x: Any, b: Any = None, y: Any = None) -> Value:
+    """Any other node. If it has many inputs, they come in tuples."""
     node = _blank(Value)
     node._data, node._grad, node.label = data, NO_GRADIENT, ""
-    node._rule, node._a, node._x = op, a, x
-    node._b = node._y = None
+    node._rule, node._a, node._b = op, a, b
+    node._x, node._y = x, y
     node._birth = clock.stamp(node)
     return node
 
@@ -172,12 +172,13 @@ def _steps_to(root: Value) -> list[Value]:
         node = pending.pop()
         steps.append(node)
         a, b = node._a, node._b
-        if type(a) is tuple:  # many inputs, as in `dot`
-            for v in a:
+        if type(a) is tuple:  # many inputs
+            for v in a + b if b else a:
                 if v is not None and v._rule is not None and v._grad is not zero:
                     v._grad = zero
                     pending.append(v)
-        elif a is not None and a._rule is not None and a._grad is not zero:
+            continue
+        if a is not None and a._rule is not None and a._grad is not zero:
             a._grad = zero
             pending.append(a)
         if b is not None and b._rule is not None and b._grad is not zero:
@@ -195,15 +196,24 @@ def _chain_rule(steps: Iterable[Any]) -> None:
         if not grad:  # a zero passes nothing on, not even 0 * inf: a branch not taken has no say
             continue
         a, b, partials = node._a, node._b, node._rule.partials
-        if node._y is not None:  # two inputs
+        if type(a) is tuple:  # many inputs
+            if b is None:
+                _hand_on(grad, a, partials(node._data, *node._x))
+            else:  # a `dot` is `*` for two tuples: the slopes by one are the other's numbers
+                _hand_on(grad, a, node._y)
+                _hand_on(grad, b, node._x)
+        elif node._y is None:  # one input
+            if slope := partials(node._data, node._x)[0]:
+                a._grad += slope * grad  # each use of a Value adds its part
+        else:  # two
             slope_a, slope_b = partials(node._data, node._x, node._y)
             if a is not None and slope_a:
-                a._grad += slope_a * grad  # each use of a Value adds its part
+                a._grad += slope_a * grad
             if b is not None and slope_b:
                 b._grad += slope_b * grad
-        elif type(a) is tuple:  # many
-            for source, slope in zip(a, partials(node._data, *node._x)):  # noqa: B905
-                if source is not None and slope:
-                    source._grad += slope * grad
-        elif slope := partials(node._data, node._x)[0]:  # one
-            a._grad += slope * grad
+
+
+def _hand_on(grad: float, inputs: Iterable[Any], slopes: Iterable[float]) -> None:
+    for source, slope in zip(inputs, slopes):  # noqa: B905
+        if slope and source is not None:
+            source._grad += slope * grad

@@ -5,17 +5,17 @@
 """
 
 from collections.abc import Callable, Iterable
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from . import ops
-from .core import special, view
+from .core import dots, special
 from .core.arrays import grouped, holds_values, objects, wrapped
 from .core.row import PLAIN
 from .core.special import clip as clip
-from .engine import Value, _record
+from .engine import Value
 
 
 def _unary(op: ops.Op, doc: str) -> Callable[[Any], Any]:
@@ -107,9 +107,6 @@ def where(condition: Any, a: Any, b: Any) -> Any:
     return ops.where(condition, a, b)
 
 
-_is_value_class = partial(type.__subclasscheck__, Value)
-
-
 def dot(ws: Iterable[Any], xs: Iterable[Any], bias: Any = 0) -> Any:
     """bias + ws[0]*xs[0] + ws[1]*xs[1] + ..., as a single node.
 
@@ -119,19 +116,10 @@ def dot(ws: Iterable[Any], xs: Iterable[Any], bias: Any = 0) -> Any:
     ws, xs = tuple(ws), tuple(xs)
     if len(ws) != len(xs):
         raise ValueError(f"dot needs one weight per value, got {len(ws)} and {len(xs)}")
-    if type(bias) in PLAIN and ws and all(map(_is_value_class, set(map(type, ws + xs)))):
-        numbers = (*map(view.data, ws + xs), float(bias))
-        return _record(ops.dot, ops.dot.forward(*numbers), (*ws, *xs, None), numbers)
-    return dot_node((*ws, *xs, bias))
-
-
-def dot_node(inputs: tuple[Any, ...]) -> Any:
-    """`dot` of n weights, n values and a bias, for a caller that has counted them."""
-    try:
-        numbers = tuple([x._data for x in inputs])
-    except AttributeError:  # some are plain numbers
-        return ops.dot(*[float(x) if type(x) in PLAIN else x for x in inputs])
-    return _record(ops.dot, ops.dot.forward(*numbers), inputs, numbers)
+    kinds = {type(bias), *map(type, ws + xs)} - PLAIN
+    if ws and kinds and all(issubclass(kind, Value) for kind in kinds):
+        return dots.dot(dots.side(bias, ws), dots.side(1.0, xs))
+    return ops.dot(*ws, *xs, bias)
 
 
 def _shifted(xs: list[Any]) -> tuple[Any, list[Any], Any]:

@@ -48,6 +48,8 @@ class Module:
 
         A stored input, a Value computed from the others, or a frozen one is not a parameter.
         """
+        if found := _known(self):
+            return found
         parts = _parts(self)
         found = _own(parts)
         return _unfrozen(self, parts, found) if any(map(_may_freeze, parts)) else found
@@ -56,6 +58,10 @@ class Module:
         """Set every parameter's gradient to 0, ready for the next `backward`."""
         for parameter in self.parameters() if _overrides(self) else weights(self):
             parameter.grad = 0.0
+
+    def _as_built(self) -> list[Any] | None:
+        """All that a search of this module would find, if it can tell without one."""
+        return None
 
     @property
     def trainable(self) -> Any:
@@ -179,10 +185,18 @@ def _parts(model: Any) -> list[Any]:
     """All within the model, except that a module with a `parameters` of its own is asked."""
 
     def inside(item: Any) -> Iterable[tuple[Any, Any]]:
+        if row := _known(item):
+            return [(0, row)]
         asked = _overrides(item) and item is not model
         return enumerate(item.parameters()) if asked else children(item, model)
 
     return [item for _, item in walk(model, inside)]
+
+
+def _known(item: Any) -> list[Value] | None:
+    """The weights of a module that needs no search."""
+    row = item._as_built() if isinstance(item, Module) else None
+    return list(dict.fromkeys(row)) if row and _is_row(row) and view.rules(row) == {None} else None
 
 
 def _may_freeze(part: Any) -> bool:
@@ -191,7 +205,7 @@ def _may_freeze(part: Any) -> bool:
 
 def weights(model: Any) -> list[Value]:
     """The parameters, as they would be if nothing were frozen by `trainable`."""
-    return _own(_parts(model))
+    return _known(model) or _own(_parts(model))
 
 
 def _own(parts: list[Any]) -> list[Value]:

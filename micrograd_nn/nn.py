@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from . import columns, functions
 from .activation import Activation, activate, activation_name, choose_activation
-from .core import view
+from .core import dots, view
 from .engine import Value
 from .module import Module as Module
 from .module import modules
@@ -32,7 +32,26 @@ class Place(NamedTuple):
     layer_name: str
 
 
-class Neuron(Module):
+class _Network(Module):
+    """A training loop asks for the parameters twice a step, so these can skip the search."""
+
+    def _as_built(self: Any) -> list[Any] | None:
+        found: list[Any] = []
+        for layer in self.layers if _is_as_built(self, MLP, 1) else [self]:
+            for neuron in layer.neurons if _is_as_built(layer, Layer, 1) else [layer]:
+                if not (_is_as_built(neuron, Neuron, 5) and type(neuron.activation) is str):
+                    return None
+                found += *neuron.w, neuron.b
+        return found
+
+
+def _is_as_built(part: Any, kind: type[Module], attributes: int) -> bool:
+    """Whether nobody has subclassed it, patched it or given it more attributes."""
+    is_plain = type(part) is kind and kind.parameters is Module.parameters
+    return is_plain and len(vars(part)) == attributes
+
+
+class Neuron(_Network):
     """activation(w . x + b), with weights `w` drawn from (-1, 1) and the bias `b` at 0.
 
     `activation` is a name or any function of a Value; the default is relu, and
@@ -80,13 +99,14 @@ class Neuron(Module):
     def __call__(self, x: Any) -> Any:
         if self.activation == "softmax":
             raise ValueError("softmax compares neurons, so it needs a Layer of two or more")
-        return self.fire(as_row(x, self))
+        row = as_row(x, self)
+        return self._fire(row, dots.side(1.0, row))
 
-    def fire(self, row: Sequence[Value]) -> Any:
-        """The output for a list of Values."""
+    def _fire(self, row: list[Value], values: dots.Side) -> Any:
+        """The output for a row. All the neurons of a layer share it as `values`."""
         if len(row) != len(self.w):
             raise ValueError(f"this neuron takes {len(self.w)} inputs, got {len(row)}")
-        z = functions.dot_node((*self.w, *row, self.b))
+        z = dots.dot(dots.side(self.b, self.w), values)
         view.set_place(z, self._labels[0], self.place)
         return self.claim(activate(self.activation, z))
 
@@ -100,7 +120,7 @@ class Neuron(Module):
         return f"Neuron({len(self.w)}, activation={activation_name(self.activation)!r})"
 
 
-class Layer(Module):
+class Layer(_Network):
     """`nout` neurons on the same `nin` inputs. It gives a list, or one Value if `nout` is 1.
 
     The other arguments are those of `Neuron`; `activation` may also be "softmax".
@@ -126,8 +146,8 @@ class Layer(Module):
         ]
 
     def __call__(self, x: Any) -> Any:
-        row = as_row(x, self)
-        outputs = [neuron.fire(row) for neuron in self.neurons]
+        values = dots.side(1.0, row := as_row(x, self))
+        outputs = [neuron._fire(row, values) for neuron in self.neurons]
         if self.neurons[0].activation == "softmax":
             outputs = list(map(Neuron.claim, self.neurons, functions.softmax(outputs)))
         return outputs[0] if len(outputs) == 1 else outputs
@@ -138,7 +158,7 @@ class Layer(Module):
         return f"Layer({len(first.w)}, {len(self.neurons)}, activation={name!r})"
 
 
-class MLP(Module):
+class MLP(_Network):
     """Layers in a row: `nin` inputs, then one layer for each width in `nouts`.
 
     `activation` is for the hidden layers and `output` for the last; each is a name, any
@@ -190,7 +210,9 @@ def check_count(count: int) -> None:
 
 def as_row(x: Any, reader: Module | None = None) -> list[Value]:
     """One input or several as a list of Values. Plain numbers become x1, x2..."""
-    if type(x) is not list:
+    if type(x) in (float, Value):
+        x = [x]
+    elif type(x) is not list:
         if isinstance(x, (Mapping, Set)) or hasattr(type(x), "columns"):
             raise TypeError(f"a network takes one row, in order; for many, use predict: {x!r:.60}")
         check_order(columns.row_labels(x), reader)

@@ -73,8 +73,7 @@ ops.BUILT_IN.update([table, take, scatter])
 
 def vector(rule: Op, inputs: Sequence[Any]) -> Value:
     """A `table` or `scatter` node of Values and floats."""
-    numbers = tuple(view.plain(inputs))
-    sources = tuple([x if isinstance(x, Value) else None for x in inputs])
+    sources, numbers = view.split(inputs)
     return _record(rule, rule.forward(*numbers), sources, numbers)
 
 

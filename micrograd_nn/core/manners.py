@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from .. import ops
-from . import special
+from . import special, view
 from .clock import began, listener, listeners
 from .idioms import Idioms
 from .row import NO_GRADIENT, NUMBERS, Op, number, numpy_side
@@ -72,8 +72,7 @@ class Manners(Idioms):
         if len(inputs) == 2:
             constant = op is ops.pow_ and type(inputs[1]) is float
             return engine._binary(ops.power if constant else op, *inputs)  # type: ignore[no-any-return]
-        numbers = tuple([x if type(x) is float else x._data for x in inputs])
-        sources = tuple([None if type(x) is float else x for x in inputs])
+        sources, numbers = view.split(inputs)
         return engine._record(op, op.forward(*numbers), sources, numbers)  # type: ignore[no-any-return]
 
     def _peek(self, how: str) -> float:

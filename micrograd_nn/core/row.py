@@ -53,8 +53,13 @@ class Op:
         """Roughly how many additions it is worth in machine code."""
         return 20 if self.libm or self.definition or self.kind == "squash" else 1
 
-    def __call__(self, *inputs: Any) -> Any:
-        node = None
+    def __call__(self, x: Any, y: Any = ..., /, *more: Any) -> Any:
+        if type(x) is float:  # as in any rule during `backward`, so it must be quick
+            if y is ...:
+                return self.forward(x)
+            if type(y) is float and not more:
+                return self.forward(x, y)
+        inputs, node = (x,) if y is ... else (x, y, *more), None
         for x in inputs:
             if type(x) is not float:
                 if not hasattr(x, "_birth"):

@@ -12,13 +12,14 @@ plain booleans, which serve as a mask on any array.
 import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from .. import ops
-from ..engine import Value, _binary, _record, _unary
-from . import special, view
+from ..engine import Value, _binary, _unary
+from . import dots, special, view
 from .arrays import (
     Array,
     Objects,
@@ -190,12 +191,9 @@ def weighted_sum(x: Any, axis: Any, keepdims: bool, mean: bool = False) -> Any:
     count = rows.shape[1]
     if mean and not count:
         raise ValueError("the mean of no Values is undefined")
-    weights, nodes = (1 / count if mean else 1.0,) * count, []
-    for sources, xs in _operands(rows):
-        data = sum(xs, 0.0) / (count if mean else 1)
-        nodes.append(
-            _record(ops.dot, data, (*[None] * count, *sources, None), (*weights, *xs, 0.0))
-        )
+    weights = dots.side(0.0, [1 / count if mean else 1.0] * count)
+    sides = _sides(1.0, rows)
+    nodes = [dots.dot(weights, x, sum(x[1][1:], 0.0) / (count if mean else 1)) for x in sides]
     return wrapped(from_values(nodes, kept if keepdims else rest))
 
 
@@ -204,27 +202,19 @@ def matmul(a: Any, b: Any) -> Any:
     a, b = objects(a), objects(b)
     left, right = (np.reshape(view.plain(x.flat), x.shape) for x in (a, b))
     with np.errstate(all="ignore"):
-        product = np.asarray(left @ right)  # which also checks the shapes
+        result = np.asarray(left @ right)  # which also checks the shapes
     a, b = np.atleast_2d(a), np.swapaxes(b, -1, -2) if b.ndim > 1 else b[None]
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     a, b = (np.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
-    data, nodes = iter(product.ravel().tolist()), []
+    data, nodes = iter(result.ravel().tolist()), []
     for place in np.ndindex(batch):
-        columns = [((*sources, None), (*xs, 0.0)) for sources, xs in _operands(b[place])]
-        for row, xs in _operands(a[place]):
-            nodes += [_record(ops.dot, next(data), row + column, xs + ys) for column, ys in columns]
-    return wrapped(from_values(nodes, product.shape))
+        pairs = product(_sides(0.0, a[place]), _sides(1.0, b[place]))
+        nodes += [dots.dot(row, column, next(data)) for row, column in pairs]
+    return wrapped(from_values(nodes, result.shape))
 
 
-def _operands(rows: Objects) -> list[tuple[tuple[Any, ...], tuple[float, ...]]]:
-    """Each row as a node keeps it: its Values, with None for a float, and its numbers."""
-    return [
-        (
-            tuple([None if type(x) is float else x for x in row]),
-            tuple([x if type(x) is float else x._data for x in row]),
-        )
-        for row in rows.tolist()
-    ]
+def _sides(first: float, rows: Objects) -> list[dots.Side]:
+    return [dots.side(first, row) for row in rows.tolist()]
 
 
 def _at(f: Callable[..., Any], target: Any, key: Any, *others: Any) -> None:

@@ -29,22 +29,34 @@ birth: Callable[[Value], int] = attrgetter("_birth")  # inputs are born before t
 
 def inputs(node: Any) -> tuple[Any, ...]:
     """Values, and floats for constants, in written order. A leaf has none."""
-    a = node._a
-    if node._y is not None:
-        return node._x if a is None else a, node._y if node._b is None else node._b
+    a, b, x, y = node._a, node._b, node._x, node._y
     if type(a) is not tuple:
-        return () if a is None else (a,)
-    if NoneType not in map(type, rest := a[:-1]):  # the usual dot, and the quick way
-        return (*rest, node._x[-1]) if a and a[-1] is None else a
-    return tuple([x if v is None else v for v, x in zip(a, node._x, strict=True)])
+        if y is None:
+            return () if a is None else (a,)
+        return x if a is None else a, y if b is None else b
+    if y is None:
+        return _joined(a, x)
+    return *_joined(a[1:], x[1:]), *_joined(b[1:], y[1:]), *_joined(a[:1], x[:1])
+
+
+def split(given: Sequence[Any]) -> tuple[tuple[Any, ...], tuple[float, ...]]:
+    """Many inputs as a node keeps them: the Values, with None for a number, and all the numbers."""
+    sources = [None if type(x) is float or not hasattr(x, "_birth") else x for x in given]
+    return tuple(sources), tuple(plain(given))
+
+
+def _joined(sources: tuple[Any, ...], numbers: tuple[float, ...]) -> tuple[Any, ...]:
+    if NoneType not in map(type, sources):  # as is usual, and quick
+        return sources or numbers
+    return tuple([x if v is None else v for v, x in zip(sources, numbers, strict=True)])
 
 
 def numbers(node: Value) -> tuple[float, ...]:
     """The inputs' data when the operation ran, though a leaf may since have moved."""
-    x = node._x
-    if node._y is not None:
-        return x, node._y
-    return x if type(x) is tuple else () if x is None else (x,)
+    x, y = node._x, node._y
+    if type(x) is tuple:
+        return x if y is None else (*x[1:], *y[1:], x[0])
+    return () if x is None else (x,) if y is None else (x, y)
 
 
 def op(node: Value) -> ops.Op | None:
@@ -69,7 +81,9 @@ def is_hand_made(node: Value) -> bool:
 
 def plain(xs: Iterable[Any]) -> list[float]:
     """The numbers in a mix of Values and numbers."""
-    return [x._data if hasattr(x, "_birth") else ops.number(x) for x in xs]
+    return [
+        x if type(x) is float else x._data if hasattr(x, "_birth") else ops.number(x) for x in xs
+    ]
 
 
 def gradient(node: Value) -> float | None:
@@ -86,7 +100,7 @@ def sources(node: Value) -> Sequence[Value]:
     """The inputs that are Values."""
     a, b = node._a, node._b
     if type(a) is tuple:
-        return [x for x in a if x is not None]
+        return [x for x in (a if b is None else a[1:] + b + a[:1]) if x is not None]
     if a is None:
         return () if b is None else (b,)
     return (a,) if b is None else (a, b)
@@ -147,10 +161,8 @@ def recorded(nodes: Sequence[Value]) -> dict[Value, float]:
 
 def rewire(node: Value, rule: ops.Op, given: Sequence[Any]) -> None:
     """Do a node again from other Values and floats. It is for a tracer, as the node is made."""
-    numbers = tuple(plain(given))
-    node._rule, node._data = rule, rule.forward(*numbers)
-    node._a = tuple([x if hasattr(x, "_birth") else None for x in given])
-    node._x, node._b, node._y = numbers, None, None
+    node._a, node._x = split(given)
+    node._rule, node._data, node._b, node._y = rule, rule.forward(*node._x), None, None
 
 
 def set_place(node: Value, label: str, place: Any) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 
 from .. import module
 from ..engine import Value
-from ..functions import dot, dot_node
+from ..functions import dot
 from ..nn import Neuron
 from ..ops import NUMBERS
 from .settings import Setting, lookup
@@ -39,8 +39,7 @@ class L1L2(Setting):
 
     def __call__(self, weights: Any) -> Any:
         ws = np.asarray(weights).ravel().tolist()
-        zero = Value(0.0) if ws and isinstance(ws[0], Value) else 0.0  # all Values trace faster
-        total = self.l2 * dot_node((*ws, *ws, zero)) if self.l2 else 0.0
+        total = self.l2 * dot(ws, ws) if self.l2 else 0.0
         return total + self.l1 * dot([1.0] * len(ws), map(abs, ws)) if self.l1 else total
 
 

@@ -168,3 +168,49 @@ def test_stacks_can_be_joined(tmp_path):
         assert second.get_layer("dense") is second.layers[0]
     with pytest.raises(ValueError, match="two layers are named 'top'"):
         mn.Sequential([mn.Dense(1, name="top"), mn.Dense(1, name="top")])
+
+
+def test_a_network_as_it_was_built_needs_no_search(monkeypatch):
+    model, holder = mn.MLP(2, [2, 1]), mn.Module()
+    holder.net, holder.scale = model, mn.Value(1.0, label="scale")
+    names = "w11_1 w21_1 b1_1 w12_1 w22_1 b2_1 w11_2 w21_2 b1_2".split()  # noqa: SIM905
+    assert [p.label for p in holder.parameters()] == [*names, "scale"]
+    monkeypatch.setattr(mn.module, "walk", None)
+    assert [p.label for p in model.parameters()] == names
+    model.zero_grad()
+
+
+class Leak(mn.Module):
+    def __init__(self):
+        self.slope = mn.Value(0.1, label="new")
+
+    def __call__(self, z):
+        return mn.maximum(z, self.slope * z)
+
+
+@pytest.mark.parametrize(
+    "change, names",
+    [
+        (lambda m, a, b: setattr(m, "gain", mn.Value(1, label="new")), "w1 b1 w2 b2 new"),
+        (lambda m, a, b: setattr(m.layers[0], "k", [mn.Value(1, label="new")]), "w1 b1 new w2 b2"),
+        (lambda m, a, b: setattr(a, "gain", mn.Value(1, label="new")), "w1 b1 new w2 b2"),
+        (lambda m, a, b: setattr(a, "activation", Leak()), "new w1 b1 w2 b2"),
+        (lambda m, a, b: m.layers.append(Leak()), "w1 b1 w2 b2 new"),
+        (lambda m, a, b: setattr(b, "w", a.w), "w1 b1 b2"),
+        (lambda m, a, b: setattr(b, "w", [2 * a.w[0]]), "w1 b1 b2"),
+        (lambda m, a, b: setattr(a, "b", 0.0), "w1 w2 b2"),
+        (lambda m, a, b: setattr(a, "trainable", False), "w2 b2"),
+        (lambda m, a, b: setattr(m.layers[1], "trainable", False), "w1 b1"),
+    ],
+)
+def test_a_network_that_was_changed_is_searched(change, names):
+    model = mn.MLP(1, [1, 1])
+    for i, p in enumerate(model.parameters()):
+        p.label = f"{'wb'[i % 2]}{i // 2 + 1}"
+    change(model, *(layer.neurons[0] for layer in model.layers))
+    assert [p.label for p in model.parameters()] == names.split()
+
+
+def test_a_patched_class_has_its_say(monkeypatch):
+    monkeypatch.setattr(mn.Neuron, "parameters", lambda self: self.w)
+    assert [p.label for p in mn.MLP(1, [1, 1]).parameters()] == ["w11_1", "w11_2"]
