@@ -10,55 +10,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from . import datasets
+from . import datasets, functions
 from .core import pickling as pickling  # registers itself with pickle and deepcopy
 from .core.arrays import array
 from .core.tape import TraceError
 from .engine import Value
-from .functions import (
-    absolute,
-    arccos,
-    arccosh,
-    arcsin,
-    arcsinh,
-    arctan,
-    arctan2,
-    arctanh,
-    ceil,
-    clip,
-    cos,
-    cosh,
-    dot,
-    erf,
-    exp,
-    exp2,
-    expm1,
-    floor,
-    gammaln,
-    hypot,
-    leaky_relu,
-    log,
-    log1p,
-    log2,
-    log10,
-    logaddexp,
-    logsumexp,
-    maximum,
-    minimum,
-    power,
-    relu,
-    sigmoid,
-    sign,
-    sin,
-    sinh,
-    softmax,
-    softplus,
-    sqrt,
-    square,
-    tan,
-    tanh,
-    where,
-)
+from .functions import *  # noqa: F403
 from .nn import MLP, Layer, Module, Neuron
 
 if TYPE_CHECKING:
@@ -95,33 +52,27 @@ if TYPE_CHECKING:
 
 # fmt: off
 __all__ = [
-    "Value", "array", "take", "primitive", "exp", "expm1", "exp2", "log", "log1p", "log2", "log10",
-    "sqrt", "sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "arcsinh",
-    "arccosh", "arctanh", "sigmoid", "relu", "leaky_relu", "softplus", "erf", "gammaln", "floor",
-    "ceil", "sign", "arctan2", "hypot", "logaddexp", "maximum", "minimum", "clip", "where", "dot",
-    "absolute", "square", "power", "logsumexp", "softmax",
+    "Value", "array", "take", "primitive",
     "grad", "value_and_grad", "jacobian", "hessian", "vmap", "jit", "TraceError",
     "Module", "Neuron", "Layer", "MLP",
     "fit", "predict", "evaluate", "History", "save", "load", "losses", "metrics", "optimizers",
-    "datasets", "Sequential", "Input", "Dense", "Dropout", "Embedding",
-    "diagnose", "Normalization",
-    "label", "gradients", "explain", "to_python", "check_derivation", "gradcheck",
-    "check_backprop",
+    "datasets", "Sequential", "Input", "Dense", "Dropout", "Embedding", "Normalization", "diagnose",
+    "label", "gradients", "explain", "to_python", "check_derivation", "gradcheck", "check_backprop",
     "draw", "stepper",
 ]
+__all__ += functions.__all__
 # These parts load when first used, which keeps the import quick. The rest is in `training`.
 _HOMES = {
     **dict.fromkeys(["grad", "value_and_grad", "jacobian", "hessian"], "calculus"),
     "take": "core.indexing", "primitive": "core.primitives",
     "jit": "compiler.frontend.jit", "vmap": "compiler.frontend.vmap",
-
     "draw": "visual.draw", "stepper": "visual.stepper",
     **dict.fromkeys(["label", "gradients", "explain", "to_python"], "derivation"),
     **dict.fromkeys(["gradcheck", "check_derivation", "check_backprop"], "checking"),
 }
 # fmt: on
 _EXTRAS = ("keras", "plots", "testing")  # not in __all__, as they need matplotlib and hypothesis
-abs = absolute  # not in __all__, as `import *` would hide Python's own
+abs = functions.absolute  # not in __all__, as `import *` would hide Python's own
 
 
 def __getattr__(name: str) -> Any:

@@ -4,13 +4,13 @@
 0.0
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from . import functions, ops
-from .core import view
+from .core import graph, view
 from .engine import Value, history
 
 Activation = str | Callable[[Value], Any] | None
@@ -68,14 +68,13 @@ def _cancels(z: Value, a: Any) -> bool:
     level, probes = (1, (-5.0, 0.5, 300.0)) if view.op(a) is ops.div else (0, (-300.0, 0.5, 300.0))
     if abs(view.data(a) - level) > 1e-4:
         return False
-    return all(abs(replay(z, a, probe) - level) < 1e-4 for probe in probes)
+    return all(abs(y - level) < 1e-4 for y in curve(z, a, probes))
 
 
-def replay(z: Value, a: Value, number: float) -> float:
-    """What `a` would be if `z` were this number; nan if it depends on any other Value."""
-    numbers = {z: number}
-    for node in history(a, since=view.birth(z)):
-        inputs = (x if type(x) is float else numbers.get(x, np.nan) for x in view.inputs(node))
-        with np.errstate(all="ignore"):
-            numbers.setdefault(node, op.forward(*inputs) if (op := view.op(node)) else np.nan)
-    return numbers[a]
+def curve(z: Value, a: Value, probes: Iterable[float]) -> list[float]:
+    """What `a` would be if `z` were each of these; nan if it depends on any other Value."""
+    nodes = history(a, since=view.birth(z))
+    computed = {node for node in nodes if view.sources(node)}
+    unknown = {x: np.nan for node in computed for x in view.sources(node) if x not in computed}
+    with np.errstate(all="ignore"):
+        return [graph.replay(nodes, unknown | {z: x})[a] for x in probes]

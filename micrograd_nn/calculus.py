@@ -16,7 +16,7 @@ from operator import index
 from typing import Any
 
 from .core import containers, graph, view
-from .core.arrays import with_advice
+from .core.arrays import values_in, with_advice
 from .core.blocks import Blocks, shaped
 from .core.clock import began
 from .core.derivatives import pullback, pushforward, total
@@ -117,7 +117,7 @@ def _differentiate(
     roots = [output for output in outputs.items if isinstance(output, Value)]
     _refuse_bypass(given.items, xs, roots)
     as_graph = _nested.get() or is_tracing() or _uses_older(roots, since)
-    as_graph = as_graph or bool(_values_in((args, kwargs)))
+    as_graph = as_graph or bool(values_in((args, kwargs)))
     rows = _slopes(outputs.items, xs, as_graph, since)
 
     def by_each(rows: Sequence[Sequence[Any]], shape: tuple[int, ...]) -> Any:
@@ -130,7 +130,7 @@ def _differentiate(
         (slopes,) = outputs.mapped(lambda block: by_each(rows[block.span], block.shape))
     else:
         slopes = by_each(rows, ())
-    if has_aux and not as_graph and not _uses_older(_values_in(extra), since):
+    if has_aux and not as_graph and not _uses_older(values_in(extra), since):
         extra = containers.mapped(_without_values, extra)
     if wanted == "both":
         value = shaped(outputs.items, (), as_graph)
@@ -164,12 +164,8 @@ def _slopes(outputs: list[Any], xs: list[Value], as_graph: bool, since: int) -> 
     return rows
 
 
-def _values_in(tree: Any) -> list[Value]:
-    return [x for _, x in containers.leaves(tree) if isinstance(x, Value)]
-
-
 def _without_values(x: Any) -> Any:
-    if not _values_in(x):
+    if not values_in(x):
         return x
     block = Blocks([x], "the extra result")
     return block.rebuilt(block.items, False)[0]

@@ -14,8 +14,18 @@ from . import ops
 from .core import dots, special
 from .core.arrays import grouped, holds_values, objects, wrapped
 from .core.row import PLAIN
-from .core.special import clip as clip
+from .core.special import clip
 from .engine import Value
+
+# fmt: off
+__all__ = [
+    "exp", "expm1", "exp2", "log", "log1p", "log2", "log10", "sqrt", "square", "power", "absolute",
+    "sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2", "hypot",
+    "sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh", "erf", "gammaln",
+    "sigmoid", "relu", "leaky_relu", "softplus", "logaddexp", "logsumexp", "softmax",
+    "floor", "ceil", "sign", "maximum", "minimum", "clip", "where", "dot",
+]
+# fmt: on
 
 
 def _unary(op: ops.Op, doc: str) -> Callable[[Any], Any]:

@@ -6,7 +6,6 @@
 [2.0, 1.0]
 """
 
-import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum
@@ -16,7 +15,7 @@ from typing import Any
 
 from . import columns
 from .core import containers, graph, view
-from .core.origin import is_library
+from .core.origin import is_users_module
 from .core.tape import Given
 from .engine import Value, history
 from .ops import NUMBERS
@@ -97,6 +96,11 @@ def is_ours(kind: type) -> bool:
     return kind.__module__.startswith(_PACKAGE) and kind is not Module
 
 
+def is_model(x: Any) -> bool:
+    """Whether it has parameters, as an instance of a Module or of micrograd's classes does."""
+    return hasattr(x, "parameters") and not isinstance(x, type)
+
+
 def attributes(item: Any) -> dict[str, Any]:
     """By name, including those in slots and those that the user's own classes hold."""
     found: dict[str, Any] = {}
@@ -114,11 +118,8 @@ def has_parts(item: Any, model: Any) -> bool:
     home = type(item).__module__
     if home == "builtins" or is_ours(type(item)) or isinstance(item, (type, Enum, Value)):
         return False
-    if home.partition(".")[0] == type(model).__module__.partition(".")[0]:
-        return True
-    if file := getattr(sys.modules.get(home), "__file__", None):
-        return not is_library(file)
-    return home.partition(".")[0] not in sys.stdlib_module_names
+    same_package = home.partition(".")[0] == type(model).__module__.partition(".")[0]
+    return same_package or is_users_module(home)
 
 
 def children(item: Any, model: Any) -> Iterable[tuple[Any, Any]]:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from . import functions as fn
 from .checking import gradcheck
-from .derivation.rules import quietly
+from .core.safe import quietly
 from .ops import number
 
 try:

@@ -18,7 +18,7 @@ import numpy as np
 
 from .. import ops
 from ..core import graph, view
-from ..derivation.rules import quietly
+from ..core.safe import quietly
 from ..engine import Value, history
 from .differences import Estimate, measure
 

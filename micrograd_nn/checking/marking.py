@@ -14,11 +14,11 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from ..core import graph, view
+from ..core.safe import quietly
 from ..core.tape import TraceError
 from ..derivation.explanation import Explanation
 from ..derivation.folding import Routes
 from ..derivation.names import history_of
-from ..derivation.rules import quietly
 from ..derivation.text import printable, rounded
 from ..engine import Value, history
 from .claims import Claim, Sheet

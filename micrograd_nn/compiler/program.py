@@ -18,6 +18,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from .. import ops
+from ..core import view
 from ..ops import Op
 
 Node = tuple[Op, tuple[int, ...]]
@@ -26,6 +27,15 @@ Node = tuple[Op, tuple[int, ...]]
 INPUT, CAPTURED, CONSTANT = (Op(name, float, tuple) for name in ("input", "captured", "constant"))
 BROADCAST = Op("broadcast", float, tuple)  # a number that all rows share, copied to each
 DOTS = (ops.dot, ops.chain)
+
+
+def products(node: Node) -> tuple[Sequence[int], Sequence[int], Sequence[int]]:
+    """A `*` or a dot as its left factors, its right factors, and its bias if it has one."""
+    op, args = node
+    if op is ops.mul:
+        return args[:1], args[1:], ()
+    weights, values, bias = view.terms(args)
+    return weights, values, (bias,)
 
 
 class Sums(NamedTuple):

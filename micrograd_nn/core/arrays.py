@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..engine import Value
+from . import containers
 from .clock import listener
 from .fields import Field
 from .row import number, numpy_side
@@ -59,6 +60,11 @@ def objects(x: Any) -> Objects:
         return given.astype(float).astype(object)
     items = [v if isinstance(v, Value) else number(v) for v in given.flat]
     return np.fromiter(items, object, len(items)).reshape(given.shape)
+
+
+def values_in(tree: Any) -> list[Value]:
+    """Those in nested containers and arrays."""
+    return [x for _, x in containers.leaves(tree) if isinstance(x, Value)]
 
 
 def holds_values(x: Any) -> bool:

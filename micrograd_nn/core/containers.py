@@ -54,6 +54,19 @@ def leaves(
             stack.pop()
 
 
+def flattened(tree: Any, parts: Callable[[Any], Parts] = parts) -> list[Any]:
+    """The leaves that `mapped` meets. Unlike `leaves`, it enters a container each time."""
+    found: list[Any] = []
+    mapped(found.append, tree, parts)
+    return found
+
+
+def filled(tree: Any, items: Iterable[Any], parts: Callable[[Any], Parts] = parts) -> Any:
+    """The reverse of `flattened`: the same containers around these items."""
+    rest = iter(items)
+    return mapped(lambda _: next(rest), tree, parts)
+
+
 def mapped(f: Callable[[Any], Any], tree: Any, parts: Callable[[Any], Parts] = parts) -> Any:
     """New containers of the same kinds, with `f` of each leaf. An array counts as one leaf."""
     if isinstance(tree, np.ndarray) or (inside := parts(tree)) is None:

@@ -1,4 +1,4 @@
-"""The two things that readers do with a graph: search it, and walk it backward.
+"""What readers do with a graph: search it, run it again, and walk it backward.
 
 `through(node)` gives the inputs to follow: `view.sources` (all), `view.differentiable`,
 `view.taken`, or a reader's own choice. Nodes may be Values or anything else that hashes.
@@ -12,8 +12,9 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import view
@@ -62,6 +63,19 @@ def route(nodes: Sequence[N], starts: Iterable[N], through: Through = view.taken
     """The nodes on any way from `starts` to the last of `nodes`, ends included, oldest first."""
     between = downstream(nodes, starts, through).intersection(upstream(nodes[-1:], through))
     return [node for node in nodes if node in between]
+
+
+def replay(nodes: Iterable[Value], given: Mapping[Value, Any]) -> dict[Value, Any]:
+    """What `nodes` (oldest first) would hold, if the `given` held these numbers or arrays.
+
+    It leaves out those that would not change. What a hand-made node would hold is not known: nan.
+    """
+    found = dict(given)
+    for node in nodes:
+        if node not in found and not found.keys().isdisjoint(view.sources(node)):
+            inputs = map(found.get, view.inputs(node), view.numbers(node))
+            found[node] = op(*inputs) if (op := view.op(node)) else math.nan
+    return found
 
 
 def walk_back(

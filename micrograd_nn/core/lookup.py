@@ -4,7 +4,7 @@
 all its look-ups, so each costs one node. Its gradient is a scatter, and the reverse.
 
 >>> take.forward(1.0, table.forward(5.0, 7.0)), scatter.forward(3.0, 2.0, 2.0, 0.5, 4.0).entries
-(7.0, [0.0, 0.0, 4.5])
+(7.0, (0.0, 0.0, 4.5))
 """
 
 from collections.abc import Sequence
@@ -51,18 +51,22 @@ def _take(index: float, vector: Vector) -> float:
     return vector.entries[position(index, len(vector.entries))]
 
 
-def _scatter(length: float, *xs: float) -> Vector:
-    """The inputs after the length are m indices, and then the m numbers to add there."""
-    vector, entries, m = Vector(), [0.0] * int(length), len(xs) // 2
-    for index, x in zip(xs[:m], xs[m:], strict=True):
+def additions(operands: Sequence[Any]) -> list[tuple[Any, Any]]:
+    """A scatter has a length, m indices and m numbers. These are each index with its number."""
+    middle = len(operands) // 2 + 1
+    return list(zip(operands[1:middle], operands[middle:], strict=True))
+
+
+def _scatter(*xs: float) -> Vector:
+    entries = [0.0] * int(xs[0])
+    for index, x in additions(xs):
         entries[position(index, len(entries))] += x
-    vector.entries = entries
-    return vector
+    return _table(*entries)
 
 
-def _scatter_slopes(out: Any, length: float, *xs: Any) -> Sequence[Any]:
-    m = len(xs) // 2
-    return [*[0.0] * (m + 1), *map(At, xs[:m])]
+def _scatter_slopes(out: Any, *xs: Any) -> Sequence[Any]:
+    places = [At(index) for index, _ in additions(xs)]
+    return [*[0.0] * (1 + len(places)), *places]
 
 
 table = Op("table", _table, lambda out, *items: [At(float(k)) for k in range(len(items))])

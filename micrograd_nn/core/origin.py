@@ -6,11 +6,13 @@
 
 import csv
 import os
+import sys
 import sysconfig
 from functools import lru_cache
 from linecache import getline
 from pathlib import Path
 from types import FrameType
+from typing import Any
 
 OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _LIBRARIES = (OURS, sysconfig.get_path("stdlib") + os.sep, "<frozen ")
@@ -34,6 +36,14 @@ def _installed(record: Path) -> set[Path]:
     """The source files that an installer put down. An editable install lists none of its own."""
     rows = csv.reader(record.read_text("utf-8", "replace").splitlines())
     return {record.parent.parent / row[0] for row in rows if row and row[0].endswith(".py")}
+
+
+def is_users_module(name: str, module: Any = None) -> bool:
+    """Whether the module of this name is the user's own."""
+    if file := getattr(module or sys.modules.get(name), "__dict__", {}).get("__file__"):
+        return not is_library(file)
+    # It is built in, or else typed at a prompt or made on the fly.
+    return name.partition(".")[0] not in sys.stdlib_module_names
 
 
 def locate(filename: str, line: int) -> str:

@@ -6,7 +6,9 @@
 
 import math
 import operator
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
@@ -33,6 +35,14 @@ def ieee(fast: Callable[..., float], careful: Any) -> Callable[..., float]:
 div, power = ieee(operator.truediv, np.divide), ieee(math.pow, np.power)
 exp, log, log1p = ieee(math.exp, np.exp), ieee(math.log, np.log), ieee(math.log1p, np.log1p)
 sqrt, sin, cos = ieee(math.sqrt, np.sqrt), ieee(math.sin, np.sin), ieee(math.cos, np.cos)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """The forward pass has warned of its inf and nan already; reading it again should not."""
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        yield
 
 
 def sigmoid(x: float) -> float:

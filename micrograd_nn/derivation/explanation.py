@@ -19,12 +19,12 @@ from typing import NamedTuple
 
 from .. import ops
 from ..core import view
+from ..core.safe import quietly
 from ..engine import Value
 from .folding import Routes
 from .latex import Latex
 from .names import history_of, names
 from .remarks import remarks
-from .rules import quietly
 from .terms import Call, Term, arguments, symbols, times
 from .text import SLOPE, SUM, Sentence, Text, rounded, with_numbers
 

@@ -22,12 +22,13 @@ from typing import Any
 
 from .. import ops
 from ..core import graph, view
+from ..core.safe import quietly
 from ..core.tape import require_rule
 from ..engine import Value
 from .folding import by_name
 from .names import history_of, names
 from .python import LINK, Python, as_written
-from .rules import local_terms, quietly
+from .rules import local_terms
 from .runtime import preamble
 from .terms import Call, Term, arguments, product
 from .text import CHOICE, SUM

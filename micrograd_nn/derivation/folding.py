@@ -18,10 +18,11 @@ from typing import NamedTuple
 
 from .. import ops
 from ..core import graph, view
+from ..core.safe import quietly
 from ..core.tape import require_rule
 from ..engine import Value
 from .names import labels_of, names
-from .rules import as_activation, local_terms, quietly
+from .rules import as_activation, local_terms
 from .softmax import Softmaxes
 from .terms import Call, Term, arguments, evaluate, product, tidy, times, total
 from .text import DIRECT, SLOPE

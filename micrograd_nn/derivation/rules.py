@@ -8,18 +8,15 @@
 """
 
 import math
-import warnings
-from collections.abc import Callable, Container, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Container, Sequence
 from functools import lru_cache
 from itertools import product
 from typing import Any
 
-import numpy as np
-
 from .. import ops
 from ..core import view
 from ..core.primitives import Forward
+from ..core.safe import quietly
 from ..core.tape import Tape
 from ..engine import Value, history
 from .terms import Call, Term, evaluate, tidy
@@ -27,14 +24,6 @@ from .terms import Call, Term, evaluate, tidy
 LONGEST = 100  # the size of a formula from a primitive
 DEEPEST = 6  # steps in a sigmoid or tanh that is written out, which uses only these rows:
 SPELLINGS = (ops.add, ops.sub, ops.mul, ops.div, ops.neg, ops.power, ops.pow_, ops.exp)
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """The forward pass has warned of its inf and nan already; reading it again should not."""
-    with np.errstate(all="ignore"), warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)
-        yield
 
 
 def local_terms(

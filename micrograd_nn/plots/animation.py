@@ -18,6 +18,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from PIL import Image
 
+from ..module import is_model
 from ..nn import Module, positive
 from ..visual.viewing import checked, write
 
@@ -42,7 +43,7 @@ class Animation:
     """
 
     def __init__(self, model: Module, frames: int = 24) -> None:
-        if not hasattr(model, "parameters") or isinstance(model, type):
+        if not is_model(model):
             raise TypeError(f"Animation needs the mn.Module that will be fitted, got {model!r:.60}")
         self._model, self._frames = model, positive(frames, "frames")
         self._parameters = model.parameters()

@@ -13,13 +13,13 @@ import numpy as np
 
 from .. import ops
 from ..core import graph, view
-from ..core.layers import layer_calls
 from ..core.tape import require_rule
 from ..engine import Value, history
 from ..nn import Module, as_row
 from ..training import losses, metrics
 from ..training.data import Table
 from ..training.inference import predict
+from ..units import LayerCall, layer_calls
 from .points import Points
 
 Model = Callable[..., Any]
@@ -36,7 +36,7 @@ class Inside:
         self._prepare = normalization or (lambda rows: rows)
         self._row = as_row(np.ravel(self._prepare(X[:1])))
         self._outputs = as_row(model(list(self._row)))
-        self._calls = layer_calls(history(*self._outputs))
+        self._calls = _layers(self._outputs)
         self.layers = [call.outputs for call in self._calls]
         self.hidden = [i for i, us in enumerate(self.layers) if set(us).isdisjoint(self._outputs)]
         if len(self.layers) > 1 and len(self.layers[-1]) == len(self._outputs):
@@ -96,12 +96,15 @@ class Inside:
                 "the output must depend on the last hidden layer alone, but here the inputs "
                 "reach it by another way too; use plots.units"
             )
-        for node in sorted(before, key=view.birth):
-            if node not in given and not given.keys().isdisjoint(view.sources(node)):
-                require_rule(node, "This plot")
-                op: Any = view.op(node)
-                given[node] = op(*map(given.get, view.inputs(node), view.numbers(node)))
-        return np.asarray(given[self._outputs[0]], float)
+        for node in graph.downstream(nodes := sorted(before, key=view.birth), given) - given.keys():
+            require_rule(node, "This plot")
+        return np.asarray(graph.replay(nodes, given)[self._outputs[0]], float)
+
+
+def _layers(outputs: list[Value]) -> list[LayerCall]:
+    """Beside neurons, a bare activation is more likely a feature than a layer."""
+    calls = layer_calls(history(*outputs))
+    return [call for call in calls if call.parameters] or calls
 
 
 class _Units(Module):
@@ -111,4 +114,4 @@ class _Units(Module):
         self.model, self.layer = model, layer
 
     def __call__(self, x: Any) -> list[Value]:
-        return layer_calls(history(*as_row(self.model(x))))[self.layer].outputs
+        return _layers(as_row(self.model(x)))[self.layer].outputs

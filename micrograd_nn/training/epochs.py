@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ..core import view
 from ..core.tape import TraceError
 from ..module import trainable_parameters, weights
-from . import optimizers, postmortem
+from . import optimizers
 from .callbacks import Callback
 from .data import Table, Tables
 from .descent import Compiled, Diverged, Eager
@@ -205,6 +205,8 @@ class Run:
         return [model.optimizer, model.loss, *model.metrics] if self._is_stack else []
 
     def _diverged(self, first: int, order: Any, done: int) -> FloatingPointError:
+        from . import postmortem  # which loads the printer of formulas
+
         self.descent.write_back()
         epoch, start = divmod(done, self.rows)
         chosen = self.descent.next_batch(order, done)

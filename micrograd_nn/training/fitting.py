@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from .. import columns
+from ..module import is_model
 from ..nn import positive
 from ..ops import NUMBERS
 from . import callbacks as calling
@@ -66,7 +67,7 @@ def fit(
     If the loss or a weight becomes inf or nan, it raises FloatingPointError. After that or
     Ctrl-C, the model and the optimizer stand at the last good step, and the error has `.history`.
     """
-    if not (callable(model) and hasattr(model, "parameters")) or isinstance(model, type):
+    if not (callable(model) and is_model(model)):
         raise TypeError(f"fit needs an instance of an mn.Module, got {model!r:.60}")
     epochs, batch = positive(epochs, "epochs"), positive(batch_size, "batch_size")
     if shuffle not in (True, False):

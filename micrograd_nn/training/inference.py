@@ -4,7 +4,6 @@
 [[2.0], [12.0]]
 """
 
-import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -14,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..compiler import Mapper, Recent
+from ..core.origin import OURS
 from ..core.tape import TraceError
 from .data import Table, Tables
 from .objective import Objective, each_row, examples_for, outputs_of, probe, rows_for
@@ -21,12 +21,11 @@ from .stage import Stage
 
 _mappers: Recent[Mapper] = Recent(8)  # each keeps its model, so no id is reused
 _FEW_ROWS = 4  # on plain Values, so few cost less than a trace
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 def warn_slow(reason: TraceError) -> None:
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back and frame.f_code.co_filename.startswith(OURS):
         frame, level = frame.f_back, level + 1
     warnings.warn(
         f"{reason} Running on plain Values, which is right but slow; "

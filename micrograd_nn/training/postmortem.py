@@ -12,6 +12,8 @@ from .. import ops
 from ..calculus import differentiating
 from ..core import graph, view
 from ..core.tape import Given
+from ..derivation.terms import Call
+from ..derivation.text import Text, rounded
 from ..engine import Value, history
 from .objective import Objective
 
@@ -31,7 +33,7 @@ def cause(objective: Objective, rows: dict[int, list[float]], rate: float | None
         node, what = found
         if view.op(node) is ops.exp or not all(abs(x) < _HUGE for x in view.numbers(node)):
             return f"on row {number}, {what}. Most likely {overflow}"
-        advice = "Keep that operation within its domain, in the model or the loss"
+        advice = f"In the model or the loss, keep that operation {_domain(view.op(node))}"
         if view.op(node) is ops.log:
             advice += (
                 ". A probability can round to 0 or 1: the cross-entropies of mn.losses stay "
@@ -74,11 +76,14 @@ def _bad_slope(loss: Value) -> tuple[Value, str] | None:
 
 
 def _spelt(node: Value) -> str:
-    numbers = [f"{x:.4g}" for x in view.numbers(node)]
-    if not 0 < len(numbers) < 4 or view.op(node) is ops.dot:
-        return node.label or (
-            "a weighted sum" if view.op(node) is ops.dot else view.name(node) or "a number"
-        )
-    if len(numbers) == 2 and not view.name(node).isidentifier():
-        return f" {view.name(node)} ".join(numbers)
-    return f"{view.name(node)}({', '.join(numbers)})"
+    op, numbers = view.op(node), tuple(rounded(x, 4) for x in view.numbers(node))
+    if op and len(numbers) < 4 and op is not ops.dot:
+        return Text().write(Call(op, numbers))
+    return node.label or ("a weighted sum" if op is ops.dot else view.name(node) or "a number")
+
+
+def _domain(op: ops.Op | None) -> str:
+    low, high = op.domain if op else (-math.inf, math.inf)
+    if low == -math.inf:
+        return "within its domain"
+    return f"within its domain, {f'above {low}' if high == math.inf else f'from {low} to {high}'}"

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 from .. import ops
 from ..core import view
+from ..core.safe import quietly
 from ..core.tape import require_rule
-from ..derivation.rules import local_terms, quietly
+from ..derivation.rules import local_terms
 from ..derivation.terms import Call, Term, total
 from ..engine import Value
 from .scene import Scene

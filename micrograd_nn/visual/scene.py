@@ -15,11 +15,11 @@ from typing import Any
 
 from .. import ops
 from ..core import graph, view
-from ..core.layers import last_passes, layer_calls
+from ..core.safe import quietly
 from ..derivation.names import labels_of, names
-from ..derivation.rules import quietly
 from ..derivation.text import figure
 from ..engine import Value, history
+from ..units import last_passes, neuron_calls
 from .text import shorten
 
 # Bare Values do not say which of them are learned, but their customary names do.
@@ -42,7 +42,7 @@ class Scene:
     ) -> None:
         self.roots, self.blank = _roots(root), blank
         self.nodes = history(*self.roots)
-        self.calls = layer_calls(self.nodes, bare=False)
+        self.calls = neuron_calls(self.nodes)
         self.layers = last_passes(self.calls)
         self.start = None if highlight is None else self._find(highlight)
         self.path = set() if self.start is None else self._route(self.start)

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import random
 import runpy
 from pathlib import Path
 
@@ -299,7 +300,7 @@ def test_the_demo_goes_from_wrong_to_right():
 
 
 POINTS = np.array([[1.0, 2.0], [-1.0, 0.5], [0.3, -2.0]])
-SHARED = np.random.default_rng(0)
+SHARED = None  # a generator
 
 
 def line(p, X):
@@ -313,13 +314,14 @@ def test_a_tuple_answers_for_a_dict_by_its_variables():
     assert report.ok and sorted(report.right) == ["dW", "db"]
 
 
-def test_dropout_from_a_generator_of_the_script():
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState, random.Random])
+def test_dropout_from_a_generator_of_the_script(make, monkeypatch):
     def dropped(p, X):
-        return line(p, X * (SHARED.random(X.shape) < 0.7))
+        return line(p, X * [[SHARED.random() < 0.7 for _ in row] for row in X])
 
-    before = SHARED.bit_generator.state
+    monkeypatch.setitem(globals(), "SHARED", make(0))
     assert mn.check_backprop(dropped, {"W": np.array([0.3, 0.7]), "b": 0.1}, POINTS).ok
-    assert SHARED.bit_generator.state == before
+    assert SHARED.random() == make(0).random()
 
 
 def test_a_rounded_loss_is_refused_not_accused():

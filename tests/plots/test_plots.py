@@ -338,3 +338,19 @@ def test_a_cut_is_not_guessed_from_other_than_two_classes(labels):
     with pytest.raises(ValueError, match="Pass threshold="):
         plots.decision(model, rows, labels)
     assert plots.decision(model, rows, labels, threshold=2).axes[1].get_title().endswith("at 2")
+
+
+def test_plots_and_diagnose_find_the_same_units_in_a_sigmoid_that_is_written_out():
+    class Bare(mn.Module):
+        def __init__(self):
+            self.w = [mn.Value(x) for x in (0.5, -1.5, 2.0)]
+
+        def __call__(self, x):
+            return sum(1 / (1 + mn.exp(-(w * x[0]))) for w in self.w)
+
+    X, y = mn.datasets.beans()
+    lines = [line for line in mn.plots.curve(Bare(), X, y).lines if line.get_linestyle() == "--"]
+    (layer,) = mn.diagnose(Bare(), X, y, loss="mse").survey.layers
+    assert layer.activation == "sigmoid" and layer.outputs.shape[1] == 3
+    for line, w in zip(lines, (0.5, -1.5, 2.0), strict=True):
+        assert line.get_ydata() == pytest.approx(1 / (1 + np.exp(-w * line.get_xdata())))

@@ -23,7 +23,7 @@ from typing import Any
 
 import numpy as np
 
-from ...derivation.rules import quietly
+from ...core.safe import quietly
 from ...derivation.text import printable, rounded
 from ..report import Report, headline, listed
 from .exam import Exam

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import ops
-from ...core import containers
+from ...core import containers, generators
 from ...core.containers import Path
 from ...core.origin import is_library
 from ..claims import numbers_in, splits
@@ -44,7 +44,7 @@ class Slot:
         places = np.ndindex(numbers.shape)
         plain = type(numbers) is np.ndarray
         items = (numbers.item(place) if plain else numbers[place] for place in places)
-        return containers.mapped(lambda _: next(items), self.item)
+        return containers.filled(self.item, items)
 
 
 class Run(NamedTuple):
@@ -61,10 +61,9 @@ class Learner:
             return None if whole else containers.parts(item)
 
         self.f, self.args = f, args
-        self._random = np.random.get_state(), random.getstate()
-        shared = getattr(f, "__globals__", {}).values()
-        generators = [x.bit_generator for x in shared if isinstance(x, np.random.Generator)]
-        self._states = [(each, each.state) for each in generators]
+        shared = filter(generators.is_generator, getattr(f, "__globals__", {}).values())
+        sources = [random, np.random, *(x for x in shared if type(x) is not random.SystemRandom)]
+        self._states = [(each, generators.state(each)) for each in sources]
         self._tree = containers.mapped(lambda x: Slot(x, _parameter(x)), parameters, parts)
         slots = {at: x for at, x in containers.leaves(self._tree) if x.numbers is not None}
         if not slots:
@@ -115,10 +114,8 @@ class Learner:
 
     def rewind(self) -> None:
         """Each run draws the same random numbers, so that dropout can be checked too."""
-        np.random.set_state(self._random[0])
-        random.setstate(self._random[1])
         for generator, state in self._states:
-            generator.state = state
+            generators.rewind(generator, state)
 
 
 @contextmanager

@@ -12,7 +12,6 @@ False
 
 import gc
 import pickle
-import random
 from array import array
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
@@ -24,7 +23,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core import containers
+from ...core import containers, generators
 from ...core.row import Op
 from ...engine import Value
 from ...module import Module
@@ -106,15 +105,13 @@ class Reach:
     def drew(self) -> bool:
         if "spawn" in self._mentioned and any(hasattr(g, "spawn") for g, _ in self._generators):
             return True  # which moves a count that is no part of the state
-        return any(pickle.dumps(_state(g)) != pickle.dumps(old) for g, old in self._generators)
+        states = ((generators.state(g), old) for g, old in self._generators)
+        return any(pickle.dumps(new) != pickle.dumps(old) for new, old in states)
 
     def rewind(self) -> None:
         """Put back the random numbers that were drawn."""
         for generator, state in self._generators:
-            if isinstance(generator, np.random.Generator):
-                generator.bit_generator.state = state
-            else:
-                (getattr(generator, "setstate", None) or generator.set_state)(state)
+            generators.rewind(generator, state)
 
     def _follow(self, name: str, item: Any) -> list[Found]:
         """Guard one object's own state, and give the objects that it leads to."""
@@ -127,13 +124,13 @@ class Reach:
             subclassed = trust.kind_of(kind).is_users
             return self._container(name, item) + (self._object(name, item) if subclassed else [])
         if (parts := _wrapped(item)) is not None:
-            self.draws += [name] * any(map(trust.is_generator, parts))
+            self.draws += [name] * any(map(generators.is_generator, parts))
             return [(name, part) for part in parts]
         if trust.is_entropy(item):
             self.obstacles[name] = DRAWS
-        elif trust.is_generator(item):
+        elif generators.is_generator(item):
             self.draws.append(name)
-            self._generators.append((item, _state(item)))
+            self._generators.append((item, generators.state(item)))
         elif isinstance(item, np.ndarray) and item.dtype == object and item.flags.forc:
             return self._container(name, np.asarray(item).reshape(-1, order="A"))
         elif _is_array(item) and self.guard.add_contents(name, item):
@@ -178,7 +175,7 @@ class Reach:
         if isinstance(item, type) and users:
             # Python calls special methods, and we call a Module's, without a line that names them.
             hooks = (x for x, y in vars(item).items() if callable(y) or hasattr(y, "__get__"))
-            unspoken = {x for x in hooks if x.startswith("__") or trust.is_ours(item)}
+            unspoken = {x for x in hooks if x.startswith("__") or trust.extends_ours(item)}
             bases = [(name or item.__name__, base) for base in item.__bases__]
             return self._namespace(item, unspoken - {"__dict__", "__weakref__"}) + bases
         if isinstance(item, type) and issubclass(item, Module):
@@ -267,7 +264,7 @@ def _wrapped(item: Any) -> list[Any] | None:
     if type(item).__module__ == "builtins" and not isinstance(item, (type, ModuleType)):
         owner, function = getattr(item, "__self__", None), getattr(item, "__func__", None)
         if function or not (owner is None or isinstance(owner, ModuleType)):
-            return [owner, None if trust.is_generator(owner) else function]
+            return [owner, None if generators.is_generator(owner) else function]
     return None
 
 
@@ -295,9 +292,3 @@ def _is_foreign(item: Any) -> bool:
     """Whether this package's own code would make nothing of it, as of a logger or a generator."""
     plain = isinstance(item, (tuple, list, dict, deque, np.ndarray)) or callable(item)
     return not (plain or trust.kind_of(type(item)).is_known)
-
-
-def _state(generator: Any) -> Any:
-    if isinstance(generator, np.random.Generator):
-        return generator.bit_generator.state
-    return generator.getstate() if isinstance(generator, random.Random) else generator.get_state()

@@ -6,7 +6,6 @@
 """
 
 import gc
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -20,6 +19,7 @@ import numpy as np
 
 from ... import ops
 from ...core import view
+from ...core.arrays import values_in
 from ...core.tape import Given, Placeholder, Tape, TraceError
 from ...engine import Value
 from ..cache import Recent
@@ -197,7 +197,7 @@ def trace(
                 dismissed.append(runs.pop())
                 return watched(example)
             raise TraceError(obstacle)
-        if not for_rows and (kept := [c for c in runs[-1][1] if _holds_values(c.new)]):
+        if not for_rows and (kept := [c for c in runs[-1][1] if values_in(c.new)]):
             raise _stateful(monitor, kept)
         run.ran_users_code, run.type_test = bool(monitor.lines), monitor.type_test
         run.guard, run.doubt = monitor.reach.guard, monitor.doubt()
@@ -264,13 +264,3 @@ def _alike(old: Any, new: Any) -> bool:
     if isinstance(old, (list, tuple)):
         return len(old) == len(new) and all(map(_alike, old, new))
     return isinstance(old, (int, float, str)) and bool(old == new)
-
-
-def _holds_values(item: Any) -> bool:
-    if isinstance(item, dict):
-        item = list(item.values())
-    elif isinstance(item, np.ndarray) and item.dtype == object:
-        item = item.tolist()
-    if isinstance(item, (list, tuple, deque)):
-        return any(map(_holds_values, item))
-    return isinstance(item, Value)

@@ -10,7 +10,6 @@ import operator
 import os
 import random
 import re
-import sys
 import time
 from collections.abc import Callable
 from dataclasses import is_dataclass
@@ -21,7 +20,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.origin import is_library
+from ...core.origin import is_library, is_users_module
 from ...module import Module
 
 PACKAGE = __name__.partition(".")[0]
@@ -66,11 +65,7 @@ def is_users(item: Any) -> bool:
     """Whether a function, class or module is the user's own."""
     if isinstance(item, FunctionType):
         return not is_library(item.__code__.co_filename)
-    module = item if isinstance(item, ModuleType) else sys.modules.get(home(item))
-    if file := getattr(module, "__dict__", {}).get("__file__"):
-        return not is_library(file)
-    # It is built in, or else typed at a prompt or made on the fly.
-    return home(item).partition(".")[0] not in sys.stdlib_module_names
+    return is_users_module(home(item), item if isinstance(item, ModuleType) else None)
 
 
 def is_stateless(item: Any) -> bool:
@@ -82,7 +77,7 @@ def is_stateless(item: Any) -> bool:
     return listed and getattr(item, "__name__", "") not in _EXCEPTIONS.get(top, ())
 
 
-def is_ours(kind: type) -> bool:
+def extends_ours(kind: type) -> bool:
     """Whether this package's own code may read any attribute of the class's instances."""
     return any(home(base).partition(".")[0] == PACKAGE for base in kind.__mro__)
 
@@ -108,14 +103,11 @@ def _kind_of(kind: Any) -> Kind:
     is_open = others or is_dataclass(kind) or hasattr(kind, "__match_args__")
     unspoken = getattr(kind, "_guarded", None if is_open or not users else ())
     own_model = users and others == [Module] and not is_dataclass(kind)
-    return Kind(users, users or is_ours(kind), own_model, slots + ["__class__"] * users, unspoken)
+    known = users or extends_ours(kind)
+    return Kind(users, known, own_model, slots + ["__class__"] * users, unspoken)
 
 
 kind_of: Callable[[type], Kind] = lru_cache(maxsize=256)(_kind_of)
-
-
-def is_generator(item: Any) -> bool:
-    return isinstance(item, (random.Random, np.random.Generator, np.random.RandomState))
 
 
 def is_entropy(item: Any) -> bool:

@@ -44,13 +44,10 @@ def _map(f: Callable[..., Any], in_axes: Any, /, *args: Any, **kwargs: Any) -> A
     if len(axes) != len(args):
         raise ValueError(f"in_axes has {len(axes)} entries, but there are {len(args)} arguments")
     mapped = ({i: x for i, x in enumerate(args) if axes[i] == 0}, kwargs)
-    tables: list[Any] = []
-    containers.mapped(tables.append, mapped, _parts)
-    _check_rows(tables)
+    _check_rows(tables := containers.flattened(mapped, _parts))
 
     def call(row: Sequence[Any]) -> Any:
-        items = iter(row)
-        own, keywords = containers.mapped(lambda _: next(items), mapped, _parts)
+        own, keywords = containers.filled(mapped, row, _parts)
         return f(*(own.get(i, x) for i, x in enumerate(args)), **keywords)
 
     tape = clock.listener()
@@ -107,12 +104,8 @@ def _outputs(x: Any) -> containers.Parts:
 
 
 def _stacked(results: list[Any]) -> Any:
-    columns: list[list[Any]] = []
-    for result in results:
-        columns.append([])
-        containers.mapped(columns[-1].append, result, _outputs)
-    stacks = iter([_stack(parts) for parts in zip(*columns, strict=True)])
-    return containers.mapped(lambda _: next(stacks), results[0], _outputs)
+    columns = zip(*(containers.flattened(result, _outputs) for result in results), strict=True)
+    return containers.filled(results[0], list(map(_stack, columns)), _outputs)
 
 
 def _stack(parts: Sequence[Any]) -> Any:

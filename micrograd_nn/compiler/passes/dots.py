@@ -10,7 +10,7 @@ output 0 = v5
 from typing import NamedTuple
 
 from ... import ops
-from ..program import INPUT, Program
+from ..program import INPUT, Program, products
 
 _MANY = 4  # addends that are worth a loop of their own
 _MERGED = (ops.add, ops.mul, ops.dot)
@@ -72,10 +72,10 @@ def _sums(program: Program) -> list[tuple[int, _Sum | None]]:
             if op is ops.add:
                 pending += args[::-1]
             else:
-                n = len(args) // 2
-                a += args[:n]
-                b += args[n : 2 * n]
-                pending += args[2 * n :]
+                left, right, bias = products(nodes[node])
+                a += left
+                b += right
+                pending += bias
         worthwhile = len(a) > 1 or max(len(addends), len(inside)) >= _MANY
         remaining.append((root, found if worthwhile else None))
         if worthwhile:

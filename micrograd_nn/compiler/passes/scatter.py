@@ -13,7 +13,6 @@ v5 = where(v8, x1, 0.0)
 output 0 = v5
 """
 
-from collections.abc import Iterator, Sequence
 from itertools import compress, count
 
 from ... import ops
@@ -42,7 +41,7 @@ def open_scatters(program: Program) -> Program:
             wanted, scatter = items[node]
             picks = [
                 (new.append(ops.eq, index, wanted), amount, zero)
-                for index, amount in pairs(nodes[scatter][1])
+                for index, amount in lookup.additions(nodes[scatter][1])
             ]
             if len(picks) == 1:
                 new.redefine(node, ops.where, picks[0])
@@ -50,9 +49,3 @@ def open_scatters(program: Program) -> Program:
                 parts = [new.push(ops.where, pick) for pick in picks]
                 new.redefine(node, ops.dot, [*[one] * len(parts), *parts, zero])
     return new.copy(order=new.needed())
-
-
-def pairs(args: Sequence[int]) -> Iterator[tuple[int, int]]:
-    """Of a scatter's operands: each index, with what is added there."""
-    middle = len(args) // 2 + 1
-    return zip(args[1:middle], args[middle:], strict=True)

@@ -14,20 +14,19 @@ output 0 = v5
 from collections.abc import Sequence
 
 from ... import ops
-from ..program import Program, Sums
+from ..program import Program, Sums, products
 
 
 def as_terms(program: Program, summed: int, guarded: bool) -> Program:
     """Turn the last outputs into terms, looking inside those that are sums of products."""
     new, kept = program.copy(), len(program.outputs) - summed
     one = new.constant(1.0)
-    products = (ops.chain,) if guarded else (ops.mul, ops.dot)
+    opened = (ops.chain,) if guarded else (ops.mul, ops.dot)
     terms = []
     for target, node in enumerate(program.outputs[kept:]):
-        op, args = program.nodes[node]
-        n = len(args) // 2 if op in products else 0
-        terms += [(target, a, b) for a, b in zip(args[:n], args[n:], strict=False)]
-        addends = args[2 * n :] if n else [node]
+        made = program.nodes[node]
+        left, right, addends = products(made) if made[0] in opened else ((), (), [node])
+        terms += [(target, a, b) for a, b in zip(left, right, strict=True)]
         terms += [(target, one, x) for x in addends if program.constants.get(x) != 0]
     new.outputs, new.sums = program.outputs[:kept], Sums(*zip(*terms, strict=True))
     return new.copy(order=new.needed())

@@ -37,8 +37,10 @@ def with_alarm(program: Program, checked: int = 0) -> Program | None:
         op, args = program.nodes[node]
         if op is ops.chain or not doubtful.isdisjoint(args):
             # Which operand a `where` or a look-up uses must not itself be in doubt.
-            choosers = {ops.where: 1, lookup.take: 1, lookup.scatter: len(args) // 2 + 1}.get(op)
-            if op in _KEEP_NAN or (choosers and doubtful.isdisjoint(args[:choosers])):
+            choosers = [args[0]] if op in (ops.where, lookup.take) else []
+            if op is lookup.scatter:
+                choosers = [index for index, _ in lookup.additions(args)]
+            if op in _KEEP_NAN or (choosers and doubtful.isdisjoint(choosers)):
                 doubtful.add(node)
             elif op in (lookup.take, lookup.scatter) or op not in ops.BUILT_IN:
                 return None

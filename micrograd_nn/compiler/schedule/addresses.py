@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from ...core import lookup
 from ..llvm import lookups, tables
-from ..passes.scatter import pairs
 from ..program import Program
 from ..runtime.plan import Plan, Step
 
@@ -50,7 +50,7 @@ class Addresses:
         table = tables.Table()
         for node, addresses in targets:
             span = table.put(addresses)
-            for index, amount in pairs(self.program.nodes[node][1]):
+            for index, amount in lookup.additions(self.program.nodes[node][1]):
                 table.add(self._lookup(amount, index, span, 0))
         return Step((lookups.takes, True), table.numbers())
 

@@ -9,6 +9,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from ...core import view
 from ..passes.fuse import first_done
 from ..program import CAPTURED, DOTS, INPUT, Program
 
@@ -38,7 +39,7 @@ def levels(program: Program, nodes: Iterable[int]) -> list[list[int]]:
 
 def _stride(program: Program, node: int) -> int:
     op, factors = first_done(program.nodes[node])
-    if op not in DOTS or (n := len(factors) // 2) == 1:
+    if op not in DOTS or len(factors) == 3:
         return 1
-    middle = [program.nodes[x][0] for x in factors[n // 2 : -1 : n]]
+    middle = [program.nodes[side[len(side) // 2]][0] for side in view.terms(factors)[:2]]
     return _LAYER if CAPTURED in middle or INPUT in middle else _SUM

@@ -1,6 +1,6 @@
 """Say what stands in the way of a network's learning.
 
-`units` finds its layers, `survey` measures them, and `findings` judges.
+`survey` measures its layers, and `findings` judges.
 
 >>> from micrograd_nn import MLP, datasets
 >>> report = diagnose(MLP(2, [3, 1], "sigmoid", seed=0), *datasets.coffee(), loss="mse")
@@ -12,6 +12,7 @@ import textwrap
 from dataclasses import dataclass
 from typing import Any
 
+from ...module import is_model
 from ..data import column_names
 from ..objective import Objective, examples_for
 from .findings import Finding, judge
@@ -49,7 +50,7 @@ def diagnose(model: Any, X: Any, y: Any, loss: Any = None) -> Diagnosis:
 
     The arguments are those of `fit`. `loss` defaults to that of a compiled Sequential.
     """
-    if not (callable(model) and hasattr(model, "parameters")) or isinstance(model, type):
+    if not (callable(model) and is_model(model)):
         raise TypeError(f"diagnose needs an instance of an mn.Module, got {model!r:.60}")
     if (loss := getattr(model, "loss", None) if loss is None else loss) is None:
         raise ValueError("diagnose needs the loss that you train with, such as loss='mse'")

@@ -17,12 +17,11 @@ from ... import module
 from ...compiler import Mapper
 from ...core import graph, lookup, view
 from ...core.derivatives import pullback, total
-from ...core.layers import LayerCall
 from ...core.tape import Given, TraceError
 from ...engine import Value, history
+from ...units import LayerCall, layer_calls
 from ..data import Table, Tables
 from ..objective import Objective, each_row, outputs_of
-from .units import find_layers
 
 _MAX_READINGS = 2_000_000  # units times rows; beyond it, a sample of the rows is taken
 _MAX_PLAIN_OPERANDS = 1_000_000  # the same for a model that cannot be compiled
@@ -65,7 +64,7 @@ class _Pass:
             for start in (inputs, inputs + targets)
         ]
         self.nodes = history(*(x for x in self.outputs if isinstance(x, Value)))
-        self.calls = find_layers(self.nodes)
+        self.calls = layer_calls(self.nodes)
         learnt = graph.downstream(self.nodes, weights)
         given = graph.downstream(self.nodes, self.row) - learnt
         readers = (x for x in self.nodes if x in learnt and view.op(x) is not lookup.take)

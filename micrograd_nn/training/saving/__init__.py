@@ -38,7 +38,7 @@ def save(model: Any, path: AnyPath) -> None:
     A compiled Sequential also keeps its loss, metrics and optimizer state. Code is never
     saved: a Module or activation of your own is read back with `load(path, into=...)`.
     """
-    if not hasattr(model, "parameters") or isinstance(model, type):
+    if not module.is_model(model):
         raise TypeError(f"save needs a Module and then a path, got {model!r:.60}")
     weights = state.numbers(state.parts(model))
     content = {
@@ -108,7 +108,7 @@ def load(path: AnyPath, into: Any = None) -> Any:
 
     A damaged or mismatched file raises ValueError and leaves `into` as it was.
     """
-    if not (into is None or hasattr(into, "parameters")) or isinstance(into, type):
+    if not (into is None or module.is_model(into)):
         raise TypeError(f"into must be an instance of a Module, got {into!r:.60}")
     try:
         content = _read(Path(path).expanduser())

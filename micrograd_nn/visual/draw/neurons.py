@@ -12,9 +12,9 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from ...core import view
-from ...core.layers import Unit
 from ...derivation.text import figure
 from ...engine import Value
+from ...units import Unit
 from .. import cards
 from ..colours import FAINT, INK, LINE, MARKER, MUTED, Scale
 from ..layout import columns_in_a_row

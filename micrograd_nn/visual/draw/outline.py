@@ -12,8 +12,8 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 
 from ...core import graph, view
-from ...core.layers import LayerCall
 from ...engine import Value, history
+from ...units import LayerCall
 from ..scene import Scene
 
 

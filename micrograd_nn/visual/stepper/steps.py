@@ -18,7 +18,7 @@ from typing import Any
 
 from ... import ops
 from ...core import graph, view
-from ...derivation.rules import quietly
+from ...core.safe import quietly
 from ...derivation.terms import Call, Term, evaluate, times
 from ...derivation.text import POWER, figure, operand, rounded, worked
 from ..boxes import Box, Link, Product

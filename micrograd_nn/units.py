@@ -1,26 +1,32 @@
 """Find the units and layers of any model, in the graph that it made.
 
-A unit is a neuron, known by the place that it leaves on its sum and its output. In a graph with
-no neurons it is an activation, and its layer is one more than that of the deepest unit before it.
+A unit is a neuron, known by the place that it leaves on its sum and its output. On bare Values it
+is an activation, however that is written, in the layer after that of the deepest unit before it.
 
 >>> from micrograd_nn import MLP
 >>> from micrograd_nn.engine import history
 >>> [(call.name, len(call.units)) for call in layer_calls(history(MLP(2, [3, 1])([1, 2])))]
 [('layer 1', 3), ('layer 2', 1)]
+>>> [call.activation for call in layer_calls(history(1 / (1 + (-Value(2.0)).exp())))]
+['sigmoid']
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from math import isclose
 from operator import is_
 from typing import Any
 
-from .. import ops
-from ..activation import ACTIVATIONS
-from ..engine import Value
-from ..nn import Place
-from . import view
+from . import ops
+from .activation import ACTIVATIONS, curve
+from .core import view
+from .engine import Value
+from .nn import Place
 
-_ACTIVATIONS = frozenset(ops.TABLE[name] for name in ACTIVATIONS if name in ops.TABLE)
+_NAMED = {ops.TABLE[name]: name for name in ACTIVATIONS if name in ops.TABLE}
+_PROBES = (-3.0, -0.5, 0.7, 4.0)
+_LONGEST = 12  # operations in an activation that is written out
 
 
 @dataclass(eq=False)
@@ -69,8 +75,8 @@ class LayerCall:
         )
 
 
-def layer_calls(nodes: Sequence[Value], bare: bool = True) -> list[LayerCall]:
-    """Every use of a layer in a `history`. Unless `bare`, only neurons count."""
+def neuron_calls(nodes: Sequence[Value]) -> list[LayerCall]:
+    """Every use of a layer of neurons in a `history`."""
     calls: list[LayerCall] = []
     latest: dict[int, Unit] = {}  # by identity: two networks have equal places
     between: list[Value] = []
@@ -92,21 +98,60 @@ def layer_calls(nodes: Sequence[Value], bare: bool = True) -> list[LayerCall]:
             unit.output = node
             (calls[-1] if place.activation == "softmax" else unit).inner += between
         between = []
-    return by_depth(nodes) if bare and not calls else calls
+    return calls
 
 
-def by_depth(nodes: Sequence[Value]) -> list[LayerCall]:
-    calls: dict[int, LayerCall] = {}
+def layer_calls(nodes: Sequence[Value]) -> list[LayerCall]:
+    """Layers of neurons, with any activation that follows apart, and layers of bare Values."""
+    calls = neuron_calls(nodes)
+    owned = {x for call in calls for u in call.units for x in (u.sum, u.output, *u.inner)}
+    activations, mixed = _activations(nodes)
+    # A sum that also goes on as it is, as in a residual block, keeps its linear neuron.
+    linear = {u.sum: u for c in calls for u in c.units if u.output is u.sum and u.sum not in mixed}
     depths: dict[Value, int] = {}
+    bare: dict[int, list[Unit]] = defaultdict(list)
     for node in nodes:
-        sources = view.sources(node)
-        depth = depths[node] = max(map(depths.__getitem__, sources), default=0)
-        if view.op(node) in _ACTIVATIONS:
-            depth = depths[node] = depth + 1
-            units = calls.setdefault(depth, LayerCall([])).units
-            place = Place(depth, len(units) + 1, view.name(node), f"layer {depth}")
-            units.append(Unit(place, sources[0], node))
-    return list(calls.values())
+        before = max(map(depths.__getitem__, view.sources(node)), default=0)
+        depth = depths[node] = before + (node in activations)
+        if node in activations and node not in owned:
+            z, name = activations[node]
+            if neuron := linear.get(z):
+                neuron.output, neuron.place = node, neuron.place._replace(activation=name)
+            elif z not in owned:
+                place = Place(depth, len(bare[depth]) + 1, name, f"layer {depth}")
+                bare[depth].append(Unit(place, z, node))
+    calls += map(LayerCall, bare.values())
+    return sorted(calls, key=lambda call: view.birth(call.units[0].sum))
+
+
+def _activations(nodes: Sequence[Value]) -> tuple[dict[Value, tuple[Value, str]], set[Value]]:
+    """Each activation with its sum and its name; and the nodes that are combined with others."""
+    found, mixed = {}, set[Value]()
+    starts: dict[Value, Value] = {}  # the one Value of which a node is a function
+    lengths: Counter[Value] = Counter()
+    for node in nodes:
+        sources, starts[node] = view.sources(node), node
+        if (op := view.op(node)) in _NAMED:
+            found[node] = sources[0], _NAMED[op]
+        elif len(origins := {starts[x] for x in sources}) == 1:
+            lengths[z := origins.pop()] += 1
+            if lengths[z] <= _LONGEST and (name := _name(z, node)):
+                found[node] = z, name
+            else:
+                starts[node] = z
+        else:
+            mixed.update(sources)
+    return found, mixed
+
+
+def _name(z: Value, a: Value) -> str | None:
+    """The named activation that gives the same numbers, if there is one."""
+    try:
+        numbers = curve(z, a, _PROBES)
+    except (ArithmeticError, IndexError, ValueError):  # no activation minds these numbers
+        return None
+    alike = (op for op in _NAMED if all(map(isclose, numbers, map(op.forward, _PROBES))))
+    return next(map(_NAMED.get, alike), None)
 
 
 def last_passes(calls: Iterable[LayerCall]) -> list[LayerCall]:
