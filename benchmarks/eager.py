@@ -71,6 +71,23 @@ def hinge_step(lib):
     return partial(minimal.hinge_step(model, lib.Value), *zip(*rows, strict=True))
 
 
+def small_step(widths, rows, lib):
+    """Few neurons, so that a step's fixed costs show."""
+    random.seed(0)
+    model = lib.MLP(widths[0], widths[1:])
+    data = [([random.gauss(0, 1) for _ in range(widths[0])], (-1.0) ** i) for i in range(rows)]
+
+    def run():
+        loss = sum((model(x) - y) ** 2 for x, y in data)
+        model.zero_grad()
+        loss.backward()
+        for p in model.parameters():
+            p.data -= 1e-4 * p.grad
+        return loss.data
+
+    return run
+
+
 def arithmetic(lib):
     def run():
         x, y, z = lib.Value(1.5), lib.Value(-0.7), lib.Value(2.2)
@@ -131,6 +148,8 @@ ROWS = {
     "tiny": ("The same with 4 units", partial(recurrent_cell, 4), "minimal", 100, 5),
     "25": ("25 operations and backward", arithmetic, "micrograd", 1000, 5),
     "hinge": ("2-16-16-1 step, 100 rows, hinge + L2", hinge_step, "micrograd", 3, 1),
+    "small": ("3-4-4-1 step, 4 rows", partial(small_step, [3, 4, 4, 1], 4), "micrograd", 100, 5),
+    "bean": ("1-2-1 step, one row", partial(small_step, [1, 2, 1], 1), "micrograd", 500, 5),
     "attention": ("Attention on lists, 8 tokens of width 8", attention, "micrograd", 2, 5),
     "numpy": ("30-16-1 in NumPy, 500 rows, both passes", numpy_network, "object arrays", 1, 3),
     "memory": ("Peak memory, million-operation chain", None, "micrograd", 1, 1),

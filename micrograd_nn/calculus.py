@@ -16,8 +16,8 @@ from operator import index
 from typing import Any
 
 from .core import containers, graph, view
+from .core.arguments import Blocks, shaped
 from .core.arrays import values_in, with_advice
-from .core.blocks import Blocks, shaped
 from .core.clock import began
 from .core.derivatives import pullback, pushforward, total
 from .core.steep import with_doubts

@@ -7,40 +7,38 @@
 (8.0, 4.0, 2.0)
 
 Each operation makes a node, which keeps its inputs and its row of the table in ops.py. The row
-knows the slopes, so there is no calculus here but the chain rule. A new row needs no change in
-this file, unless you want it as a method too: see `relu`.
+knows the slopes, where micrograd has a closure, so there is no calculus here but the chain rule.
+A new row needs no change in this file, unless you want it as a method too: see `relu`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from operator import attrgetter
-from typing import Any
+from typing import Any, cast
 
 from . import ops
 from .core import clock  # its stamps count up: 0, 1, 2...
 from .core.graph import history as history  # lists a graph's nodes, for you to look at
-from .core.manners import Manners  # comparing, printing, and more methods such as `exp`
-from .core.row import NO_GRADIENT as NO_GRADIENT  # 0.0
-from .core.row import PLAIN, Op  # the types of plain numbers; a row of the table
+from .core.protocols import Protocols  # comparing, printing, and more methods such as `exp`
+from .core.reals import NO_GRADIENT, PLAIN  # a 0.0 that pictures show as "?"; float and int
+from .ops import Op
 
 _blank = object.__new__  # makes a node without calling __init__, which is quicker
-_otherwise: Callable[..., Value] = Op.__call__  # calling a row also accepts arrays and the like
 _by_birth = attrgetter("_birth")
 
 
-class Value(Manners):
-    """One float64 number, `data`, and the slope of the last `backward` root by it, `grad`.
+class Value(Protocols):
+    """One float64 number, `data`, and after `root.backward()` the slope d(root)/d(this), `grad`.
 
-    `Value(2.0, label="a")` makes a leaf. Arithmetic and the functions of this package
-    make the other nodes. `_children` and `_op` are for a node whose `_backward` you
-    assign yourself; `primitive` is the better way to add an operation.
+    `Value(2.0, label="a")` makes a leaf. Arithmetic and the functions of this package make the
+    other nodes. `_children` and `_op` are for micrograd's programs that make nodes by hand.
     """
 
     # fmt: off
     __slots__ = (
         "_data", "_grad", "label",  # you use `data` and `grad`, which check what they are given
-        "_rule",                    # the row of the table that made this node; None for a leaf
+        "_rule",                    # the row that made this node, with its rule; None for a leaf
         "_a", "_b",                 # the Values that went in; None for a plain number
         "_x", "_y",                 # the numbers that went in, since a Value's may change later
         "_birth",                   # counts up, so a node is always younger than its inputs
@@ -57,6 +55,7 @@ class Value(Manners):
         self._birth = clock.stamp(self)
 
     def __mul__(self, other: Any) -> Value:
+        """Multiply, and make the node that remembers it."""
         if type(other) is not Value:
             return _binary(ops.mul, self, other)
         out = _blank(Value)
@@ -78,7 +77,8 @@ class Value(Manners):
         out._birth = clock.stamp(out)
         return out
 
-    # Those two do most of a network's work. The others share the same steps, in `_binary`.
+    # Those two do most of a network's work, so they are written out. The others take the same
+    # steps in `_binary`, which asks the row for the number.
 
     def __sub__(self, other: Any) -> Value:
         return _binary(ops.sub, self, other)
@@ -130,14 +130,14 @@ def _binary(op: Op, a: Any, b: Any) -> Value:
         x = a._data
     elif type(a) in PLAIN:
         x, a = float(a), None
-    else:
-        return _otherwise(op, a, b)
+    else:  # an array, say. Calling the row deals with those
+        return cast(Value, op(a, b))
     if type(b) in PLAIN:
         y, b = float(b), None
     elif isinstance(b, Value):
         y = b._data
     else:
-        return _otherwise(op, x if a is None else a, b)
+        return cast(Value, op(x if a is None else a, b))
     node = _blank(Value)
     node._data, node._grad, node.label = op.forward(x, y), NO_GRADIENT, ""
     node._rule, node._a, node._b = op, a, b
@@ -152,7 +152,7 @@ def _unary(op: Op, a: Value) -> Value:
 
 
 def _record(op: Op, data: float, a: Any, x: Any, b: Any = None, y: Any = None) -> Value:
-    """Any other node. If it has many inputs, they come in tuples."""
+    """Make a node whose number has been worked out."""
     node = _blank(Value)
     node._data, node._grad, node.label = data, NO_GRADIENT, ""
     node._rule, node._a, node._b = op, a, b
@@ -165,24 +165,21 @@ def _steps_to(root: Value) -> list[Value]:
     """The nodes that were computed on the way to the root, newest first, with `grad` at 0."""
     if not root._rule:
         return []
-    # This 0.0 is a new object. So it also marks the nodes that we have seen, without a set.
-    root._grad = zero = float("0")
+    # A new 0.0. A node whose `grad` is this very object has been visited, so we need no set.
+    root._grad = visited = float("0")
     steps, pending = [], [root]
     while pending:  # a loop and not recursion, so no depth is too great
         node = pending.pop()
         steps.append(node)
         a, b = node._a, node._b
-        if type(a) is tuple:  # many inputs
-            for v in a + b if b else a:
-                if v is not None and v._rule is not None and v._grad is not zero:
-                    v._grad = zero
-                    pending.append(v)
+        if type(a) is tuple:  # many inputs: see the end of this file
+            _visit_many(node, pending, visited)
             continue
-        if a is not None and a._rule is not None and a._grad is not zero:
-            a._grad = zero
+        if a is not None and a._rule is not None and a._grad is not visited:
+            a._grad = visited
             pending.append(a)
-        if b is not None and b._rule is not None and b._grad is not zero:
-            b._grad = zero
+        if b is not None and b._rule is not None and b._grad is not visited:
+            b._grad = visited
             pending.append(b)
     # In this order, each node has heard from all its users before it speaks.
     steps.sort(key=_by_birth, reverse=True)
@@ -196,24 +193,41 @@ def _chain_rule(steps: Iterable[Any]) -> None:
         if not grad:  # a zero passes nothing on, not even 0 * inf: a branch not taken has no say
             continue
         a, b, partials = node._a, node._b, node._rule.partials
-        if type(a) is tuple:  # many inputs
-            if b is None:
-                _hand_on(grad, a, partials(node._data, *node._x))
-            else:  # a `dot` is `*` for two tuples: the slopes by one are the other's numbers
-                _hand_on(grad, a, node._y)
-                _hand_on(grad, b, node._x)
-        elif node._y is None:  # one input
-            if slope := partials(node._data, node._x)[0]:
-                a._grad += slope * grad  # each use of a Value adds its part
-        else:  # two
+        if type(a) is tuple:
+            _hand_to_many(node, grad)
+        elif node._y is not None:  # two inputs
             slope_a, slope_b = partials(node._data, node._x, node._y)
             if a is not None and slope_a:
-                a._grad += slope_a * grad
+                a._grad += slope_a * grad  # each use of a Value adds its part
             if b is not None and slope_b:
                 b._grad += slope_b * grad
+        elif slope := partials(node._data, node._x)[0]:  # one input
+            a._grad += slope * grad
+
+
+# That is all of backpropagation. What follows takes the same two steps for more than two inputs,
+# as when you call `where(c, x, y)`. Then `_a` is a tuple of Values, and `_x` one of their numbers.
+# A neuron's `dot` has its weights in those, and its values in `_b` and `_y`.
+
+
+def _visit_many(node: Value, pending: list[Value], visited: float) -> None:
+    for inputs in node._a, node._b or ():
+        for v in inputs:
+            if v is not None and v._rule is not None and v._grad is not visited:
+                v._grad = visited
+                pending.append(v)
+
+
+def _hand_to_many(node: Any, grad: float) -> None:
+    if node._b is None:
+        _hand_on(grad, node._a, node._rule.partials(node._data, *node._x))
+    else:  # each weight was multiplied by its value, so the rule of `*` serves the two tuples
+        slopes_a, slopes_b = ops.mul.partials(node._data, node._x, node._y)
+        _hand_on(grad, node._a, slopes_a)
+        _hand_on(grad, node._b, slopes_b)
 
 
 def _hand_on(grad: float, inputs: Iterable[Any], slopes: Iterable[float]) -> None:
-    for source, slope in zip(inputs, slopes):  # noqa: B905
-        if slope and source is not None:
-            source._grad += slope * grad
+    for v, slope in zip(inputs, slopes):  # noqa: B905
+        if slope and v is not None:
+            v._grad += slope * grad

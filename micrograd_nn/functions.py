@@ -13,7 +13,7 @@ import numpy as np
 from . import ops
 from .core import dots, special
 from .core.arrays import grouped, holds_values, objects, wrapped
-from .core.row import PLAIN
+from .core.reals import PLAIN
 from .core.special import clip
 from .engine import Value
 

@@ -16,9 +16,9 @@ from typing import Any
 from . import columns
 from .core import containers, graph, view
 from .core.origin import is_users_module
+from .core.reals import NUMBERS
 from .core.tape import Given
 from .engine import Value, history
-from .ops import NUMBERS
 
 Path = tuple[Any, ...]
 Children = Callable[[Any], Iterable[tuple[Any, Any]]]

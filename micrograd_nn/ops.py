@@ -1,12 +1,13 @@
 """The table of operations: one row each, with its derivatives.
 
 A row is a name, a forward function, and a rule for the *local* derivatives: how the output
-moves with each input. A rule receives the output and then the inputs.
+moves with each input. A rule receives the output and then the inputs, and gives a tuple.
 
 >>> mul.forward(2.0, 5.0), mul.partials(10.0, 2.0, 5.0)
 (10.0, (5.0, 2.0))
 
-To add an operation, write a row and call it. On Values it makes a node, and `backward` just works.
+To add an operation, write a row, here or in your own program, and call it. On numbers it gives a
+number. On Values it makes a node, as `*` does in engine.py, and `backward` just works.
 
 >>> from micrograd_nn import Value
 >>> cube = Op("cube", lambda x: x**3, lambda out, x: (3 * x * x,))
@@ -16,8 +17,8 @@ To add an operation, write a row and call it. On Values it makes a node, and `ba
 12.0
 
 Rules use arithmetic and other rows, never `if`. So they work on Values as well as on floats, which
-is how a derivative can be differentiated again. `domain` and `kind` only describe a row: where it
-is defined, and the shape of its curve. `backward` never reads them.
+is how a derivative can be differentiated again. You can skip `domain` and `kind`: they let other
+parts say why a number is nan or a gradient is small, and `backward` never reads them.
 """
 
 import math
@@ -27,10 +28,7 @@ from math import inf
 from typing import Any
 
 from .core import safe  # such as math.log, but giving -inf or nan where that raises an error
-from .core.row import NUMBERS as NUMBERS
-from .core.row import Op as Op
-from .core.row import number as number
-from .core.safe import LEAK as LEAK
+from .core.operation import Op as Op
 
 # fmt: off
 # The rules say div(1.0, y) for 1 / y, since on floats it gives inf where Python raises an error.
@@ -51,26 +49,6 @@ tanh     = Op("tanh",     math.tanh,     lambda out, x: (1.0 - out * out,),   ki
 sigmoid  = Op("sigmoid",  safe.sigmoid,  lambda out, x: (out * (1.0 - out),), kind="squash")
 softplus = Op("softplus", safe.softplus, lambda out, x: (sigmoid(x),),        kind="squash")
 
-# At a kink we follow PyTorch: relu and abs have slope 0 at 0, and a tie is shared equally.
-relu       = Op("relu", safe.relu, lambda out, x: (step(x),),            kind="kink")
-abs_       = Op("abs",  abs,       lambda out, x: (step(x) - step(-x),), kind="kink")
-leaky_relu = Op("leaky_relu", safe.leaky_relu,
-                lambda out, x: (where(step(x), 1.0, LEAK),),             kind="kink")
-maximum    = Op("maximum", safe.maximum,
-                lambda out, x, y: (_share(x, y), _share(y, x)),          kind="kink")
-minimum    = Op("minimum", safe.minimum,
-                lambda out, x, y: (_share(y, x), _share(x, y)),          kind="kink")
-where      = Op("where", lambda c, x, y: x if c else y,
-                lambda out, c, x, y: (0.0, ne(c, 0.0), eq(c, 0.0)),      kind="kink")
-
-# `power` is x**n for a plain number n, which needs no slope, so x may be negative.
-power = Op("**", safe.power, lambda out, x, n: (n * power(x, n - (n != 0)), 0.0), kind="steep")
-pow_  = Op("**", safe.power, lambda out, x, y: _pow_slopes(out, x, y),                kind="steep")
-
-# A whole weighted sum as one node. `chain` is the chain rule's own sum, in which 0 * inf is 0.
-dot   = Op("dot",   safe.dot,   lambda out, *inputs: _dot_slopes(inputs))
-chain = Op("chain", safe.chain, lambda out, *inputs: _dot_slopes(inputs))
-
 # These pass no gradient back. `step` is 1 above zero, else 0; the tests give 1 for true.
 detach = Op("detach", lambda x: x,                lambda out, x: (0.0,),        kind="flat")
 step   = Op("step",   safe.step,                  lambda out, x: (0.0,),        kind="test")
@@ -80,6 +58,28 @@ gt     = Op(">",      lambda x, y: float(x > y),  lambda out, x, y: (0.0, 0.0), 
 ge     = Op(">=",     lambda x, y: float(x >= y), lambda out, x, y: (0.0, 0.0), kind="test")
 eq     = Op("==",     lambda x, y: float(x == y), lambda out, x, y: (0.0, 0.0), kind="test")
 ne     = Op("!=",     safe.differ,                lambda out, x, y: (0.0, 0.0), kind="test")
+
+# At a kink we follow PyTorch: relu and abs have slope 0 at 0, and a tie is shared equally.
+relu       = Op("relu", safe.relu, lambda out, x: (step(x),),            kind="kink")
+abs_       = Op("abs",  abs,       lambda out, x: (step(x) - step(-x),), kind="kink")
+leaky_relu = Op("leaky_relu", safe.leaky_relu,
+                lambda out, x: (where(step(x), 1.0, safe.LEAK),),        kind="kink")
+maximum    = Op("maximum", safe.maximum,
+                lambda out, x, y: (_share(x, y), _share(y, x)),          kind="kink")
+minimum    = Op("minimum", safe.minimum,
+                lambda out, x, y: (_share(y, x), _share(x, y)),          kind="kink")
+where      = Op("where", safe.where,  # x if c else y
+                lambda out, c, x, y: (0.0, ne(c, 0.0), eq(c, 0.0)),      kind="kink")
+
+# `power` is x**n for a plain number n. Its slope is n * x**(n - 1), except that n = 0 must give 0
+# even at x = 0. `pow_` is x**y for a Value y, whose own slope needs log(x).
+power = Op("**", safe.power, lambda out, x, n: (n * power(x, n - (n != 0)), 0.0), kind="steep")
+pow_  = Op("**", safe.power, lambda out, x, y: _pow_slopes(out, x, y),                kind="steep")
+
+# A whole weighted sum as one node, as in a neuron. `chain` is the same, but with 0 * inf = 0:
+# it is the chain rule's own sum, for when a gradient is itself built of Values.
+dot   = Op("dot",   safe.dot,   lambda out, *inputs: _dot_slopes(inputs))
+chain = Op("chain", safe.chain, lambda out, *inputs: _dot_slopes(inputs))
 # fmt: on
 
 
@@ -89,7 +89,7 @@ def _share(x: Any, y: Any) -> Any:
 
 
 def _pow_slopes(out: Any, x: Any, y: Any) -> Sequence[Any]:
-    # Each `where` swaps a base of 0 for 1 just where the slope is 0, to avoid 0 * inf.
+    """y * x**(y - 1), and x**y * log(x). Where one is 0 at x = 0, a base of 1 avoids 0 * inf."""
     return y * pow_(where(abs(x) + abs(y), x, 1.0), y - 1.0), out * log(where(x, x, 1.0))
 
 

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 from . import functions as fn
 from .checking import gradcheck
+from .core.reals import number
 from .core.safe import quietly
-from .ops import number
 
 try:
     from hypothesis import HealthCheck, find, settings

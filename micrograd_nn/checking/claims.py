@@ -16,11 +16,12 @@ import numpy as np
 
 from .. import ops
 from ..core import view
+from ..core.reals import NUMBERS
 from ..derivation.names import labels_of, names, variables
 from ..derivation.text import Text
 from ..engine import Value
 
-NUMERIC: Any = (Value, ops.NUMBERS, list, tuple, np.ndarray)
+NUMERIC: Any = (Value, NUMBERS, list, tuple, np.ndarray)
 
 
 class Claim(NamedTuple):

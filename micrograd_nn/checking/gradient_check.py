@@ -18,6 +18,7 @@ import numpy as np
 
 from .. import ops
 from ..core import graph, view
+from ..core.reals import NUMBERS
 from ..core.safe import quietly
 from ..engine import Value, history
 from .differences import Estimate, measure
@@ -192,7 +193,7 @@ def _require_own_inputs(given: list[Any], leaves: list[Value], used: set[Value])
 def _one(result: Any) -> Value:
     if isinstance(result, Value):
         return result
-    if isinstance(result, ops.NUMBERS):
+    if isinstance(result, NUMBERS):
         return Value(result)
     raise TypeError(
         f"gradcheck needs f to return one Value, got {type(result).__name__}: {result!r:.60}. "

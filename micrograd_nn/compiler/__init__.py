@@ -13,9 +13,9 @@ and `cache` keeps recent results.
 
 from .cache import Recent
 from .frontend.journal import Descend, Journal, journal
-from .frontend.rows import Mapper
+from .frontend.mapper import Mapper
 from .frontend.trainer import Trainer, trace_loss, trace_update
-from .runtime.updates import updater
+from .runtime.updater import updater
 from .schedule.update import Update
 
 # All that training needs. Users come in by `jit` and `vmap`.

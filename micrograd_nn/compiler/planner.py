@@ -16,7 +16,7 @@ import numpy as np
 from .. import ops
 from .cache import Recent
 from .llvm import drivers, machine
-from .llvm.products import BLOCK
+from .llvm.matmul import BLOCK
 from .passes.broadcast import broadcast
 from .passes.dots import gather_dots
 from .passes.fuse import fuse
@@ -27,8 +27,8 @@ from .runtime.plan import LINE, Plan, padded
 from .schedule import bundles, straight
 from .schedule.addresses import Addresses
 from .schedule.levels import levels
-from .schedule.rows import schedule_rows
 from .schedule.sums import positions
+from .schedule.tiles import schedule_rows
 
 MAX_TILE = 128
 _SMALL, _WIDE = 4000, 100  # operands in a program, and in each of its groups
@@ -108,17 +108,17 @@ def for_rows(program: Program) -> Program:
     return fuse(broadcast(open_scatters(program)))
 
 
-def plan_rows(program: Program, summed: int, guarded: bool) -> Plan:
+def plan_rows(program: Program, summed: int, zero_safe: bool) -> Plan:
     """A plan for any number of rows. The last outputs are `summed` over them."""
 
     def build() -> Plan:
-        plan, split = Plan(MAX_TILE), as_terms(gather_dots(program), summed, guarded)
+        plan, split = Plan(MAX_TILE), as_terms(gather_dots(program), summed, zero_safe)
         plan.captured = reserve_captured(plan, len(program.captured))
         # The padding takes the zeros that an outer product adds past the end of a row.
         plan.sums = plan.reserve(summed + BLOCK) + positions(split, summed)
-        schedule_rows(for_rows(split), plan, guarded)
+        schedule_rows(for_rows(split), plan, zero_safe)
         count = len(split.outputs)
         plan.compile((drivers.map_rows, plan.width, count if count <= LINE else 0))
         return plan
 
-    return cached(("rows", program.key(), summed, guarded), build)
+    return cached(("rows", program.key(), summed, zero_safe), build)

@@ -13,17 +13,17 @@ import numpy as np
 
 from .. import ops
 from .llvm import drivers, machine
-from .llvm.products import BLOCK
+from .llvm.matmul import BLOCK
 from .llvm.tables import Table
 from .passes.dots import gather_dots
+from .passes.plain_products import with_plain_products
 from .passes.terms import as_nodes
-from .passes.unguard import unguarded
 from .planner import MAX_TILE, for_rows, reserve_captured, schedule_once
 from .program import CAPTURED, Program, Sums
 from .runtime import threads
 from .runtime.plan import HEAVY, LINE, Plan, Step, padded
-from .schedule.rows import schedule_rows
 from .schedule.sums import positions
+from .schedule.tiles import schedule_rows
 from .schedule.update import Update, update_steps
 
 MAX_TURN = 4096  # rows that replicas take between returns to the driver
@@ -44,12 +44,12 @@ class TrainingPlan(Plan):
 
 
 def plan_training(
-    program: Program, parameters: int, update: Update, batch: int, guarded: bool
+    program: Program, parameters: int, update: Update, batch: int, zero_safe: bool
 ) -> TrainingPlan:
     """A plan for gradient descent. The first captured Values are the parameters.
 
     The program's sums are their gradients, and its outputs are summed over each epoch. Unless
-    `guarded`, the chain rule uses plain products: faster, and the same unless the result is nan.
+    `zero_safe`, the chain rule uses plain products: faster, and the same unless the result is nan.
     """
     replicas = _replicas(program, parameters, batch)
     tile = min(padded(-(-batch // replicas), machine.host().width), MAX_TILE) if batch > 1 else 1
@@ -61,13 +61,13 @@ def plan_training(
     plan.captured = np.concatenate([arrays[1] + order, others])
     plan.sums = np.concatenate([arrays[0] + order, plan.outputs + np.arange(logged)])
     plan.state, width = State(arrays, order, shared, plan.size), plan.width
-    own = program.copy() if guarded else unguarded(program)
+    own = program.copy() if zero_safe else with_plain_products(program)
     if batch > 1:
         (targets, a, b), ones = own.sums, [own.constant(1.0)] * logged
         targets = [*targets, *range(parameters, parameters + logged)]
         own.sums, own.outputs = Sums(targets, [*a, *ones], [*b, *own.outputs]), []
-        schedule_rows(for_rows(gather_dots(own)), plan, guarded)
-    elif _schedule_one_row(own, plan, guarded):
+        schedule_rows(for_rows(gather_dots(own)), plan, zero_safe)
+    elif _schedule_one_row(own, plan, zero_safe):
         width = 1  # a vector load of numbers that were just stored one by one has to wait
     plan.update = update_steps(plan, update, arrays, shared, order, width)
     if replicas > 1:
@@ -79,14 +79,14 @@ def plan_training(
     return plan
 
 
-def _schedule_one_row(program: Program, plan: TrainingPlan, guarded: bool) -> bool:
+def _schedule_one_row(program: Program, plan: TrainingPlan, zero_safe: bool) -> bool:
     """With a batch of one row, gradients and running sums are the outputs of a single call."""
     (gradients, *_), order, *_ = plan.state
     logs = range(plan.outputs, plan.outputs + len(program.outputs))
     so_far = [program.push(CAPTURED, ()) for _ in logs]
     program.captured += so_far
     program.outputs = [program.push(ops.add, x) for x in zip(so_far, program.outputs, strict=True)]
-    program = as_nodes(program, np.argsort(order).tolist(), guarded)
+    program = as_nodes(program, np.argsort(order).tolist(), zero_safe)
     runs = logs, range(gradients, gradients + len(order))
     return schedule_once(program, plan, np.append(plan.captured, logs), runs)
 

@@ -22,7 +22,8 @@ from ..engine import Value
 from . import containers
 from .clock import listener
 from .fields import Field
-from .row import number, numpy_side
+from .operation import numpy_side
+from .reals import number
 from .tape import is_tracing
 
 Objects: TypeAlias = NDArray[Any]  # a plain array of Values and floats
@@ -173,7 +174,7 @@ class Array(Field):
         return numpy_side("ufuncs").dispatch(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return numpy_side("routines").dispatch(function, types, args, kwargs)
+        return numpy_side("array_functions").dispatch(function, types, args, kwargs)
 
     def __getitem__(self, key: Any) -> Any:
         if type(key) is int or type(key) is slice:
@@ -185,7 +186,7 @@ class Array(Field):
 
     def astype(self, dtype: Any, *args: Any, **kwargs: Any) -> Any:
         """Values stay Values for a float type, so that the gradient is kept."""
-        return numpy_side("routines").astype(self, dtype)
+        return numpy_side("array_functions").astype(self, dtype)
 
     def sort(self, axis: int = -1) -> None:  # type: ignore[override]
         """As numpy.sort, in place."""

@@ -17,6 +17,7 @@ from typing import Any
 from .. import ops
 from ..engine import Value, _record
 from . import view
+from .reals import number
 
 Side = tuple[tuple[Value | None, ...], tuple[float, ...]]  # as from `view.split`
 
@@ -30,7 +31,7 @@ def side(first: Any, items: Sequence[Any]) -> Side:
         return () if {*map(type, sources)} == {NoneType} else sources, mixed
     if isinstance(first, Value):
         return (first, *items), (first._data, *numbers)
-    return (None, *items), (ops.number(first), *numbers)
+    return (None, *items), (number(first), *numbers)
 
 
 def dot(weights: Side, values: Side, data: float | None = None) -> Value:

@@ -18,7 +18,7 @@ from types import SimpleNamespace
 from typing import Any, ClassVar
 
 from . import clock, view
-from .row import HandMade, Op
+from .operation import HandMade, Op
 
 
 def _by_hand(name: str, step: Callable[[], Any] | None) -> HandMade:

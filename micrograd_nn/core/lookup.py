@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from .. import ops
 from ..engine import Value, _record
 from . import view
-from .row import Op
+from .operation import Op
 
 
 class Vector(float):

@@ -16,9 +16,10 @@ import threading
 import weakref
 from typing import Any, NoReturn
 
-from ..engine import NO_GRADIENT, Value
+from ..engine import Value
 from ..ops import TABLE, Op
 from . import clock, graph, view
+from .reals import NO_GRADIENT
 from .tape import Computed, Given, Placeholder, is_tracing, require_rule
 
 _NAMES = {op: name for name, op in TABLE.items()}

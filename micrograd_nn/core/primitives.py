@@ -16,7 +16,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..engine import Value
-from .row import Op, number
+from .operation import Op
+from .reals import number
 from .tape import Tape, is_tracing
 from .view import plain
 
@@ -35,9 +36,16 @@ def primitive(
     >>> cube(2)
     8.0
     """
+    return Op(name, *checked(name, forward, partials))
+
+
+def checked(name: str, forward: Any, partials: Any) -> tuple[Any, Any]:
+    """The user's two functions, made to refuse results that would pass for right."""
     if not (isinstance(name, str) and callable(forward) and callable(partials)):
-        raise TypeError("primitive needs a name, forward(*inputs) and partials(out, *inputs)")
-    return Op(name, Forward(name, forward), partial(_partials, name, partials))
+        raise TypeError("an operation needs a name, forward(*inputs) and partials(out, *inputs)")
+    if isinstance(forward, Forward):  # as when a graph is unpickled
+        return forward, partials
+    return Forward(name, forward), partial(_partials, name, partials)
 
 
 class Forward:

@@ -66,6 +66,10 @@ def step(x: float) -> float:
     return 1.0 if x > 0 else 0.0 if x <= 0 else x
 
 
+def where(condition: float, x: float, y: float) -> float:
+    return x if condition else y
+
+
 def maximum(x: float, y: float) -> float:
     return x if x > y or x != x else y  # `x != x` is true only of nan
 

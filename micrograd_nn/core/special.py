@@ -20,7 +20,7 @@ import numpy as np
 from .. import ops
 from ..ops import div, eq, exp, gt, log, lt, maximum, minimum, ne, sigmoid, sin, sqrt, where
 from . import safe
-from .row import Op
+from .operation import Op
 
 
 def _libm(name: str, libm: str, partials: Callable[..., Any], **traits: Any) -> Op:

@@ -18,9 +18,10 @@ from typing import Any, NoReturn, Self
 from .. import ops
 from ..engine import Value
 from . import clock, view
-from .manners import is_truth
+from .operation import HandMade
 from .origin import OURS, is_library, locate, user_line
-from .row import HandMade
+from .protocols import is_truth
+from .reals import number
 
 MAX_OPERATIONS = 1_000_000
 
@@ -164,7 +165,7 @@ class Tape:
         """The code assigns x, a Value or anything else, to `node.data` or `node.grad`."""
         if field == "data" or isinstance(x, Value):
             self.refuse(_PROBLEMS["assign"])
-        node._grad = ops.number(x)
+        node._grad = number(x)
 
     def backward(self, root: Value) -> None:
         """The code calls `root.backward()`."""

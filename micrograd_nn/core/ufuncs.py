@@ -31,8 +31,8 @@ from .arrays import (
     with_labels,
     wrapped,
 )
-from .manners import is_truth
-from .row import PLAIN
+from .protocols import is_truth
+from .reals import PLAIN
 from .tape import is_tracing
 
 _SINGLE = {*PLAIN, Value}

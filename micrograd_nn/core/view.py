@@ -15,7 +15,8 @@ from types import NoneType
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from .. import ops
-from .row import NO_GRADIENT, HandMade
+from .operation import HandMade
+from .reals import NO_GRADIENT, number
 
 if TYPE_CHECKING:
     from ..engine import Value
@@ -81,9 +82,7 @@ def is_hand_made(node: Value) -> bool:
 
 def plain(xs: Iterable[Any]) -> list[float]:
     """The numbers in a mix of Values and numbers."""
-    return [
-        x if type(x) is float else x._data if hasattr(x, "_birth") else ops.number(x) for x in xs
-    ]
+    return [x if type(x) is float else x._data if hasattr(x, "_birth") else number(x) for x in xs]
 
 
 def gradient(node: Value) -> float | None:

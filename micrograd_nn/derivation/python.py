@@ -95,10 +95,13 @@ class Python(Text):
         if op is LINK:
             return self.operator("chain", *args)
         function = runtime.function_of(op)
-        term = opened(op.forward, args, as_written) if isinstance(op.forward, Forward) else None
-        if term is not None:
-            return self.piece(term)
-        if op not in ops.BUILT_IN and not runtime.is_math(function):
+        # A row that a learner adds to the table may be a lambda, which has no source to copy.
+        is_ours = op in ops.BUILT_IN and function.__name__ != "<lambda>"
+        if not (is_ours or is_closed(op)):
+            term = opened(Forward(op.name, function), args, as_written)
+            if term is not None:
+                return self.piece(term)
+        if not (is_ours or runtime.is_math(function)):
             primitive = op.name.rpartition("'")[0] if is_closed(op) else op.name
             raise TraceError(
                 f"to_python cannot write out the primitive {primitive!r}. Its forward and partials "

@@ -10,13 +10,14 @@ import numpy as np
 
 from .. import functions, ops
 from ..activation import choose_activation
+from ..core.reals import NUMBERS
 from ..engine import Value
 
 __all__ = ["leaky_relu", "linear", "relu", "sigmoid", "softmax", "softplus", "tanh"]
 
 
 def _cells(x: Any) -> Any:
-    return x if isinstance(x, (Value, *ops.NUMBERS)) else np.asanyarray(x)
+    return x if isinstance(x, (Value, *NUMBERS)) else np.asanyarray(x)
 
 
 class _Named(str):

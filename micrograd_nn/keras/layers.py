@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from ..activation import activate, activation_name
+from ..core.reals import NUMBERS
 from ..functions import softmax
 from ..nn import positive
-from ..ops import NUMBERS
 from ..training import layers, normalization, regularizers
 from ..training.data import Table, table
 from ..training.layers import Dropout, Input
 from ..training.losses import mean
-from ..training.rows import Shape, along_last_axis, flat, nested
+from ..training.shapes import Shape, along_last_axis, flat, nested
 from ..training.stage import Assignment, Stage
 from . import activations
 

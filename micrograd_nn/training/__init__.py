@@ -2,6 +2,7 @@
 
 data        checks what the user passes, and makes float64 tables of it
 losses, metrics, regularizers and optimizers are each written once, as scalar code
+            (`optimizer_base` has what optimizers share, such as clipping, and `memory` their state)
 objective   joins a model, a loss, metrics and penalties into one function of a row
 fitting     checks the arguments; `epochs` is the loop, with `callbacks` and `progress`
 descent     takes the steps, on Values or in machine code; `postmortem` says why one failed

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import module
-from ..ops import NUMBERS
+from ..core.reals import NUMBERS
 
 __all__ = ["Callback", "EarlyStopping", "LearningRateScheduler"]
 

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import columns
+from ..core.reals import NUMBERS
 from ..engine import Value
-from ..ops import NUMBERS
 
 Table = NDArray[np.float64]
 Tables = tuple[Table, ...]  # X, y and any row weights

@@ -19,8 +19,9 @@ from numpy.typing import NDArray
 
 from ..calculus import differentiating
 from ..compiler import Recent, Trainer, trace_loss
+from ..core.reals import NO_GRADIENT
 from ..core.tape import Given, TraceError
-from ..engine import NO_GRADIENT, Value
+from ..engine import Value
 from ..module import chooses_parameters, groups, trainable_parameters
 from .data import Table, Tables
 from .objective import Objective

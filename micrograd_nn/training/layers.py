@@ -15,12 +15,13 @@ from .. import module, ops
 from ..activation import Activation, activation_name, choose_activation
 from ..core import containers
 from ..core.indexing import take
+from ..core.reals import NUMBERS
 from ..core.tape import is_tracing
 from ..engine import Value
 from ..nn import Layer, check_count, positive
-from . import initializers, masks, regularizers
+from . import dropout, initializers, regularizers
 from .randomness import checked_seed, fresh_seed
-from .rows import Shape, along_last_axis, nested, row_shape, shape_of
+from .shapes import Shape, along_last_axis, nested, row_shape, shape_of
 from .stage import Stage
 
 
@@ -195,7 +196,7 @@ class Dropout(Stage):
 
     def __setattr__(self, name: str, x: Any) -> None:
         if name == "rate":
-            if not (isinstance(x, ops.NUMBERS) and 0 <= x < 1):
+            if not (isinstance(x, NUMBERS) and 0 <= x < 1):
                 raise ValueError(f"rate must be a number in [0, 1), got {x!r:.60}")
             x = float(x)
         super().__setattr__(name, checked_seed(x) if name == "seed" else x)
@@ -205,8 +206,8 @@ class Dropout(Stage):
             return np.reshape(self._row(x.ravel().tolist()), x.shape).view(type(x))
         if isinstance(x, (list, tuple)) and x and containers.parts(x[0]):
             return [self._row(part) for part in x]
-        cells = [x] if isinstance(x, (Value, *ops.NUMBERS)) else list(x)
-        if self.rate and (chances := masks.draws(len(cells), self.seed)):
+        cells = [x] if isinstance(x, (Value, *NUMBERS)) else list(x)
+        if self.rate and (chances := dropout.draws(len(cells), self.seed)):
             gains = [ops.where(ops.lt(u, self.rate), 0.0, 1 / (1 - self.rate)) for u in chances]
             cells = [cell * gain for cell, gain in zip(cells, gains, strict=True)]
-        return cells[0] if isinstance(x, (Value, *ops.NUMBERS)) else cells
+        return cells[0] if isinstance(x, (Value, *NUMBERS)) else cells

@@ -18,6 +18,7 @@ import numpy as np
 from .. import ops
 from ..columns import row_labels
 from ..core import view
+from ..core.reals import NUMBERS
 from ..engine import Value
 from ..functions import dot, log_softmax
 from .data import Table, check_targets, column_names, refuse, table
@@ -42,7 +43,7 @@ def listed(x: Any) -> list[Any]:
         return list(np.atleast_1d(np.asarray(x)))
     if isinstance(x, (Mapping, Set)):
         raise TypeError(f"a loss takes numbers in order, as in a list; got {x!r:.60}")
-    return [x] if isinstance(x, (Value, *ops.NUMBERS)) else list(x)
+    return [x] if isinstance(x, (Value, *NUMBERS)) else list(x)
 
 
 def mean(xs: Sequence[Any]) -> Any:
@@ -63,11 +64,11 @@ class Loss(Setting):
             raise ValueError("y_true and y_pred have the same labels in different orders")
         if not (ys and outputs):
             raise ValueError(f"{type(self).__name__} needs at least one target and one output")
-        if not isinstance(outputs[0], (Value, *ops.NUMBERS)):
+        if not isinstance(outputs[0], (Value, *NUMBERS)):
             if len(ys) != len(outputs):
                 raise ValueError(f"y_true has {len(ys)} rows but y_pred has {len(outputs)}")
             return mean([self(y, row) for y, row in zip(ys, outputs, strict=True)])
-        if not isinstance(ys[0], (Value, *ops.NUMBERS)):  # a column, beside one output a row
+        if not isinstance(ys[0], (Value, *NUMBERS)):  # a column, beside one output a row
             return self(ys, [outputs] if len(ys) == 1 else [[x] for x in outputs])
         self._check_width(len(ys), len(outputs))
         return self._row(ys, outputs)

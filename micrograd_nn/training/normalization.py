@@ -13,7 +13,7 @@ import numpy as np
 from ..columns import row_labels
 from ..engine import Value
 from .data import check_columns, column_names, table
-from .rows import along_last_axis, flat, nested
+from .shapes import along_last_axis, flat, nested
 from .stage import Stage
 
 

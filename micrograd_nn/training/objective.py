@@ -14,14 +14,14 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import from_values
+from ..core.reals import NUMBERS
 from ..core.tape import Given
 from ..engine import Value
 from ..module import is_ours
-from ..ops import NUMBERS
 from . import losses, metrics, regularizers
 from .data import Table, Tables, check_names, examples, refuse, table
-from .masks import training_row
-from .rows import flat
+from .dropout import training_row
+from .shapes import flat
 from .stage import Stage
 
 

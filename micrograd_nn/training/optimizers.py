@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .update import Optimizer
+from .optimizer_base import Optimizer
 
 __all__ = ["SGD", "Adam", "Optimizer", "RMSprop"]
 

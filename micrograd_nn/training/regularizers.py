@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from .. import module
+from ..core.reals import NUMBERS
 from ..engine import Value
 from ..functions import dot
 from ..nn import Neuron
-from ..ops import NUMBERS
 from .settings import Setting, lookup
 
 __all__ = ["L1", "L1L2", "L2"]

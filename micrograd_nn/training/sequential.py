@@ -19,7 +19,7 @@ from .epochs import History
 from .layers import Input
 from .metrics import by_name
 from .randomness import checked_seed
-from .rows import Shape, nested, shape_of, shaped
+from .shapes import Shape, nested, shape_of, shaped
 from .stage import Assignment, Stage
 
 

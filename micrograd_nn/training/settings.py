@@ -9,7 +9,7 @@ from dataclasses import fields
 from numbers import Integral
 from typing import Any
 
-from ..ops import NUMBERS
+from ..core.reals import NUMBERS
 
 
 class Setting:

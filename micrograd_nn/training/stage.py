@@ -18,8 +18,8 @@ from .. import module
 from ..engine import Value
 from ..nn import Module, check_count, check_order
 from .data import Table, check_names, column_names, table
-from .masks import dropping
-from .rows import Shape, flat, is_table, rank_of, row_shape, shaped
+from .dropout import dropping
+from .shapes import Shape, flat, is_table, rank_of, row_shape, shaped
 
 Assignment = tuple[Any, str, Any]
 

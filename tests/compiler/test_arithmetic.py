@@ -10,7 +10,7 @@ import pytest
 
 import micrograd_nn as mn
 from micrograd_nn import ops
-from micrograd_nn.compiler.frontend.rows import Mapper
+from micrograd_nn.compiler.frontend.mapper import Mapper
 from micrograd_nn.compiler.llvm.arithmetic import has_code
 
 mpmath.mp.prec = 200

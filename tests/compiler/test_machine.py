@@ -94,7 +94,7 @@ def test_heavy_steps_start_threads_on_any_system(monkeypatch):
 
 
 class Gains(mn.Module):
-    """Its sums are found in another order once the chain rule is guarded against 0 * inf."""
+    """Its sums are found in another order once the chain rule is zero_safe against 0 * inf."""
 
     def __init__(self):
         self.first, self.second = mn.Layer(4, 4, "relu", seed=0), mn.Layer(4, 4, "tanh", seed=1)
@@ -106,7 +106,7 @@ class Gains(mn.Module):
 
 
 @pytest.mark.parametrize("optimizer", [mn.optimizers.SGD(1e-9), mn.optimizers.Adam(1e-3)])
-def test_a_model_keeps_its_weights_when_the_guarded_plan_takes_over(optimizer):
+def test_a_model_keeps_its_weights_when_the_zero_safe_plan_takes_over(optimizer):
     def loss(t, p):
         return mn.sqrt(mn.relu(abs(t - p) - 0.5))
 

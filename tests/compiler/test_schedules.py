@@ -15,8 +15,8 @@ from micrograd_nn import ops
 from micrograd_nn.compiler import planner
 from micrograd_nn.compiler.cache import Recent
 from micrograd_nn.compiler.program import CAPTURED, INPUT, Program
-from micrograd_nn.compiler.runtime import rows, threads
-from micrograd_nn.compiler.runtime.rows import RowMap
+from micrograd_nn.compiler.runtime import row_map, threads
+from micrograd_nn.compiler.runtime.row_map import RowMap
 from micrograd_nn.compiler.runtime.workspace import Workspace
 from micrograd_nn.compiler.schedule import straight
 from micrograd_nn.core import lookup
@@ -180,7 +180,7 @@ def test_sums_over_many_rows_take_little_memory_and_ignore_the_number_of_threads
     program = blank(3, 0)
     program.outputs = [program.append(ops.mul, a, b) for a in range(3) for b in range(3)]
     X, mapped, found = numbers(0, 500_001, 3), RowMap(program, summed=9), []
-    monkeypatch.setattr(rows, "_ROUND", 20_000_000)
+    monkeypatch.setattr(row_map, "_ROUND", 20_000_000)
     monkeypatch.setattr(threads, "each", spy := Mock(wraps=threads.each))
     for count in 1, 3:
         monkeypatch.setattr(threads, "count", lambda count=count: count)
@@ -211,7 +211,7 @@ C_FUNCTIONS = ["tan", "atan2", "hypot", "expm1", "exp2", "log2", "cbrt", "floor"
 def test_a_row_needs_only_the_name_of_a_c_function(name, host):
     arity = 2 if name in ("atan2", "hypot") else 1
     program, X = blank(arity, 0), np.random.default_rng(0).uniform(0.1, 3, (11, arity))
-    program.outputs = [program.push(ops.Op(name, None, None, libm=name), range(arity))]
+    program.outputs = [program.push(ops.Op(name, float, tuple, libm=name), range(arity))]
     expected = [[getattr(math, name)(*row)] for row in X]
     np.testing.assert_allclose(RowMap(program)([X], [])[0], expected, rtol=1e-14)
     np.testing.assert_allclose(call(program, X[0], []), expected[0], rtol=1e-14)

@@ -2,7 +2,7 @@
 
 The learner's function is only ever called (`learner`). Its gradients are compared with the true
 ones (`reference`, `exam`). If any is wrong, its steps are recorded (`recording`) and changed one
-at a time (`repairs`) until the numbers come right (`search`, `mistakes`).
+at a time (`slips`) until the numbers come right (`search`, `causes`).
 
 >>> def f(p, x):
 ...     z = p["w"] * x
@@ -26,9 +26,9 @@ import numpy as np
 from ...core.safe import quietly
 from ...derivation.text import printable, rounded
 from ..report import Report, headline, listed
+from .causes import Inquiry
 from .exam import Exam
 from .learner import Learner, Point, subjects
-from .mistakes import Inquiry
 
 SECONDS = 2.0  # of searching for slips
 

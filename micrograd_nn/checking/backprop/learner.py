@@ -17,10 +17,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import ops
 from ...core import containers, generators
 from ...core.containers import Path
 from ...core.origin import is_library
+from ...core.reals import NUMBERS
 from ..claims import numbers_in, splits
 
 Point = Mapping[str, Any]  # each parameter's numbers, under its gradient's name
@@ -154,11 +154,11 @@ def _is_table(item: Any) -> bool:
     """Whether it is a list of plain numbers, or of such lists, which is one parameter."""
     if not isinstance(item, list) or numbers_in(item) is None:
         return False
-    return all(isinstance(x, ops.NUMBERS) for _, x in containers.leaves(item))
+    return all(isinstance(x, NUMBERS) for _, x in containers.leaves(item))
 
 
 def _parameter(item: Any) -> Any:
-    plain = isinstance(item, (ops.NUMBERS, list)) or getattr(item, "dtype", "O") != "O"
+    plain = isinstance(item, (NUMBERS, list)) or getattr(item, "dtype", "O") != "O"
     return numbers_in(item) if plain else None
 
 

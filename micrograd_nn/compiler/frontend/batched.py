@@ -20,8 +20,8 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from ...core import view as view
 from ...core.arrays import from_values, objects, wrapped
 from ...engine import Value
-from .batch import BatchTape
-from .bytecode import calls_sum
+from .batch_tape import BatchTape
+from .guards.bytecode import calls_sum
 
 _REDUCTIONS = {np.sum, np.mean, np.max, np.min, np.prod, np.std, np.var, np.argmax, np.argmin}
 _ELEMENTWISE = {np.where, np.clip}

@@ -19,13 +19,13 @@ from numpy.typing import NDArray
 
 from ...core import view
 from ...engine import Value
-from ..passes.unguard import with_alarm
+from ..passes.plain_products import with_alarm
 from ..planner import plan_call
 from ..program import Program
 from ..runtime.objects import slot_reader, slot_writer
 from ..runtime.plan import Plan
 from ..runtime.workspace import Workspace
-from .batch import BatchTape
+from .batch_tape import BatchTape
 from .journal import Attribute, State
 from .lowering import Lowering
 from .results import Results, reader

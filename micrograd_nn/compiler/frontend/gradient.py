@@ -19,7 +19,7 @@ from ...core.derivatives import Part, added_up, is_felt, links, terms_of
 from ...core.tape import Tape
 from ...engine import Value
 from ..program import Sums
-from .chains import join_chains
+from .early_dots import join_sums
 from .trace import Trace
 
 
@@ -28,7 +28,7 @@ def add_gradient(parameters: list[Value], traced: Trace) -> None:
     if traced.has_gradient:
         return
     if not traced.has_primitives:  # or the trace has yet to be compared with others
-        join_chains(traced.nodes)
+        join_sums(traced.nodes)
     loss, share, own = traced.results[0], traced.inputs[-1], set(parameters)
     moving = graph.downstream(traced.nodes, own)
     gradients: dict[Value, Any] = {}

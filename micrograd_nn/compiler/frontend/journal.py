@@ -23,10 +23,11 @@ from ...calculus import is_differentiating
 from ...core import clock, graph, lookup, view
 from ...core.arrays import Array, from_values, objects
 from ...core.derivatives import pullback, total
-from ...core.row import Op, number
+from ...core.operation import Op
+from ...core.reals import number
 from ...core.tape import Computed, Given, Tape
 from ...engine import Value
-from .chains import join_chains
+from .early_dots import join_sums
 
 # A Value after its `.data` was assigned: the new number, with the gradient going where it did.
 _assigned = Op(
@@ -84,7 +85,7 @@ class Journal(Tape):
         self._stored: dict[tuple[int, str], tuple[Attribute, Any]] = {}
         self._numbers: dict[int, bool] = {}  # by id: would the node be a float in plain code?
         self._settled, self._has_primitives = 0, False
-        self._chains: dict[Value, Sequence[Value]] = {}
+        self._joined: dict[Value, Sequence[Value]] = {}
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
         vars(self).pop("made", None)  # a cycle would keep the whole graph for the collector
@@ -225,7 +226,7 @@ class Journal(Tape):
         self._note_effect()
         fresh = self._joinable()
         with self.unwatched():
-            self._chains |= join_chains(fresh)
+            self._joined |= join_sums(fresh)
             nodes = graph.upstream([root], view.differentiable)
             inner = [node for node in nodes if view.op(node) and node not in self._leaves]
             if inner and min(map(view.birth, inner)) < self._start:
@@ -243,8 +244,8 @@ class Journal(Tape):
                 del self._grads[node]
             reached = {node: gradient for node, (_, gradient) in found.items()}
             self._grads |= reached
-            for node in filter(self._chains.__contains__, inner):  # the parts share its gradient
-                gradient, inside = reached.get(node, 0.0), self._chains[node]
+            for node in filter(self._joined.__contains__, inner):  # the parts share its gradient
+                gradient, inside = reached.get(node, 0.0), self._joined[node]
                 self._grads |= dict.fromkeys(inside, gradient)
                 self._grads |= {x: reached[x] + gradient for x in reached.keys() & inside}
 

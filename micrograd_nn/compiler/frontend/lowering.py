@@ -90,10 +90,10 @@ class Lowering:
             return program.constant(view.data(node))
         if op.definition or isinstance(op.forward, Forward):
             with np.errstate(all="ignore"), Tape() as tape:
-                if isinstance(op.forward, Forward):
-                    inside = op.forward.spelled_out(inputs)
-                elif op.definition:
+                if op.definition:
                     inside = op.definition(*inputs)
+                elif isinstance(op.forward, Forward):
+                    inside = op.forward.spelled_out(inputs)
             if inside is not None:
                 return self.add([inside], tape.nodes)[0]
         return simplified(program, op, args)

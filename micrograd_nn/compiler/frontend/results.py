@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from ...core import containers
 from ...core.arrays import objects
-from ...core.manners import is_truth
-from ...core.row import NUMBERS
+from ...core.protocols import is_truth
+from ...core.reals import NUMBERS
 from ...engine import Value
 from .batched import Batched
 

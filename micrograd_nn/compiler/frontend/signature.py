@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...core import containers
-from ...core.row import NUMBERS
+from ...core.reals import NUMBERS
 from ...engine import Value
 
 _TRUTHS = {bool, np.bool_}

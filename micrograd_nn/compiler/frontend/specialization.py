@@ -19,10 +19,10 @@ from ...core.arrays import from_values, objects
 from ...core.origin import is_library, locate
 from ...core.tape import TraceError
 from ...engine import Value
-from .batch import STEPS, VMAP, BatchTape, Unroll
+from .batch_tape import STEPS, VMAP, BatchTape, Unroll
 from .batched import Batched
 from .executable import Call, Executable, interpret
-from .guard import Guard
+from .guards.guard import Guard
 from .results import Results
 from .signature import Fixed, describe, form_of, is_whole, replaced
 from .trace import Trace, trace

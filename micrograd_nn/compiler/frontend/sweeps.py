@@ -19,8 +19,8 @@ from ...core import graph, view
 from ...core.arrays import objects
 from ...engine import Value
 from ..program import Program
-from ..runtime.rows import RowMap
-from .batch import BatchTape, Table
+from ..runtime.row_map import RowMap
+from .batch_tape import BatchTape, Table
 from .batched import Batched
 from .lowering import Lowering
 

@@ -24,10 +24,10 @@ from ...core.tape import Given, Placeholder, Tape, TraceError
 from ...engine import Value
 from ..cache import Recent
 from ..program import Program
-from .guard import Change, Guard
+from .guards.guard import Change, Guard
+from .guards.monitor import Monitor
 from .journal import has_primitives
 from .lowering import Lowering
-from .monitor import Monitor
 
 Body = Callable[[list[Value]], Sequence[Any]]
 

@@ -30,7 +30,7 @@ from ..runtime.workspace import Array, Workspace
 from ..schedule.update import Update
 from ..training_plan import MAX_TURN, TrainingPlan, plan_training
 from .gradient import add_gradient
-from .rows import examples
+from .mapper import examples
 from .trace import Body, Trace, collector_paused, trace
 
 _SECONDS_PER_CALL = 0.1  # machine code hears no Ctrl-C, and draws no progress
@@ -77,23 +77,23 @@ class Trainer:
         self._stride = 1  # rows per call, which grows until a call takes long enough
         with collector_paused():
             # A nan could get lost in a derivative that the model itself takes.
-            self._prepare(guarded=self.trace.takes_derivatives)
+            self._prepare(zero_safe=self.trace.takes_derivatives)
 
-    def _prepare(self, guarded: bool) -> None:
+    def _prepare(self, zero_safe: bool) -> None:
         traced, outside = self.trace, self.trace.graph.outside
-        key: Any = traced.graph.key, self.update.key, min(self._batch, MAX_TURN), guarded
+        key: Any = traced.graph.key, self.update.key, min(self._batch, MAX_TURN), zero_safe
         if traced.has_primitives:  # their rules can change, and can read Values of their own
             self._gradient(traced)
             key, outside = (*key, traced.program.key()), traced.lowering.captured
 
         def build() -> tuple[TrainingPlan, list[int]]:
             self._gradient(traced)
-            plan = plan_training(traced.program, self._count, self.update, self._batch, guarded)
+            plan = plan_training(traced.program, self._count, self.update, self._batch, zero_safe)
             place = dict(zip(outside, count()))
             return plan, list(map(place.__getitem__, traced.lowering.captured))
 
         self._plan, places = cached(key, build)
-        self._captured, self._guarded = list(map(outside.__getitem__, places)), guarded
+        self._captured, self._zero_safe = list(map(outside.__getitem__, places)), zero_safe
         self._space = Workspace(self._plan)
         self._space.read_from(self._data, len(traced.inputs) - 2)
         job = self._space.job
@@ -140,9 +140,9 @@ class Trainer:
             changed = self._state[: self._plan.outputs + 1], log[done // rows : reached // rows, 0]
             if all(np.isfinite(numbers).all() for numbers in changed):
                 break
-            if not self._guarded:  # it may be only a 0 * inf, which the chain rule counts as 0
+            if not self._zero_safe:  # it may be only a 0 * inf, which the chain rule counts as 0
                 with collector_paused():
-                    self._prepare(guarded=True)
+                    self._prepare(zero_safe=True)
             elif stop - done > 1:  # close in on the step that failed
                 stop = done + (stop - done) // 2
             else:

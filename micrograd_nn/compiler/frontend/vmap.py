@@ -12,11 +12,11 @@ import numpy as np
 
 from ...core import clock, containers
 from ...core.arrays import objects, wrapped
-from ...core.row import NUMBERS
+from ...core.reals import NUMBERS
 from ...engine import Value
-from .batch import VMAP, BatchTape
+from .batch_tape import VMAP, BatchTape
 from .batched import Batched, batched
-from .monitor import Monitor
+from .guards.monitor import Monitor
 
 Axes = int | None | Sequence[int | None]
 

@@ -5,7 +5,7 @@ arithmetic   each operation, and `emit`, which writes out a run of them
 elementary   exp, log, sin and their relatives for whole vectors
 tables       how a kernel is called, and how it finds its operands
 elementwise  kernels for one operation on many nodes
-products     the kernel for matrix products
+matmul       the kernel for matrix products
 sums         kernels for sums over rows
 lookups      kernels for `take` and its gradient
 threads      kernels that share a step among threads

@@ -13,7 +13,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 
 from ... import ops
-from ...core import special, view
+from ...core import safe, special, view
 from ..passes.fuse import Fused
 from ..program import DOTS, Node
 from . import elementary
@@ -58,7 +58,7 @@ _SHORT: dict[ops.Op, Callable[..., Reg]] = {
     ops.neg: operator.neg,
     ops.abs_: abs,
     ops.relu: lambda x: x.at_least(0.0) + 0.0,  # adding 0 turns -0 into 0
-    ops.leaky_relu: lambda x: x.test("ogt", 0.0).select(x, x * ops.LEAK),
+    ops.leaky_relu: lambda x: x.test("ogt", 0.0).select(x, x * safe.LEAK),
     ops.maximum: _extreme("ogt"),
     ops.minimum: _extreme("olt"),
     ops.where: lambda c, x, y: c.test("une", 0.0).select(x, y),
@@ -79,9 +79,9 @@ def has_code(op: ops.Op | Fused) -> bool:
     return isinstance(op, Fused) or op in _SHORT or op in _LONG or op in DOTS or bool(op.libm)
 
 
-def add_product(total: Reg, a: Reg, b: Reg, guarded: bool) -> Reg:
-    """total + a * b. If guarded, a zero factor beats inf and nan, as in `ops.chain`."""
-    if guarded:
+def add_product(total: Reg, a: Reg, b: Reg, zero_safe: bool) -> Reg:
+    """total + a * b. If `zero_safe`, a zero factor beats inf and nan, as in `ops.chain`."""
+    if zero_safe:
         return (a.test("une", 0.0) & b.test("une", 0.0)).select(a.fma(b, total), total)
     return a.fma(b, total)
 

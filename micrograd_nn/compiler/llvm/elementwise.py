@@ -70,7 +70,7 @@ class Fold(NamedTuple):
     stop: Any
 
 
-def folds(name: str, width: int, guarded: bool) -> Function:
+def folds(name: str, width: int, zero_safe: bool) -> Function:
     """Weighted sums that form no matrix, `width` of them at a time."""
     f, work, table, _ = kernel(name)
     with each_record(table, size(Fold)) as record:
@@ -78,7 +78,7 @@ def folds(name: str, width: int, guarded: bool) -> Function:
         bias = _load_bundle(work, table, fold.bias, width)
         with f.loop(fold.start, fold.stop, 2, bias) as terms:
             a, b = (_load_bundle(work, table, table[terms.index + i], width) for i in (0, 1))
-            terms.carried = [add_product(terms.carried[0], a, b, guarded)]
+            terms.carried = [add_product(terms.carried[0], a, b, zero_safe)]
         (work + fold.result).store(terms.carried[0])
     f.ret()
     return f

@@ -1,6 +1,6 @@
 """Kernels for sums over the rows in flight.
 
->>> outer("k", 2, BLOCK, 4, guarded=False).header
+>>> outer("k", 2, BLOCK, 4, zero_safe=False).header
 'void @k(ptr noalias %work, ptr noalias %table, i64 %lanes)'
 """
 
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from .arithmetic import add_product
 from .builder import Function, Reg
-from .products import BLOCK
+from .matmul import BLOCK
 from .tables import FIRST_LIST, each_record, kernel, read, size
 
 
@@ -21,7 +21,7 @@ class Matrix(NamedTuple):
     columns: Any
 
 
-def outer(name: str, count: int, block: int, width: int, guarded: bool) -> Function:
+def outer(name: str, count: int, block: int, width: int, zero_safe: bool) -> Function:
     """Add gradient * input, summed over rows and uses, to `count` rows of a matrix at a time.
 
     A block is 1 column or BLOCK of them. The last steps back to stay within its row.
@@ -39,7 +39,7 @@ def outer(name: str, count: int, block: int, width: int, guarded: bool) -> Funct
                 for k, place in enumerate(xs):  # one at a time, to spare registers
                     x = (place + rows.index).load(width)
                     for i, g in zip(range(k, count * block, block), gradients, strict=True):
-                        rows.carried[i] = add_product(rows.carried[i], g, x, guarded)
+                        rows.carried[i] = add_product(rows.carried[i], g, x, zero_safe)
             use.carried = rows.carried
         found = _across_lanes(use.carried)
         if block == 1:
@@ -99,13 +99,13 @@ class Multiples(NamedTuple):
     length: Any
 
 
-def totals(name: str, width: int, guarded: bool) -> Function:
+def totals(name: str, width: int, zero_safe: bool) -> Function:
     f, work, table, lanes = kernel(name)
     with each_record(table, size(Total)) as record:
         total = read(Total, record)
         with f.loop(0, lanes, width, f.constant(0.0, "double", width)) as rows:
             a, b = ((work + x + rows.index).load(width) for x in (total.a, total.b))
-            rows.carried = [add_product(rows.carried[0], a, b, guarded)]
+            rows.carried = [add_product(rows.carried[0], a, b, zero_safe)]
         amount, span = rows.carried[0], width
         while span := span // 2:
             amount += amount.shuffle(amount, [lane ^ span for lane in range(width)])
@@ -116,7 +116,7 @@ def totals(name: str, width: int, guarded: bool) -> Function:
                 with f.loop_if_any(start, stop, x.width) as along:
                     place = work + run.targets + along.index
                     factor = (work + run.factors + along.index).load(x.width)
-                    place.store(add_product(place.load(x.width), x, factor, guarded))
+                    place.store(add_product(place.load(x.width), x, factor, zero_safe))
     f.ret()
     return f
 

@@ -4,9 +4,9 @@ A term is never stored row by row, and terms that share factors become a matrix 
 
 >>> from ..program import INPUT
 >>> program = Program(2, [(INPUT, ())] * 2 + [(ops.mul, (0, 1))], outputs=[2])
->>> print(as_terms(program, summed=1, guarded=False))
+>>> print(as_terms(program, summed=1, zero_safe=False))
 sum 0 += x0 * x1
->>> print(as_nodes(as_terms(program, summed=1, guarded=False), [0], guarded=False))
+>>> print(as_nodes(as_terms(program, summed=1, zero_safe=False), [0], zero_safe=False))
 v5 = *(x0, x1)
 output 0 = v5
 """
@@ -17,11 +17,11 @@ from ... import ops
 from ..program import Program, Sums, products
 
 
-def as_terms(program: Program, summed: int, guarded: bool) -> Program:
+def as_terms(program: Program, summed: int, zero_safe: bool) -> Program:
     """Turn the last outputs into terms, looking inside those that are sums of products."""
     new, kept = program.copy(), len(program.outputs) - summed
     one = new.constant(1.0)
-    opened = (ops.chain,) if guarded else (ops.mul, ops.dot)
+    opened = (ops.chain,) if zero_safe else (ops.mul, ops.dot)
     terms = []
     for target, node in enumerate(program.outputs[kept:]):
         made = program.nodes[node]
@@ -32,7 +32,7 @@ def as_terms(program: Program, summed: int, guarded: bool) -> Program:
     return new.copy(order=new.needed())
 
 
-def as_nodes(program: Program, targets: Sequence[int], guarded: bool) -> Program:
+def as_nodes(program: Program, targets: Sequence[int], zero_safe: bool) -> Program:
     """For a single row: these sums become outputs, after those that the program has."""
     new = program.copy()
     zero, one = new.constant(0.0), new.constant(1.0)
@@ -45,9 +45,9 @@ def as_nodes(program: Program, targets: Sequence[int], guarded: bool) -> Program
     def total(a: list[int], b: list[int]) -> int:
         if a == [one] or not a:
             return b[0] if b else zero
-        if len(a) == 1 and not guarded:
+        if len(a) == 1 and not zero_safe:
             return new.push(ops.mul, a + b)
-        return new.push(ops.chain if guarded else ops.dot, [*a, *b, zero])
+        return new.push(ops.chain if zero_safe else ops.dot, [*a, *b, zero])
 
     new.outputs = program.outputs + [total(left[target], right[target]) for target in targets]
     new.sums = Sums()

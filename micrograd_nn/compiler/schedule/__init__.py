@@ -2,7 +2,7 @@
 
 straight  a small program, one instruction for each operation
 bundles   any program, with like nodes side by side in a vector; `grids` finds its matrix products
-rows      a program on many rows, with rows side by side in a vector; `matrices` finds its
+tiles     a program on many rows, with rows side by side in a vector; `matrices` finds its
           matrix products, and `sums` and `outer` add up over the rows
 
 They share `addresses` and `levels`. `update` is an optimizer's step.

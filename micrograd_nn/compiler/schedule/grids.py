@@ -17,7 +17,7 @@ import numpy as np
 
 from ... import ops
 from ...core import graph
-from ..llvm.products import BLOCK, Form, Unit
+from ..llvm.matmul import BLOCK, Form, Unit
 from ..runtime.plan import Step, padded
 from .addresses import Addresses
 from .matrices import Product, product_step

@@ -1,7 +1,7 @@
 """Steps for a group of per-row weighted sums. Those that share their inputs are a matrix product.
 
 >>> product = Product(terms=[7, 0], units=[Unit(result=1, bias=2, weights=3)])
->>> product_step(Plan(), [product], 1, Form(shared=True, guarded=False)).table
+>>> product_step(Plan(), [product], 1, Form(shared=True, zero_safe=False)).table
 [6, 11, 0, 0, 7, 0, 4, 6, 1, 2, 3]
 """
 
@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ... import ops
 from ...core import view
 from ..llvm import machine
-from ..llvm.products import BLOCK, Block, Form, Lanes, Unit, products
+from ..llvm.matmul import BLOCK, Block, Form, Lanes, Unit, products
 from ..llvm.tables import Table
 from ..passes.fuse import Fused
 from ..program import Program

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from ... import ops
 from ..llvm import machine, sums
-from ..llvm.products import BLOCK, Form, Unit
+from ..llvm.matmul import BLOCK, Form, Unit
 from ..llvm.tables import Table
 from ..runtime.plan import Plan, Step, padded
 from .addresses import Addresses
@@ -36,25 +36,27 @@ class Row(NamedTuple):
     gradients: Sequence[int]  # one for each use
 
 
-def outer_steps(addresses: Addresses, inputs: Inputs, rows: list[Row], guarded: bool) -> list[Step]:
+def outer_steps(
+    addresses: Addresses, inputs: Inputs, rows: list[Row], zero_safe: bool
+) -> list[Step]:
     """The rows are in the order of their targets."""
     plan, columns, count = addresses.plan, len(inputs[0]), machine.host().depth // 2 * 2
     apart = all(b.target - a.target >= max(columns, BLOCK) for a, b in pairwise(rows))
     cost = len(rows) * len(inputs) * columns * plan.tile if apart else 0  # else threads would race
     if len(rows) < _TALL:
-        return [_rows_in_lanes(plan, inputs, rows, (count, BLOCK), cost, guarded)]
+        return [_rows_in_lanes(plan, inputs, rows, (count, BLOCK), cost, zero_safe)]
     alone = len(plan.split(rows, cost, count)) == 1  # or the turned inputs would cross cores
     if alone and len(inputs) == 1 and plan.tile <= 4 * len(rows) and columns >= 2 * plan.width:
         cut = columns // plan.width * plan.width
-        steps = _columns_in_lanes(addresses, inputs[0][:cut], rows, guarded)
+        steps = _columns_in_lanes(addresses, inputs[0][:cut], rows, zero_safe)
     else:
         cut = columns // BLOCK * BLOCK
         body = [own[:cut] for own in inputs]
-        steps = [_rows_in_lanes(plan, body, rows, (count, BLOCK), cost, guarded)] if cut else []
+        steps = [_rows_in_lanes(plan, body, rows, (count, BLOCK), cost, zero_safe)] if cut else []
     if cut < columns:
         rest = [Row(target + cut, gradients) for target, gradients in rows]
         tails = [own[cut:] for own in inputs]
-        steps.append(_rows_in_lanes(plan, tails, rest, (_TALL, 1), 0, guarded))
+        steps.append(_rows_in_lanes(plan, tails, rest, (_TALL, 1), 0, zero_safe))
     return steps
 
 
@@ -66,7 +68,7 @@ def _filled(plan: Plan, rows: list[Row], count: int, columns: int) -> list[Row]:
 
 
 def _rows_in_lanes(
-    plan: Plan, inputs: Inputs, rows: list[Row], shape: tuple[int, int], cost: int, guarded: bool
+    plan: Plan, inputs: Inputs, rows: list[Row], shape: tuple[int, int], cost: int, zero_safe: bool
 ) -> Step:
     """`shape` is the rows and columns of the matrix that are summed at once."""
     (count, block), columns = shape, len(inputs[0])
@@ -82,12 +84,12 @@ def _rows_in_lanes(
         for i in range(0, len(part), count):
             targets, gradients = zip(*part[i : i + count], strict=True)
             table.add(targets, *zip(*gradients, strict=True))
-        parts.append(Step((sums.outer, *shape, plan.width, guarded), table.numbers()))
+        parts.append(Step((sums.outer, *shape, plan.width, zero_safe), table.numbers()))
     return plan.together(parts)
 
 
 def _columns_in_lanes(
-    addresses: Addresses, inputs: Sequence[int], rows: list[Row], guarded: bool
+    addresses: Addresses, inputs: Sequence[int], rows: list[Row], zero_safe: bool
 ) -> list[Step]:
     plan, table, zero = addresses.plan, Table(), addresses.at[addresses.zero]
     count = -(-len(inputs) * plan.tile // _PANEL)
@@ -102,6 +104,6 @@ def _columns_in_lanes(
         terms = [x for row in range(plan.tile) for x in (start + row * len(own), row)]
         units = [(*Unit(at + first, zero, g), at + first) for at, (g,) in rows]
         panels[len(own)].append(Product(terms, units))
-    form = Form(True, guarded, ops.add, extras=1, over_rows=True)
+    form = Form(True, zero_safe, ops.add, extras=1, over_rows=True)
     steps = [product_step(plan, products, BLOCK, form, lanes) for lanes, products in panels.items()]
     return [Step((sums.transpose, plan.width), table.numbers()), *steps]

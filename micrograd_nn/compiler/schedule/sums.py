@@ -17,7 +17,7 @@ import numpy as np
 
 from ...core import lookup
 from ..llvm import sums
-from ..llvm.products import BLOCK
+from ..llvm.matmul import BLOCK
 from ..llvm.sums import Multiples, Total
 from ..llvm.tables import Table
 from ..passes.broadcast import differing
@@ -51,7 +51,7 @@ def _among(program: Program, nodes: Iterable[int]) -> Any:
 def positions(program: Program, count: int) -> Any:
     """Where among `count` sums to keep each, so that those which share a gradient are neighbours.
 
-    It depends only on the terms, so a model has one layout whether its plan is guarded or not.
+    It depends only on the terms, so a model has one layout whether its plan is zero-safe or not.
     """
     targets, a, b = (np.array(part, np.intp) for part in program.sums)
     one = program.constant(1.0)
@@ -61,7 +61,7 @@ def positions(program: Program, count: int) -> Any:
     return np.argsort(np.argsort(-last_gradient, kind="stable"))
 
 
-def sum_steps(addresses: Addresses, guarded: bool) -> list[Step]:
+def sum_steps(addresses: Addresses, zero_safe: bool) -> list[Step]:
     program, plan = addresses.program, addresses.plan
     if not program.sums.targets:
         return []
@@ -78,7 +78,7 @@ def sum_steps(addresses: Addresses, guarded: bool) -> list[Step]:
     steps = _clearing(addresses, np.concatenate([a[per_row], b[~scattered]]))
     for inputs, rows in _matrices(terms.part(~scattered & ~scaled)).items():
         if len(inputs[0]) > 1 and len(inputs[0]) * len(rows) >= BLOCK:
-            steps += outer_steps(addresses, inputs, sorted(rows), guarded)
+            steps += outer_steps(addresses, inputs, sorted(rows), zero_safe)
             continue
         for row in rows:
             for gradient, own in zip(row.gradients, inputs, strict=True):
@@ -88,7 +88,7 @@ def sum_steps(addresses: Addresses, guarded: bool) -> list[Step]:
         table = Table()
         for factors, multiples in totals.items():
             table.add(Total(*factors, *table.put(x for run in multiples for x in run)))
-        steps.append(Step((sums.totals, plan.width, guarded), table.numbers()))
+        steps.append(Step((sums.totals, plan.width, zero_safe), table.numbers()))
     if scattered.any():
         steps.append(_scatter_step(addresses, _Terms(terms.target, a, b).part(scattered)))
     return steps

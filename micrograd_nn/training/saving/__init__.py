@@ -1,7 +1,8 @@
 """One JSON file for a model. Reading it runs no code, and writing it never leaves half a file.
 
 Its entries come from `blueprints` (the shape), `state` (weights), `options` (settings),
-`constants` (plain data) and `resuming` (the optimizer). Each checks what it reads with `records`.
+`constants` (plain data) and `resuming` (the optimizer). Each checks what it reads with `records`,
+once `formats` has brought an older file up to date.
 
 >>> import tempfile
 >>> from micrograd_nn import MLP
@@ -24,10 +25,8 @@ from typing import Any
 from ... import columns, module
 from ..sequential import Sequential
 from . import blueprints, constants, options, resuming, state
+from .formats import FORMAT, MAX_BYTES, VERSION, read
 from .records import field, names
-
-FORMAT, VERSION = "micrograd_nn model", 2
-MAX_BYTES = 128 * 2**20
 
 AnyPath = str | os.PathLike[str]
 
@@ -111,7 +110,7 @@ def load(path: AnyPath, into: Any = None) -> Any:
     if not (into is None or module.is_model(into)):
         raise TypeError(f"into must be an instance of a Module, got {into!r:.60}")
     try:
-        content = _read(Path(path).expanduser())
+        content = read(Path(path).expanduser())
         plan, limit = field(content, "architecture", dict, None), _count(content["weights"])
         if into is None and plan is None:
             raise ValueError(
@@ -148,30 +147,3 @@ def _fill(model: Any, content: dict[str, Any]) -> Any:
     if resume:
         resume()
     return model
-
-
-def _read(path: Path) -> Any:
-    with path.open("rb") as file:
-        too_large = os.fstat(file.fileno()).st_size > MAX_BYTES
-        if too_large or len(data := file.read(MAX_BYTES + 1)) > MAX_BYTES:
-            raise ValueError(f"it is larger than the limit of {MAX_BYTES // 2**20} MiB")
-    try:
-        content = json.loads(data)
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"it is cut short, damaged or not JSON ({error})") from None
-    if not (isinstance(content, dict) and content.get("format") == FORMAT):
-        raise ValueError("it is not a model that micrograd_nn saved")
-    version = field(content, "version", int)
-    if not 1 <= version <= VERSION:
-        advice = "; it is newer, so upgrade micrograd_nn" * (version > VERSION)
-        raise ValueError(
-            f"its format version is {version}, and this release reads 1 to {VERSION}{advice}"
-        )
-    content = {"shapes": {}, "settings": {}} | content
-    if version == 1:
-        content |= {"targets": None, "constants": {}, "trainable": {}}
-        if inputs := (field(content, "architecture", dict, None) or {}).get("inputs"):
-            content["shapes"] = {"": inputs}
-    for name in "weights", "constants", "trainable", "settings", "shapes":
-        field(content, name, dict)
-    return content

@@ -13,8 +13,8 @@ from ...module import is_ours
 from ...nn import MLP, Layer, Neuron
 from ..layers import Dense, Dropout, Embedding
 from ..normalization import Normalization
-from ..rows import Shape, row_shape
 from ..sequential import Automatic, Sequential
+from ..shapes import Shape, row_shape
 from ..stage import Stage
 from .records import field, made, record, revive
 

@@ -11,7 +11,7 @@ from typing import Any
 from ...module import Module, flag, walk
 from .. import regularizers
 from ..layers import Dropout
-from ..rows import Shape, row_shape
+from ..shapes import Shape, row_shape
 from ..stage import Stage
 from .records import CUSTOM, Change, assignments, dotted, field, made, record, revive
 

@@ -16,9 +16,9 @@ from ...engine import Value
 from ...module import trainable_parameters, weights
 from .. import optimizers
 from ..memory import Memory
+from ..optimizer_base import Optimizer
 from ..randomness import checked_seed
 from ..sequential import Sequential
-from ..update import Optimizer
 from .records import field, floats, record, revive
 
 _SQUARES = {optimizers.Adam: [1], optimizers.RMSprop: [0]}  # which averages cannot be negative

@@ -27,7 +27,7 @@ from sklearn.preprocessing import StandardScaler
 from support.models import weights
 
 import micrograd_nn as mn
-from micrograd_nn.compiler.frontend.reach import Reach
+from micrograd_nn.compiler.frontend.guards.reach import Reach
 
 GAIN = 1.0
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import micrograd_nn as mn
 from micrograd_nn.compiler.llvm import machine
 from micrograd_nn.testing import expressions
-from micrograd_nn.training import update
+from micrograd_nn.training import optimizer_base
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(20, 2)), RNG.choice([-1.0, 1.0], 20)
@@ -379,8 +379,10 @@ AFTERWARDS = {  # and whether the step can still be taken on arrays
     "kind, after", [*((x, "nothing") for x in LARGE), *(("sgd", x) for x in list(AFTERWARDS)[1:])]
 )
 def test_a_large_step_is_taken_on_arrays_unless_its_weights_are_used(kind, after, monkeypatch):
-    updaters, real = [], update.updater
-    monkeypatch.setattr(update, "updater", lambda *args: updaters.append(args) or real(*args))
+    updaters, real = [], optimizer_base.updater
+    monkeypatch.setattr(
+        optimizer_base, "updater", lambda *args: updaters.append(args) or real(*args)
+    )
     optimizers = []
 
     def make():

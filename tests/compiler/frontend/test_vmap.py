@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import micrograd_nn as mn
-from micrograd_nn.compiler.frontend.batch import BatchTape
+from micrograd_nn.compiler.frontend.batch_tape import BatchTape
 from micrograd_nn.core import containers, tape
 from micrograd_nn.testing import expressions
 

@@ -18,11 +18,11 @@ from typing import Any
 
 import numpy as np
 
-from ...core.origin import OURS, is_library, locate, user_line
-from . import trust
+from ....core.origin import OURS, is_library, locate, user_line
+from ..journal import journal
+from . import allowlist
 from .bytecode import Line, lines
 from .guard import MISSING
-from .journal import journal
 from .reach import COMPUTED, DRAWS, Found, Reach
 
 _PLUMBING = {"abc", "contextlib", "functools", "typing", "numpy"}  # which our own code calls
@@ -99,7 +99,7 @@ class Monitor:
         if not is_library(filename):
             self._users |= {frame.f_code.co_filename} - {"<string>"}
             return self._on_line
-        if filename == random.__file__ and trust.draws_entropy(frame):
+        if filename == random.__file__ and allowlist.draws_entropy(frame):
             self._seeded = self._seeded or user_line(frame)
             if self._outer:
                 self._outer._seeded = self._seeded
@@ -142,7 +142,9 @@ def _is_ours(frame: FrameType | None) -> bool:
 
 def _tests_type(line: Line, frame: FrameType) -> bool:
     names = line.globals | line.attributes
-    asks = names & trust.BLIND or (names & {"isinstance", "type"} and names & trust.NUMBER_TYPES)
+    asks = names & allowlist.BLIND or (
+        names & {"isinstance", "type"} and names & allowlist.NUMBER_TYPES
+    )
     if not (asks and (tape := journal())):
         return False
     return any(map(tape.is_number, map(frame.f_locals.get, line.tested)))

@@ -20,8 +20,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.origin import is_library, is_users_module
-from ...module import Module
+from ....core.origin import is_library, is_users_module
+from ....module import Module
 
 PACKAGE = __name__.partition(".")[0]
 

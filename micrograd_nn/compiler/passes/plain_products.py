@@ -1,4 +1,4 @@
-"""Drop the chain rule's guard against 0 * inf. That is faster, and the same unless it gives nan.
+"""Drop the chain rule's check for 0 * inf. That is faster, and the same unless it gives nan.
 
 >>> from ..program import INPUT
 >>> program = Program(3, [(INPUT, ())] * 3 + [(ops.chain, (0, 1, 2))], outputs=[3])
@@ -18,14 +18,14 @@ _KEEP_NAN |= {lookup.table}
 _FAN_IN = 8  # short sums can run side by side, where a long one waits for each addition
 
 
-def unguarded(program: Program) -> Program:
+def with_plain_products(program: Program) -> Program:
     fast = program.copy(order=program.operations())
     fast.nodes = [(ops.dot, node[1]) if node[0] is ops.chain else node for node in program.nodes]
     return fast
 
 
 def with_alarm(program: Program, checked: int = 0) -> Program | None:
-    """`unguarded`, with one more output that is nan whenever the two could differ.
+    """`with_plain_products`, with one more output that is nan whenever the two could differ.
 
     The caller itself looks for nan in the last `checked` outputs. The result is None if there is
     nothing to gain, or if a false nan could raise an error.
@@ -49,7 +49,7 @@ def with_alarm(program: Program, checked: int = 0) -> Program | None:
     if not doubtful:
         return None
     watched.update(doubtful.intersection(program.outputs[: len(program.outputs) - checked]))
-    fast = unguarded(program)
+    fast = with_plain_products(program)
     zero, one = fast.constant(0.0), fast.constant(1.0)
     parts = sorted(watched) or [zero]
     while len(parts) > 1:

@@ -23,8 +23,8 @@ from ...calculus import is_differentiating
 from ...core import graph, lookup, view
 from ...core.arrays import from_values, wrapped
 from ...core.derivatives import pullback, total
+from ...core.operation import Op
 from ...core.origin import user_line
-from ...core.row import Op
 from ...core.steep import with_doubts
 from ...core.tape import Given
 from ...engine import Value

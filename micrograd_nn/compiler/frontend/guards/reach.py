@@ -23,13 +23,13 @@ from typing import Any
 
 import numpy as np
 
-from ...core import containers, generators
-from ...core.row import Op
-from ...engine import Value
-from ...module import Module
-from . import trust
+from ....core import containers, generators
+from ....core.operation import Op
+from ....engine import Value
+from ....module import Module
+from ..journal import journal
+from . import allowlist
 from .guard import Guard
-from .journal import journal
 
 Found = tuple[str, Any]  # an object, after the name by which the code reaches it
 
@@ -83,7 +83,9 @@ class Reach:
 
     def add_patches(self) -> None:
         """micrograd's users add methods to Value."""
-        own = {x for x, y in vars(Value).items() if type(y) is FunctionType and trust.is_users(y)}
+        own = {
+            x for x, y in vars(Value).items() if type(y) is FunctionType and allowlist.is_users(y)
+        }
         self.explore(self._namespace(Value, own) if own else [])
 
     def enter(self, code: CodeType) -> None:
@@ -121,12 +123,12 @@ class Reach:
         ):
             return self._object(name, item)
         if isinstance(item, _CONTAINERS):
-            subclassed = trust.kind_of(kind).is_users
+            subclassed = allowlist.kind_of(kind).is_users
             return self._container(name, item) + (self._object(name, item) if subclassed else [])
         if (parts := _wrapped(item)) is not None:
             self.draws += [name] * any(map(generators.is_generator, parts))
             return [(name, part) for part in parts]
-        if trust.is_entropy(item):
+        if allowlist.is_entropy(item):
             self.obstacles[name] = DRAWS
         elif generators.is_generator(item):
             self.draws.append(name)
@@ -137,15 +139,17 @@ class Reach:
             return self._inside(name, list(item.flat)) if _holds_objects(item) else []
         elif isinstance(item, (type, ModuleType, FunctionType)):
             return self._code(name, item)
-        elif trust.kind_of(kind).is_known:
+        elif allowlist.kind_of(kind).is_known:
             return self._object(name, item)
         elif isinstance(item, Iterator) and not isinstance(item, IOBase):
             self.obstacles[name] = _ITERATOR
         elif hasattr(kind, "__get__") or (callable(item) and hasattr(item, "__name__")):
             return self._code(name, item)
-        elif trust.is_stateless(kind) and (hasattr(item, "__dict__") or hasattr(kind, "__slots__")):
+        elif allowlist.is_stateless(kind) and (
+            hasattr(item, "__dict__") or hasattr(kind, "__slots__")
+        ):
             return self._object(name, item)  # such as a UserDict
-        elif not isinstance(item, trust.IMMUTABLE) or kind is np.void:  # a record is a view
+        elif not isinstance(item, allowlist.IMMUTABLE) or kind is np.void:  # a record is a view
             self.doubts[name] = f"a library's object ({kind.__name__})"
             self.guard.add_contents(name, item)  # enough to see whether the run itself changes it
         return []
@@ -164,18 +168,18 @@ class Reach:
         return [] if kinds <= _ATOMS else [(name, x) for x in items if type(x) not in _ATOMS]
 
     def _code(self, name: str, item: Any) -> list[Found]:
-        users = isinstance(item, (type, ModuleType, FunctionType)) and trust.is_users(item)
-        if any(item is clock for clock in trust.CLOCKS):
+        users = isinstance(item, (type, ModuleType, FunctionType)) and allowlist.is_users(item)
+        if any(item is clock for clock in allowlist.CLOCKS):
             self.obstacles[name] = _CLOCK
-        elif not (users or trust.is_stateless(item)):
-            by_name = getattr(item, "__name__", "") in trust.BY_NAME
+        elif not (users or allowlist.is_stateless(item)):
+            by_name = getattr(item, "__name__", "") in allowlist.BY_NAME
             self.doubts[name] = COMPUTED if by_name else "which reaches outside the program"
         if isinstance(item, ModuleType):
             return self._namespace(item)
         if isinstance(item, type) and users:
             # Python calls special methods, and we call a Module's, without a line that names them.
             hooks = (x for x, y in vars(item).items() if callable(y) or hasattr(y, "__get__"))
-            unspoken = {x for x in hooks if x.startswith("__") or trust.extends_ours(item)}
+            unspoken = {x for x in hooks if x.startswith("__") or allowlist.extends_ours(item)}
             bases = [(name or item.__name__, base) for base in item.__bases__]
             return self._namespace(item, unspoken - {"__dict__", "__weakref__"}) + bases
         if isinstance(item, type) and issubclass(item, Module):
@@ -186,7 +190,7 @@ class Reach:
         return self._closure(item) if id(item.__code__) in self._entered or not users else []
 
     def _closure(self, f: FunctionType) -> list[Found]:
-        users = trust.is_users(f)
+        users = allowlist.is_users(f)
         parameters, defaults = (
             f.__code__.co_varnames[: f.__code__.co_argcount],
             f.__defaults__ or (),
@@ -206,7 +210,7 @@ class Reach:
     def _object(self, name: str, item: Any) -> list[Found]:
         if isinstance(item, Op):  # it is frozen
             return [(name, part) for part in (item.forward, item.partials, item.definition)]
-        kind = trust.kind_of(type(item))
+        kind = allowlist.kind_of(type(item))
         found = [(name, type(item)), *((x, self.guard.add_slot(item, x)) for x in kind.slots)]
         if not hasattr(item, "__dict__"):
             return found
@@ -272,7 +276,7 @@ def _is_array(item: Any) -> bool:
     if isinstance(item, (np.ndarray, array, bytearray)):
         return True
     return hasattr(type(item), "__array__") and not (
-        isinstance(item, np.generic) or trust.is_users(type(item))
+        isinstance(item, np.generic) or allowlist.is_users(type(item))
     )
 
 
@@ -281,14 +285,14 @@ def _holds_objects(item: Any) -> bool:
 
 
 def _is_installed(owner: Any) -> bool:
-    return isinstance(owner, ModuleType) and not trust.is_users(owner)
+    return isinstance(owner, ModuleType) and not allowlist.is_users(owner)
 
 
 def _may_hold_values(item: Any) -> bool:
-    return any(trust.kind_of(type(x)).is_known for _, x in containers.leaves(item))
+    return any(allowlist.kind_of(type(x)).is_known for _, x in containers.leaves(item))
 
 
 def _is_foreign(item: Any) -> bool:
     """Whether this package's own code would make nothing of it, as of a logger or a generator."""
     plain = isinstance(item, (tuple, list, dict, deque, np.ndarray)) or callable(item)
-    return not (plain or trust.kind_of(type(item)).is_known)
+    return not (plain or allowlist.kind_of(type(item)).is_known)

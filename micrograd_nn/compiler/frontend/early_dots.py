@@ -4,7 +4,7 @@
 >>> ws = [Value(float(i)) for i in range(4)]
 >>> with Tape() as tape:
 ...     total = sum(w * 2 for w in ws)
->>> [len(inside) for inside in join_chains(tape.nodes).values()], view.name(total), total.data
+>>> [len(inside) for inside in join_sums(tape.nodes).values()], view.name(total), total.data
 ([7], 'dot', 12.0)
 """
 
@@ -18,12 +18,12 @@ from ...engine import Value
 _LEAST = 4  # products
 
 
-def join_chains(nodes: Sequence[Value]) -> dict[Value, Sequence[Value]]:
+def join_sums(nodes: Sequence[Value]) -> dict[Value, Sequence[Value]]:
     """The sums that became dots, each with the nodes that it no longer needs, oldest first.
 
-    Those stay as they were, for any other users. A chain is products and additions made in turn.
+    Those stay as they were, for any other users. A run is products and additions made in turn.
     """
-    starts: list[tuple[int, int]] = []  # where a chain begins, and where a product of it is
+    starts: list[tuple[int, int]] = []  # where a run begins, and where a product of it is
     previous, start = None, 0
     for i, node in enumerate(nodes):
         if i and view.op(node) is ops.add:

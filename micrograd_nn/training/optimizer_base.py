@@ -23,6 +23,7 @@ from .. import ops
 from ..compiler import Descend, Journal, Recent, Update, journal, trace_update, updater
 from ..core import view
 from ..core.arrays import array
+from ..core.reals import NUMBERS
 from ..engine import Value
 from .data import Table
 from .memory import Memory
@@ -86,7 +87,7 @@ class Optimizer:
             x = bool(x)
         elif name in self._names() and not (name in _CLIPS and x is None):
             limit = 1.0 if name in _SHARES else math.inf
-            if not (isinstance(x, ops.NUMBERS) and not isinstance(x, bool) and 0 <= x < limit):
+            if not (isinstance(x, NUMBERS) and not isinstance(x, bool) and 0 <= x < limit):
                 raise ValueError(f"{name} must be a number in [0, {limit}), got {x!r:.60}")
             others = [other for other in _CLIPS if other != name and getattr(self, other, None)]
             if name in _CLIPS and (others or not x):

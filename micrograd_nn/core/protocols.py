@@ -15,7 +15,8 @@ from .. import ops
 from . import special, view
 from .clock import began, listener, listeners
 from .idioms import Idioms
-from .row import NO_GRADIENT, NUMBERS, Op, number, numpy_side
+from .operation import Op, numpy_side
+from .reals import NO_GRADIENT, NUMBERS, number
 
 if TYPE_CHECKING:
     from ..engine import Value
@@ -25,7 +26,7 @@ def _method(op: Op) -> Callable[[Any], Value]:
     def method(self: Any) -> Value:
         return self._engine._unary(op, self)  # type: ignore[no-any-return]
 
-    method.__name__, method.__qualname__ = op.name, f"Manners.{op.name}"  # for help and pickle
+    method.__name__, method.__qualname__ = op.name, f"Protocols.{op.name}"  # for help and pickle
     method.__doc__ = f"{op.name}(self), as a new Value."
     return method
 
@@ -41,12 +42,12 @@ def _as_array(name: str) -> Callable[..., Any]:
 
 def is_truth(x: Any) -> bool:
     """Whether it is what a comparison gave, or a product of such."""
-    while isinstance(x, Manners) and x._rule is ops.mul and is_truth(x._b):
+    while isinstance(x, Protocols) and x._rule is ops.mul and is_truth(x._b):
         x = x._a
-    return isinstance(x, Manners) and x._rule in ops.COMPARISONS
+    return isinstance(x, Protocols) and x._rule in ops.COMPARISONS
 
 
-class Manners(Idioms):
+class Protocols(Idioms):
     """The base class of Value. It has no slots, which leaves room for attributes of your own."""
 
     shape, ndim, size = (), 0, 1  # as for NumPy's own numbers
@@ -55,7 +56,7 @@ class Manners(Idioms):
 
     def _accept(self, data: Any, children: Iterable[Value], name: str) -> None:
         """The rarer things that `Value(...)` can be given."""
-        if isinstance(data, Manners) and (tape := listener()):
+        if isinstance(data, Protocols) and (tape := listener()):
             tape.leaf(self, data)
         else:
             self._data = number(data)
@@ -147,7 +148,7 @@ class Manners(Idioms):
         return numpy_side("ufuncs").dispatch(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return numpy_side("routines").dispatch(function, types, args, kwargs)
+        return numpy_side("array_functions").dispatch(function, types, args, kwargs)
 
     # For an array of objects that is not one of ours, NumPy calls methods of these names.
     conjugate, fabs, rint = __pos__, __abs__, _method(special.rint)
@@ -191,7 +192,7 @@ class Manners(Idioms):
 
     def _equates_numbers(self, other: Any) -> bool:
         """Two Values are equal only if they are one node, because programs keep nodes in sets."""
-        if not isinstance(other, Manners):
+        if not isinstance(other, Protocols):
             return isinstance(other, NUMBERS)
         if other is self:  # `x != x` is the usual test for nan
             return True

@@ -14,7 +14,7 @@ import numpy as np
 from ..engine import Value
 from . import containers, view
 from .arrays import from_values, with_labels
-from .row import NUMBERS, number
+from .reals import NUMBERS, number
 
 
 @dataclass(frozen=True)

@@ -33,10 +33,10 @@ from .sums import sum_steps
 _CACHE = 40_000  # numbers that a tile of rows should stay within, to remain in the L2 cache
 
 
-def schedule_rows(program: Program, plan: Plan, guarded: bool = False) -> None:
+def schedule_rows(program: Program, plan: Plan, zero_safe: bool = False) -> None:
     """Fill in the plan, whose captured Values and sums have their places. It may shrink the tile.
 
-    `guarded` is for the sums over rows.
+    `zero_safe` is for the sums over rows.
     """
     nodes, operations = program.nodes, program.operations()
     per_row = [node for node in operations if node in program.per_row]
@@ -73,7 +73,7 @@ def schedule_rows(program: Program, plan: Plan, guarded: bool = False) -> None:
         plan.steps.append(
             _elementwise(ops.detach, [(start + i * plan.tile, x) for i, x in sources], span)
         )
-    plan.steps += sum_steps(addresses, guarded)
+    plan.steps += sum_steps(addresses, zero_safe)
 
 
 def _by_form(program: Program, group: list[int]) -> Iterable[list[int]]:

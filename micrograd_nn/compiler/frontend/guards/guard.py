@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime.objects import change_detector
+from ...runtime.objects import change_detector
 
 MISSING: Any = object()
 _WORTH_COMPILING = 20  # checks

@@ -1,28 +1,28 @@
 """What a row of the table is: a function, its local derivatives, and traits for other readers.
 
+>>> import numpy as np
 >>> square = Op("square", lambda x: x * x, lambda out, x: (2.0 * x,))
 >>> square(3), square(np.array([1, 2]))
 (9.0, array([1., 4.]))
 """
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cache
 from importlib import import_module
-from numbers import Real
 from typing import Any, Literal
 
-import numpy as np
-
-PLAIN = {float, int, np.float64}  # the usual numbers
-NUMBERS: Any = (float, int, Real, np.bool_)
-NO_GRADIENT = float("0")  # a zero of its own, so that pictures can tell "not computed" from 0
+from .origin import OURS
+from .reals import NUMBERS, number
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Op:
     """One row. Calling it on numbers gives a number; on Values, a new Value.
+
+    A row of your own is checked as it runs, as by `primitive`. Ours are checked by their tests.
 
     `backward` needs only the first three fields. The traits serve the other readers:
 
@@ -47,6 +47,12 @@ class Op:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "libm", self.libm or getattr(self.forward, "_libm", ""))
+        if not sys._getframe(2).f_code.co_filename.startswith(OURS):  # the caller of `Op(...)`
+            from .primitives import checked  # which is built on this module
+
+            forward, partials = checked(self.name, self.forward, self.partials)
+            object.__setattr__(self, "forward", forward)
+            object.__setattr__(self, "partials", partials)
 
     @property
     def cost(self) -> int:
@@ -88,12 +94,3 @@ class HandMade(Op):
 def numpy_side(module: str) -> Any:
     """A module for arrays of Values. It is built on this one, so it loads when first used."""
     return import_module(f"{__package__}.{module}")
-
-
-def number(x: Any) -> float:
-    """Any real number as a float64. Text and the like are refused, not parsed."""
-    if isinstance(x, NUMBERS):
-        return float(x)
-    if isinstance(x, np.ndarray) and x.ndim == 0:
-        return number(x.item())
-    raise TypeError(f"expected one real number, got {type(x).__name__}: {x!r:.60}")

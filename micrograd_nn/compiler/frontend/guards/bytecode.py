@@ -14,11 +14,11 @@ from functools import lru_cache
 from types import CodeType, FrameType
 from typing import NamedTuple
 
-from . import trust
+from . import allowlist
 
 _FILLERS = {"EXTENDED_ARG", "PUSH_NULL"}
 _VARIABLES = {*dis.haslocal, *dis.hasfree}
-_TYPE_TESTS = ("isinstance", "type", *trust.BLIND)
+_TYPE_TESTS = ("isinstance", "type", *allowlist.BLIND)
 
 
 class Line(NamedTuple):
@@ -51,7 +51,7 @@ def lines(code: CodeType, _first: int) -> dict[int | None, Line]:
         elif isinstance(name, str) and step.opcode not in dis.hasconst:
             line.variables.add(name)
         elif isinstance(name, str):  # as in getattr(self, "calls") and "{0.rate}".format(self)
-            spelt = [name] * (not trust.BY_NAME.isdisjoint(line.globals))
+            spelt = [name] * (not allowlist.BY_NAME.isdisjoint(line.globals))
             line.attributes.update(spelt, re.findall(r"\.(\w+)[^{]*}", name))
     return found
 

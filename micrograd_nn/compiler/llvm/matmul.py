@@ -1,6 +1,6 @@
 """The kernel for matrix products: weights times lanes of inputs.
 
->>> products("k", BLOCK, 4, (3, 2), Form(shared=True, guarded=False)).header
+>>> products("k", BLOCK, 4, (3, 2), Form(shared=True, zero_safe=False)).header
 'void @k(ptr noalias %work, ptr noalias %table, i64 %lanes)'
 """
 
@@ -18,7 +18,7 @@ class Form(NamedTuple):
     """What the sums of one matrix product have in common."""
 
     shared: bool  # whether the weights and biases are the same in all lanes
-    guarded: bool
+    zero_safe: bool
     finish: Any = ops.detach  # each result is this operation, of the sum and some extras
     position: int = 0  # of the sum among its operands
     extras: int = 0
@@ -72,7 +72,7 @@ def products(name: str, count: int, width: int, depths: tuple[int, int], form: F
             xs, column = values(term[0]), term[1]
             factors = [p for start in starts for p in zip(weight(start, column), xs, strict=True)]
             terms.carried = [
-                add_product(total, w, x, form.guarded)
+                add_product(total, w, x, form.zero_safe)
                 for total, (w, x) in zip(terms.carried, factors, strict=True)
             ]
         for u, place in enumerate(places):

@@ -16,7 +16,7 @@ from itertools import chain
 import numpy as np
 
 from ... import ops
-from ..passes.unguard import with_alarm
+from ..passes.plain_products import with_alarm
 from ..planner import plan_rows
 from ..program import Program
 from . import threads
@@ -37,21 +37,21 @@ class RowMap:
         self._program, self._summed = program, summed
         operations = [program.nodes[node] for node in program.operations()]
         self._cost = 10 + 4 * program.inputs + sum(len(args) + op.cost for op, args in operations)
-        # In a few operations, the guards cost less than the alarm would.
+        # In a few operations, zero-safe products cost less than the alarm would.
         fast = with_alarm(program, checked=summed) if summed or self._cost > _FEW else None
-        guarded = not fast and any(op is ops.chain for op, _ in operations)
-        self._use(fast or program, guarded)
+        zero_safe = not fast and any(op is ops.chain for op, _ in operations)
+        self._use(fast or program, zero_safe)
 
-    def _use(self, program: Program, guarded: bool) -> None:
+    def _use(self, program: Program, zero_safe: bool) -> None:
         alarms = len(program.outputs) - len(self._program.outputs)
         idle: list[Workspace] = []
-        self._current = plan_rows(program, self._summed + alarms, guarded), guarded, idle
+        self._current = plan_rows(program, self._summed + alarms, zero_safe), zero_safe, idle
 
     def __call__(
         self, tables: Sequence[Array], shared: Array | Sequence[float]
     ) -> tuple[Array, Array]:
         """The tables' columns are the inputs, and `shared` has the captured Values' numbers."""
-        (plan, guarded, idle), rows = self._current, len(tables[0])
+        (plan, zero_safe, idle), rows = self._current, len(tables[0])
         each = np.empty((rows, len(self._program.outputs) - self._summed))
         sums = np.zeros(len(plan.sums))
 
@@ -83,7 +83,7 @@ class RowMap:
                 found = threads.each(run, threads.split(parts, threads.count(), 1))
                 with np.errstate(all="ignore"):
                     sums = sum(chain.from_iterable(found), sums)
-        if len(sums) and not guarded and np.isnan(sums).any():  # perhaps only of a 0 * inf
-            self._use(self._program, guarded=True)
+        if len(sums) and not zero_safe and np.isnan(sums).any():  # perhaps only of a 0 * inf
+            self._use(self._program, zero_safe=True)
             return self(tables, shared)
         return each, sums[: self._summed]
