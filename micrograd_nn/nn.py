@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from . import columns, functions
 from .activation import Activation, activate, activation_name, choose_activation
-from .core import dots, view
+from .core import dots
 from .engine import Value
 from .module import Module as Module
 from .module import modules
@@ -107,13 +107,13 @@ class Neuron(_Network):
         if len(row) != len(self.w):
             raise ValueError(f"this neuron takes {len(self.w)} inputs, got {len(row)}")
         z = dots.dot(dots.side(self.b, self.w), values)
-        view.set_place(z, self._labels[0], self.place)
+        z.label, z._place = self._labels[0], self.place
         return self.claim(activate(self.activation, z))
 
     def claim(self, a: Any) -> Any:
         """Name a node as this neuron's output, unless it has a name already."""
         if isinstance(a, Value) and not a.label:
-            view.set_place(a, self._labels[1], self.place)
+            a.label, a._place = self._labels[1], self.place
         return a
 
     def __repr__(self) -> str:

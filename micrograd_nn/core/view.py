@@ -37,7 +37,10 @@ def inputs(node: Any) -> tuple[Any, ...]:
         return x if a is None else a, y if b is None else b
     if y is None:
         return _joined(a, x)
-    return *_joined(a[1:], x[1:]), *_joined(b[1:], y[1:]), *_joined(a[:1], x[:1])
+    factors = a[1:] + b[1:]  # a dot, whose bias comes first in its weights and last here
+    if not (a and b) or NoneType in map(type, factors):
+        factors = _joined(a[1:], x[1:]) + _joined(b[1:], y[1:])
+    return *factors, a[0] if a and a[0] is not None else x[0]
 
 
 def split(given: Sequence[Any]) -> tuple[tuple[Any, ...], tuple[float, ...]]:
@@ -162,8 +165,3 @@ def rewire(node: Value, rule: ops.Op, given: Sequence[Any]) -> None:
     """Do a node again from other Values and floats. It is for a tracer, as the node is made."""
     node._a, node._x = split(given)
     node._rule, node._data, node._b, node._y = rule, rule.forward(*node._x), None, None
-
-
-def set_place(node: Value, label: str, place: Any) -> None:
-    """Name a node, and note where in a network it was made."""
-    node.label, node._place = label, place

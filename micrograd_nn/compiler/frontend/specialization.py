@@ -23,6 +23,7 @@ from .batch_tape import STEPS, VMAP, BatchTape, Unroll
 from .batched import Batched
 from .executable import Call, Executable, interpret
 from .guards.guard import Guard
+from .guards.monitor import UNLIKE
 from .results import Results
 from .signature import Fixed, describe, form_of, is_whole, replaced
 from .trace import Trace, trace
@@ -30,11 +31,6 @@ from .trace import Trace, trace
 Arguments = tuple[dict[int, Any], dict[str, Any]]  # by position, and by keyword
 
 _MANY_ROWS, _MANY_NUMBERS = 16, 1000  # an array with both is traced for one row, if it can be
-_UNLIKE = (
-    "treats a traced Value unlike the plain number that it stands for. It may test a type, as in "
-    "isinstance(x, float), or call a library that passes over a Value. Do that outside, or use "
-    "mn.where and mn's functions."
-)
 _RETRY_NUMBERS = 100_000  # with more, unrolling to see whether an error goes away takes too long
 
 
@@ -221,8 +217,8 @@ class Tracer:
     def _compare(self, traced: Trace) -> None:
         """Refuse code that treats a Value and its number differently."""
         journal = self._call.tape
-        if traced.type_test:  # the two ways may agree on this call, and not on the next
-            raise TraceError(f"{traced.type_test} {_UNLIKE}")
+        if traced.giveaway:  # the two ways may agree on this call, and not on the next
+            raise TraceError(traced.giveaway)
         if traced.doubt or not traced.ran_users_code or journal.effects or journal.row_tables:
             return
         expected, scale = np.array(view.plain(traced.results)), traced.largest()
@@ -250,7 +246,7 @@ class Tracer:
         except Exception:  # it is written for Values, as `x.relu()` is
             return
         if differs:
-            raise TraceError(f"{_title(self._f)} {_UNLIKE}")
+            raise TraceError(f"{_title(self._f)} {UNLIKE}")
 
 
 def _contents(arguments: Any) -> list[Any]:

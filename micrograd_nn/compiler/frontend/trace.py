@@ -57,7 +57,7 @@ class Trace:
     ) -> None:
         self.inputs: list[Value] = [Given(x) for x in example]
         self._captured, self.guard = captured, Guard()
-        self.ran_users_code, self.type_test = False, ""
+        self.ran_users_code, self.giveaway = False, ""
         self.has_gradient = self.is_guarded = False
         self.doubt = ""  # why no guard can say whether this run is out of date
         with np.errstate(all="ignore"), new_tape() as tape, _as_placeholders(self.inputs):
@@ -199,7 +199,7 @@ def trace(
             raise TraceError(obstacle)
         if not for_rows and (kept := [c for c in runs[-1][1] if values_in(c.new)]):
             raise _stateful(monitor, kept)
-        run.ran_users_code, run.type_test = bool(monitor.lines), monitor.type_test
+        run.ran_users_code, run.giveaway = bool(monitor.lines), monitor.giveaway
         run.guard, run.doubt = monitor.reach.guard, monitor.doubt()
         run.is_guarded = run.ran_users_code or not once
         return run

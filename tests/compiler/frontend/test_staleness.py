@@ -306,6 +306,28 @@ def test_a_rule_that_compares_with_its_output():
     assert mn.grad(lambda x: larger(x, 1))(mn.Value(2)).data == 1
 
 
+def or_zero(f, x):
+    try:
+        return f(x)
+    except (ZeroDivisionError, OverflowError):
+        return 0.0
+
+
+@pytest.mark.parametrize("f", [lambda x: 1 / x, lambda x: x**-2, lambda x: 7 % x, lambda x: 7 // x])
+def test_a_handler_that_only_plain_floats_would_reach_is_refused(f):
+    assert or_zero(f, 0.0) == 0
+    with pytest.raises(mn.TraceError, match=r"test_staleness.py.*catches errors of arithmetic"):
+        mn.jit(lambda x: or_zero(f, x))(2.0)
+    with pytest.raises(mn.TraceError, match="catches errors of arithmetic"):
+        mn.jit(mn.vmap(lambda x: or_zero(f, x)))([2.0, 0.0])
+
+
+def test_a_handler_that_no_argument_can_reach_compiles():
+    w = mn.Value(4.0)  # on Values, plain Python gives inf too
+    f = mn.jit(lambda x: or_zero(lambda n: 1 / n, 0) + or_zero(lambda x: x / 2 + x / w, x) + 1 / x)
+    assert f(2.0) == 2
+
+
 def test_code_that_tells_a_value_from_a_number_is_refused():
     with pytest.raises(mn.TraceError, match="unlike the plain number"):
         mn.jit(lambda x: x if isinstance(x, mn.Value) else 2 * x)(1.0)

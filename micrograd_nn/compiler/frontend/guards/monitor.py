@@ -18,7 +18,10 @@ from typing import Any
 
 import numpy as np
 
+from .... import ops
+from ....core import special, view
 from ....core.origin import OURS, is_library, locate, user_line
+from ....engine import Value
 from ..journal import journal
 from . import allowlist
 from .bytecode import Line, lines
@@ -26,6 +29,16 @@ from .guard import MISSING
 from .reach import COMPUTED, DRAWS, Found, Reach
 
 _PLUMBING = {"abc", "contextlib", "functools", "typing", "numpy"}  # which our own code calls
+_ERRORS = {"ZeroDivisionError", "OverflowError", "ArithmeticError"}
+_CATCHES = (
+    "ends a function that catches errors of arithmetic, where compiled code would give inf or nan. "
+    "Test the number with mn.where."
+)
+UNLIKE = (
+    "treats a traced Value unlike the plain number that it stands for. It may test a type, as in "
+    "isinstance(x, float), or call a library that passes over a Value. Do that outside, or use "
+    "mn.where and mn's functions."
+)
 _ours: set[str] = set()  # files
 
 
@@ -42,7 +55,8 @@ class Monitor:
         self._globals: set[tuple[int, str]] = set()
         self._users: set[str] = set()  # files
         self._imports: list[str] = []
-        self.type_test = ""  # a line that asks what kind of number a placeholder is
+        self.giveaway = ""  # how the code can tell a placeholder from its plain number
+        self._catching: dict[FrameType, int] = {}  # how many nodes there were when each began
         self._seeded = ""  # the line that made a generator with no seed
 
     def __enter__(self) -> "Monitor":
@@ -56,6 +70,7 @@ class Monitor:
         if sys.gettrace() != self._on_call:
             self.reach.doubts["breakpoint"] = "a debugger"
         sys.settrace(self._debugger)
+        self._catching.clear()
         self.reach.finish([(name, sys.modules.get(name)) for name in self._imports])
 
     def where(self, *names: str) -> str:
@@ -115,11 +130,21 @@ class Monitor:
             self.reach.enter(frame.f_code)
             self.reach.mention(line.attributes)
             self.reach.explore(list(self._follow(line, frame.f_globals)))
-            if not self.type_test and _tests_type(line, frame):
-                self.type_test = user_line(frame)
+            if not self.giveaway and _tests_type(line, frame):
+                self.giveaway = f"{user_line(frame)} {UNLIKE}"
             if self._outer:
                 self._outer._on_line(frame, event, _)
+        if not _ERRORS.isdisjoint(frame.f_code.co_names):
+            (self._outer or self)._on_catching(frame, event)
         return self._on_line
+
+    def _on_catching(self, frame: FrameType, event: str) -> None:
+        """Its handler would run on plain floats, but never in a trace."""
+        if tape := journal():
+            start = self._catching.setdefault(frame, len(tape.nodes))
+            made = filter(_could_raise, tape.nodes[start:]) if event == "return" else ()
+            if not self.giveaway and any(map(tape.is_number, made)):
+                self.giveaway = f"{user_line(frame)} {_CATCHES}"
 
     def _follow(self, line: Line, namespace: dict[str, Any]) -> Iterator[Found]:
         for name in line.globals:
@@ -138,6 +163,12 @@ class Monitor:
 
 def _is_ours(frame: FrameType | None) -> bool:
     return frame is not None and frame.f_code.co_filename.startswith(OURS)
+
+
+def _could_raise(node: Value) -> bool:
+    if view.op(node) in (ops.div, special.mod):
+        return isinstance(view.inputs(node)[1], Value)
+    return view.op(node) in (ops.power, ops.pow_)
 
 
 def _tests_type(line: Line, frame: FrameType) -> bool:
