@@ -35,24 +35,24 @@ def inputs(node: Any) -> tuple[Any, ...]:
         if y is None:
             return () if a is None else (a,)
         return x if a is None else a, y if b is None else b
+    # The usual sum has a Value for all but its bias, and is quick. A dot keeps that first.
+    rest, last = (a[:-1], -1) if y is None else (a[1:] + b[1:], 0)
+    if a and b != () and NoneType not in map(type, rest):
+        return *rest, x[last] if a[last] is None else a[last]
     if y is None:
         return _joined(a, x)
-    factors = a[1:] + b[1:]  # a dot, whose bias comes first in its weights and last here
-    if not (a and b) or NoneType in map(type, factors):
-        factors = _joined(a[1:], x[1:]) + _joined(b[1:], y[1:])
-    return *factors, a[0] if a and a[0] is not None else x[0]
+    return _joined(a[1:], x[1:]) + _joined(b[1:], y[1:]) + _joined(a[:1], x[:1])
+
+
+def _joined(sources: tuple[Any, ...], numbers: tuple[float, ...]) -> tuple[Any, ...]:
+    pairs = zip(sources, numbers, strict=True)
+    return tuple([x if v is None else v for v, x in pairs]) if sources else numbers
 
 
 def split(given: Sequence[Any]) -> tuple[tuple[Any, ...], tuple[float, ...]]:
     """Many inputs as a node keeps them: the Values, with None for a number, and all the numbers."""
     sources = [None if type(x) is float or not hasattr(x, "_birth") else x for x in given]
     return tuple(sources), tuple(plain(given))
-
-
-def _joined(sources: tuple[Any, ...], numbers: tuple[float, ...]) -> tuple[Any, ...]:
-    if NoneType not in map(type, sources):  # as is usual, and quick
-        return sources or numbers
-    return tuple([x if v is None else v for v, x in zip(sources, numbers, strict=True)])
 
 
 def numbers(node: Value) -> tuple[float, ...]:
