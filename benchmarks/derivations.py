@@ -2,17 +2,17 @@
 
 from functools import partial
 
-from timing import race, report
+from timing import fresh, race, report, spread
 
 import micrograd_nn as mn
 
 
-def diamonds(depth, label):
+def diamonds(depth):
     """Three nodes and two ways down for each level: 2**depth paths."""
     x = h = mn.Value(0.5, label="x")
     for _ in range(depth):
         h = h.sin() + h.cos()
-        h.label = label
+        h.label = "h"
     return h, x
 
 
@@ -20,11 +20,18 @@ def explained(e, x):
     return str(mn.explain(e, x))
 
 
-rows = []
-for label in ("h", ""):
-    for depth in (60, 333, 3333, 33333):
-        e, x = diamonds(depth, label)
-        times = race(partial(explained, e, x), partial(mn.to_python, e), rounds=3)
-        printed = f"{len(explained(e, x).splitlines())} lines"
-        rows.append([f"{3 * depth + 1:,}", "yes" if label else "no", times[0], printed, times[1]])
-report(["Nodes", "Named", "`explain`", "Printed", "`to_python`"], rows)
+def measure(depth):
+    e, x = diamonds(depth)
+    times = race(
+        partial(explained, e, x), partial(mn.to_python, e), rounds=3 if depth < 9999 else 1
+    )
+    return *times, len(explained(e, x).splitlines())
+
+
+def row(depth):
+    explaining, exporting, lines = fresh(measure, depth)
+    return [f"{3 * depth + 1:,}", spread(explaining), f"{lines[0]} lines", spread(exporting)]
+
+
+if __name__ == "__main__":
+    report(["Nodes", "`explain`", "Printed", "`to_python`"], map(row, (60, 333, 3333, 33333)))

@@ -4,11 +4,10 @@ import os
 import random
 from functools import partial
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
-from timing import clock, fresh, report
+from timing import clock, fresh, report, spread
 
 import micrograd_nn as mn
 
@@ -47,8 +46,7 @@ def measure(title):
 
 
 def row(title):
-    spreads = [f"{median(ts):.2f} s ({min(ts):.2f}–{max(ts):.2f})" for ts in fresh(measure, title)]
-    return [title, *spreads]
+    return [title, *map(spread, fresh(measure, title))]
 
 
 if __name__ == "__main__":

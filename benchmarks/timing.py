@@ -53,6 +53,11 @@ def cell(item):
     return f"{item * scale:.3g} {unit}"
 
 
+def spread(times):
+    """The median and the range of the times that `fresh` gives."""
+    return f"{cell(median(times))} ({cell(min(times))}–{cell(max(times))})"
+
+
 def report(header, rows):
     for row in chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(cell, row)) + " |", flush=True)

@@ -36,19 +36,16 @@ class _Network(Module):
     """A training loop asks for the parameters twice a step, so these can skip the search."""
 
     def _as_built(self: Any) -> list[Any] | None:
+        """None if any part has been subclassed, patched or given more attributes."""
+        if not (MLP.parameters is Layer.parameters is Neuron.parameters is Module.parameters):
+            return None
         found: list[Any] = []
-        for layer in self.layers if _is_as_built(self, MLP, 1) else [self]:
-            for neuron in layer.neurons if _is_as_built(layer, Layer, 1) else [layer]:
-                if not (_is_as_built(neuron, Neuron, 5) and type(neuron.activation) is str):
+        for layer in self.layers if type(self) is MLP and len(vars(self)) == 1 else [self]:
+            for n in layer.neurons if type(layer) is Layer and len(vars(layer)) == 1 else [layer]:
+                if type(n) is not Neuron or len(vars(n)) != 5 or type(n.activation) is not str:
                     return None
-                found += *neuron.w, neuron.b
+                found += *n.w, n.b
         return found
-
-
-def _is_as_built(part: Any, kind: type[Module], attributes: int) -> bool:
-    """Whether nobody has subclassed it, patched it or given it more attributes."""
-    is_plain = type(part) is kind and kind.parameters is Module.parameters
-    return is_plain and len(vars(part)) == attributes
 
 
 class Neuron(_Network):

@@ -108,3 +108,15 @@ def test_an_assignment_takes_effect_or_is_refused(model):
     for assignment in *refused, (mn.optimizers.Adam(), "momentum", 0.5):
         with pytest.raises(AttributeError):
             setattr(*assignment)
+
+
+def test_layers_may_be_added_one_by_one():
+    model = mn.Sequential(seed=0)
+    for layer in mn.Input((2,)), mn.Dense(3, "relu"), mn.Dense(1):
+        model.add(layer)
+    W1, b1, W2, b2 = model.get_weights()
+    X = np.array([[1.0, -2.0], [0.5, 3.0]])
+    assert model.predict(X) == pytest.approx(np.maximum(X @ W1 + b1, 0) @ W2 + b2)
+    with pytest.raises(ValueError, match="the limit is"):
+        model.add(mn.Dense(10**7))
+    assert len(model.layers) == 2
