@@ -207,7 +207,7 @@ def _chain_rule(steps: Iterable[Any]) -> None:
 
 # That is all of backpropagation. What follows takes the same two steps for more than two inputs,
 # as when you call `where(c, x, y)`. Then `_a` is a tuple of Values, and `_x` one of their numbers.
-# A neuron's `dot` has its weights in those, and its values in `_b` and `_y`.
+# A neuron's `dot` has its bias and weights in those, and 1 and its values in `_b` and `_y`.
 
 
 def _visit_many(node: Value, pending: list[Value], visited: float) -> None:

@@ -128,7 +128,9 @@ def dot(ws: Iterable[Any], xs: Iterable[Any], bias: Any = 0) -> Any:
         raise ValueError(f"dot needs one weight per value, got {len(ws)} and {len(xs)}")
     kinds = {type(bias), *map(type, ws + xs)} - PLAIN
     if ws and kinds and all(issubclass(kind, Value) for kind in kinds):
-        return dots.dot(dots.side(bias, ws), dots.side(1.0, xs))
+        return dots.dot(
+            dots.side(float(bias) if type(bias) in PLAIN else bias, ws), dots.side(1.0, xs)
+        )
     return ops.dot(*ws, *xs, bias)
 
 

@@ -19,6 +19,7 @@ from .module import Module as Module
 from .module import modules
 
 MAX_WEIGHTS = 10_000_000  # as Values, these take some gigabytes
+_OF_A_NEURON = {"activation", "w", "b", "place", "_labels"}
 
 Seed = int | random.Random | None
 
@@ -37,12 +38,15 @@ class _Network(Module):
 
     def _as_built(self: Any) -> list[Any] | None:
         """None if any part has been subclassed, patched or given more attributes."""
-        if not (MLP.parameters is Layer.parameters is Neuron.parameters is Module.parameters):
+        patched = not (MLP.parameters is Layer.parameters is Neuron.parameters is Module.parameters)
+        if patched or not (MLP.trainable is Layer.trainable is Neuron.trainable):
             return None
         found: list[Any] = []
+        n: Any
         for layer in self.layers if type(self) is MLP and len(vars(self)) == 1 else [self]:
             for n in layer.neurons if type(layer) is Layer and len(vars(layer)) == 1 else [layer]:
-                if type(n) is not Neuron or len(vars(n)) != 5 or type(n.activation) is not str:
+                as_built = type(n) is Neuron and vars(n).keys() == _OF_A_NEURON
+                if not (as_built and type(n.w) is list and type(n.activation) is str):
                     return None
                 found += *n.w, n.b
         return found

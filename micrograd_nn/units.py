@@ -106,7 +106,8 @@ def layer_calls(nodes: Sequence[Value]) -> list[LayerCall]:
     calls = neuron_calls(nodes)
     owned = {x for call in calls for u in call.units for x in (u.sum, u.output, *u.inner)}
     activations, mixed = _activations(nodes)
-    # A sum that also goes on as it is, as in a residual block, keeps its linear neuron.
+    # A sum that also goes on in another way, as in a residual block, keeps its linear neuron.
+    mixed |= {z for z, uses in Counter(z for z, _ in activations.values()).items() if uses > 1}
     linear = {u.sum: u for c in calls for u in c.units if u.output is u.sum and u.sum not in mixed}
     depths: dict[Value, int] = {}
     bare: dict[int, list[Unit]] = defaultdict(list)

@@ -199,6 +199,8 @@ class Leak(mn.Module):
         (lambda m, a, b: setattr(b, "w", a.w), "w1 b1 b2"),
         (lambda m, a, b: setattr(b, "w", [2 * a.w[0]]), "w1 b1 b2"),
         (lambda m, a, b: setattr(a, "b", 0.0), "w1 w2 b2"),
+        (lambda m, a, b: setattr(a, "w", None), "b1 w2 b2"),
+        (lambda m, a, b: vars(a).update(c=vars(a).pop("b")), "w1 b1 w2 b2"),
         (lambda m, a, b: setattr(a, "trainable", False), "w2 b2"),
         (lambda m, a, b: setattr(m.layers[1], "trainable", False), "w1 b1"),
     ],
@@ -214,3 +216,6 @@ def test_a_network_that_was_changed_is_searched(change, names):
 def test_a_patched_class_has_its_say(monkeypatch):
     monkeypatch.setattr(mn.Neuron, "parameters", lambda self: self.w)
     assert [p.label for p in mn.MLP(1, [1, 1]).parameters()] == ["w11_1", "w11_2"]
+    monkeypatch.undo()
+    monkeypatch.setattr(mn.Layer, "trainable", False)
+    assert mn.MLP(1, [1, 1]).parameters() == []

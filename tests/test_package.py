@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -50,6 +51,14 @@ def test_it_installs_and_runs_outside_the_checkout(route, tmp_path):
     path = {"PYTHONPATH": str(tmp_path / "site")}
     run(sys.executable, "-W", "error", "-c", MAIN_JOB, cwd=tmp_path, env=os.environ | path)
     assert "addEventListener" in (tmp_path / "steps.html").read_text(encoding="utf-8")
+
+
+def test_it_runs_from_bytecode_that_has_been_moved(tmp_path):
+    with zipfile.PyZipFile(tmp_path / "all.zip", "w") as bundle:
+        bundle.writepy(shutil.copytree(ROOT / "micrograd_nn", tmp_path / "a" / "micrograd_nn"))
+    code = "import micrograd_nn as mn; print('.zip' in mn.__file__, mn.grad(mn.exp)(0.0))"
+    path = {"PYTHONPATH": str(tmp_path / "all.zip")}
+    assert run(sys.executable, "-c", code, cwd=tmp_path, env=os.environ | path) == "True 1.0\n"
 
 
 def test_importing_loads_nothing_heavy():

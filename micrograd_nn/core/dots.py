@@ -14,24 +14,27 @@ from operator import mul
 from types import NoneType
 from typing import Any
 
+import numpy as np
+
 from .. import ops
 from ..engine import Value, _record
 from . import view
-from .reals import number
 
-Side = tuple[tuple[Value | None, ...], tuple[float, ...]]  # as from `view.split`
+# The Values, with None for a plain number, or () if all are plain; and all their numbers.
+Side = tuple[tuple[Value | None, ...], tuple[float, ...]]
 
 
 def side(first: Any, items: Sequence[Any]) -> Side:
     """The bias and the weights, or 1.0 and the values."""
     try:
         numbers = [x._data for x in items]
-    except AttributeError:  # some are plain numbers. If all are, `backward` need not look at them
-        sources, mixed = view.split([first, *items])
-        return () if {*map(type, sources)} == {NoneType} else sources, mixed
-    if isinstance(first, Value):
+        if type(first) is float:
+            return (None, *items), (first, *numbers)
         return (first, *items), (first._data, *numbers)
-    return (None, *items), (number(first), *numbers)
+    except AttributeError:
+        given = [x.item() if isinstance(x, np.ndarray) else x for x in (first, *items)]
+        sources, mixed = view.split(given)
+        return () if {*map(type, sources)} == {NoneType} else sources, mixed
 
 
 def dot(weights: Side, values: Side, data: float | None = None) -> Value:

@@ -14,7 +14,6 @@ from functools import cache
 from importlib import import_module
 from typing import Any, Literal
 
-from .origin import OURS
 from .reals import NUMBERS, number
 
 
@@ -47,7 +46,8 @@ class Op:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "libm", self.libm or getattr(self.forward, "_libm", ""))
-        if not sys._getframe(2).f_code.co_filename.startswith(OURS):  # the caller of `Op(...)`
+        caller = str(sys._getframe(2).f_globals.get("__name__"))  # of `Op(...)`
+        if caller.partition(".")[0] != __name__.partition(".")[0]:
             from .primitives import checked  # which is built on this module
 
             forward, partials = checked(self.name, self.forward, self.partials)
@@ -66,11 +66,11 @@ class Op:
             if type(y) is float and not more:
                 return self.forward(x, y)
         inputs, node = (x,) if y is ... else (x, y, *more), None
-        for x in inputs:
-            if type(x) is not float:
-                if not hasattr(x, "_birth"):
+        for each in inputs:
+            if type(each) is not float:
+                if not hasattr(each, "_birth"):
                     return self._convert(inputs)
-                node = x
+                node = each
         return self.forward(*inputs) if node is None else node._apply(self, inputs)
 
     def _convert(self, inputs: Sequence[Any]) -> Any:

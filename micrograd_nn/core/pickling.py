@@ -89,8 +89,12 @@ def _row(name: str) -> Op:
     return TABLE[name]
 
 
+def _own(*fields: Any) -> Op:
+    return Op(*fields)  # made here, it is not wrapped in its checks a second time
+
+
 def _reduce_op(op: Op) -> Any:
-    return (_row, (_NAMES[op],)) if op in _NAMES else (Op, (op.name, op.forward, op.partials))
+    return (_row, (_NAMES[op],)) if op in _NAMES else (_own, (op.name, op.forward, op.partials))
 
 
 for _kind in Value, Given, Placeholder, Computed:

@@ -7,16 +7,22 @@
 (0.5, -0.5)
 """
 
+import dis
+import gc
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
-from functools import partial
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext, suppress
+from functools import lru_cache, partial
+from types import FunctionType
 from typing import Any, NoReturn
 
 import numpy as np
 
 from ..engine import Value
+from . import graph
 from .operation import Op
+from .origin import is_library
 from .reals import number
 from .tape import Tape, is_tracing
 from .view import plain
@@ -43,8 +49,6 @@ def checked(name: str, forward: Any, partials: Any) -> tuple[Any, Any]:
     """The user's two functions, made to refuse results that would pass for right."""
     if not (isinstance(name, str) and callable(forward) and callable(partials)):
         raise TypeError("an operation needs a name, forward(*inputs) and partials(out, *inputs)")
-    if isinstance(forward, Forward):  # as when a graph is unpickled
-        return forward, partials
     return Forward(name, forward), partial(_partials, name, partials)
 
 
@@ -56,7 +60,7 @@ class Forward:
 
     def __call__(self, *numbers: float) -> float:
         try:
-            return number(self.function(*map(np.float64, numbers)))  # 1/0 is inf in np.float64
+            return number(_on_numbers(self.function, numbers))
         except (OverflowError, ValueError) as error:
             if not str(error).startswith(("math ", "expected a ")):  # the math module's errors
                 raise
@@ -65,6 +69,8 @@ class Forward:
 
     def spelled_out(self, inputs: Sequence[Any]) -> Any:
         """The same output as a graph of built-in operations, or None if it needs real numbers."""
+        if _catches(self.function):
+            return None
         try:
             with Tape():
                 out = self.function(*inputs)
@@ -75,14 +81,15 @@ class Forward:
 
 def _partials(name: str, rule: Callable[..., Any], out: Any, *inputs: Any) -> Sequence[Any]:
     if all(type(x) is float for x in (out, *inputs)):
-        slopes = rule(*map(np.float64, (out, *inputs)))
+        slopes = _on_numbers(rule, (out, *inputs))
         return [number(slope) for slope in _one_each(name, slopes, inputs)]
     try:
         with Tape() if is_tracing() else nullcontext():
             slopes = _one_each(name, rule(out, *inputs), inputs)
         # A rule that says `out == x` means their numbers, which Values do not compare.
         expected = _partials(name, rule, *plain((out, *inputs)))
-        if np.allclose(plain(slopes), expected, rtol=1e-9, atol=0, equal_nan=True):
+        agree = np.allclose(plain(slopes), expected, rtol=1e-9, atol=0, equal_nan=True)
+        if agree and not (is_tracing() and _catches(rule)):  # a trace serves other numbers too
             return slopes
     except (TypeError, AttributeError):
         pass
@@ -92,7 +99,44 @@ def _partials(name: str, rule: Callable[..., Any], out: Any, *inputs: Any) -> Se
     ]
 
 
+def _on_numbers(f: Callable[..., Any], numbers: Sequence[float]) -> Any:
+    """f on Python's floats, unless it needs NumPy's: for inf and nan, or to say `not` by `~`."""
+    if "UNARY_INVERT" not in _instructions(f):
+        with suppress(ArithmeticError, AttributeError, TypeError):  # as for `complex > 0`
+            result = f(*map(float, numbers))
+            if complex not in map(type, result if isinstance(result, (tuple, list)) else [result]):
+                return result
+    return f(*map(np.float64, numbers))
+
+
+def _catches(f: Callable[..., Any]) -> bool:
+    """Whether it has an `except`, which Values would never reach, as they raise no errors."""
+    found = _instructions(f)
+    return found["PUSH_EXC_INFO"] > found["WITH_EXCEPT_START"]
+
+
+def _instructions(f: Callable[..., Any]) -> Counter[str]:
+    return _counted(f) if isinstance(f, FunctionType) else Counter()
+
+
+@lru_cache(maxsize=256)
+def _counted(f: FunctionType) -> Counter[str]:
+    """The instructions of a function, and of the user's other functions that it names."""
+
+    def helpers(g: FunctionType) -> list[FunctionType]:
+        named = (
+            *gc.get_referents(*g.__closure__ or ()),
+            *map(g.__globals__.get, g.__code__.co_names),
+        )
+        functions = (x for x in named if isinstance(x, FunctionType))
+        return [x for x in functions if not is_library(x.__code__.co_filename)]
+
+    return Counter(x.opname for g in graph.upstream([f], helpers) for x in dis.get_instructions(g))
+
+
 def _one_each(name: str, slopes: Any, inputs: Sequence[Any]) -> Sequence[Any]:
+    if isinstance(slopes, Iterator) or (isinstance(slopes, np.ndarray) and slopes.ndim):
+        slopes = list(slopes)
     if not isinstance(slopes, (tuple, list)) or len(slopes) != len(inputs):
         raise ValueError(
             f"the partials of {name!r} must give a tuple of {len(inputs)}, one slope per input, "

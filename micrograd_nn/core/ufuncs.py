@@ -192,8 +192,10 @@ def weighted_sum(x: Any, axis: Any, keepdims: bool, mean: bool = False) -> Any:
     if mean and not count:
         raise ValueError("the mean of no Values is undefined")
     weights = dots.side(0.0, [1 / count if mean else 1.0] * count)
-    sides = _sides(1.0, rows)
-    nodes = [dots.dot(weights, x, sum(x[1][1:], 0.0) / (count if mean else 1)) for x in sides]
+    nodes = [
+        dots.dot(weights, (sources, xs), sum(xs[1:], 0.0) / (count if mean else 1))
+        for sources, xs in _sides(1.0, rows)
+    ]
     return wrapped(from_values(nodes, kept if keepdims else rest))
 
 

@@ -35,18 +35,12 @@ def inputs(node: Any) -> tuple[Any, ...]:
         if y is None:
             return () if a is None else (a,)
         return x if a is None else a, y if b is None else b
-    # The usual sum has a Value for all but its bias, and is quick. A dot keeps that first.
-    rest, last = (a[:-1], -1) if y is None else (a[1:] + b[1:], 0)
-    if a and b != () and NoneType not in map(type, rest):
-        return *rest, x[last] if a[last] is None else a[last]
-    if y is None:
-        return _joined(a, x)
-    return _joined(a[1:], x[1:]) + _joined(b[1:], y[1:]) + _joined(a[:1], x[:1])
-
-
-def _joined(sources: tuple[Any, ...], numbers: tuple[float, ...]) -> tuple[Any, ...]:
-    pairs = zip(sources, numbers, strict=True)
-    return tuple([x if v is None else v for v, x in pairs]) if sources else numbers
+    if y is not None:  # a dot, which keeps its bias first, and no Nones for a side of plain numbers
+        a, b = a or (None,) * len(x), b or (None,) * len(y)
+        a = a[1:] + b[1:] + a[:1]
+    if NoneType not in map(type, rest := a[:-1]):  # the usual sum, and the quick way
+        return (*rest, numbers(node)[-1]) if a and a[-1] is None else a
+    return tuple([n if v is None else v for v, n in zip(a, numbers(node), strict=True)])
 
 
 def split(given: Sequence[Any]) -> tuple[tuple[Any, ...], tuple[float, ...]]:

@@ -139,7 +139,9 @@ class Writer:
 
         stops = [node for node in self.nodes if node in self.variable]
         list(graph.walk_back(stops, [], lambda node: self.routes(node, []), total))
-        return lines or ["# Only named nodes get a gradient here: see mn.label"] * (not self.live)
+        if not self.live:
+            lines.append("# Only named nodes get a gradient here: see mn.label")
+        return lines
 
     def routes(self, node: Value, factors: list[Term]) -> Iterator[tuple[Value, list[Term]]]:
         """The factors on each way down from a node to the next ones that have variables."""

@@ -104,7 +104,7 @@ class Inside:
 def _layers(outputs: list[Value]) -> list[LayerCall]:
     """Beside neurons, a bare activation is more likely a feature than a layer."""
     calls = layer_calls(history(*outputs))
-    return [call for call in calls if call.parameters] or calls
+    return [call for call in calls if call.units[0].parameters] or calls
 
 
 class _Units(Module):

@@ -33,7 +33,7 @@ def cause(objective: Objective, rows: dict[int, list[float]], rate: float | None
         node, what = found
         if view.op(node) is ops.exp or not all(abs(x) < _HUGE for x in view.numbers(node)):
             return f"on row {number}, {what}. Most likely {overflow}"
-        advice = f"In the model or the loss, keep that operation {_domain(view.op(node))}"
+        advice = f"In the model or the loss, keep {_domain(view.op(node))}"
         if view.op(node) is ops.log:
             advice += (
                 ". A probability can round to 0 or 1: the cross-entropies of mn.losses stay "
@@ -78,12 +78,12 @@ def _bad_slope(loss: Value) -> tuple[Value, str] | None:
 def _spelt(node: Value) -> str:
     op, numbers = view.op(node), tuple(rounded(x, 4) for x in view.numbers(node))
     if op and len(numbers) < 4 and op is not ops.dot:
-        return Text().write(Call(op, numbers))
+        return Text().call(op, numbers)[0] if op is ops.where else Text().write(Call(op, numbers))
     return node.label or ("a weighted sum" if op is ops.dot else view.name(node) or "a number")
 
 
 def _domain(op: ops.Op | None) -> str:
     low, high = op.domain if op else (-math.inf, math.inf)
     if low == -math.inf:
-        return "within its domain"
-    return f"within its domain, {f'above {low}' if high == math.inf else f'from {low} to {high}'}"
+        return "that operation within its domain"
+    return f"its input above {low}" if high == math.inf else f"its input between {low} and {high}"

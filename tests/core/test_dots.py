@@ -39,6 +39,13 @@ def test_the_neurons_of_a_layer_share_their_values_and_keep_their_numbers():
     assert [p.grad for p in layer.parameters()] == [2, -1, 1] * 3
 
 
+def test_a_weight_may_be_an_array_of_one():
+    neuron = mn.Neuron(1, nonlin=False)
+    neuron.w, neuron.b = [mn.array(3.0)], mn.array(0.5)
+    (z := neuron(2.0)).backward()
+    assert (z.data, neuron.w[0].grad, neuron.b.grad) == (6.5, 2, 1)
+
+
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
 def test_a_copy_can_be_walked_one_step_at_a_time(clone):
     w = mn.array([[1, 2], [3, 4]])

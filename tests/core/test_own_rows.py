@@ -4,6 +4,7 @@ import copy
 import math
 import pickle
 
+import numpy as np
 import pytest
 
 import micrograd_nn as mn
@@ -60,6 +61,48 @@ def test_the_wrong_number_of_slopes_is_refused(partials, arity):
     e = Op("mine", lambda *xs: sum(xs), partials)(*map(Value, range(arity)))
     with pytest.raises(ValueError, match=f"'mine' must give a tuple of {arity}"):
         e.backward()
+
+
+def reciprocal_or_zero(x):
+    try:
+        return 1 / x
+    except ZeroDivisionError:
+        return 0
+
+
+@pytest.mark.parametrize("make", [Op, mn.primitive])
+@pytest.mark.parametrize(
+    "f, x, expected",
+    [
+        (lambda x: (x > 0) + (x > 0.5), 0.7, 2),
+        (lambda x: (x > 0) - (x < 0), -3.0, -1),
+        (lambda x: mn.where(~(x > 0), 5.0, 7.0), 1.0, 7),
+        (reciprocal_or_zero, 0.0, 0),
+    ],
+)
+def test_its_two_functions_mean_what_they_say(make, f, x, expected):
+    both = mn.value_and_grad(make("f", f, lambda out, x: [f(x)] if x else [0]))
+    compiled = mn.jit(both)
+    compiled(0.3)
+    assert both(x) == compiled(x) == (expected, expected)
+
+
+def test_a_rule_with_a_handler_keeps_it_when_compiled():
+    def slopes(out, x):
+        try:
+            return (1 / x,)
+        except ZeroDivisionError:
+            return (3.0,)
+
+    slope = mn.jit(mn.grad(Op("f", abs, slopes)))
+    assert (slope(2.0), slope(0.0)) == (0.5, 3)
+
+
+@pytest.mark.parametrize("kind", [np.array, iter])
+def test_the_slopes_may_come_in_any_sequence(kind):
+    e = Op("lerp", lerp, lambda *xs: kind(lerp_slopes(*xs)))(1, 5, t := Value(0.25))
+    e.backward()
+    assert t.grad == 4
 
 
 def test_its_result_is_a_float():

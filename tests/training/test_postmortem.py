@@ -9,9 +9,9 @@ import micrograd_nn as mn
 @pytest.mark.parametrize(
     "loss, cause",
     [
-        (lambda y, p: p * p - mn.log(y), r"log\(0\) gave -inf.* its domain, above 0"),
+        (lambda y, p: p * p - mn.log(y), r"log\(0\) gave -inf.* its input above 0"),
         (lambda y, p: mn.where(y < 0, mn.log(y - 9), p * p) + 1 / y, r"1/0 gave inf"),
-        (lambda y, p: p * p + mn.arcsin(2 - y), r"arcsin\(2\) gave nan.* from -1 to 1"),
+        (lambda y, p: p * p + mn.arcsin(2 - y), r"arcsin\(2\) gave nan.* between -1 and 1"),
         (lambda y, p: p * p + (y - 1) ** 0.5, r"\(-1\)\*\*0.5 gave nan"),
         (lambda y, p: mn.sqrt(y + (p - p.detach())), r"the slope of sqrt\(0\)"),
     ],

@@ -2,7 +2,7 @@
 
 The learner's function is only ever called (`learner`). Its gradients are compared with the true
 ones (`reference`, `exam`). If any is wrong, its steps are recorded (`recording`) and changed one
-at a time (`slips`) until the numbers come right (`search`, `causes`).
+at a time (`usual_slips`) until the numbers come right (`search`, `causes`).
 
 >>> def f(p, x):
 ...     z = p["w"] * x

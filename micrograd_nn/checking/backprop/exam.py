@@ -20,7 +20,7 @@ from ..slips import FACTORS
 from .learner import Frame, Learner, Point, Run, subjects, variables
 from .recording import Patches, Recorded, Recording
 from .reference import TOLERANCE, Reference, by_differences, on_values
-from .slips import TRANSPOSE
+from .usual_slips import TRANSPOSE
 
 MOST_NODES, MOST_TERMS = 150_000, 300_000  # of a pass on Values
 SECONDS, MOST_SAMPLES = 0.4, 200  # for the differences at one point; entries of one array

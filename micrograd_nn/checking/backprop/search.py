@@ -17,7 +17,7 @@ import numpy as np
 
 from .exam import Answer, Exam, Inner
 from .recording import Patches, Site, Step
-from .slips import MOST_BACK, Repair, Repairs
+from .usual_slips import MOST_BACK, Repair, Repairs
 
 EXACT = 1e-7  # a repair that comes this close ends the search
 

@@ -327,6 +327,17 @@ def test_a_handler_that_no_argument_can_reach_compiles():
     f = mn.jit(lambda x: or_zero(lambda n: 1 / n, 0) + or_zero(lambda x: x / 2 + x / w, x) + 1 / x)
     assert f(2.0) == 2
 
+    def scaled(x, n=4):
+        if not n:
+            raise OverflowError
+        try:
+            y = x**2 / n
+        except ZeroDivisionError:
+            y = 0.0
+        return y / x
+
+    assert mn.jit(scaled)(2.0) == 0.5
+
 
 def test_code_that_tells_a_value_from_a_number_is_refused():
     with pytest.raises(mn.TraceError, match="unlike the plain number"):

@@ -17,6 +17,7 @@ from typing import NamedTuple
 from . import allowlist
 
 _FILLERS = {"EXTENDED_ARG", "PUSH_NULL"}
+_EXCEPT = "CHECK_EXC_MATCH"
 _VARIABLES = {*dis.haslocal, *dis.hasfree}
 _TYPE_TESTS = ("isinstance", "type", *allowlist.BLIND)
 
@@ -29,12 +30,13 @@ class Line(NamedTuple):
     variables: set[str]  # local ones, and those of enclosing functions
     tested: set[str]  # the variables whose type is asked for
     imports: set[tuple[int, str]]  # each with its number of leading dots
+    caught: set[str]  # if it is within a `try`: the names in its function's `except` clauses
 
 
 @lru_cache(maxsize=1024)
 def lines(code: CodeType, _first: int) -> dict[int | None, Line]:
     """Code that differs only in its place compares equal, so the key needs that too."""
-    found: dict[int | None, Line] = defaultdict(lambda: Line(set(), set(), set(), set(), set()))
+    found: dict[int | None, Line] = defaultdict(lambda: Line(*(set() for _ in Line._fields)))
     steps = [step for step in dis.get_instructions(code) if step.opname not in _FILLERS]
     for i, step in enumerate(steps):
         line, name = found[step.positions and step.positions.lineno], step.argval
@@ -53,6 +55,12 @@ def lines(code: CodeType, _first: int) -> dict[int | None, Line]:
         elif isinstance(name, str):  # as in getattr(self, "calls") and "{0.rate}".format(self)
             spelt = [name] * (not allowlist.BY_NAME.isdisjoint(line.globals))
             line.attributes.update(spelt, re.findall(r"\.(\w+)[^{]*}", name))
+    clauses = [found[x.positions and x.positions.lineno] for x in steps if x.opname == _EXCEPT]
+    for entry in dis.Bytecode(code).exception_entries if clauses else ():  # type: ignore[attr-defined]
+        for step in (x for x in steps if entry.start <= x.offset < entry.end):
+            found[step.positions and step.positions.lineno].caught.update(
+                *(x.globals for x in clauses)
+            )
     return found
 
 

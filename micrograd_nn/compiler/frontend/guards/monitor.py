@@ -31,7 +31,7 @@ from .reach import COMPUTED, DRAWS, Found, Reach
 _PLUMBING = {"abc", "contextlib", "functools", "typing", "numpy"}  # which our own code calls
 _ERRORS = {"ZeroDivisionError", "OverflowError", "ArithmeticError"}
 _CATCHES = (
-    "ends a function that catches errors of arithmetic, where compiled code would give inf or nan. "
+    "catches errors of arithmetic, where compiled code would give inf or nan. "
     "Test the number with mn.where."
 )
 UNLIKE = (
@@ -56,7 +56,7 @@ class Monitor:
         self._users: set[str] = set()  # files
         self._imports: list[str] = []
         self.giveaway = ""  # how the code can tell a placeholder from its plain number
-        self._catching: dict[FrameType, int] = {}  # how many nodes there were when each began
+        self._tried: dict[FrameType, tuple[int, set[str], str]] = {}  # nodes before, errors, line
         self._seeded = ""  # the line that made a generator with no seed
 
     def __enter__(self) -> "Monitor":
@@ -70,7 +70,7 @@ class Monitor:
         if sys.gettrace() != self._on_call:
             self.reach.doubts["breakpoint"] = "a debugger"
         sys.settrace(self._debugger)
-        self._catching.clear()
+        self._tried.clear()
         self.reach.finish([(name, sys.modules.get(name)) for name in self._imports])
 
     def where(self, *names: str) -> str:
@@ -139,12 +139,15 @@ class Monitor:
         return self._on_line
 
     def _on_catching(self, frame: FrameType, event: str) -> None:
-        """Its handler would run on plain floats, but never in a trace."""
-        if tape := journal():
-            start = self._catching.setdefault(frame, len(tape.nodes))
-            made = filter(_could_raise, tape.nodes[start:]) if event == "return" else ()
-            if not self.giveaway and any(map(tape.is_number, made)):
-                self.giveaway = f"{user_line(frame)} {_CATCHES}"
+        """A handler would run on plain floats, but never in a trace. Look at each line in a try."""
+        if not (tape := journal()):
+            return
+        start, caught, place = self._tried.pop(frame, (len(tape.nodes), set(), ""))
+        if any(tape.is_number(x) for x in tape.nodes[start:] if caught & _errors(x)):
+            self.giveaway = self.giveaway or f"{place} {_CATCHES}"
+        caught = lines(frame.f_code, frame.f_code.co_firstlineno)[frame.f_lineno].caught
+        if event == "line" and caught:
+            self._tried[frame] = len(tape.nodes), caught, user_line(frame)
 
     def _follow(self, line: Line, namespace: dict[str, Any]) -> Iterator[Found]:
         for name in line.globals:
@@ -165,10 +168,15 @@ def _is_ours(frame: FrameType | None) -> bool:
     return frame is not None and frame.f_code.co_filename.startswith(OURS)
 
 
-def _could_raise(node: Value) -> bool:
-    if view.op(node) in (ops.div, special.mod):
-        return isinstance(view.inputs(node)[1], Value)
-    return view.op(node) in (ops.power, ops.pow_)
+def _errors(node: Value) -> set[str]:
+    """The names that would catch what this operation can raise on Python's floats."""
+    is_power = view.op(node) in (ops.power, ops.pow_)
+    if not (is_power or view.op(node) in (ops.div, special.mod)):
+        return set()
+    second = view.inputs(node)[1]
+    if isinstance(second, Value) or (is_power and second < 0):
+        return _ERRORS if is_power else _ERRORS - {"OverflowError"}
+    return _ERRORS - {"ZeroDivisionError"} if is_power else set()
 
 
 def _tests_type(line: Line, frame: FrameType) -> bool:
