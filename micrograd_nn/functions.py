@@ -13,9 +13,7 @@ import numpy as np
 from . import ops
 from .core import dots, special
 from .core.arrays import grouped, holds_values, objects, wrapped
-from .core.reals import PLAIN
 from .core.special import clip
-from .engine import Value
 
 # fmt: off
 __all__ = [
@@ -126,12 +124,8 @@ def dot(ws: Iterable[Any], xs: Iterable[Any], bias: Any = 0) -> Any:
     ws, xs = tuple(ws), tuple(xs)
     if len(ws) != len(xs):
         raise ValueError(f"dot needs one weight per value, got {len(ws)} and {len(xs)}")
-    kinds = {type(bias), *map(type, ws + xs)} - PLAIN
-    if ws and kinds and all(issubclass(kind, Value) for kind in kinds):
-        return dots.dot(
-            dots.side(float(bias) if type(bias) in PLAIN else bias, ws), dots.side(1.0, xs)
-        )
-    return ops.dot(*ws, *xs, bias)
+    node = dots.unshared(ops.dot, ws + xs, bias) if ws else None
+    return ops.dot(*ws, *xs, bias) if node is None else node
 
 
 def _shifted(xs: list[Any]) -> tuple[Any, list[Any], Any]:

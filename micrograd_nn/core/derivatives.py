@@ -11,8 +11,8 @@ from functools import reduce
 from typing import Any
 
 from .. import ops
-from ..engine import Value, _record, history
-from . import graph, lookup, view
+from ..engine import Value, history
+from . import dots, graph, lookup, view
 from .tape import require_rule
 
 Part = tuple[Any, Any]  # a slope and a gradient, whose product is one term of the chain rule
@@ -97,9 +97,7 @@ def terms_of(parts: list[Part]) -> Terms:
 def total(terms: Terms) -> Any:
     """Add up the terms of one gradient. It takes a single node, and none where none is needed."""
     if terms and {Value}.issuperset(map(type, terms)):  # the usual long sum, and the quick way
-        factors = *terms[::2], *terms[1::2]
-        numbers = *map(view.data, factors), 0.0
-        return _record(ops.chain, ops.chain.forward(*numbers), (*factors, None), numbers)
+        return dots.unshared(ops.chain, (*terms[::2], *terms[1::2]), 0.0)
     bias, slopes, gradients = [], [], []
     for slope, gradient in zip(terms[::2], terms[1::2]):  # noqa: B905
         if type(slope) is float and slope == 1:

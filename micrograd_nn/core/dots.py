@@ -19,6 +19,7 @@ import numpy as np
 from .. import ops
 from ..engine import Value, _record
 from . import view
+from .reals import PLAIN
 
 # The Values, with None for a plain number, or () if all are plain; and all their numbers.
 Side = tuple[tuple[Value | None, ...], tuple[float, ...]]
@@ -41,3 +42,14 @@ def dot(weights: Side, values: Side, data: float | None = None) -> Value:
     """The node. `data` is its number, if the caller has worked that out."""
     (a, x), (b, y) = weights, values
     return _record(ops.dot, sum(map(mul, x, y), -0.0) if data is None else data, a, x, b, y)
+
+
+def unshared(op: ops.Op, factors: Sequence[Any], bias: Any) -> Value | None:
+    """A `dot` or `chain` that shares no side, so keeps one tuple. None unless all are Values."""
+    try:
+        source, last = (None, float(bias)) if type(bias) in PLAIN else (bias, bias._data)
+        numbers = *[x._data for x in factors], last
+    except AttributeError:
+        return None
+    data = op.forward(*numbers)  # a masked array has a `_data` too
+    return _record(op, data, (*factors, source), numbers) if type(data) is float else None

@@ -39,7 +39,7 @@ def inputs(node: Any) -> tuple[Any, ...]:
         a, b = a or (None,) * len(x), b or (None,) * len(y)
         a = a[1:] + b[1:] + a[:1]
     if NoneType not in map(type, rest := a[:-1]):  # the usual sum, and the quick way
-        return (*rest, numbers(node)[-1]) if a and a[-1] is None else a
+        return (*rest, x[-1 if y is None else 0]) if a and a[-1] is None else a
     return tuple([n if v is None else v for v, n in zip(a, numbers(node), strict=True)])
 
 

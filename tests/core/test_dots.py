@@ -39,6 +39,11 @@ def test_the_neurons_of_a_layer_share_their_values_and_keep_their_numbers():
     assert [p.grad for p in layer.parameters()] == [2, -1, 1] * 3
 
 
+def test_a_masked_array_is_not_taken_for_a_value():
+    with pytest.raises(TypeError, match="would lose its mask"):
+        mn.dot([Value(2.0)], [np.ma.array([1.0, 2.0], mask=[0, 1])])
+
+
 def test_a_weight_may_be_an_array_of_one():
     neuron = mn.Neuron(1, nonlin=False)
     neuron.w, neuron.b = [mn.array(3.0)], mn.array(0.5)
