@@ -1,5 +1,6 @@
 """The functions that users call. Each takes Values, numbers or arrays, and gives the same kind.
 
+>>> from micrograd_nn import Value
 >>> sigmoid(0), sigmoid(Value(0))
 (0.5, Value(data=0.5, grad=0.0))
 """
