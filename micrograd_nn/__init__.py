@@ -11,24 +11,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from . import datasets, functions
-from .core import pickling as pickling  # registers itself with pickle and deepcopy
-from .core.arrays import array
-from .core.tape import TraceError
+from .arrays.array import array
 from .engine import Value
 from .functions import *  # noqa: F403
+from .graph import pickling as pickling  # registers itself with pickle and deepcopy
+from .graph.tape import TraceError
 from .nn import MLP, Layer, Module, Neuron
 
 if TYPE_CHECKING:
     from . import keras as keras
     from . import plots as plots
     from . import testing as testing
-    from .calculus import grad, hessian, jacobian, value_and_grad
+    from .arrays.indexing import take
+    from .calculus.transforms import grad, hessian, jacobian, value_and_grad
     from .checking import check_backprop, check_derivation, gradcheck
     from .compiler.frontend.jit import jit
     from .compiler.frontend.vmap import vmap
-    from .core.indexing import take
-    from .core.primitives import primitive
     from .derivation import explain, gradients, label, to_python
+    from .diagnosis import diagnose
+    from .graph.primitives import primitive
+    from .saving import load, save
     from .training import (
         Dense,
         Dropout,
@@ -37,15 +39,12 @@ if TYPE_CHECKING:
         Input,
         Normalization,
         Sequential,
-        diagnose,
         evaluate,
         fit,
-        load,
         losses,
         metrics,
         optimizers,
         predict,
-        save,
     )
     from .visual.draw import draw
     from .visual.stepper import stepper
@@ -63,8 +62,9 @@ __all__ = [
 __all__ += functions.__all__
 # These parts load when first used, which keeps the import quick. The rest is in `training`.
 _HOMES = {
-    **dict.fromkeys(["grad", "value_and_grad", "jacobian", "hessian"], "calculus"),
-    "take": "core.indexing", "primitive": "core.primitives",
+    **dict.fromkeys(["grad", "value_and_grad", "jacobian", "hessian"], "calculus.transforms"),
+    "take": "arrays.indexing", "primitive": "graph.primitives",
+    "save": "saving", "load": "saving", "diagnose": "diagnosis",
     "jit": "compiler.frontend.jit", "vmap": "compiler.frontend.vmap",
     "draw": "visual.draw", "stepper": "visual.stepper",
     **dict.fromkeys(["label", "gradients", "explain", "to_python"], "derivation"),

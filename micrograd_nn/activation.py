@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from . import functions, ops
-from .core import graph, view
 from .engine import Value, history
+from .graph import view, walks
 
 Activation = str | Callable[[Value], Any] | None
 
@@ -77,4 +77,4 @@ def curve(z: Value, a: Value, probes: Iterable[float]) -> list[float]:
     computed = {node for node in nodes if view.sources(node)}
     unknown = {x: np.nan for node in computed for x in view.sources(node) if x not in computed}
     with np.errstate(all="ignore"):
-        return [graph.replay(nodes, unknown | {z: x})[a] for x in probes]
+        return [walks.replay(nodes, unknown | {z: x})[a] for x in probes]

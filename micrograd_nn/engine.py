@@ -19,9 +19,9 @@ from typing import Any, cast
 
 from . import ops
 from .core import clock  # its stamps count up: 0, 1, 2...
-from .core.graph import history as history  # lists a graph's nodes, for you to look at
 from .core.protocols import Protocols  # comparing, printing, and more methods such as `exp`
 from .core.reals import NO_GRADIENT, PLAIN  # a 0.0 that pictures show as "?"; float and int
+from .graph.walks import history as history  # lists a graph's nodes, for you to look at
 from .ops import Op
 
 _blank = object.__new__  # makes a node without calling __init__, which is quicker

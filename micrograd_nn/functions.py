@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from . import ops
-from .core import dots, special
-from .core.arrays import grouped, holds_values, objects, wrapped
+from .arrays.array import grouped, holds_values, objects, wrapped
+from .core import special
 from .core.special import clip
+from .graph import dots
 
 # fmt: off
 __all__ = [

@@ -14,11 +14,12 @@ from types import MemberDescriptorType, SimpleNamespace
 from typing import Any
 
 from . import columns
-from .core import containers, graph, view
+from .core import containers
 from .core.origin import is_users_module
 from .core.reals import NUMBERS
-from .core.tape import Given
 from .engine import Value, history
+from .graph import view, walks
+from .graph.tape import Given
 
 Path = tuple[Any, ...]
 Children = Callable[[Any], Iterable[tuple[Any, Any]]]
@@ -216,7 +217,7 @@ def _own(parts: list[Any]) -> list[Value]:
         return list(found)
     nodes = history(*(v for v in found if view.inputs(v)))
     starts = [v for v in nodes if v in found or isinstance(v, Given)]
-    derived = graph.downstream(nodes, starts)
+    derived = walks.downstream(nodes, starts)
     return [v for v in found if derived.isdisjoint(view.inputs(v))]
 
 

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 from . import columns, functions
 from .activation import Activation, activate, activation_name, choose_activation
-from .core import dots
 from .engine import Value
+from .graph import dots
 from .module import Module as Module
 from .module import modules
 

@@ -1,9 +1,9 @@
 """Which nodes count as the units of a layer."""
 
 import micrograd_nn as mn
+from micrograd_nn.derivation.units import layer_calls
 from micrograd_nn.engine import history
 from micrograd_nn.plots.inside import Inside
-from micrograd_nn.units import layer_calls
 
 
 def test_an_activation_that_follows_belongs_to_its_neuron_unless_there_are_two():

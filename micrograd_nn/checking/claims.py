@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import ops
-from ..core import view
 from ..core.reals import NUMBERS
 from ..derivation.names import labels_of, names, variables
 from ..derivation.text import Text
 from ..engine import Value
+from ..graph import view
 
 NUMERIC: Any = (Value, NUMBERS, list, tuple, np.ndarray)
 

@@ -17,10 +17,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import ops
-from ..core import graph, view
 from ..core.reals import NUMBERS
 from ..core.safe import quietly
 from ..engine import Value, history
+from ..graph import view, walks
 from .differences import Estimate, measure
 
 TOLERANCE = 1e-6  # relative, on top of the differences' own error
@@ -114,8 +114,8 @@ class Trial:
         self.run, self.point, self.leaves = run, point, list(map(Value, point))
         out = run(self.leaves)
         self.value, self.nodes = view.data(out), history(out)
-        self.slopes = graph.gradients(self.nodes)
-        self.scaled = graph.gradients(history(out * UPSTREAM))
+        self.slopes = walks.gradients(self.nodes)
+        self.scaled = walks.gradients(history(out * UPSTREAM))
         # Each node is rounded, and its gradient says how much of that reaches the output.
         sizes = [
             abs(view.data(node) * self.slopes[node]) for node in self.nodes if view.inputs(node)
@@ -230,7 +230,7 @@ def _judge(slope: float, best: Estimate) -> str:
 def _sits_on_kink(leaf: Value, nodes: list[Value]) -> bool:
     """Whether the leaf leads to a tie. Ties can cancel, as in relu(x) - relu(-x), and not show."""
     # A tie behind a detach, as in logsumexp, has no say in the slope.
-    path = graph.route(nodes, [leaf], lambda x: () if view.op(x) is ops.detach else view.sources(x))
+    path = walks.route(nodes, [leaf], lambda x: () if view.op(x) is ops.detach else view.sources(x))
     truths: set[Value] = set()  # `&` and `|` compare truths with 0, which is no tie
     for node in nodes:
         inputs = view.inputs(node)

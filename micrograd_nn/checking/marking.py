@@ -13,14 +13,14 @@ from functools import cache
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from ..core import graph, view
 from ..core.safe import quietly
-from ..core.tape import TraceError
 from ..derivation.explanation import Explanation
 from ..derivation.folding import Routes
 from ..derivation.names import history_of
 from ..derivation.text import printable, rounded
 from ..engine import Value, history
+from ..graph import view, walks
+from ..graph.tape import TraceError
 from .claims import Claim, Sheet
 from .report import Report, headline, listed
 from .rounding import agrees, allowance, slope_working, unit, value_working
@@ -91,7 +91,7 @@ class Marker:
         self.root, self.name, self.digits = nodes[-1], sheet.name, digits
         self.labels = sheet.labels | {self.root: self.name[self.root]}
         self.history, self.numbers = cache(history), view.recorded(nodes)
-        self.slopes = cache(lambda top: graph.gradients(self.history(top)))
+        self.slopes = cache(lambda top: walks.gradients(self.history(top)))
         self.depth = {self.root: 0}  # in named nodes, along the longest way from the output
         for node in reversed(nodes):
             below = self.depth[node] + (node in self.labels)
@@ -180,7 +180,7 @@ class Marker:
             used = dict.fromkeys(x for link, user in parts for x in (*user.used, *link.used))
             return Worked(sum(link.number * user.number for link, user in parts), size, (*used,))
 
-        worked: dict[Value, Worked] = dict(graph.walk_back(routes.stops, None, links, total))
+        worked: dict[Value, Worked] = dict(walks.walk_back(routes.stops, None, links, total))
         return worked[routes.wrt]
 
     def remarks(self) -> Iterator[str]:

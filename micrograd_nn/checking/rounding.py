@@ -15,11 +15,11 @@ from functools import reduce
 from typing import Any
 
 from .. import ops
-from ..core import graph, view
 from ..derivation.folding import Routes
 from ..derivation.terms import pairs
 from ..derivation.text import rounded
 from ..engine import Value, history
+from ..graph import view, walks
 
 DEVIATIONS = 4  # many small roundings hardly ever add up to more than this many standard ones
 
@@ -72,7 +72,7 @@ def slope_working(routes: Routes, direct: bool = False) -> Value:
         return sum((slope * gradient for slope, gradient in parts), Value(0.0))
 
     nodes = [routes.wrt, *routes.between]
-    gradient: dict[Value, Value] = dict(graph.walk_back(nodes, 1.0, links, total))
+    gradient: dict[Value, Value] = dict(walks.walk_back(nodes, 1.0, links, total))
     return gradient[routes.wrt]
 
 
@@ -92,7 +92,7 @@ def _replay(nodes: list[Value]) -> dict[Any, Value]:
 
 def _drift(answer: Value, digits: int, decimals: bool) -> float:
     errors = []
-    for node, slope in graph.gradients(history(answer)).items():
+    for node, slope in walks.gradients(history(answer)).items():
         size = abs(view.data(node))
         if size and math.isfinite(size * slope):
             errors.append(1e-12 * size * abs(slope))  # what terms that cancel leave, even in floats

@@ -11,12 +11,12 @@ from itertools import islice, product
 from typing import Any
 
 from .. import ops
-from ..core import view
 from ..derivation.folding import Routes
 from ..derivation.rules import as_activation
 from ..derivation.terms import Term, arguments, evaluate, factorize, symbols
 from ..derivation.text import ATOM, Text, rounded
 from ..engine import Value
+from ..graph import view
 from .rounding import allowance, slope_working, unit
 
 MOST_LINKS, MOST_NODES = 40, 60  # with more guesses than this, one would match by luck

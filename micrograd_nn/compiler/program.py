@@ -18,7 +18,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from .. import ops
-from ..core import view
+from ..graph import view
 from ..ops import Op
 
 Node = tuple[Op, tuple[int, ...]]

@@ -17,7 +17,8 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
-from . import clock, view
+from ..graph import view
+from . import clock
 from .operation import HandMade, Op
 
 

@@ -48,7 +48,7 @@ class Op:
         object.__setattr__(self, "libm", self.libm or getattr(self.forward, "_libm", ""))
         caller = str(sys._getframe(2).f_globals.get("__name__"))  # of `Op(...)`
         if caller.partition(".")[0] != __name__.partition(".")[0]:
-            from .primitives import checked  # which is built on this module
+            from ..graph.primitives import checked  # which is built on this module
 
             forward, partials = checked(self.name, self.forward, self.partials)
             object.__setattr__(self, "forward", forward)
@@ -93,4 +93,4 @@ class HandMade(Op):
 @cache
 def numpy_side(module: str) -> Any:
     """A module for arrays of Values. It is built on this one, so it loads when first used."""
-    return import_module(f"{__package__}.{module}")
+    return import_module(f"..arrays.{module}", __package__)

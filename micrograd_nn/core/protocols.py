@@ -12,7 +12,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from .. import ops
-from . import special, view
+from ..graph import view
+from . import special
 from .clock import began, listener, listeners
 from .idioms import Idioms
 from .operation import Op, numpy_side
@@ -33,7 +34,7 @@ def _method(op: Op) -> Callable[[Any], Value]:
 
 def _as_array(name: str) -> Callable[..., Any]:
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-        arrays = numpy_side("arrays")
+        arrays = numpy_side("array")
         return arrays.wrapped(getattr(arrays.array(self), name)(*args, **kwargs))
 
     method.__doc__ = f"As numpy.ndarray.{name}."

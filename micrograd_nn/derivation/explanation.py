@@ -18,9 +18,9 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from .. import ops
-from ..core import view
 from ..core.safe import quietly
 from ..engine import Value
+from ..graph import view
 from .folding import Routes
 from .latex import Latex
 from .names import history_of, names

@@ -21,10 +21,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from .. import ops
-from ..core import graph, view
 from ..core.safe import quietly
-from ..core.tape import require_rule
 from ..engine import Value
+from ..graph import view, walks
+from ..graph.tape import require_rule
 from .folding import by_name
 from .names import history_of, names
 from .python import LINK, Python, as_written
@@ -62,7 +62,7 @@ class Writer:
         shared = {node for node in nodes if uses[node] > 1 and view.inputs(node)}
         wanted = {*labelled, *shared, *filter(_is_frozen, nodes), self.root}
         kept = list(filter(by_name(nodes, wanted, MOST_INLINE).__contains__, nodes))
-        self.live = graph.downstream(nodes, labelled, view.differentiable)
+        self.live = walks.downstream(nodes, labelled, view.differentiable)
         # The arguments choose first, so that a leaf called `exp` keeps its name.
         kept.sort(key=lambda x: (not _is_argument(x), not self.name[x].isidentifier()))
         self.variable = {node: self.python.identifier(self.name[node]) for node in kept}
@@ -138,7 +138,7 @@ class Writer:
             return [self.gradient[node]] if parts else None
 
         stops = [node for node in self.nodes if node in self.variable]
-        list(graph.walk_back(stops, [], lambda node: self.routes(node, []), total))
+        list(walks.walk_back(stops, [], lambda node: self.routes(node, []), total))
         if not self.live:
             lines.append("# Only named nodes get a gradient here: see mn.label")
         return lines

@@ -17,10 +17,10 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from .. import ops
-from ..core import graph, view
 from ..core.safe import quietly
-from ..core.tape import require_rule
 from ..engine import Value
+from ..graph import view, walks
+from ..graph.tape import require_rule
 from .names import labels_of, names
 from .rules import as_activation, local_terms
 from .softmax import Softmaxes
@@ -110,7 +110,7 @@ class Folding:
     def gradient(self) -> dict[Value, float]:
         """The root's slope by each node."""
         with quietly():
-            return graph.gradients(self.nodes)
+            return walks.gradients(self.nodes)
 
     @cached_property
     def values(self) -> dict[str, float]:
@@ -162,7 +162,7 @@ class Folding:
 
     def sources(self, stop: Value) -> list[Value]:
         """The stops that this one was computed from, whether or not a gradient passes."""
-        inner = graph.upstream(
+        inner = walks.upstream(
             view.sources(stop), lambda x: () if x in self._by_name else view.sources(x)
         )
         return [x for x in inner if x in self._by_name]
@@ -188,10 +188,10 @@ class Routes(Folding):
     def _fold(self) -> None:
         self.named.add(self.wrt)
         self._stops, self._softmaxes = set(self.named), Softmaxes(self.nodes, self.named)
-        route = graph.route(self.nodes, [self.wrt], cache(view.taken))
+        route = walks.route(self.nodes, [self.wrt], cache(view.taken))
         self._recognise_activations(route[1:])
         if self._seen_as:
-            route = graph.route(route, [self.wrt], lambda node: view.taken(self.seen_as(node)))
+            route = walks.route(route, [self.wrt], lambda node: view.taken(self.seen_as(node)))
         self.between = route[1:]
         self.links = {node: {} for node in [self.wrt, *self.between]}
         for node in self.between:
@@ -223,7 +223,7 @@ class Routes(Folding):
             return self.users[stop] if view.birth(stop) < view.birth(user) else []
 
         others = (stop for stop in self.users[source] if stop is not user)
-        direct = len(self.links[user]) > 1 and user in graph.upstream(others, onward)
+        direct = len(self.links[user]) > 1 and user in walks.upstream(others, onward)
         return Call(DIRECT if direct else SLOPE, (self.name[user], self.name[source]))
 
     def shortened(self, term: Term) -> Term:

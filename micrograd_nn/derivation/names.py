@@ -10,8 +10,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ..core import containers, graph
+from ..core import containers
 from ..engine import Value, history
+from ..graph import walks
 
 
 def label(namespace: Mapping[str, Any]) -> None:
@@ -31,7 +32,7 @@ def gradients(e: Value) -> dict[str, float]:
     The keys start with the name of `e`, which is "e" if it has none. `.grad` is left alone.
     """
     nodes = history_of(e, "gradients")
-    name, slopes = names(nodes), graph.gradients(nodes)
+    name, slopes = names(nodes), walks.gradients(nodes)
     return {f"d{name[e]}d{name[node]}": slopes[node] for node in nodes if node.label}
 
 

@@ -12,8 +12,8 @@ from collections.abc import Callable
 from functools import partial
 
 from .. import ops
-from ..core.primitives import Forward
-from ..core.tape import TraceError
+from ..graph.primitives import Forward
+from ..graph.tape import TraceError
 from . import runtime
 from .rules import is_closed, opened
 from .terms import Call, Term, arguments, pairs

@@ -10,8 +10,8 @@ import math
 from collections.abc import Iterator
 
 from .. import ops
-from ..core import view
 from ..engine import Value
+from ..graph import view
 from .folding import Routes
 from .terms import Call, Term
 from .text import Sentence, rounded

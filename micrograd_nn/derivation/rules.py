@@ -14,11 +14,11 @@ from itertools import product
 from typing import Any
 
 from .. import ops
-from ..core import view
-from ..core.primitives import Forward
 from ..core.safe import quietly
-from ..core.tape import Tape
 from ..engine import Value, history
+from ..graph import view
+from ..graph.primitives import Forward
+from ..graph.tape import Tape
 from .terms import Call, Term, evaluate, tidy
 
 LONGEST = 100  # the size of a formula from a primitive

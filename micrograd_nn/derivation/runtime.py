@@ -15,7 +15,7 @@ from textwrap import dedent, indent
 from typing import Any
 
 from .. import ops
-from ..core.primitives import Forward
+from ..graph.primitives import Forward
 
 # What stands in for `*`, `/` and `**`, which no row computes with `math` alone.
 OPERATORS = {

@@ -14,8 +14,8 @@ from collections import defaultdict
 from typing import Any
 
 from .. import ops
-from ..core import graph, view
 from ..engine import Value
+from ..graph import view, walks
 
 MOST_SCORES = 10  # each formula lists them all
 LARGEST = 30  # beyond such a score, the shift is what keeps the numbers in range
@@ -52,7 +52,7 @@ class Softmaxes:
         logs = self._made(ops.log, sums)
         if len(logs) != 1:
             return
-        inner = set(graph.upstream(logs, lambda x: () if x in given else view.sources(x))) - given
+        inner = set(walks.upstream(logs, lambda x: () if x in given else view.sources(x))) - given
         results = {user for node in inner for user in self._users[node]} - inner
         endings = {(ops.add, shift, *logs), *((ops.sub, x, *logs) for x in shifted)}
         whole = all((view.op(x), *view.inputs(x)) in endings for x in results)

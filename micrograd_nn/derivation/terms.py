@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from .. import ops
-from ..core import view
+from ..graph import view
 from ..ops import Op
 
 

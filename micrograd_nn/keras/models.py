@@ -9,8 +9,9 @@
 from collections.abc import Iterable
 from typing import Any
 
+from .. import saving
 from ..nn import positive
-from ..training import History, saving, sequential
+from ..training import History, sequential
 from ..training.data import Table
 from ..training.metrics import by_name
 from . import layers

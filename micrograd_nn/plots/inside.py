@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..core import graph, view
-from ..core.tape import require_rule
+from ..derivation.units import LayerCall, layer_calls
 from ..engine import Value, history
+from ..graph import view, walks
+from ..graph.tape import require_rule
 from ..nn import Module, as_row
 from ..training import losses, metrics
 from ..training.data import Table
 from ..training.inference import predict
-from ..units import LayerCall, layer_calls
 from .points import Points
 
 Model = Callable[..., Any]
@@ -90,15 +90,15 @@ class Inside:
     def from_layer(self, layer: int, activations: Table) -> Table:
         """The first output, had this layer's units given these activations, one set per row."""
         given: dict[Any, Any] = dict(zip(self.layers[layer], activations.T, strict=True))
-        before = graph.upstream(self._outputs[:1], lambda v: () if v in given else view.sources(v))
+        before = walks.upstream(self._outputs[:1], lambda v: () if v in given else view.sources(v))
         if not set(self._row).isdisjoint(before):
             raise ValueError(
                 "the output must depend on the last hidden layer alone, but here the inputs "
                 "reach it by another way too; use plots.units"
             )
-        for node in graph.downstream(nodes := sorted(before, key=view.birth), given) - given.keys():
+        for node in walks.downstream(nodes := sorted(before, key=view.birth), given) - given.keys():
             require_rule(node, "This plot")
-        return np.asarray(graph.replay(nodes, given)[self._outputs[0]], float)
+        return np.asarray(walks.replay(nodes, given)[self._outputs[0]], float)
 
 
 def _layers(outputs: list[Value]) -> list[LayerCall]:

@@ -8,23 +8,19 @@ fitting     checks the arguments; `epochs` is the loop, with `callbacks` and `pr
 descent     takes the steps, on Values or in machine code; `postmortem` says why one failed
 inference   has predict and evaluate
 layers      with `normalization` and `sequential`, learn their shapes; `stage` is their base
-diagnosis/  says why a network does not learn
-saving/     writes and reads models
 """
 
 from . import losses, metrics, optimizers
-from .diagnosis import diagnose
 from .epochs import History
 from .fitting import fit
 from .inference import evaluate, predict
 from .layers import Dense, Dropout, Embedding, Input
 from .normalization import Normalization
-from .saving import load, save
 from .sequential import Sequential
 
 # fmt: off
 __all__ = [
-    "fit", "predict", "evaluate", "History", "save", "load", "losses", "metrics", "optimizers",
-    "diagnose", "Sequential", "Input", "Dense", "Dropout", "Embedding", "Normalization",
+    "fit", "predict", "evaluate", "History", "losses", "metrics", "optimizers",
+    "Sequential", "Input", "Dense", "Dropout", "Embedding", "Normalization",
 ]
 # fmt: on

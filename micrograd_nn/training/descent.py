@@ -17,11 +17,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..calculus import differentiating
+from ..calculus.transforms import differentiating
 from ..compiler import Recent, Trainer, trace_loss
 from ..core.reals import NO_GRADIENT
-from ..core.tape import Given, TraceError
 from ..engine import Value
+from ..graph.tape import Given, TraceError
 from ..module import chooses_parameters, groups, trainable_parameters
 from .data import Table, Tables
 from .objective import Objective

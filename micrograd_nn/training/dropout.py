@@ -19,7 +19,7 @@ from itertools import islice
 from typing import Any
 
 from ..core.special import floor, uniform
-from ..core.tape import TraceError, is_tracing
+from ..graph.tape import TraceError, is_tracing
 from .randomness import fresh_seed
 
 _TURNS = 2**24  # in one row, more than a graph can have nodes

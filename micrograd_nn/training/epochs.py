@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core import view
-from ..core.tape import TraceError
+from ..graph import view
+from ..graph.tape import TraceError
 from ..module import trainable_parameters, weights
 from . import optimizers
 from .callbacks import Callback

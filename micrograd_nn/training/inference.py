@@ -14,7 +14,7 @@ import numpy as np
 
 from ..compiler import Mapper, Recent
 from ..core.origin import OURS
-from ..core.tape import TraceError
+from ..graph.tape import TraceError
 from .data import Table, Tables
 from .objective import Objective, each_row, examples_for, outputs_of, probe, rows_for
 from .stage import Stage

@@ -13,11 +13,11 @@ import numpy as np
 
 from .. import module, ops
 from ..activation import Activation, activation_name, choose_activation
+from ..arrays.indexing import take
 from ..core import containers
-from ..core.indexing import take
 from ..core.reals import NUMBERS
-from ..core.tape import is_tracing
 from ..engine import Value
+from ..graph.tape import is_tracing
 from ..nn import Layer, check_count, positive
 from . import dropout, initializers, regularizers
 from .randomness import checked_seed, fresh_seed

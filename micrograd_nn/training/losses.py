@@ -17,10 +17,10 @@ import numpy as np
 
 from .. import ops
 from ..columns import row_labels
-from ..core import view
 from ..core.reals import NUMBERS
 from ..engine import Value
 from ..functions import dot, log_softmax
+from ..graph import view
 from .data import Table, check_targets, column_names, refuse, table
 from .outputs import ending, is_unbounded, made_by
 from .settings import Setting, lookup

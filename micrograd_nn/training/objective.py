@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import from_values
+from ..arrays.array import from_values
 from ..core.reals import NUMBERS
-from ..core.tape import Given
 from ..engine import Value
+from ..graph.tape import Given
 from ..module import is_ours
 from . import losses, metrics, regularizers
 from .data import Table, Tables, check_names, examples, refuse, table

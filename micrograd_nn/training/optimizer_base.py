@@ -20,11 +20,11 @@ from typing import Any, cast
 import numpy as np
 
 from .. import ops
+from ..arrays.array import array
 from ..compiler import Descend, Journal, Recent, Update, journal, trace_update, updater
-from ..core import view
-from ..core.arrays import array
 from ..core.reals import NUMBERS
 from ..engine import Value
+from ..graph import view
 from .data import Table
 from .memory import Memory
 

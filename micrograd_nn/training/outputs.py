@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import ops
-from ..core import graph, view
 from ..engine import Value
+from ..graph import view, walks
 
 # Through these alone, a change of weights can carry a number anywhere.
 _UNBOUNDED = {ops.add, ops.sub, ops.mul, ops.neg, ops.dot, ops.relu, ops.leaky_relu, ops.softplus}
@@ -59,5 +59,5 @@ def is_unbounded(output: Any) -> bool:
     """Whether a weight or an input reaches it through nothing that squashes."""
     if not isinstance(output, Value):
         return False
-    nodes = graph.upstream([output], lambda x: view.sources(x) if view.op(x) in _UNBOUNDED else ())
+    nodes = walks.upstream([output], lambda x: view.sources(x) if view.op(x) in _UNBOUNDED else ())
     return any(not view.inputs(node) for node in nodes[1:])

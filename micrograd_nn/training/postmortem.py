@@ -9,12 +9,12 @@ import math
 import numpy as np
 
 from .. import ops
-from ..calculus import differentiating
-from ..core import graph, view
-from ..core.tape import Given
+from ..calculus.transforms import differentiating
 from ..derivation.terms import Call
 from ..derivation.text import Text, rounded
 from ..engine import Value, history
+from ..graph import view, walks
+from ..graph.tape import Given
 from .objective import Objective
 
 _HUGE = 1e100  # a number this large comes from an overflow in the making, not from a formula
@@ -52,14 +52,14 @@ def _bad_number(loss: Value) -> tuple[Value, str] | None:
         sources = view.taken(node) if view.op(node) is ops.where else view.sources(node)
         return [x for x in sources if not math.isfinite(x.data)]
 
-    first = min(graph.upstream([loss], bad_sources), key=view.birth)
+    first = min(walks.upstream([loss], bad_sources), key=view.birth)
     return first, f"{_spelt(first)} gave {first.data}"
 
 
 def _bad_slope(loss: Value) -> tuple[Value, str] | None:
     """The first operation, going backward, that handed on inf or nan towards a weight."""
     nodes = history(loss)
-    grads = graph.gradients(nodes)
+    grads = walks.gradients(nodes)
     spoilt: set[Value] = set()  # the weights with such a gradient, and the ways to them
     for node in nodes:
         leads = (

@@ -12,12 +12,12 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from .. import ops
-from ..core import view
 from ..core.safe import quietly
-from ..core.tape import require_rule
 from ..derivation.rules import local_terms
 from ..derivation.terms import Call, Term, total
 from ..engine import Value
+from ..graph import view
+from ..graph.tape import require_rule
 from .scene import Scene
 from .text import captioned, formula, shorten
 

@@ -10,9 +10,9 @@ Cells for numbers have a fixed width, so the layout depends on the graph and not
 from collections.abc import Iterable
 from typing import Any
 
-from ..core import view
 from ..derivation.text import figure
 from ..engine import Value
+from ..graph import view
 from .colours import ALARM, ALARM_FILL, FAINT, INK, LINE, MARKER, MUTED, UNKNOWN, Scale
 from .scene import Scene
 from .text import markup, shorten

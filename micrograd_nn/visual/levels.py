@@ -10,11 +10,11 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ..core import view
-from ..core.tape import require_rule
 from ..derivation.folding import Folding
 from ..derivation.terms import Term, symbols
 from ..engine import Value
+from ..graph import view
+from ..graph.tape import require_rule
 from .boxes import Box, count_boxes, inputs_first, operation, spell_out
 from .scene import Scene
 from .text import captioned, shorten

@@ -14,12 +14,12 @@ from itertools import chain
 from typing import Any
 
 from .. import ops
-from ..core import graph, view
 from ..core.safe import quietly
 from ..derivation.names import labels_of, names
 from ..derivation.text import figure
+from ..derivation.units import last_passes, neuron_calls
 from ..engine import Value, history
-from ..units import last_passes, neuron_calls
+from ..graph import view, walks
 from .text import shorten
 
 # Bare Values do not say which of them are learned, but their customary names do.
@@ -50,8 +50,8 @@ class Scene:
     def _route(self, start: Value) -> set[Value]:
         # Which branch of a `where` was taken is one of an exercise's answers.
         links = view.differentiable if self.blank else view.taken
-        moved = graph.downstream(self.nodes, [start], links)
-        return moved.intersection(graph.upstream(self.roots, links)) | {start}
+        moved = walks.downstream(self.nodes, [start], links)
+        return moved.intersection(walks.upstream(self.roots, links)) | {start}
 
     @cached_property
     def names(self) -> dict[Value, str]:
@@ -150,7 +150,7 @@ class Scene:
         if self.roots != [root] or held.get(root) != 1 or any(map(view.is_hand_made, self.nodes)):
             return
         with quietly():
-            fresh = graph.gradients(self.nodes)
+            fresh = walks.gradients(self.nodes)
         differ = (v for v, g in held.items() if not math.isclose(g, fresh[v], abs_tol=1e-300))
         if stale := [v for v in differ if not view.inputs(v) and math.isfinite(fresh[v])]:
             leaf = min(stale, key=lambda v: (v is not self.start, self.kind(v) != "parameter"))

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 import micrograd_nn as mn
 from micrograd_nn import Value, ops
-from micrograd_nn.core import view
-from micrograd_nn.core.tape import Tape
 from micrograd_nn.engine import history
+from micrograd_nn.graph import view
+from micrograd_nn.graph.tape import Tape
 from micrograd_nn.testing import STEPS, Program, check_gradients, expressions
 
 

@@ -19,7 +19,7 @@ from micrograd_nn.compiler.runtime import row_map, threads
 from micrograd_nn.compiler.runtime.row_map import RowMap
 from micrograd_nn.compiler.runtime.workspace import Workspace
 from micrograd_nn.compiler.schedule import straight
-from micrograd_nn.core import lookup
+from micrograd_nn.graph import lookup
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import pytest
 
 import micrograd_nn as mn
 from micrograd_nn import Value
-from micrograd_nn.core import view
 from micrograd_nn.engine import history
+from micrograd_nn.graph import view
 
 
 @pytest.mark.parametrize("kinds", list(product([Value, float, int], repeat=5))[::7])

@@ -5,7 +5,7 @@ import pytest
 
 import micrograd_nn as mn
 from micrograd_nn import Value
-from micrograd_nn.core.tape import Tape
+from micrograd_nn.graph.tape import Tape
 
 TABLE = np.arange(24.0).reshape(4, 3, 2) / 10
 

@@ -4,8 +4,8 @@ import math
 
 import micrograd_nn as mn
 from micrograd_nn import Value
-from micrograd_nn.core import view
 from micrograd_nn.engine import history
+from micrograd_nn.graph import view
 
 FUNCTIONS = {name: getattr(mn, name) for name in dir(mn.functions) if name in vars(mn)}
 FUNCTIONS |= {"inf": math.inf, "nan": math.nan}

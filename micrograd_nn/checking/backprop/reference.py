@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core import graph, view
-from ...core.arrays import array
+from ...arrays.array import array
 from ...engine import Value, history
+from ...graph import view, walks
 from .learner import Learner, Point
 
 TOLERANCE = 1e-4  # relative; it leaves room for the epsilon in a loss such as log(a + 1e-8)
@@ -85,7 +85,7 @@ def on_values(learner: Learner, point: Point, loss: float) -> dict[str, Referenc
         return None
     if not isinstance(root, Value) or not math.isclose(view.data(root), loss, rel_tol=1e-9):
         return None
-    slopes = graph.gradients(history(root))
+    slopes = walks.gradients(history(root))
     found = {name: np.array([slopes.get(x, 0.0) for x in leaves[name].flat]) for name in point}
     noise = 1e-13 * (abs(loss) + max(np.max(np.abs(each)) for each in found.values()))
     references = {}

@@ -19,15 +19,15 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from ...calculus import is_differentiating
-from ...core import graph, lookup, view
-from ...core.arrays import from_values, wrapped
-from ...core.derivatives import pullback, total
+from ...arrays.array import from_values, wrapped
+from ...calculus.derivatives import pullback, total
+from ...calculus.steep import with_doubts
+from ...calculus.transforms import is_differentiating
 from ...core.operation import Op
 from ...core.origin import user_line
-from ...core.steep import with_doubts
-from ...core.tape import Given
 from ...engine import Value
+from ...graph import lookup, view, walks
+from ...graph.tape import Given
 from .journal import Descend, Journal, Postponed, State
 
 VMAP, STEPS = "vmap", "steps"  # beside the places of arguments, the things that can be unrolled
@@ -196,6 +196,6 @@ class BatchTape(Journal):
         def is_inside(node: Value) -> bool:
             return node in self._per_row or lookup.is_vector(node)
 
-        nodes = graph.upstream([term], lambda node: view.sources(node) if is_inside(node) else ())
+        nodes = walks.upstream([term], lambda node: view.sources(node) if is_inside(node) else ())
         shared = sorted((node for node in nodes if not is_inside(node)), key=view.birth)
         return shared[::-1] or [Given(0.0)], min(map(view.birth, filter(is_inside, nodes)))

@@ -17,9 +17,9 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from ...core import view as view
-from ...core.arrays import from_values, objects, wrapped
+from ...arrays.array import from_values, objects, wrapped
 from ...engine import Value
+from ...graph import view as view
 from .batch_tape import BatchTape
 from .guards.bytecode import calls_sum
 

@@ -1,6 +1,6 @@
 """Make one `dot` of each `sum(w * x for ...)`, so that no later stage visits its every node.
 
->>> from ...core.tape import Tape
+>>> from ...graph.tape import Tape
 >>> ws = [Value(float(i)) for i in range(4)]
 >>> with Tape() as tape:
 ...     total = sum(w * 2 for w in ws)
@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from ... import ops
-from ...core import view
 from ...engine import Value
+from ...graph import view
 
 _LEAST = 4  # products
 

@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core import view
 from ...engine import Value
+from ...graph import view
 from ..passes.plain_products import with_alarm
 from ..planner import plan_call
 from ..program import Program

@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from ...core import graph, view
-from ...core.derivatives import Part, added_up, is_felt, links, terms_of
-from ...core.tape import Tape
+from ...calculus.derivatives import Part, added_up, is_felt, links, terms_of
 from ...engine import Value
+from ...graph import view, walks
+from ...graph.tape import Tape
 from ..program import Sums
 from .early_dots import join_sums
 from .trace import Trace
@@ -30,7 +30,7 @@ def add_gradient(parameters: list[Value], traced: Trace) -> None:
     if not traced.has_primitives:  # or the trace has yet to be compared with others
         join_sums(traced.nodes)
     loss, share, own = traced.results[0], traced.inputs[-1], set(parameters)
-    moving = graph.downstream(traced.nodes, own)
+    moving = walks.downstream(traced.nodes, own)
     gradients: dict[Value, Any] = {}
     targets, a, b = list[Value](), list[Any](), list[Any]()
 
@@ -62,7 +62,7 @@ def add_gradient(parameters: list[Value], traced: Trace) -> None:
             add([loss], [1.0], share)
         elif loss in moving:
             path = [x for x in traced.nodes if x in moving and view.birth(x) <= view.birth(loss)]
-            for _ in graph.walk_back(path, share, pass_on, add_up):
+            for _ in walks.walk_back(path, share, pass_on, add_up):
                 pass
     numbers, count = traced.lowering.add([*targets, *a, *b], tape.nodes), len(targets)
     places = [x - len(traced.inputs) for x in numbers[:count]]

@@ -22,7 +22,7 @@ from typing import Any
 
 import numpy as np
 
-from ...calculus import is_differentiating
+from ...calculus.transforms import is_differentiating
 from ...core.clock import listener, listeners
 from ..llvm import machine
 from .signature import Weights, describe, form_of, is_whole

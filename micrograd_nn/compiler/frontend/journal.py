@@ -19,14 +19,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import ops
-from ...calculus import is_differentiating
-from ...core import clock, graph, lookup, view
-from ...core.arrays import Array, from_values, objects
-from ...core.derivatives import pullback, total
+from ...arrays.array import Array, from_values, objects
+from ...calculus.derivatives import pullback, total
+from ...calculus.transforms import is_differentiating
+from ...core import clock
 from ...core.operation import Op
 from ...core.reals import number
-from ...core.tape import Computed, Given, Tape
 from ...engine import Value
+from ...graph import lookup, view, walks
+from ...graph.tape import Computed, Given, Tape
 from .early_dots import join_sums
 
 # A Value after its `.data` was assigned: the new number, with the gradient going where it did.
@@ -227,7 +228,7 @@ class Journal(Tape):
         fresh = self._joinable()
         with self.unwatched():
             self._joined |= join_sums(fresh)
-            nodes = graph.upstream([root], view.differentiable)
+            nodes = walks.upstream([root], view.differentiable)
             inner = [node for node in nodes if view.op(node) and node not in self._leaves]
             if inner and min(map(view.birth, inner)) < self._start:
                 self.refuse(

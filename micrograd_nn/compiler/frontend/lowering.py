@@ -18,10 +18,10 @@ from typing import Any
 import numpy as np
 
 from ... import ops
-from ...core import lookup, view
-from ...core.primitives import Forward
-from ...core.tape import Tape, require_rule
 from ...engine import Value
+from ...graph import lookup, view
+from ...graph.primitives import Forward
+from ...graph.tape import Tape, require_rule
 from ...ops import BUILT_IN
 from ..passes.simplify import simplified
 from ..program import CAPTURED, DOTS, INPUT, Node, Program

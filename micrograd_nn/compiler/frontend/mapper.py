@@ -11,7 +11,7 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core import view
+from ...graph import view
 from ..llvm import machine
 from ..runtime.row_map import RowMap
 from .trace import Body, Trace, collector_paused, trace

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ...arrays.array import objects
 from ...core import containers
-from ...core.arrays import objects
 from ...core.protocols import is_truth
 from ...core.reals import NUMBERS
 from ...engine import Value

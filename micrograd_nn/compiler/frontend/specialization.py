@@ -14,11 +14,12 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ...core import clock, containers, graph, tape, view
-from ...core.arrays import from_values, objects
+from ...arrays.array import from_values, objects
+from ...core import clock, containers
 from ...core.origin import is_library, locate
-from ...core.tape import TraceError
 from ...engine import Value
+from ...graph import tape, view, walks
+from ...graph.tape import TraceError
 from .batch_tape import STEPS, VMAP, BatchTape, Unroll
 from .batched import Batched
 from .executable import Call, Executable, interpret
@@ -67,7 +68,7 @@ class Tracer:
                 self.objection = str(error)
             return False
         results = [x for x in self._call.results.numbers if isinstance(x, Value)]
-        sources = graph.upstream(results, view.differentiable)
+        sources = walks.upstream(results, view.differentiable)
         has_graph = any(not (view.op(x) or isinstance(x, tape.Given)) for x in sources)
         if self._call.changes.data and has_graph:
             self.objection = f"{_title(self._f)} returns a Value, and not its .data."
@@ -126,7 +127,7 @@ class Tracer:
         whole = {i for i, x in enumerate(self._leaves) if is_whole(x) and self._is_open(i)}
         if self._tape.culprit is None:
             return whole
-        used = set(graph.upstream([self._tape.culprit]))
+        used = set(walks.upstream([self._tape.culprit]))
         return {i for i in whole if not used.isdisjoint(self._placeholders.get(i, used))}
 
     def _is_open(self, i: int) -> bool:

@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core import graph, view
-from ...core.arrays import objects
+from ...arrays.array import objects
 from ...engine import Value
+from ...graph import view, walks
 from ..program import Program
 from ..runtime.row_map import RowMap
 from .batch_tape import BatchTape, Table
@@ -72,7 +72,7 @@ def sweeps(
 
     def sweep(terms: list[Any], rows: int, sums: list[Value]) -> Sweep:
         own = [x for x in terms if isinstance(x, Value)]
-        used = set(graph.upstream(own, lambda node: () if node in known else view.sources(node)))
+        used = set(walks.upstream(own, lambda node: () if node in known else view.sources(node)))
         read = [table for table in tape.row_tables if not used.isdisjoint(table.columns)]
         read = read or [Table(np.broadcast_to(0.0, rows), [Value(0.0)])]
         lowering = Lowering([x for table in read for x in table.columns])
@@ -86,7 +86,7 @@ def sweeps(
     roots = [x for xs in [outputs, *cells] for x in xs if isinstance(x, Value)]
     waits: dict[Value, int] = {}  # for how many passes
     groups: dict[tuple[int, int], list[Value]] = defaultdict(list)
-    for node in sorted(graph.upstream(roots, sources), key=view.birth):
+    for node in sorted(walks.upstream(roots, sources), key=view.birth):
         waits[node] = max([waits[x] for x in sources(node)], default=0) + (node in tape.sums)
         if node in tape.sums:
             groups[waits[node], tape.sums[node].rows].append(node)

@@ -18,10 +18,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import ops
-from ...core import view
-from ...core.arrays import values_in
-from ...core.tape import Given, Placeholder, Tape, TraceError
+from ...arrays.array import values_in
 from ...engine import Value
+from ...graph import view
+from ...graph.tape import Given, Placeholder, Tape, TraceError
 from ..cache import Recent
 from ..program import Program
 from .guards.guard import Change, Guard

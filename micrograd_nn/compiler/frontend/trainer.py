@@ -21,9 +21,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core import view
-from ...core.tape import TraceError
 from ...engine import Value
+from ...graph import view
+from ...graph.tape import TraceError
 from ..llvm import machine
 from ..planner import cached
 from ..runtime.workspace import Array, Workspace

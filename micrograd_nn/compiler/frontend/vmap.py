@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays.array import objects, wrapped
 from ...core import clock, containers
-from ...core.arrays import objects, wrapped
 from ...core.reals import NUMBERS
 from ...engine import Value
 from .batch_tape import VMAP, BatchTape

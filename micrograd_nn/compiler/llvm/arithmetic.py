@@ -13,7 +13,8 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 
 from ... import ops
-from ...core import safe, special, view
+from ...core import safe, special
+from ...graph import view
 from ..passes.fuse import Fused
 from ..program import DOTS, Node
 from . import elementary

@@ -11,7 +11,7 @@ from functools import cache
 from itertools import count
 from typing import Any, NamedTuple
 
-from ...core.tape import TraceError
+from ...graph.tape import TraceError
 from ..cache import Recent
 from .builder import Function, Kernel
 

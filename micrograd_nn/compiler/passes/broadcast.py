@@ -17,13 +17,13 @@ from collections.abc import Sequence
 from itertools import chain
 
 from ... import ops
-from ...core import graph, lookup, view
+from ...graph import lookup, view, walks
 from ..program import BROADCAST, DOTS, Node, Program, Sums
 
 
 def differing(program: Program, operations: Sequence[int]) -> set[int]:
     """The inputs, and those of the operations that depend on them."""
-    return graph.downstream(operations, range(program.inputs), lambda x: program.nodes[x][1])
+    return walks.downstream(operations, range(program.inputs), lambda x: program.nodes[x][1])
 
 
 def broadcast(program: Program) -> Program:

@@ -16,7 +16,8 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from ... import ops
-from ...core import lookup, special
+from ...core import special
+from ...graph import lookup
 from ..program import DOTS, Node, Program
 
 _ROUNDS, _KINDS_PER_ROUND = 2, 4

@@ -9,7 +9,7 @@ output 1 = v3
 """
 
 from ... import ops
-from ...core import lookup
+from ...graph import lookup
 from ..program import Program
 
 # Given nan, these give nan, or else did not use it.

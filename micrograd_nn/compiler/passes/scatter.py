@@ -16,7 +16,7 @@ output 0 = v5
 from itertools import compress, count
 
 from ... import ops
-from ...core import lookup
+from ...graph import lookup
 from ..program import Program, Sums
 
 

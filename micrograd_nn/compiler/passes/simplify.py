@@ -11,7 +11,7 @@ output 0 = v2
 import math
 
 from ... import ops
-from ...core import lookup, view
+from ...graph import lookup, view
 from ..program import Program
 
 _SPECIAL = {ops.detach, ops.mul, ops.power, ops.pow_, ops.step, ops.dot, ops.chain, lookup.take}

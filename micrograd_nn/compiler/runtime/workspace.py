@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core import lookup
+from ...graph import lookup
 from ...ops import Op
 from ..llvm import tables
 from ..llvm.builder import Kernel

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core import lookup
+from ...graph import lookup
 from ..llvm import lookups, tables
 from ..program import Program
 from ..runtime.plan import Plan, Step

@@ -17,7 +17,7 @@ from itertools import chain, zip_longest
 from typing import Any
 
 from ... import ops
-from ...core import lookup, view
+from ...graph import lookup, view
 from ..llvm import elementwise
 from ..llvm.arithmetic import has_code
 from ..llvm.tables import Table

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import ops
-from ...core import graph
+from ...graph import walks
 from ..llvm.matmul import BLOCK, Form, Unit
 from ..runtime.plan import Step, padded
 from .addresses import Addresses
@@ -132,7 +132,7 @@ def _grids(dots: list[Dot]) -> list[list[Dot]]:
     grids = []
     for first in list(sums):
         if first in sums:
-            reached = graph.upstream([first], linked.__getitem__)
+            reached = walks.upstream([first], linked.__getitem__)
             grids.append([dot for side in reached for dot in sums.pop(side, ())])
     return grids
 

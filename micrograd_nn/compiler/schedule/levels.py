@@ -9,7 +9,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from ...core import view
+from ...graph import view
 from ..passes.fuse import first_done
 from ..program import CAPTURED, DOTS, INPUT, Program
 

@@ -12,7 +12,7 @@ from operator import sub
 from typing import NamedTuple
 
 from ... import ops
-from ...core import view
+from ...graph import view
 from ..llvm import machine
 from ..llvm.matmul import BLOCK, Block, Form, Lanes, Unit, products
 from ..llvm.tables import Table

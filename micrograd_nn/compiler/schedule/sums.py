@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core import lookup
+from ...graph import lookup
 from ..llvm import sums
 from ..llvm.matmul import BLOCK
 from ..llvm.sums import Multiples, Total

@@ -17,7 +17,7 @@ from itertools import chain
 from typing import Any
 
 from ... import ops
-from ...core import lookup
+from ...graph import lookup
 from ..llvm.arithmetic import has_code
 from ..llvm.elementwise import across_rows, broadcast
 from ..llvm.tables import Table

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import ops
-from ...core import graph
+from ...graph import walks
 from ..llvm.arithmetic import emit
 from ..llvm.builder import Function, Reg
 from ..llvm.tables import kernel, read, size
@@ -108,7 +108,7 @@ def _update(name: str, formula: _Formula, width: int) -> Function:
     starts = [work + table[size(_Part) + i] for i in range(len(own))]
     known: dict[int, Reg] = {node: f.constant(float.fromhex(x)) for node, x in formula.constants}
     known |= {arrays + i: (work + part.shared + i).load() for i in range(formula.shared)}
-    differ = graph.downstream(operations, own, lambda node: operations[node][1])
+    differ = walks.downstream(operations, own, lambda node: operations[node][1])
     known |= emit([x for x in operations.items() if x[0] not in differ], known.__getitem__)
     for i, node in enumerate(formula.outputs[arrays - 1 :]):
         (work + part.new_clocks + i).store(known[node])

@@ -11,10 +11,10 @@ import math
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from ...core import view
 from ...derivation.text import figure
+from ...derivation.units import Unit
 from ...engine import Value
-from ...units import Unit
+from ...graph import view
 from .. import cards
 from ..colours import FAINT, INK, LINE, MARKER, MUTED, Scale
 from ..layout import columns_in_a_row

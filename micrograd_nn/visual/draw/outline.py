@@ -11,9 +11,9 @@ The pictures of neurons and of layers both draw these groups, at different sizes
 from collections.abc import Container
 from dataclasses import dataclass, field
 
-from ...core import graph, view
+from ...derivation.units import LayerCall
 from ...engine import Value, history
-from ...units import LayerCall
+from ...graph import view, walks
 from ..scene import Scene
 
 
@@ -72,7 +72,7 @@ def nearest_shown(scene: Scene, nodes: list[Value], shown: Container[Value]) -> 
         return outputs.get(id(view.place(node)), node)
 
     starts = [source for node in nodes for source in view.sources(node)]
-    before = graph.upstream(starts, lambda x: () if seen_as(x) in shown else view.sources(x))
+    before = walks.upstream(starts, lambda x: () if seen_as(x) in shown else view.sources(x))
     return list(dict.fromkeys(x for x in map(seen_as, before) if x in shown))
 
 

@@ -10,8 +10,8 @@ from os import PathLike
 from pathlib import Path
 from string import Template
 
-from ...core.tape import require_rule
 from ...engine import Value
+from ...graph.tape import require_rule
 from .. import flow, levels, viewing
 from ..layout import lay_out
 from ..render import inline_svg

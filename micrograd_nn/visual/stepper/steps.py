@@ -17,10 +17,10 @@ from itertools import groupby
 from typing import Any
 
 from ... import ops
-from ...core import graph, view
 from ...core.safe import quietly
 from ...derivation.terms import Call, Term, evaluate, times
 from ...derivation.text import POWER, figure, operand, rounded, worked
+from ...graph import view, walks
 from ..boxes import Box, Link, Product
 from ..cards import OFF
 from ..colours import Scale
@@ -110,7 +110,7 @@ class _Backward:
         self.parts: dict[Box, list[float]] = defaultdict(list)
         self.shown = {str(box.symbol): rounded(box.data, 4) for box in values}
         self.grads = dict(
-            graph.walk_back(
+            walks.walk_back(
                 values,
                 1.0,
                 lambda box: [(source, link.slope) for source, link in self.links[box].items()],

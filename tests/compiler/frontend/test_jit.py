@@ -177,7 +177,7 @@ def test_a_graph_past_the_limit_is_refused(monkeypatch):
         while True:
             x = x + 1
 
-    monkeypatch.setattr("micrograd_nn.core.tape.MAX_OPERATIONS", 1000)
+    monkeypatch.setattr("micrograd_nn.graph.tape.MAX_OPERATIONS", 1000)
     with pytest.raises(mn.TraceError, match="past 1,000 operations"):
         mn.jit(endless)(0.0)
 

@@ -11,7 +11,8 @@ from scipy.special import expit
 
 import micrograd_nn as mn
 from micrograd_nn.compiler.frontend.batch_tape import BatchTape
-from micrograd_nn.core import containers, tape
+from micrograd_nn.core import containers
+from micrograd_nn.graph import tape
 from micrograd_nn.testing import expressions
 
 

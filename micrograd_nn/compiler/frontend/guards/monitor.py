@@ -19,9 +19,10 @@ from typing import Any
 import numpy as np
 
 from .... import ops
-from ....core import special, view
+from ....core import special
 from ....core.origin import OURS, is_library, locate, user_line
 from ....engine import Value
+from ....graph import view
 from ..journal import journal
 from . import allowlist
 from .bytecode import Line, lines

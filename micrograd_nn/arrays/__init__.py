@@ -1,0 +1,1 @@
+"""NumPy arrays of Values: `mn.array`, NumPy's protocols, and look-ups."""

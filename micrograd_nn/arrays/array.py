@@ -1,0 +1,239 @@
+"""A NumPy array of Values. There are no tensors: each element is an ordinary node.
+
+>>> w = array([[1, 2], [3, 4]], label="w")
+>>> np.sum(w @ [1.0, 10.0]).backward()
+>>> w.grad, w[0, 1]
+(array([[ 1., 10.],
+       [ 1., 10.]]), Value(data=2.0, grad=10.0, label='w_0_1'))
+"""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partialmethod
+from operator import attrgetter
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core import containers
+from ..core.clock import listener
+from ..core.operation import numpy_side
+from ..core.reals import number
+from ..engine import Value
+from ..graph.tape import is_tracing
+from .fields import Field
+
+Objects: TypeAlias = NDArray[Any]  # a plain array of Values and floats
+
+
+def array(numbers: Any, label: str = "") -> "Array":
+    """A NumPy array with a new Value for each number, of any shape. Values are kept as they are.
+
+    NumPy's functions work on it and give more such arrays. `.data` and `.grad` are float arrays.
+    With `label="w"`, the elements are called `w_0_0`, `w_0_1`...
+    """
+    items = objects(numbers)
+    flat, tape = items.ravel().tolist(), listener()
+    made = from_values(tape.owned(flat) if tape else flat, items.shape)
+    if label:
+        for place, node in np.ndenumerate(made):
+            node.label = node.label or "_".join([label, *map(str, place)])
+    return made
+
+
+def from_values(items: Iterable[Any], shape: tuple[int, ...]) -> "Array":
+    """An array of these Values, with a new one for each number among them."""
+    nodes = [x if isinstance(x, Value) else Value(x) for x in items]
+    return np.fromiter(nodes, object, len(nodes)).reshape(shape).view(Array)
+
+
+def objects(x: Any) -> Objects:
+    """Whatever NumPy would take for an array, as a plain one of Values and floats."""
+    if isinstance(x, Array):
+        return x.view(np.ndarray)
+    if isinstance(x, np.ndarray) and np.any(getattr(x, "mask", False)):
+        raise TypeError("a masked array would lose its mask among Values; use .filled(...) first")
+    given = np.asarray(x)
+    if given.dtype.kind in "fiub":
+        return given.astype(float).astype(object)
+    items = [v if isinstance(v, Value) else number(v) for v in given.flat]
+    return np.fromiter(items, object, len(items)).reshape(given.shape)
+
+
+def values_in(tree: Any) -> list[Value]:
+    """Those in nested containers and arrays."""
+    return [x for _, x in containers.leaves(tree) if isinstance(x, Value)]
+
+
+def holds_values(x: Any) -> bool:
+    return isinstance(x, (Value, Array)) or any(isinstance(v, Value) for v in _object_items(x))
+
+
+def _object_items(x: Any) -> Iterable[Any]:
+    given = np.asarray(x)
+    return given.flat if given.dtype == object else ()
+
+
+def numbers(x: Any, how: str = "number") -> NDArray[np.float64]:
+    """The numbers in an array, for a use that the graph will not record."""
+    items = objects(x)
+    found = [v._peek(how) if isinstance(v, Value) else v for v in items.flat]
+    return np.array(found, float).reshape(items.shape)
+
+
+def wrapped(result: Any) -> Any:
+    """What NumPy made of Values, with arrays of objects as Arrays, and 0-D ones as Values."""
+    if isinstance(result, (list, tuple)):
+        return type(result)(map(wrapped, result))
+    if not isinstance(result, np.ndarray) or result.dtype != object:
+        return result
+    if not all(issubclass(kind, Value) for kind in set(map(type, result.flat))):
+        result = from_values(result.flat, result.shape)
+    return result.view(Array) if result.ndim else result.item()
+
+
+def grouped(x: Objects, axis: Any) -> tuple[Objects, tuple[int, ...], tuple[int, ...]]:
+    """A row for each run along these axes, and the shape left without them and with them as 1."""
+    axes = range(x.ndim) if axis is None else [np.arange(x.ndim)[i] for i in np.ravel(axis)]
+    rest = tuple(n for i, n in enumerate(x.shape) if i not in axes)
+    kept = tuple(1 if i in axes else n for i, n in enumerate(x.shape))
+    rows = np.moveaxis(x, list(axes), range(len(rest), x.ndim))
+    return rows.reshape(math.prod(rest), math.prod(rows.shape[len(rest) :])), rest, kept
+
+
+@contextmanager
+def with_advice() -> Iterator[None]:
+    """NumPy does not ask us about a plain array of objects, and its errors do not say so."""
+    try:
+        yield
+    except (TypeError, AttributeError) as error:
+        if re.search(r"loop of ufunc|ufunc '\w+' not supported|^'(float|int)' object", str(error)):
+            error.add_note(
+                "np.array, np.asarray, pandas and SciPy put Values in a plain array of objects, on "
+                "which NumPy can do little. Use mn.array, mn's functions or mn.primitive there."
+            )
+        raise
+
+
+def _routine(name: str) -> Callable[..., Any]:
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return getattr(np, name)(self, *args, **kwargs)
+
+    method.__doc__ = f"As numpy.{name}."
+    return method
+
+
+class Array(Field):
+    """What `array` gives, and what NumPy gives for Values."""
+
+    def _read(self, name: str) -> Any:
+        items = list(map(attrgetter(name), self.flat))
+        if is_tracing():
+            field: Field = from_values(items, self.shape)
+        else:
+            field = np.array(items, float).reshape(self.shape).view(Field)
+        field._source, field.flags.writeable = (self, name), False
+        return field
+
+    def _write(self, name: str, given: Any) -> None:
+        items = objects(0.0 if given is None and name == "grad" else given)
+        if not is_tracing() and holds_values(given):
+            raise TypeError(f".{name} takes plain numbers, got Values; use their .data")
+        for node, x in zip(self.flat, np.broadcast_to(items, self.shape).flat, strict=True):
+            setattr(node, name, x)
+
+    data: Any = property(
+        lambda self: self._read("data"),
+        lambda self, given: self._write("data", given),
+        doc="The elements' numbers.",
+    )
+    grad: Any = property(
+        lambda self: self._read("grad"),
+        lambda self, given: self._write("grad", given),
+        doc="The elements' gradients.",
+    )
+
+    def backward(self) -> None:
+        """`backward` from the only element."""
+        if self.size != 1:
+            raise ValueError(
+                f"backward needs one number, got the shape {self.shape}; sum or average it first"
+            )
+        self.item().backward()
+
+    def detach(self) -> "Array":
+        """The same numbers, with no gradient flowing back through them."""
+        return from_values([node.detach() for node in self.flat], self.shape)
+
+    # NumPy's side is loaded when first used. It is built on this class.
+
+    def _compute(self, ufunc: Any, method: str, inputs: Sequence[Any], options: Any) -> Any:
+        return numpy_side("ufuncs").dispatch(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return numpy_side("array_functions").dispatch(function, types, args, kwargs)
+
+    def __getitem__(self, key: Any) -> Any:
+        if type(key) is int or type(key) is slice:
+            return super().__getitem__(key)
+        return numpy_side("indexing").get(self, key)
+
+    def _put(self, key: Any, value: Any) -> None:
+        numpy_side("indexing").put(self, key, value)
+
+    def astype(self, dtype: Any, *args: Any, **kwargs: Any) -> Any:
+        """Values stay Values for a float type, so that the gradient is kept."""
+        return numpy_side("array_functions").astype(self, dtype)
+
+    def sort(self, axis: int = -1) -> None:  # type: ignore[override]
+        """As numpy.sort, in place."""
+        self[...] = np.sort(self, axis)
+
+    # NumPy's own versions of these methods would not ask us.
+    mean, var, std, dot = map(_routine, ["mean", "var", "std", "dot"])
+    argmax, argmin, argsort = map(_routine, ["argmax", "argmin", "argsort"])
+    round, take = map(_routine, ["round", "take"])
+
+    def __repr__(self) -> str:
+        return f"Array({np.array2string(numbers(self, 'text'), separator=', ', prefix='Array(')})"
+
+    def __str__(self) -> str:
+        return repr(self)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec and not self.ndim else super().__format__(spec)
+
+
+class Labelled(Array):
+    """What Values and a pandas series or frame give. Its methods have pandas' defaults."""
+
+    axes: Sequence[Any] = ()  # the index, and a frame's columns
+
+    def _by_column(self, name: str, axis: Any = 0, **options: Any) -> Any:
+        if name in ("std", "var"):
+            options.setdefault("ddof", 1)
+        return getattr(np, name)(self.view(Array), axis, **options)
+
+    sum, mean = partialmethod(_by_column, "sum"), partialmethod(_by_column, "mean")
+    max, min = partialmethod(_by_column, "max"), partialmethod(_by_column, "min")
+    std, var = partialmethod(_by_column, "std"), partialmethod(_by_column, "var")
+    values = property(lambda self: self.view(Array), doc="The same, without labels.")
+
+
+def with_labels(result: Array, inputs: Sequence[Any]) -> Array:
+    """pandas matches items by label and NumPy by position, so the two ways must agree."""
+    found = [getattr(x, "axes", ()) for x in inputs]
+    if not (labels := max(found, key=len)) or len(labels) != result.ndim:
+        return result
+    for other in found:
+        if not all(a.equals(b) for a, b in zip(labels[::-1], other[::-1], strict=False)):
+            raise ValueError(
+                "these series or frames have different labels, which Values cannot line up; "
+                "use .align first, or .values to match them by position"
+            )
+    labelled = result.view(Labelled)
+    labelled.axes = labels
+    return labelled

@@ -1,0 +1,258 @@
+"""NumPy's other functions on Values. Each is rewritten here, known to be safe, or refused.
+
+>>> from micrograd_nn import array
+>>> x = array([3, -4])
+>>> np.linalg.norm(x).data, np.where(x > 0, x, 0), np.concatenate([x, [1]])
+(5.0, Array([3., 0.]), Array([ 3., -4.,  1.]))
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .. import ops
+from ..core import containers, special
+from ..engine import Value
+from ..graph.tape import is_tracing
+from .array import Array, array, from_values, grouped, numbers, objects, wrapped
+from .ufuncs import elementwise, matmul, unsupported, weighted_sum
+
+# NumPy's own code for these only moves elements about, or goes through functions that we have.
+_AS_THEY_ARE = """
+    all amax amin any append apply_along_axis array_repr array_split array_str atleast_1d atleast_2d
+    atleast_3d block broadcast_arrays broadcast_to clip column_stack compress concatenate convolve
+    correlate cross cumprod cumsum delete diag diag_indices_from diagflat diagonal diff dstack
+    ediff1d einsum einsum_path expand_dims fill_diagonal flip fliplr flipud gradient hsplit hstack
+    inner iscomplexobj isrealobj kron matrix_power max may_share_memory meshgrid min
+    moveaxis multi_dot ndim outer pad polyval prod ptp ravel real repeat reshape resize result_type
+    roll rot90 shape shares_memory size sliding_window_view split squeeze stack sum swapaxes
+    tensordot tile trace transpose trapezoid trapz tril tril_indices_from triu triu_indices_from
+    unstack vander vdot vsplit vstack
+""".split()  # noqa: SIM905
+# These have no gradient, so they can have the plain numbers, except under a trace.
+_ON_NUMBERS = """
+    allclose argpartition argsort argwhere array2string array_equal digitize
+    flatnonzero histogram isclose isin nonzero searchsorted
+""".split()  # noqa: SIM905
+
+
+def dispatch(function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """What `__array_function__` does, for a Value and for an Array."""
+    name = function.__name__
+    if any(hasattr(kind, "_map_cells") for kind in types):  # a compiled table takes the lead
+        return NotImplemented
+    if name in _REWRITTEN:
+        return _rewritten(function, args, kwargs)
+    if name in _ON_NUMBERS:
+        args, kwargs = containers.mapped(_plain, (args, kwargs))
+        return function(*args, **kwargs)
+    if name not in _AS_THEY_ARE or (name == "pad" and not _pads_with_copies(*args, **kwargs)):
+        raise unsupported(f"{function.__module__}.{name}")
+    return _as_it_is(function, *args, **kwargs)
+
+
+def _rewritten(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    ours = _REWRITTEN[function.__name__]
+    try:
+        return ours(*args, **kwargs)
+    except TypeError as error:
+        if error.__traceback__ and error.__traceback__.tb_next:
+            raise
+        raise unsupported(f"numpy.{function.__name__} with these arguments") from None
+
+
+def _as_it_is(function: Any, *args: Any, **kwargs: Any) -> Any:
+    args = tuple(array(x) if isinstance(x, Value) else x for x in args)
+    result = np.empty(0).__array_function__(function, (), args, kwargs)
+    is_final = function.__name__ in ("broadcast_to", "broadcast_arrays", "reshape", "clip")
+    return result if is_final and isinstance(result, Array) else wrapped(result)
+
+
+def _plain(x: Any) -> Any:
+    return numbers(x) if isinstance(x, (Value, Array)) else x
+
+
+def _pads_with_copies(array: Any, pad_width: Any, mode: Any = "constant", **_: Any) -> bool:
+    return mode in ("constant", "edge", "reflect", "symmetric", "wrap")
+
+
+def astype(x: Array, dtype: Any) -> Any:
+    kind = np.dtype(dtype).kind
+    if kind in "fO":
+        return x * 1.0 if is_tracing() else x.copy()  # a comparison becomes a number
+    if is_tracing() and kind in "biu":
+        return x != 0 if kind == "b" else np.trunc(x)
+    return numbers(x).astype(dtype)
+
+
+def _where(condition: Any, *sides: Any) -> Any:
+    return wrapped(elementwise(ops.where, condition, *sides)) if sides else np.nonzero(condition)
+
+
+def _dot(a: Any, b: Any, out: Any = None) -> Any:
+    if out is not None:
+        raise unsupported("numpy.dot with out=")
+    if not (np.ndim(a) and np.ndim(b)):
+        return np.multiply(a, b)
+    return matmul(a, b) if np.ndim(b) < 3 else _as_it_is(np.dot, a, b)
+
+
+def _mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    if np.dtype(dtype).kind not in "fO":
+        raise unsupported("a dtype other than float")
+    return weighted_sum(a, axis, keepdims, mean=True)
+
+
+def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Any:
+    if weights is None:
+        return _mean(a, axis, keepdims=keepdims)
+    a, weights = array(a), objects(weights)
+    if weights.shape != a.shape:
+        if axis is None or weights.shape != (a.shape[axis],):
+            raise ValueError(f"weights of shape {weights.shape} need an axis of that length")
+        weights = np.moveaxis(weights[(..., *[None] * (a.ndim - 1))], 0, axis)
+    return weighted_sum(a * weights, axis, keepdims) / weighted_sum(weights, axis, keepdims)
+
+
+def _var(a: Any, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: Any = 0) -> Any:
+    centre = _mean(a, axis, dtype, keepdims=True)
+    count = np.size(a) // np.size(centre)
+    return weighted_sum(np.square(a - centre), axis, keepdims) / max(count - ddof, 0)
+
+
+def _cov(m: Any, *, rowvar: bool = True, ddof: int = 1) -> Any:
+    rows = np.atleast_2d(m if rowvar else np.transpose(m))
+    centred = rows - _mean(rows, 1, keepdims=True)
+    return np.squeeze(centred @ centred.T / max(rows.shape[1] - ddof, 0))
+
+
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        default = elementwise(ops.where, condition, choice, default)
+    return default
+
+
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    of_matrix = np.ndim(x) == 2 if axis is None else np.size(axis) == 2
+    if ord is None or ord == ("fro" if of_matrix else 2):
+        return np.sqrt(weighted_sum(np.square(x), axis, keepdims))
+    if of_matrix or isinstance(ord, str) or ord == 0 or (axis is None and np.ndim(x) != 1):
+        raise unsupported(f"numpy.linalg.norm with ord={ord!r} for the shape {np.shape(x)}")
+    if math.isinf(ord):
+        extreme: Any = np.max if ord > 0 else np.min
+        return extreme(abs(x), axis, keepdims=keepdims)
+    return weighted_sum(abs(x) ** ord, axis, keepdims) ** (1 / ord)
+
+
+def _round(a: Any, decimals: int = 0) -> Any:
+    return np.rint(a * 10.0**decimals) / 10.0**decimals
+
+
+def _filled(number: Any, a: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+    shape = np.shape(a) if shape is None else shape
+    if np.dtype(dtype).kind not in "fO":
+        return np.full(shape, number, dtype)
+    return array(np.broadcast_to(objects(number), shape))
+
+
+def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    largest = np.finfo(float).max
+    x = np.where(x == math.inf, largest if posinf is None else posinf, x)
+    x = np.where(x == -math.inf, -largest if neginf is None else neginf, x)
+    return np.where(np.isnan(x), nan, x)
+
+
+def _nansum(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return weighted_sum(np.where(np.isnan(a), 0.0, a), axis, keepdims)
+
+
+def _nanmean(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return _nansum(a, axis, keepdims=keepdims) / np.sum(a == a, axis, keepdims=keepdims)
+
+
+def _place_of(name: str, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    """argmax or argmin: the first such place, or the first nan."""
+    if not is_tracing():
+        return getattr(np, name)(numbers(a), axis, keepdims=keepdims)
+    rows, rest, kept = grouped(objects(a), axis)
+    beats, places = ops.gt if name == "argmax" else ops.lt, []
+    for best, *others in rows.tolist():
+        place = 0.0
+        for i, x in enumerate(others, 1):
+            wins = ops.where(ops.ne(x, x), ops.eq(best, best), beats(x, best))
+            best, place = ops.where(wins, x, best), ops.where(wins, i, place)
+        places.append(place)
+    return wrapped(from_values(places, kept if keepdims else rest))
+
+
+def _sort(a: Any, axis: Any = -1) -> Any:
+    items = objects(a)
+    if axis is None:
+        items, axis = items.ravel(), -1
+    if not is_tracing():
+        return wrapped(np.take_along_axis(items, np.argsort(numbers(items), axis, "stable"), axis))
+    items = np.moveaxis(array(items), axis, 0)
+    for i, j in _exchanges(len(items)):
+        low, high = items[[i]], items[[j]]
+        swap = (high < low) | np.isnan(low)
+        items[[i]], items[[j]] = np.where(swap, high, low), np.where(swap, low, high)
+    return np.moveaxis(items, 0, axis)
+
+
+def _exchanges(count: int) -> Iterator[tuple[int, int]]:
+    """Batcher's sorting network: pairs to put in order, the same whatever the numbers are."""
+    for p in (1 << n for n in range(count.bit_length())):
+        for k in (p >> n for n in range(p.bit_length())):
+            for j in range(k % p, count - k, 2 * k):
+                places = range(j, min(j + k, count - k))
+                yield from ((i, i + k) for i in places if i // (2 * p) == (i + k) // (2 * p))
+
+
+def _median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    rows, rest, kept = grouped(objects(a), axis)
+    rows, count = _sort(rows), rows.shape[1]
+    middle = _mean(rows[:, (count - 1) // 2 : count // 2 + 1], 1)
+    return wrapped(
+        np.where(np.isnan(rows[:, -1]), math.nan, middle).reshape(kept if keepdims else rest)
+    )
+
+
+def _copyto(dst: Any, src: Any, *, where: Any = True) -> None:
+    np.positive(array(src), out=dst, where=where)
+
+
+def _take(a: Any, indices: Any, axis: Any = None) -> Any:
+    a = array(a)
+    return a.ravel()[indices] if axis is None else a[(*[slice(None)] * (axis % a.ndim), indices)]
+
+
+def _take_along_axis(arr: Any, indices: Any, axis: int = -1) -> Any:
+    key: list[Any] = list(np.indices(np.shape(arr), sparse=True))
+    key[axis] = indices
+    return array(arr)[tuple(key)]
+
+
+# fmt: off
+_REWRITTEN: dict[str, Callable[..., Any]] = {
+    "where": _where, "dot": _dot, "mean": _mean, "average": _average, "var": _var, "norm": _norm,
+    "round": _round, "around": _round, "sort": _sort, "median": _median, "take": _take,
+    "nan_to_num": _nan_to_num, "nansum": _nansum, "nanmean": _nanmean, "copy": array,
+    "std": lambda *args, **kwargs: np.sqrt(_var(*args, **kwargs)),
+    "nanmax": lambda a, axis=None, **kwargs: np.fmax.reduce(a, axis, **kwargs),
+    "nanmin": lambda a, axis=None, **kwargs: np.fmin.reduce(a, axis, **kwargs),
+    "argmax": partial(_place_of, "argmax"), "argmin": partial(_place_of, "argmin"),
+    "zeros_like": partial(_filled, 0.0), "empty_like": partial(_filled, 0.0),
+    "ones_like": partial(_filled, 1.0),
+    "full_like": lambda a, fill_value, *args, **kwargs: _filled(fill_value, a, *args, **kwargs),
+    "cov": _cov, "select": _select, "take_along_axis": _take_along_axis,
+    "count_nonzero": lambda a, axis=None, **kwargs: np.sum(a != 0, axis, **kwargs),
+    "linspace": lambda start, stop, num=50: (
+        start + np.multiply.outer(np.linspace(0, 1, num), stop - start)),
+    "insert": lambda arr, *args, **kwargs: _as_it_is(np.insert, array(arr), *args, **kwargs),
+    "copyto": _copyto,
+    "fix": lambda x: elementwise(special.trunc, x),
+}
+# fmt: on

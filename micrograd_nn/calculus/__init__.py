@@ -1,0 +1,1 @@
+"""`grad`, `jacobian` and `hessian`, and the chain rule as a graph, on which they stand."""

@@ -1,0 +1,172 @@
+"""Find the units and layers of any model, in the graph that it made.
+
+A unit is a neuron, known by the place that it leaves on its sum and its output. On bare Values it
+is an activation, however that is written, in the layer after that of the deepest unit before it.
+
+>>> from micrograd_nn import MLP
+>>> from micrograd_nn.engine import history
+>>> [(call.name, len(call.units)) for call in layer_calls(history(MLP(2, [3, 1])([1, 2])))]
+[('layer 1', 3), ('layer 2', 1)]
+>>> [call.activation for call in layer_calls(history(1 / (1 + (-Value(2.0)).exp())))]
+['sigmoid']
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from math import isclose
+from operator import is_
+from typing import Any
+
+from .. import ops
+from ..activation import ACTIVATIONS, curve
+from ..engine import Value
+from ..graph import view
+from ..nn import Place
+
+_NAMED = {ops.TABLE[name]: name for name in ACTIVATIONS if name in ops.TABLE}
+_PROBES = (-3.0, -0.5, 0.7, 4.0)
+_LONGEST = 12  # operations in an activation that is written out
+
+
+@dataclass(eq=False)
+class Unit:
+    """One unit on one row. Its output is its sum if the graph holds no activation for it."""
+
+    place: Place
+    sum: Value
+    output: Value
+    sources: Sequence[Any] = ()  # what a neuron read; on bare Values these are not known
+    parameters: Sequence[Any] = ()  # a weight for each source, then the bias, or 0.0 for none
+    inner: list[Value] = field(default_factory=list)  # the steps of a home-made activation
+
+
+@dataclass(eq=False)
+class LayerCall:
+    """One layer on one row."""
+
+    units: list[Unit]
+    inner: list[Value] = field(default_factory=list)  # the steps of a softmax
+    passes: int = 1
+
+    @property
+    def name(self) -> str:
+        return self.units[0].place.layer_name
+
+    @property
+    def activation(self) -> str:
+        return self.units[0].place.activation
+
+    @property
+    def outputs(self) -> list[Value]:
+        return [unit.output for unit in self.units]
+
+    @property
+    def parameters(self) -> list[Value]:
+        return [x for unit in self.units for x in unit.parameters if isinstance(x, Value)]
+
+    def continues_with(self, unit: Unit) -> bool:
+        last = self.units[-1]
+        loose = last.place.neuron == 1 and all(u.place is not unit.place for u in self.units)
+        return (
+            self.name == unit.place.layer_name
+            and (last.place.neuron < unit.place.neuron or loose)  # a list of Neurons is a layer
+            and all(map(is_, last.sources, unit.sources))
+        )
+
+
+def neuron_calls(nodes: Sequence[Value]) -> list[LayerCall]:
+    """Every use of a layer of neurons in a `history`."""
+    calls: list[LayerCall] = []
+    latest: dict[int, Unit] = {}  # by identity: two networks have equal places
+    between: list[Value] = []
+    for node in nodes:
+        place = view.place(node)
+        if place is None:
+            if view.op(node):
+                between.append(node)
+            continue
+        if view.is_dot(node):
+            weights, sources, bias = view.terms(view.inputs(node))
+            unit = latest[id(place)] = Unit(place, node, node, sources, [*weights, bias])
+            if calls and calls[-1].continues_with(unit):
+                calls[-1].units.append(unit)
+            else:
+                calls.append(LayerCall([unit]))
+        elif id(place) in latest:
+            unit = latest[id(place)]
+            unit.output = node
+            (calls[-1] if place.activation == "softmax" else unit).inner += between
+        between = []
+    return calls
+
+
+def layer_calls(nodes: Sequence[Value]) -> list[LayerCall]:
+    """Layers of neurons, with any activation that follows apart, and layers of bare Values."""
+    calls = neuron_calls(nodes)
+    owned = {x for call in calls for u in call.units for x in (u.sum, u.output, *u.inner)}
+    activations, mixed = _activations(nodes)
+    # A sum that also goes on in another way, as in a residual block, keeps its linear neuron.
+    mixed |= {z for z, uses in Counter(z for z, _ in activations.values()).items() if uses > 1}
+    linear = {u.sum: u for c in calls for u in c.units if u.output is u.sum and u.sum not in mixed}
+    depths: dict[Value, int] = {}
+    bare: dict[int, list[Unit]] = defaultdict(list)
+    for node in nodes:
+        before = max(map(depths.__getitem__, view.sources(node)), default=0)
+        depth = depths[node] = before + (node in activations)
+        if node in activations and node not in owned:
+            z, name = activations[node]
+            if neuron := linear.get(z):
+                neuron.output, neuron.place = node, neuron.place._replace(activation=name)
+            elif z not in owned:
+                place = Place(depth, len(bare[depth]) + 1, name, f"layer {depth}")
+                bare[depth].append(Unit(place, z, node))
+    calls += map(LayerCall, bare.values())
+    return sorted(calls, key=lambda call: view.birth(call.units[0].sum))
+
+
+def _activations(nodes: Sequence[Value]) -> tuple[dict[Value, tuple[Value, str]], set[Value]]:
+    """Each activation with its sum and its name; and the nodes that are combined with others."""
+    found, mixed = {}, set[Value]()
+    starts: dict[Value, Value] = {}  # the one Value of which a node is a function
+    lengths: Counter[Value] = Counter()
+    for node in nodes:
+        sources, starts[node] = view.sources(node), node
+        if (op := view.op(node)) in _NAMED:
+            found[node] = sources[0], _NAMED[op]
+        elif len(origins := {starts[x] for x in sources}) == 1:
+            lengths[z := origins.pop()] += 1
+            if lengths[z] <= _LONGEST and (name := _name(z, node)):
+                found[node] = z, name
+            else:
+                starts[node] = z
+        else:
+            mixed.update(sources)
+    return found, mixed
+
+
+def _name(z: Value, a: Value) -> str | None:
+    """The named activation that gives the same numbers, if there is one."""
+    try:
+        numbers = curve(z, a, _PROBES)
+    except (ArithmeticError, IndexError, ValueError):  # no activation minds these numbers
+        return None
+    alike = (op for op in _NAMED if all(map(isclose, numbers, map(op.forward, _PROBES))))
+    return next(map(_NAMED.get, alike), None)
+
+
+def last_passes(calls: Iterable[LayerCall]) -> list[LayerCall]:
+    """Each layer once, with the last pass of each of its neurons, in order of use."""
+    homes: dict[int, LayerCall] = {}
+    units: dict[LayerCall, dict[int, Unit]] = {}
+    for call in calls:
+        known = (homes[id(unit.place)] for unit in call.units if id(unit.place) in homes)
+        layer = next(known, None) or LayerCall([], passes=0)
+        layer.passes += 1
+        layer.inner = call.inner
+        mine = units.setdefault(layer, {})
+        for unit in call.units:
+            homes[id(unit.place)], mine[id(unit.place)] = layer, unit
+    for layer, mine in units.items():
+        layer.units = sorted(mine.values(), key=lambda unit: unit.place.neuron)
+    return list(units)

@@ -1,0 +1,192 @@
+"""Run code on Values while listening for anything that the graph would not record.
+
+A graph can stand in for the code that built it only if the code never looked at a
+number. Inside a `Tape`, looking is an error that names the line.
+
+>>> with Tape() as tape:
+...     y = Value(2.0) * 3
+>>> len(tape.nodes)
+2
+"""
+
+import re
+import sys
+from traceback import walk_tb
+from types import FrameType
+from typing import Any, NoReturn, Self
+
+from .. import ops
+from ..core import clock
+from ..core.operation import HandMade
+from ..core.origin import OURS, is_library, locate, user_line
+from ..core.protocols import is_truth
+from ..core.reals import number
+from ..engine import Value
+from . import view
+
+MAX_OPERATIONS = 1_000_000
+
+_NEEDS_NUMBERS = re.compile(r"ufunc|arrays used as indices|\b(Value|Placeholder|Computed)\b")
+_PASSING_ON = {"made", "peek", "_peek", "_count_and_report", "_binary", "__add__", "__hash__",
+               "__repr__", "__format__"}  # fmt: skip
+_PROBLEMS = {
+    "branch": "branches on a Value (if, while, max, sorted, comparing an array...). "
+    "Use mn.where, mn.maximum or mn.minimum, which record both sides, and mn.array in place of "
+    "np.array or np.asarray",
+    "identity": "matches Values by identity (== between two, or as a key), not by their numbers. "
+    "Use `a - b == 0` with mn.where to compare numbers, or `is` for identity",
+    "number": "reads a Value's plain number (.data, float or a math function). "
+    "Use the Value itself with mn's functions, or v.detach() to stop a gradient. An array "
+    "that is to hold Values needs mn.array, as in mn.array(np.zeros(3))",
+    "text": "turns a Value into text (print, str or a format), which would show one call's "
+    "number for ever. Return the Value, and print it outside this function",
+    "add truths": "adds two comparisons, which counts them in Python but means `or` in NumPy. "
+    "Write `a | b`, or `1 * a + b` to count",
+    "index": "uses a Value as a count, or as an index into a list. Use mn.take(items, index)",
+    "assign": "assigns to a Value's .data. Make a new Value, or assign outside this function",
+    "backward": "calls backward(). Use mn.grad inside traced code",
+    "hand-made": "makes a node by hand, whose inside cannot be seen. Use mn.primitive",
+}
+
+
+class TraceError(TypeError):
+    """The code cannot be compiled faithfully. The message names the line and the fix."""
+
+
+class Given(Value):
+    """A number from a row of data. A model may keep it, but it is no parameter."""
+
+    __slots__ = ()
+    _is_datum = True
+
+
+class Placeholder(Given):
+    """An input while it is traced. As a key, it would miss what its number would find."""
+
+    __slots__ = ()
+
+    def __hash__(self) -> int:
+        if not sys._getframe(1).f_code.co_filename.startswith(OURS):
+            self._peek("key")
+        return object.__hash__(self)
+
+
+class Computed(Value):
+    """A result while it is traced, for the same reason."""
+
+    __slots__ = ()
+
+    def __hash__(self) -> int:
+        if not sys._getframe(1).f_code.co_filename.startswith(OURS):
+            self._peek("key")
+        self.__class__ = Value  # type: ignore[assignment]  # we are reading the graph: be quick
+        return object.__hash__(self)
+
+
+def require_rule(node: Value, reader: str) -> None:
+    """Refuse a hand-made node on behalf of a reader that needs its rule."""
+    if view.is_hand_made(node):
+        raise TraceError(
+            f"{reader} cannot see inside the hand-made node {node.label or node._op or node!r}, "
+            "which has its own _backward. Define the operation with mn.primitive"
+        )
+
+
+def is_tracing() -> bool:
+    return clock.listener() is not None
+
+
+class Tape:
+    """Collects the nodes that this thread makes, and raises TraceError at any peek.
+
+    A subclass may allow more by overriding `leaf`, `read`, `write` and `backward`.
+    """
+
+    def __init__(self) -> None:
+        self.nodes: list[Value] = []
+        self.tables: dict[Any, Any] = {}  # what `take` has made, to be used again
+        self._error: TraceError | None = None
+
+    def __enter__(self) -> Self:
+        self._outer: Tape | None = clock.listener()
+        clock.listen(self)
+        return self
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
+        clock.listen(self._outer)
+        for node in self.nodes:
+            if type(node) is Computed:
+                node.__class__ = Value  # type: ignore[assignment]
+        # The traced code, or NumPy, may have caught the error or swapped it for another.
+        if self._error and error is not self._error:
+            raise self._error from None
+        unknown = kind in (TypeError, AttributeError, IndexError)
+        if unknown and _NEEDS_NUMBERS.search(str(error)):
+            places = [(frame.f_code.co_filename, line) for frame, line in walk_tb(traceback)]
+            theirs = [place for place in places if not is_library(place[0])]
+            if theirs and not places[-1][0].startswith(OURS):
+                raise TraceError(
+                    f"{locate(*theirs[-1])} needs plain numbers, and got Values ({error}). "
+                    "Use mn's functions, mn.array in place of np.array, mn.take to index by "
+                    "Values, or mn.primitive."
+                ) from error
+
+    def made(self, node: Value) -> None:
+        """The code has just made this node."""
+        rule = node._rule
+        if rule is ops.add and node._x in (0, 1) and is_truth(node._b) and is_truth(node._a):
+            self.peek(node, "add truths")
+        elif type(rule) is HandMade:
+            self.refuse(_PROBLEMS["hand-made"])
+        if rule and type(node) is Value:
+            node.__class__ = Computed
+        self.nodes.append(node)
+        if self._outer:
+            self._outer.made(node)
+        if len(self.nodes) > MAX_OPERATIONS:
+            self.refuse(
+                f"takes the graph past {MAX_OPERATIONS:,} operations, the most that can be "
+                "compiled. Use mn.vmap for a loop over rows and mn.dot for weighted sums, "
+                "or compile one step of a long loop"
+            )
+
+    def leaf(self, node: Value, source: Value) -> None:
+        """The code calls `Value(source)`, where without the trace `source` would be a float."""
+        view.rewire(node, ops.detach, [source])
+
+    def owned(self, items: list[Any]) -> list[Any]:
+        """The code puts these in an `array`, where any that would be floats become new leaves."""
+        return items
+
+    def read(self, node: Value, field: str) -> Any:
+        """What the code gets for `node.data` or `node.grad`."""
+        return node._grad if field == "grad" else self.refuse(_PROBLEMS["number"])
+
+    def write(self, node: Value, field: str, x: Any) -> None:
+        """The code assigns x, a Value or anything else, to `node.data` or `node.grad`."""
+        if field == "data" or isinstance(x, Value):
+            self.refuse(_PROBLEMS["assign"])
+        node._grad = number(x)
+
+    def backward(self, root: Value) -> None:
+        """The code calls `root.backward()`."""
+        self.refuse(_PROBLEMS["backward"])
+
+    def peek(self, node: Value, how: str) -> None:
+        """The code uses a node's number, or its identity, in a way that no graph can follow."""
+        if how not in ("key", "text", "add truths") or not _asked_by_us(sys._getframe()):
+            self.refuse(_PROBLEMS["identity" if how == "key" else how])
+
+    def refuse(self, problem: str) -> NoReturn:
+        """Stop the trace, even if the code catches the error. `problem` follows the user's line."""
+        self._error = self._error or TraceError(f"{user_line(sys._getframe())} {problem}.")
+        raise self._error
+
+
+def _asked_by_us(frame: FrameType | None) -> bool:
+    """Whether the nearest code, short of a Value's own methods and of libraries, is ours."""
+    while frame and is_library(filename := frame.f_code.co_filename):
+        if filename.startswith(OURS) and frame.f_code.co_name not in _PASSING_ON:
+            return True
+        frame = frame.f_back
+    return False
