@@ -10,7 +10,6 @@
 import math
 from collections.abc import Callable, Container, Sequence
 from functools import lru_cache
-from itertools import product
 from typing import Any
 
 from .. import ops
@@ -19,11 +18,10 @@ from ..engine import Value, history
 from ..graph import view
 from ..graph.primitives import Forward
 from ..graph.tape import Tape
-from .terms import Call, Term, evaluate, tidy
+from .recognition import activation
+from .terms import Call, Term, tidy
 
 LONGEST = 100  # the size of a formula from a primitive
-DEEPEST = 6  # steps in a sigmoid or tanh that is written out, which uses only these rows:
-SPELLINGS = (ops.add, ops.sub, ops.mul, ops.div, ops.neg, ops.power, ops.pow_, ops.exp)
 
 
 def local_terms(
@@ -64,39 +62,14 @@ def _run_anywhere(op: ops.Op, count: int) -> tuple[Value, list[Any], list[Any]]:
 
 
 def as_activation(node: Value, stops: Container[Value]) -> Value | None:
-    """A sigmoid or tanh node to stand for this one, if its steps since any stop spell one out.
-
-    There are many ways to write `1/(1 + exp(-z))`, so it is known by its numbers.
-    """
-    if view.op(node) not in (ops.div, ops.power, ops.mul):
+    """A sigmoid or tanh node to stand for this one, if its steps since any stop spell one out."""
+    found = activation(node, stops)
+    if not found or found.op not in (ops.sigmoid, ops.tanh) or found.op is view.op(node):
         return None
-    near = [node]
-    for _ in range(DEEPEST):
-        inner = [x for x in near if x is node or (x not in stops and not view.is_dot(x))]
-        near = list(dict.fromkeys(x for user in inner for x in view.sources(user)))
-        for z, row in product(near, (ops.sigmoid, ops.tanh)):
-            at, out = view.data(z), view.data(node)
-            # Further out, a*(1 - a) has lost digits that the learner's own steps keep.
-            if abs(at) < 12 and math.isclose(row.forward(at), out, rel_tol=1e-9):
-                term = _in_terms_of(z, node, stops)
-                probes = ((evaluate(term, {"z": x}), row.forward(x)) for x in (-2.3, 0.4, 1.7))
-                if all(math.isclose(*pair, rel_tol=1e-12) for pair in probes):
-                    twin: Value = row(z)
-                    return twin
-    return None
-
-
-def _in_terms_of(z: Value, node: Value, stops: Container[Value], depth: int = DEEPEST) -> Term:
-    """The node as a smooth formula in z and constants, with nan for anything else."""
-    op = view.op(node)
-    if node is z:
-        return "z"
-    if op not in SPELLINGS or not depth or (node in stops and depth < DEEPEST):
-        return math.nan
-    assert op
-    inputs = view.inputs(node)
-    args = (_in_terms_of(z, x, stops, depth - 1) if isinstance(x, Value) else x for x in inputs)
-    return Call(op, tuple(args))
+    twin: Value = found.op(found.input)
+    # Further out, a*(1 - a) has lost digits that the learner's own steps keep.
+    near = abs(view.data(found.input)) < 12
+    return twin if near and math.isclose(view.data(twin), view.data(node)) else None
 
 
 def opened(forward: Forward, args: Sequence[Term], build: Callable[..., Term]) -> Term | None:

@@ -12,21 +12,15 @@ is an activation, however that is written, in the layer after that of the deepes
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
-from math import isclose
 from operator import is_
 from typing import Any
 
-from .. import ops
-from ..activation import ACTIVATIONS, curve
 from ..engine import Value
 from ..graph import view
 from ..nn import Place
-
-_NAMED = {ops.TABLE[name]: name for name in ACTIVATIONS if name in ops.TABLE}
-_PROBES = (-3.0, -0.5, 0.7, 4.0)
-_LONGEST = 12  # operations in an activation that is written out
+from .recognition import Activation, activation
 
 
 @dataclass(eq=False)
@@ -105,9 +99,13 @@ def layer_calls(nodes: Sequence[Value]) -> list[LayerCall]:
     """Layers of neurons, with any activation that follows apart, and layers of bare Values."""
     calls = neuron_calls(nodes)
     owned = {x for call in calls for u in call.units for x in (u.sum, u.output, *u.inner)}
-    activations, mixed = _activations(nodes)
+    activations: dict[Value, Activation] = {}
+    for node in nodes:
+        if found := activation(node, stops=activations):
+            activations[node] = found
     # A sum that also goes on in another way, as in a residual block, keeps its linear neuron.
-    mixed |= {z for z, uses in Counter(z for z, _ in activations.values()).items() if uses > 1}
+    mixed = _combined(nodes, activations)
+    mixed |= {z for z, uses in Counter(z for _, z in activations.values()).items() if uses > 1}
     linear = {u.sum: u for c in calls for u in c.units if u.output is u.sum and u.sum not in mixed}
     depths: dict[Value, int] = {}
     bare: dict[int, list[Unit]] = defaultdict(list)
@@ -115,7 +113,7 @@ def layer_calls(nodes: Sequence[Value]) -> list[LayerCall]:
         before = max(map(depths.__getitem__, view.sources(node)), default=0)
         depth = depths[node] = before + (node in activations)
         if node in activations and node not in owned:
-            z, name = activations[node]
+            z, name = activations[node].input, activations[node].op.name
             if neuron := linear.get(z):
                 neuron.output, neuron.place = node, neuron.place._replace(activation=name)
             elif z not in owned:
@@ -125,34 +123,16 @@ def layer_calls(nodes: Sequence[Value]) -> list[LayerCall]:
     return sorted(calls, key=lambda call: view.birth(call.units[0].sum))
 
 
-def _activations(nodes: Sequence[Value]) -> tuple[dict[Value, tuple[Value, str]], set[Value]]:
-    """Each activation with its sum and its name; and the nodes that are combined with others."""
-    found, mixed = {}, set[Value]()
-    starts: dict[Value, Value] = {}  # the one Value of which a node is a function
-    lengths: Counter[Value] = Counter()
+def _combined(nodes: Sequence[Value], activations: Container[Value]) -> set[Value]:
+    """The nodes that are combined with something that does not come from them alone."""
+    found: set[Value] = set()
+    origin: dict[Value, Value] = {}  # the one Value of which a node is a function
     for node in nodes:
-        sources, starts[node] = view.sources(node), node
-        if (op := view.op(node)) in _NAMED:
-            found[node] = sources[0], _NAMED[op]
-        elif len(origins := {starts[x] for x in sources}) == 1:
-            lengths[z := origins.pop()] += 1
-            if lengths[z] <= _LONGEST and (name := _name(z, node)):
-                found[node] = z, name
-            else:
-                starts[node] = z
-        else:
-            mixed.update(sources)
-    return found, mixed
-
-
-def _name(z: Value, a: Value) -> str | None:
-    """The named activation that gives the same numbers, if there is one."""
-    try:
-        numbers = curve(z, a, _PROBES)
-    except (ArithmeticError, IndexError, ValueError):  # no activation minds these numbers
-        return None
-    alike = (op for op in _NAMED if all(map(isclose, numbers, map(op.forward, _PROBES))))
-    return next(map(_NAMED.get, alike), None)
+        origins = {origin[source] for source in view.sources(node)}
+        if len(origins) > 1:
+            found.update(view.sources(node))
+        origin[node] = origins.pop() if len(origins) == 1 and node not in activations else node
+    return found
 
 
 def last_passes(calls: Iterable[LayerCall]) -> list[LayerCall]:
