@@ -4,14 +4,14 @@ Each is a row's own forward function, copied. It gives inf or nan where Python w
 
 >>> print(standalone(ops.leaky_relu, 1, "leak"))
 def leak(x):
-    return x if x > 0 else 0.01 * x
+    LEAK = 0.01
+    return x if x > 0 else LEAK * x
 """
 
+import ast
 import inspect
 import math
-import re
 from collections.abc import Callable
-from textwrap import dedent, indent
 from typing import Any
 
 from .. import ops
@@ -57,7 +57,7 @@ def standalone(op: ops.Op, arity: int, alias: str) -> str:
     """An import or a definition that gives the row's forward function this name."""
     function = function_of(op)
     if inspect.isfunction(function):
-        return _copied(function, alias)
+        return ast.unparse(_copied(function, alias))
     if function is op.forward:  # it never raises
         return imported(function.__module__, function.__name__, alias)
     names = "x" if arity == 1 else "*xs"
@@ -75,17 +75,21 @@ def standalone(op: ops.Op, arity: int, alias: str) -> str:
     return "\n    ".join([*lines, *invalid])
 
 
-def _copied(function: Callable[..., float], alias: str) -> str:
-    """Its source, with the constants and the functions that it uses brought inside."""
-    _, _, body = dedent(inspect.getsource(function)).rstrip().partition("\n")
-    for name, item in inspect.getclosurevars(function).globals.items():
-        mention = rf"(?<![.\w]){name}\b"  # the `exp` of `math.exp` is listed too
-        if inspect.isfunction(item) and re.search(mention, body):
-            body = f"{indent(_copied(item, name), '    ')}\n\n{body}"
-        elif isinstance(item, (int, float)):
-            body = re.sub(mention, repr(item), body)
-    given = inspect.signature(function).parameters.values()
-    return f"def {alias}({', '.join(str(x.replace(annotation=x.empty)) for x in given)}):\n{body}"
+def _copied(function: Callable[..., float], alias: str) -> ast.FunctionDef:
+    """Its syntax tree, with the constants and the functions that it uses defined inside it."""
+    (tree,) = ast.parse(inspect.getsource(function)).body
+    assert isinstance(tree, ast.FunctionDef)
+    tree.name, tree.returns = alias, None
+    for node in ast.walk(tree.args):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+    for name in sorted({node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}):
+        item = function.__globals__.get(name)
+        if inspect.isfunction(item):
+            tree.body.insert(0, _copied(item, name))
+        elif isinstance(item, float):
+            tree.body[:0] = ast.parse(f"{name} = {item!r}").body
+    return tree
 
 
 def preamble(sources: list[str]) -> list[str]:

@@ -18,6 +18,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
 
 from ..visual.text import shorten
+from ..visual.viewing import notebook
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f7f7f", "#b8a900")
@@ -27,10 +28,15 @@ OFF_TO_ON = LinearSegmentedColormap.from_list("off to on", ["white", "#b49ddb"])
 
 
 class _ShownOnce(Figure):
-    """A notebook shows a cell's last value, and then each figure that is still open."""
+    """A notebook shows a cell's last value, and then each figure that is still open.
+
+    So this closes itself when it is shown as that value, but not on a call of `display`.
+    """
 
     def _repr_html_(self) -> Any:
-        if "inline" in plt.get_backend():
+        # ipykernel's hook holds a message only while it is sending a cell's last value.
+        last_value = getattr(getattr(notebook(), "displayhook", None), "msg", None)
+        if last_value and "inline" in plt.get_backend():
             plt.close(self)
         return super()._repr_html_()
 

@@ -11,16 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from .. import ops
+from ..derivation.recognition import ending
 from ..derivation.units import LayerCall, layer_calls
 from ..engine import Value, history
 from ..graph import view, walks
 from ..graph.tape import require_rule
 from ..nn import Module, as_row
-from ..training import losses, metrics
+from ..training import losses
 from ..training.data import Table
 from ..training.inference import predict
-from .points import Points
 
 Model = Callable[..., Any]
 Normalization = Callable[[Table], Any] | None
@@ -36,6 +35,7 @@ class Inside:
         self._prepare = normalization or (lambda rows: rows)
         self._row = as_row(np.ravel(self._prepare(X[:1])))
         self._outputs = as_row(model(list(self._row)))
+        self.ending = ending(self._outputs)
         self._calls = _layers(self._outputs)
         self.layers = [call.outputs for call in self._calls]
         self.hidden = [i for i, us in enumerate(self.layers) if set(us).isdisjoint(self._outputs)]
@@ -45,26 +45,14 @@ class Inside:
     def outputs(self, X: Table) -> Table:
         return predict(self._model, self._prepare(X))
 
-    def threshold(self, points: Points) -> float:
-        """Where one output parts two classes: as for accuracy, if the model or its loss says."""
+    def threshold(self) -> float | None:
+        """The output that separates two classes, if a last sigmoid or the compiled loss says."""
         loss = getattr(self._model, "loss", None)
-        # A last tanh says nothing, since it serves labels of 0 and 1 as well as -1 and 1.
-        telling = self._row if view.op(self._outputs[0]) is ops.tanh else self._outputs
-        accuracy: Any = metrics.get(metrics.BinaryAccuracy(), loss, telling, 1)
-        if accuracy.threshold is not None:
-            return float(accuracy.threshold)
-        if len(points.levels) != 2:
-            raise ValueError(
-                "neither a last sigmoid nor a compiled loss says where this model's output parts "
-                f"two classes, and y holds {len(points.levels)}, not 2. Pass threshold="
-            )
-        middle, outputs = sum(points.levels) / 2, self.outputs(points.X)[:, 0]
-        if isinstance(loss, (losses.MeanSquaredError, losses.MeanAbsoluteError)):
-            return middle
-        # With no loss to ask, it is a logit unless it looks like a probability or like y itself.
-        if np.mean(np.minimum(abs(outputs - points.y), 9) ** 2) < 0.25:
-            return middle
-        return 0.5 if points.levels[0] >= 0 and ((outputs >= 0) & (outputs <= 1)).all() else 0.0
+        if self.ending == "sigmoid":
+            return 0.5
+        if isinstance(loss, losses.BinaryCrossentropy):
+            return 0.0 if loss.from_logits else 0.5
+        return 0.0 if isinstance(loss, losses.Hinge) else None
 
     def activations(self, layer: int, X: Table) -> Table:
         return predict(_Units(self._model, layer), self._prepare(X))

@@ -76,14 +76,19 @@ def decision(
         )
     inside, plane = Inside(model, points.X, normalization), _Plane(points)
     outputs = inside.outputs(plane.rows)
-    chances = bool(((outputs >= 0) & (outputs <= 1)).all())
     if outputs.shape[1] == 1:
-        threshold = inside.threshold(points) if threshold is None else threshold
-        chances &= threshold > 0
+        threshold = inside.threshold() if threshold is None else threshold
+        if threshold is None:
+            raise ValueError(
+                "this model does not end in a sigmoid, so plots.decision cannot tell where its "
+                "output separates the classes. Pass threshold=0 for a logit, the hinge loss or "
+                "labels of -1 and 1, or threshold=0.5 for a fit to labels of 0 and 1"
+            )
     elif threshold is not None:
         raise ValueError(
             f"of this model's {outputs.shape[1]} outputs the largest wins; drop threshold"
         )
+    chances = inside.ending == ("sigmoid" if outputs.shape[1] == 1 else "softmax")
     title = "Network probability" if chances else "Network score"
     if threshold is not None:
         heights, cmap = outputs[:, 0], LOW_TO_HIGH

@@ -31,6 +31,11 @@ _FONTS = """<fontconfig>
 
 def render(source: str, format: str) -> bytes:
     """The picture's bytes, from the first Graphviz that works."""
+    if sys.platform in ("emscripten", "wasi"):
+        raise RuntimeError(
+            "drawing needs Graphviz, which cannot run on Pyodide. draw(root).source and "
+            '.save("graph.dot") still work: open their text in any Graphviz viewer'
+        )
     dot = shutil.which("dot")
     problems = [] if dot else ["dot: not on the PATH"]
     commands = {"dot": [dot, f"-T{format}"]} if dot else {}

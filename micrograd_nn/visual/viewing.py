@@ -1,7 +1,7 @@
 """Save a picture to a file, or show it: in the notebook that is running, or else in a browser.
 
->>> in_notebook()
-False
+>>> notebook() is None
+True
 """
 
 import sys
@@ -24,14 +24,15 @@ def write(path: Path, content: bytes) -> Path:
     return path
 
 
-def in_notebook() -> bool:
+def notebook() -> Any:
+    """The shell of the notebook that is running this code, or None."""
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
-    return hasattr(shell, "kernel")
+    return shell if hasattr(shell, "kernel") else None
 
 
 def show(thing: Any, suffix: str) -> None:
     """Display `thing`, which has a `save` method that accepts this suffix. It never waits."""
-    if in_notebook():
+    if notebook():
         sys.modules["IPython.display"].display(thing)
         return
     import tempfile

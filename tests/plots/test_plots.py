@@ -3,12 +3,14 @@
 from io import BytesIO
 
 import matplotlib.pyplot as plt
+import nbformat
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import font_manager
 from matplotlib.colors import to_hex
 from matplotlib.text import Text
+from nbclient import NotebookClient
 from PIL import Image
 from support.pictures import AWKWARD
 
@@ -130,18 +132,13 @@ def test_decision_is_in_raw_units(coffee):
 
 
 @pytest.mark.parametrize(
-    ("gain", "shift", "labels", "options", "cut"),
-    [
-        (9, 0, (0, 1), {}, 0),  # a logit
-        (0.9, 0.5, (0, 1), {}, 0.5),  # fitted to the labels themselves
-        (1, 0, (-1, 1), {}, 0),
-        (9, 0, (0, 1), {"threshold": 2}, 2),
-    ],
+    ("gain", "shift", "labels", "cut"),
+    [(9, 0, (0, 1), 2), (0.9, 0.5, (0, 1), 0.5), (1, 0, (-1, 1), 0)],
 )
-def test_decision_on_a_score(gain, shift, labels, options, cut):
+def test_decision_on_a_score(gain, shift, labels, cut):
     rows = np.random.default_rng(0).uniform(-1, 1, (50, 2))
     targets = np.where(rows[:, 0] > 0, labels[1], labels[0])
-    ax = plots.decision(lambda row: gain * row[0] + shift, rows, targets, **options).axes[1]
+    ax = plots.decision(lambda row: gain * row[0] + shift, rows, targets, threshold=cut).axes[1]
     places, chosen = pixels(ax)
     np.testing.assert_array_equal(chosen, gain * places[:, 0] + shift > cut)
 
@@ -306,7 +303,7 @@ def test_runs_on_one_axes_get_their_own_colours_and_labels():
     [
         ("sigmoid", "mse", (-1, 1), 0.5),
         (None, mn.losses.BinaryCrossentropy(from_logits=True), (0, 1), 0),
-        (None, "mse", (1, 2), 1.5),
+        (None, "binary_crossentropy", (0, 1), 0.5),
     ],
 )
 def test_decision_cuts_where_the_model_means_it_to(output, loss, labels, cut):
@@ -322,7 +319,7 @@ def test_decision_cuts_where_the_model_means_it_to(output, loss, labels, cut):
 @pytest.mark.parametrize("shift", [-3, 0, 3])
 @pytest.mark.parametrize(
     ("output", "loss", "labels", "cut"),
-    [("tanh", "hinge", [1], 0), ("sigmoid", "mse", [0], 0.5), (None, "mse", [0, 1], 0.5)],
+    [("tanh", "hinge", [1], 0), ("sigmoid", "mse", [0], 0.5), (None, "hinge", [0, 1], 0)],
 )
 def test_a_compiled_models_cut_ignores_the_rows_at_hand(output, loss, labels, cut, shift):
     model = mn.Sequential([mn.Input(2), mn.Dense(1, output)])
@@ -332,9 +329,16 @@ def test_a_compiled_models_cut_ignores_the_rows_at_hand(output, loss, labels, cu
     assert figure.axes[1].get_title() == f"Network decision at {cut}"
 
 
-@pytest.mark.parametrize("labels", [[1, 1, 1], [0, 1, 2]])
-def test_a_cut_is_not_guessed_from_other_than_two_classes(labels):
-    model, rows = mn.MLP(2, [1], seed=0), [[0, 1], [1, 0], [1, 1]]
+def test_a_sigmoid_that_is_written_out_is_cut_at_a_half():
+    figure = plots.decision(lambda x: 1 / (1 + mn.exp(-(x[0] + x[1]))), [[0, 1], [1, 0]], [0, 1])
+    titles = [ax.get_title() for ax in figure.axes[:2]]
+    assert titles == ["Network probability", "Network decision at 0.5"]
+
+
+@pytest.mark.parametrize("output", [None, "tanh"])
+@pytest.mark.parametrize("labels", [[1, 1, 1], [0, 1, 1], [-1, 1, 1], [0, 1, 2]])
+def test_a_cut_is_never_guessed_from_the_labels(labels, output):
+    model, rows = mn.MLP(2, [1], output=output, seed=0), [[0, 1], [1, 0], [1, 1]]
     with pytest.raises(ValueError, match="Pass threshold="):
         plots.decision(model, rows, labels)
     assert plots.decision(model, rows, labels, threshold=2).axes[1].get_title().endswith("at 2")
@@ -354,3 +358,16 @@ def test_plots_and_diagnose_find_the_same_units_in_a_sigmoid_that_is_written_out
     assert layer.activation == "sigmoid" and layer.outputs.shape[1] == 3
     for line, w in zip(lines, (0.5, -1.5, 2.0), strict=True):
         assert line.get_ydata() == pytest.approx(1 / (1 + np.exp(-w * line.get_xdata())))
+
+
+def test_a_figure_that_was_displayed_can_still_be_saved(tmp_path):
+    cells = [
+        "%matplotlib inline\nimport micrograd_nn as mn, matplotlib.pyplot as plt",
+        "display(mn.plots.loss([3, 2, 1]).figure)\nplt.savefig('a.png')",
+        "mn.plots.loss([3, 2, 1]).figure",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    with Image.open(tmp_path / "a.png") as saved:
+        assert saved.convert("L").getextrema()[0] < 100
+    assert sum("image/png" in each.get("data", {}) for each in notebook.cells[2].outputs) == 1

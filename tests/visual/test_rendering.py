@@ -133,3 +133,12 @@ def test_importing_the_package_loads_nothing_heavy():
         "import sys, micrograd_nn; print({'matplotlib', 'graphviz', 'pygraphviz'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_on_pyodide_the_advice_is_what_works_there(monkeypatch, tmp_path):
+    picture = small()
+    monkeypatch.setattr(sys, "platform", "emscripten")
+    with pytest.raises(RuntimeError, match="Pyodide.*graph.dot") as caught:
+        picture.save(tmp_path / "a.svg")
+    assert "install" not in str(caught.value)
+    assert picture.save(tmp_path / "a.dot").read_text().startswith("digraph")
