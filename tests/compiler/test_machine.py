@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import micrograd_nn as mn
-from micrograd_nn.compiler.runtime import threads
+from micrograd_nn.compiler.runtime import objects, threads
 
 
 def python(code, *paths):
@@ -47,6 +47,40 @@ for n in range(1, 10):
 @pytest.mark.skipif(sys.platform != "linux", reason="it relies on where Linux puts a mapping")
 def test_compiling_among_arrays_of_gigabytes_does_not_abort():
     python(FAR_APART)
+
+
+INTERRUPTED = """
+import gc, llvmlite.binding as llvm, micrograd_nn as mn
+mn.jit(mn.exp)(1.0)
+parse = llvm.parse_assembly
+def interrupted(*args):
+    module = parse(*args)
+    raise KeyboardInterrupt
+for n in range(1, 10):
+    f = mn.jit(lambda x: sum(x * k for k in range(n + 1)))
+    llvm.parse_assembly = interrupted
+    try:
+        f(2.0)
+    except KeyboardInterrupt:
+        print("interrupted")
+    llvm.parse_assembly = parse
+    gc.collect()
+    assert [f(2.0) for _ in range(5)] == [n * (n + 1)] * 5
+"""
+
+
+def test_ctrl_c_while_llvm_parses_does_not_crash():
+    assert "interrupted" in python(INTERRUPTED)
+
+
+def test_without_a_gil_slots_are_reached_by_name(monkeypatch):
+    monkeypatch.setattr(objects, "HAS_GIL", False)
+    monkeypatch.setattr(objects, "_bound", lambda *_: pytest.fail("it used machine code"))
+    v, w, numbers = mn.Value(1.0), mn.Value(2.0), np.full(4, 9.0)
+    objects.slot_reader([v, w], [w], numbers)()
+    assert numbers.tolist() == [1, 2, 0, 9]
+    objects.slot_writer([w], [v], numbers)()
+    assert (v.data, v.grad, w.data, w.grad) == (1, 2, 1, 0)
 
 
 EVERY_WAY_IN = """

@@ -9,8 +9,7 @@ It knows how to do the same to each row, and to sum over rows. Any other use unr
 ((1000,), 36.0)
 """
 
-import sys
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from math import prod
 from typing import Any, NoReturn
 
@@ -21,7 +20,6 @@ from ...arrays.array import from_values, objects, wrapped
 from ...engine import Value
 from ...graph import view as view
 from .batch_tape import BatchTape
-from .guards.bytecode import calls_sum
 
 _REDUCTIONS = {np.sum, np.mean, np.max, np.min, np.prod, np.std, np.var, np.argmax, np.argmin}
 _ELEMENTWISE = {np.where, np.clip}
@@ -80,12 +78,7 @@ class Batched(NDArrayOperatorsMixin):
             return _Transposed(self) if self.ndim == 2 else self
         self._unroll()
 
-    __array__ = __setitem__ = __bool__ = __float__ = __repr__ = _unroll
-
-    def __iter__(self) -> Iterator[Any]:
-        if not calls_sum(sys._getframe(1)):
-            self._unroll()
-        return iter([self.sum(axis=0)])
+    __array__ = __setitem__ = __iter__ = __bool__ = __float__ = __repr__ = _unroll
 
     def __len__(self) -> int:
         return self.shape[0]

@@ -25,8 +25,9 @@ def vmap(f: Callable[..., Any], in_axes: Axes = 0) -> Callable[..., Any]:
     """A function that calls f on each row of its arguments, and stacks the results in an array.
 
     `in_axes` is 0 for an argument with one item per row, or None for one that all rows share;
-    give one for all the arguments, or one for each. A tuple or dict of arrays is mapped array by
-    array, and a tuple or dict that f returns becomes one of arrays. Keywords are always mapped.
+    give one for all the arguments, or one for each. A list, tuple or dict of arrays is mapped
+    array by array, and a tuple or dict that f returns becomes one of arrays. A list of plain
+    numbers, or of lists of them, is one array. Keywords are always mapped.
 
     Under `jit`, f is traced for a single row, so long as the result is summed, averaged or
     returned, perhaps after more arithmetic. That holds inside `grad`, `jacobian` and `hessian`.
@@ -61,7 +62,9 @@ def _map(f: Callable[..., Any], in_axes: Any, /, *args: Any, **kwargs: Any) -> A
 
 
 def _parts(x: Any) -> containers.Parts:
-    """A list is a table, and so is a tuple of numbers."""
+    """A list with no array in it is a table, and so is a tuple of numbers."""
+    if isinstance(x, list) and any(getattr(leaf, "ndim", 0) for leaf in containers.flattened(x)):
+        return enumerate(x)
     is_table = isinstance(x, tuple) and x and isinstance(x[0], (Value, *NUMBERS))
     return containers.parts(x) if isinstance(x, (tuple, dict)) and not is_table else None
 

@@ -111,13 +111,16 @@ def _compile(kernels: list[Kernel], target: Host) -> list[Code]:
     bodies = [f.text() for f in functions] + [f.text("internal") for f in helpers]
     machine, linker = _tools(target)
     # The IR is written as it should run, so LLVM only picks instructions and registers.
-    with (
-        _context(llvm) as context,
-        llvm.parse_assembly("\n".join(declarations + bodies), context) as module,
-    ):
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        module.verify()
-        image = machine.emit_object(module)
+    context = _context(llvm)
+    try:
+        with llvm.parse_assembly("\n".join(declarations + bodies), context) as module:
+            module.triple, module.data_layout = machine.triple, str(machine.target_data)
+            module.verify()
+            image = machine.emit_object(module)
+        context.close()
+    finally:
+        # After Ctrl-C the traceback may hold a module, which would crash without its context.
+        context.detach()
     library = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
     for name in names:
         library.export_symbol(name)

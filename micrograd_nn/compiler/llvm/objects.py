@@ -37,8 +37,9 @@ def write_slots(name: str) -> Function:
     with f.loop(1, (table := f.args[0])[0], 2) as records:
         slot, number = ((table + records.index + i).load(1, "ptr") for i in range(2))
         item = _call(f, "i64", "PyFloat_FromDouble", number.load())
-        with f.when(item.test("ne", 0)):  # in one move, for a Python that has no GIL
-            old = f.emit("i64", 1, f"atomicrmw xchg {slot}, {item} acq_rel")
+        with f.when(item.test("ne", 0)):
+            old = slot[0]
+            slot.store(item)
             _call(f, "void", "Py_DecRef", old)
     f.ret()
     return f

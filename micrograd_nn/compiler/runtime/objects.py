@@ -11,7 +11,8 @@ Value(data=1.0, grad=3.0)
 """
 
 import ctypes
-from collections import defaultdict
+import sysconfig
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -31,6 +32,8 @@ def _offset(slot: str) -> int:
 
 
 _DATA, _GRAD = _offset("_data"), _offset("_grad")
+# Without a GIL, another thread could free an item while machine code reads its slot or list.
+HAS_GIL = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 
 def _bound(kernel: Any, result: Any, table: Any, *kept: Any) -> Any:
@@ -46,10 +49,20 @@ def _slots(write: Any, data: list[Value], grads: list[Value], numbers: Array) ->
     nodes = data + grads
     assert nodes and len(numbers) >= len(nodes) and numbers.flags.c_contiguous
     assert all(issubclass(kind, Value) for kind in set(map(type, nodes)))
+    if not HAS_GIL:
+        names = ["_data"] * len(data) + ["_grad"] * len(grads)
+        return partial(_by_name, write is objects.write_slots, nodes, names, numbers[: len(nodes)])
     slots = np.array(list(map(id, nodes))) + np.repeat([_DATA, _GRAD], [len(data), len(grads)])
     order = np.argsort(slots, kind="stable")  # so that each Value is fetched once
     table = np.column_stack([slots[order], numbers.ctypes.data + numbers.itemsize * order]).ravel()
     return _bound((write,), None, table, nodes, numbers)  # type: ignore[no-any-return]
+
+
+def _by_name(writes: bool, nodes: list[Value], names: list[str], numbers: Array) -> None:
+    if writes:
+        deque(map(setattr, nodes, names, numbers.tolist()), maxlen=0)
+    else:
+        numbers[:] = list(map(getattr, nodes, names))
 
 
 # Each gives a function. `numbers` has the `.data` of the first Values, then the others' `.grad`.
@@ -60,7 +73,7 @@ def change_detector(containers: Sequence[Any], items: Sequence[list[Any]]) -> Ca
     """A function that gives 0 for as long as each container holds just those very items."""
     tables: dict[bool, list[int]] = defaultdict(list)
     for container, own in zip(containers, items, strict=True):
-        tables[type(container) is list] += id(container), *map(id, own), 0
+        tables[HAS_GIL and type(container) is list] += id(container), *map(id, own), 0
     first, *rest = (
         _bound((objects.any_changed, in_lists), ctypes.c_int, table, list(containers), list(items))
         for in_lists, table in tables.items()

@@ -47,6 +47,14 @@ def test_it_is_a_loop_that_stacks():
     assert v.grad == 6
 
 
+@pytest.mark.parametrize("wrap", [lambda f: f, mn.jit])
+def test_a_list_of_arrays_is_mapped_array_by_array(wrap):
+    a, b = np.array([1.0, 2.0, 3.0]), np.array([10.0, 20.0, 30.0])
+    same(wrap(mn.vmap(lambda d: d[0] + d[1]))([a, b]), a + b)
+    same(wrap(mn.vmap(lambda d: d[0]["w"] - d[1][0]))([{"w": a}, [b]]), a - b)
+    same(wrap(mn.vmap(lambda row: row[0] + row[1]))([[1.0, 2.0], [3.0, 4.0]]), np.array([3, 7]))
+
+
 @pytest.mark.parametrize(
     "axes, arguments, cause",
     [
@@ -114,7 +122,6 @@ def in_place(w, X, y):
 
 KEPT_BY_ROW = {
     "in place": in_place,
-    "Python's sum": lambda w, X, y: sum(by_row(w, X), 1.0) * sum(X * w)[1],
     "a transpose": lambda w, X, y: np.sum((X.T @ by_row(w, X)) ** 2) + np.dot(X.T, X * w)[0, 1],
     "arithmetic": lambda w, X, y: ((by_row(w, X) - y) ** 2).mean() + w[0] ** 2,
     "two passes": lambda w, X, y: np.sum((by_row(w, X) - np.mean(by_row(w, X))) ** 2),
@@ -155,6 +162,7 @@ def aliased(w, X, y):
 
 
 UNROLLED = {
+    "Python's sum": lambda w, X, y: sum(by_row(w, X), 1.0) * sum(X * w)[1],
     "an iterator": enumerated,
     "a view of what changes": aliased,
     "one row": lambda w, X, y: by_row(w, X)[3],
