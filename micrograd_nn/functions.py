@@ -1,20 +1,21 @@
 """The functions that users call. Each takes Values, numbers or arrays, and gives the same kind.
 
->>> from micrograd_nn import Value
 >>> sigmoid(0), sigmoid(Value(0))
 (0.5, Value(data=0.5, grad=0.0))
 """
 
 from collections.abc import Callable, Iterable
 from functools import reduce
-from typing import Any
+from typing import Any, Protocol, cast, overload
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from . import ops
-from .arrays.array import grouped, holds_values, objects, wrapped
+from .arrays.array import Array, grouped, holds_values, objects, wrapped
 from .core import special
 from .core.special import clip
+from .engine import Value
 from .graph import dots
 
 # fmt: off
@@ -28,84 +29,99 @@ __all__ = [
 # fmt: on
 
 
-def _unary(op: ops.Op, doc: str) -> Callable[[Any], Any]:
-    def function(x: Any) -> Any:
-        return op(x)
+class _Unary(Protocol):
+    @overload
+    def __call__(self, x: Value) -> Value: ...
+    @overload
+    def __call__(self, x: float) -> float: ...
+    @overload
+    def __call__(self, x: Array) -> Array: ...
+    @overload
+    def __call__(self, x: NDArray[Any]) -> NDArray[np.float64]: ...
 
-    function.__name__ = function.__qualname__ = op.name  # for help and pickle
-    function.__doc__ = doc
+
+class _Binary(Protocol):
+    @overload
+    def __call__(self, x: Value, y: Value | float, /) -> Value: ...
+    @overload
+    def __call__(self, x: float, y: Value, /) -> Value: ...
+    @overload
+    def __call__(self, x: float, y: float, /) -> float: ...
+    @overload
+    def __call__(self, x: ArrayLike | Value, y: ArrayLike | Value, /) -> NDArray[Any]: ...
+
+
+def _described(function: Any, name: str, example: tuple[float, ...], doc: str) -> Any:
+    """Name it, for help and pickle. The example is its arguments and then its result."""
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = (
+        f"{doc}\n\nIt takes Values, numbers or arrays of either, and returns the same kind.\n\n"
+        f">>> round({name}({', '.join(map(str, example[:-1]))}), 3)\n{example[-1]}"
+    )
     return function
 
 
-exp = _unary(ops.exp, "e to the power x.")
-expm1 = _unary(special.expm1, "exp(x) - 1, accurate even when x is tiny.")
-exp2 = _unary(special.exp2, "2 to the power x.")
-log = _unary(ops.log, "The natural logarithm: -inf at 0 and nan below, with a RuntimeWarning.")
-log1p = _unary(ops.log1p, "log(1 + x), accurate even when x is tiny.")
-log2 = _unary(special.log2, "The logarithm to base 2.")
-log10 = _unary(special.log10, "The logarithm to base 10.")
-sqrt = _unary(ops.sqrt, "The square root: nan below 0. Its slope at 0 is inf.")
-sin = _unary(ops.sin, "The sine of x, which is in radians.")
-cos = _unary(ops.cos, "The cosine of x, which is in radians.")
-tan = _unary(special.tan, "The tangent of x, which is in radians.")
-arcsin = _unary(special.arcsin, "The inverse sine, in radians: nan outside [-1, 1].")
-arccos = _unary(special.arccos, "The inverse cosine, in radians: nan outside [-1, 1].")
-arctan = _unary(special.arctan, "The inverse tangent, in radians.")
-sinh = _unary(special.sinh, "The hyperbolic sine.")
-cosh = _unary(special.cosh, "The hyperbolic cosine.")
-tanh = _unary(ops.tanh, "The hyperbolic tangent, which squashes x into (-1, 1).")
-arcsinh = _unary(special.arcsinh, "The inverse hyperbolic sine.")
-arccosh = _unary(special.arccosh, "The inverse hyperbolic cosine: nan below 1.")
-arctanh = _unary(special.arctanh, "The inverse hyperbolic tangent: nan outside [-1, 1].")
-sigmoid = _unary(ops.sigmoid, "1 / (1 + exp(-x)), which squashes x into (0, 1) without overflow.")
-relu = _unary(ops.relu, "x where it is positive, else 0. The slope at 0 is 0.")
-leaky_relu = _unary(ops.leaky_relu, "x where it is positive, else 0.01 * x, even at 0.")
-softplus = _unary(ops.softplus, "log(1 + exp(x)), a smooth relu. It never overflows.")
-erf = _unary(special.erf, "The error function.")
-gammaln = _unary(special.gammaln, "The logarithm of the gamma function's magnitude.")
-floor = _unary(special.floor, "x rounded down. Its slope is 0.")
-ceil = _unary(special.ceil, "x rounded up. Its slope is 0.")
-sign = _unary(special.sign, "-1, 0 or 1, as x is negative, zero or positive. Its slope is 0.")
+def _unary(
+    op: Callable[[Any], Any], example: tuple[float, ...], doc: str, name: str = ""
+) -> _Unary:
+    return cast(_Unary, _described(lambda x: op(x), name or cast(ops.Op, op).name, example, doc))
 
 
-def absolute(x: Any) -> Any:
-    """The magnitude of x, as `abs` gives. The slope at 0 is 0."""
-    return ops.abs_(x)
+def _binary(op: ops.Op, example: tuple[float, ...], doc: str, name: str = "") -> _Binary:
+    return cast(_Binary, _described(lambda x, y: op(x, y), name or op.name, example, doc))
 
 
-def square(x: Any) -> Any:
-    """x ** 2."""
-    return ops.power(x, 2.0)
+exp = _unary(ops.exp, (1, 2.718), "e to the power x.")
+expm1 = _unary(special.expm1, (0.5, 0.649), "exp(x) - 1, accurate even when x is tiny.")
+exp2 = _unary(special.exp2, (3, 8.0), "2 to the power x.")
+log = _unary(
+    ops.log, (2, 0.693), "The natural logarithm: -inf at 0 and nan below, with a RuntimeWarning."
+)
+log1p = _unary(ops.log1p, (0.5, 0.405), "log(1 + x), accurate even when x is tiny.")
+log2 = _unary(special.log2, (8, 3.0), "The logarithm to base 2.")
+log10 = _unary(special.log10, (100, 2.0), "The logarithm to base 10.")
+sqrt = _unary(ops.sqrt, (9, 3.0), "The square root: nan below 0. Its derivative at 0 is inf.")
+sin = _unary(ops.sin, (0.5, 0.479), "The sine of x, which is in radians.")
+cos = _unary(ops.cos, (0.5, 0.878), "The cosine of x, which is in radians.")
+tan = _unary(special.tan, (0.5, 0.546), "The tangent of x, which is in radians.")
+arcsin = _unary(special.arcsin, (0.5, 0.524), "The inverse sine, in radians: nan outside [-1, 1].")
+arccos = _unary(
+    special.arccos, (0.5, 1.047), "The inverse cosine, in radians: nan outside [-1, 1]."
+)
+arctan = _unary(special.arctan, (0.5, 0.464), "The inverse tangent, in radians.")
+sinh = _unary(special.sinh, (0.5, 0.521), "The hyperbolic sine.")
+cosh = _unary(special.cosh, (0.5, 1.128), "The hyperbolic cosine.")
+tanh = _unary(ops.tanh, (0.5, 0.462), "The hyperbolic tangent, which squashes x into (-1, 1).")
+arcsinh = _unary(special.arcsinh, (0.5, 0.481), "The inverse hyperbolic sine.")
+arccosh = _unary(special.arccosh, (2, 1.317), "The inverse hyperbolic cosine: nan below 1.")
+arctanh = _unary(
+    special.arctanh, (0.5, 0.549), "The inverse hyperbolic tangent: nan outside [-1, 1]."
+)
+sigmoid = _unary(
+    ops.sigmoid, (0.5, 0.622), "1 / (1 + exp(-x)), which squashes x into (0, 1) without overflow."
+)
+relu = _unary(ops.relu, (-2, 0.0), "x where it is positive, else 0. Its derivative at 0 is 0.")
+leaky_relu = _unary(
+    ops.leaky_relu, (-2, -0.02), "x where it is positive, else 0.01 * x, even at 0."
+)
+softplus = _unary(ops.softplus, (0.5, 0.974), "log(1 + exp(x)), a smooth relu. It never overflows.")
+erf = _unary(special.erf, (0.5, 0.52), "The error function.")
+gammaln = _unary(special.gammaln, (4, 1.792), "The logarithm of the gamma function's magnitude.")
+floor = _unary(special.floor, (1.5, 1.0), "x rounded down. Its derivative is 0.")
+ceil = _unary(special.ceil, (1.5, 2.0), "x rounded up. Its derivative is 0.")
+sign = _unary(
+    special.sign, (-2, -1.0), "-1, 0 or 1, as x is negative, zero or positive. Its derivative is 0."
+)
+absolute = _unary(ops.abs_, (-2, 2.0), "As `abs`. Its derivative at 0 is 0.", "absolute")
+square = _unary(lambda x: ops.power(x, 2.0), (3, 9.0), "x ** 2.", "square")
 
-
-def power(x: Any, y: Any) -> Any:
-    """x ** y, but nan where Python would give a complex number."""
-    return ops.pow_(x, y)
-
-
-def arctan2(y: Any, x: Any) -> Any:
-    """The angle of the point (x, y), in radians from -pi to pi."""
-    return special.arctan2(y, x)
-
-
-def hypot(x: Any, y: Any) -> Any:
-    """sqrt(x*x + y*y), without overflow."""
-    return special.hypot(x, y)
-
-
-def logaddexp(x: Any, y: Any) -> Any:
-    """log(exp(x) + exp(y)), without overflow."""
-    return special.logaddexp(x, y)
-
-
-def maximum(a: Any, b: Any) -> Any:
-    """The larger of the two, or nan if either is. At a tie each gets half the gradient."""
-    return ops.maximum(a, b)
-
-
-def minimum(a: Any, b: Any) -> Any:
-    """The smaller of the two, or nan if either is. At a tie each gets half the gradient."""
-    return ops.minimum(a, b)
+power = _binary(ops.pow_, (2, 3, 8.0), "x ** y, but nan in place of a complex number.", "power")
+hypot = _binary(special.hypot, (3, 4, 5.0), "sqrt(x*x + y*y), without overflow.")
+logaddexp = _binary(special.logaddexp, (0, 0, 0.693), "log(exp(x) + exp(y)), without overflow.")
+maximum = _binary(ops.maximum, (1, 2, 2.0), "The larger, or nan. A tie shares the gradient.")
+minimum = _binary(ops.minimum, (1, 2, 1.0), "The smaller, or nan. A tie shares the gradient.")
+arctan2 = cast(_Binary, lambda y, x: special.arctan2(y, x))
+_described(arctan2, "arctan2", (1, 0, 1.571), "The angle of the point (x, y), from -pi to pi.")
 
 
 def where(condition: Any, a: Any, b: Any) -> Any:
@@ -113,6 +129,9 @@ def where(condition: Any, a: Any, b: Any) -> Any:
 
     Write the condition as `x > 0`, and combine conditions with `&`, `|` and `~`.
     The side not taken gets no gradient, even if it is nan.
+
+    >>> where(Value(2) > 0, Value(10), 20)
+    Value(data=10.0, grad=0.0)
     """
     return ops.where(condition, a, b)
 
@@ -131,7 +150,7 @@ def dot(ws: Iterable[Any], xs: Iterable[Any], bias: Any = 0) -> Any:
 
 
 def _shifted(xs: list[Any]) -> tuple[Any, list[Any], Any]:
-    """Subtract the largest, so that exp cannot overflow. The shift cancels out of any slope."""
+    """Subtract the largest, so that exp cannot overflow. The shift cancels out of any gradient."""
     if not xs:
         raise ValueError("softmax and logsumexp need at least one number, got none")
     largest = reduce(ops.maximum, xs)
@@ -166,9 +185,22 @@ def _logsumexp(xs: list[Any]) -> Any:
     return shift + log_total
 
 
-def logsumexp(xs: Iterable[Any], axis: int | tuple[int, ...] | None = None) -> Any:
-    """log(exp(xs[0]) + exp(xs[1]) + ...), without overflow. A table needs an `axis`."""
-    return _along(_logsumexp, xs, axis, reduces=True)
+def logsumexp(
+    xs: Iterable[Any], axis: int | tuple[int, ...] | None = None, *, keepdims: bool = False
+) -> Any:
+    """log(exp(xs[0]) + exp(xs[1]) + ...), without overflow.
+
+    A row of Values gives a Value. A table needs an `axis`, and gives an array without that axis,
+    or with `keepdims` one in which that axis has length 1.
+
+    >>> logsumexp([1000, -1000]), logsumexp(np.zeros((2, 1)), axis=1, keepdims=True).shape
+    (1000.0, (2, 1))
+    """
+    result = _along(_logsumexp, xs, axis, reduces=True)
+    if not keepdims:
+        return result
+    shape = np.expand_dims(np.broadcast_to(0, np.shape(result)), axis or 0).shape
+    return (np.float64(result) if type(result) is float else result).reshape(shape)
 
 
 def log_softmax(xs: Iterable[Any]) -> list[Any]:

@@ -8,10 +8,7 @@
 """
 
 import math
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partialmethod
+from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 from typing import Any, TypeAlias
 
@@ -32,8 +29,14 @@ Objects: TypeAlias = NDArray[Any]  # a plain array of Values and floats
 def array(numbers: Any, label: str = "") -> "Array":
     """A NumPy array with a new Value for each number, of any shape. Values are kept as they are.
 
-    NumPy's functions work on it and give more such arrays. `.data` and `.grad` are float arrays.
-    With `label="w"`, the elements are called `w_0_0`, `w_0_1`...
+    `numbers` is anything that `np.array` accepts. With `label="w"`, the elements are called
+    `w_0_0`, `w_0_1`... NumPy's functions work on the result and give more such arrays. Its `.data`
+    and `.grad` are float arrays.
+
+    >>> w = array([1.0, 2.0])
+    >>> np.sum(w**2).backward()
+    >>> w.grad
+    array([2., 4.])
     """
     items = objects(numbers)
     flat, tape = items.ravel().tolist(), listener()
@@ -97,25 +100,12 @@ def wrapped(result: Any) -> Any:
 
 def grouped(x: Objects, axis: Any) -> tuple[Objects, tuple[int, ...], tuple[int, ...]]:
     """A row for each run along these axes, and the shape left without them and with them as 1."""
-    axes = range(x.ndim) if axis is None else [np.arange(x.ndim)[i] for i in np.ravel(axis)]
+    given = list(range(x.ndim) if axis is None else np.ravel(axis))
+    rows = np.moveaxis(x, given, range(-len(given), 0))  # which also checks the axes
+    axes = [i % x.ndim for i in given]
     rest = tuple(n for i, n in enumerate(x.shape) if i not in axes)
     kept = tuple(1 if i in axes else n for i, n in enumerate(x.shape))
-    rows = np.moveaxis(x, list(axes), range(len(rest), x.ndim))
     return rows.reshape(math.prod(rest), math.prod(rows.shape[len(rest) :])), rest, kept
-
-
-@contextmanager
-def with_advice() -> Iterator[None]:
-    """NumPy does not ask us about a plain array of objects, and its errors do not say so."""
-    try:
-        yield
-    except (TypeError, AttributeError) as error:
-        if re.search(r"loop of ufunc|ufunc '\w+' not supported|^'(float|int)' object", str(error)):
-            error.add_note(
-                "np.array, np.asarray, pandas and SciPy put Values in a plain array of objects, on "
-                "which NumPy can do little. Use mn.array, mn's functions or mn.primitive there."
-            )
-        raise
 
 
 def _routine(name: str) -> Callable[..., Any]:
@@ -168,25 +158,31 @@ class Array(Field):
         """The same numbers, with no gradient flowing back through them."""
         return from_values([node.detach() for node in self.flat], self.shape)
 
-    # NumPy's side is loaded when first used. It is built on this class.
+    __pandas_priority__ = 5000  # so that `series * array` comes to us too
+    real: Any = property(lambda self: self, doc="The array itself.")
 
     def _compute(self, ufunc: Any, method: str, inputs: Sequence[Any], options: Any) -> Any:
-        return numpy_side("ufuncs").dispatch(ufunc, method, inputs, options)
+        return numpy_side.ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return numpy_side("array_functions").dispatch(function, types, args, kwargs)
+        return numpy_side.function(function, types, args, kwargs)
 
     def __getitem__(self, key: Any) -> Any:
         if type(key) is int or type(key) is slice:
             return super().__getitem__(key)
-        return numpy_side("indexing").get(self, key)
+        return numpy_side.get(self, key)
 
     def _put(self, key: Any, value: Any) -> None:
-        numpy_side("indexing").put(self, key, value)
+        numpy_side.put(self, key, value)
 
     def astype(self, dtype: Any, *args: Any, **kwargs: Any) -> Any:
         """Values stay Values for a float type, so that the gradient is kept."""
-        return numpy_side("array_functions").astype(self, dtype)
+        kind = np.dtype(dtype).kind
+        if kind in "fO":
+            return self * 1.0 if is_tracing() else self.copy()  # a comparison becomes a number
+        if is_tracing() and kind in "biu":
+            return self != 0 if kind == "b" else np.trunc(self * 1.0)
+        return numbers(self).astype(dtype)
 
     def sort(self, axis: int = -1) -> None:  # type: ignore[override]
         """As numpy.sort, in place."""
@@ -205,35 +201,3 @@ class Array(Field):
 
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec and not self.ndim else super().__format__(spec)
-
-
-class Labelled(Array):
-    """What Values and a pandas series or frame give. Its methods have pandas' defaults."""
-
-    axes: Sequence[Any] = ()  # the index, and a frame's columns
-
-    def _by_column(self, name: str, axis: Any = 0, **options: Any) -> Any:
-        if name in ("std", "var"):
-            options.setdefault("ddof", 1)
-        return getattr(np, name)(self.view(Array), axis, **options)
-
-    sum, mean = partialmethod(_by_column, "sum"), partialmethod(_by_column, "mean")
-    max, min = partialmethod(_by_column, "max"), partialmethod(_by_column, "min")
-    std, var = partialmethod(_by_column, "std"), partialmethod(_by_column, "var")
-    values = property(lambda self: self.view(Array), doc="The same, without labels.")
-
-
-def with_labels(result: Array, inputs: Sequence[Any]) -> Array:
-    """pandas matches items by label and NumPy by position, so the two ways must agree."""
-    found = [getattr(x, "axes", ()) for x in inputs]
-    if not (labels := max(found, key=len)) or len(labels) != result.ndim:
-        return result
-    for other in found:
-        if not all(a.equals(b) for a, b in zip(labels[::-1], other[::-1], strict=False)):
-            raise ValueError(
-                "these series or frames have different labels, which Values cannot line up; "
-                "use .align first, or .values to match them by position"
-            )
-    labelled = result.view(Labelled)
-    labelled.axes = labels
-    return labelled

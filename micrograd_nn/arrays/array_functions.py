@@ -17,17 +17,19 @@ from .. import ops
 from ..core import containers, special
 from ..engine import Value
 from ..graph.tape import is_tracing
-from .array import Array, array, from_values, grouped, numbers, objects, wrapped
-from .ufuncs import elementwise, matmul, unsupported, weighted_sum
+from .advice import unsupported
+from .array import Array, array, from_values, grouped, holds_values, numbers, objects, wrapped
+from .masks import cast, gives_booleans, is_mask, is_recorded_mask
+from .ufuncs import elementwise, matmul, weighted_sum
 
 # NumPy's own code for these only moves elements about, or goes through functions that we have.
 _AS_THEY_ARE = """
     all amax amin any append apply_along_axis array_repr array_split array_str atleast_1d atleast_2d
     atleast_3d block broadcast_arrays broadcast_to clip column_stack compress concatenate convolve
-    correlate cross cumprod cumsum delete diag diag_indices_from diagflat diagonal diff dstack
+    correlate cross cumprod cumsum delete diag diag_indices_from diagflat diagonal dstack
     ediff1d einsum einsum_path expand_dims fill_diagonal flip fliplr flipud gradient hsplit hstack
     inner iscomplexobj isrealobj kron matrix_power max may_share_memory meshgrid min
-    moveaxis multi_dot ndim outer pad polyval prod ptp ravel real repeat reshape resize result_type
+    moveaxis multi_dot ndim outer pad polyval prod ptp ravel repeat reshape resize result_type
     roll rot90 shape shares_memory size sliding_window_view split squeeze stack sum swapaxes
     tensordot tile trace transpose trapezoid trapz tril tril_indices_from triu triu_indices_from
     unstack vander vdot vsplit vstack
@@ -44,17 +46,25 @@ def dispatch(function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str,
     name = function.__name__
     if any(hasattr(kind, "_map_cells") for kind in types):  # a compiled table takes the lead
         return NotImplemented
-    if name in _REWRITTEN:
-        return _rewritten(function, args, kwargs)
     if name in _ON_NUMBERS:
         args, kwargs = containers.mapped(_plain, (args, kwargs))
         return function(*args, **kwargs)
-    if name not in _AS_THEY_ARE or (name == "pad" and not _pads_with_copies(*args, **kwargs)):
+    is_safe = name in _AS_THEY_ARE and (name != "pad" or _pads_with_copies(*args, **kwargs))
+    if not is_safe and name not in _REWRITTEN:
         raise unsupported(f"{function.__module__}.{name}")
-    return _as_it_is(function, *args, **kwargs)
+    call = _as_it_is if is_safe else _rewritten
+    if name.startswith("take") or not any(map(is_recorded_mask, containers.flattened(args))):
+        return call(function, *args, **kwargs)
+    boolean = gives_booleans(function, args, kwargs)
+    return cast(call(function, *args, **kwargs), boolean)
 
 
-def _rewritten(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_method(value: Value, name: str, *args: Any, **kwargs: Any) -> Any:
+    """A method of NumPy's arrays, on one Value."""
+    return wrapped(getattr(array(value), name)(*args, **kwargs))
+
+
+def _rewritten(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     ours = _REWRITTEN[function.__name__]
     try:
         return ours(*args, **kwargs)
@@ -64,7 +74,7 @@ def _rewritten(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         raise unsupported(f"numpy.{function.__name__} with these arguments") from None
 
 
-def _as_it_is(function: Any, *args: Any, **kwargs: Any) -> Any:
+def _as_it_is(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     args = tuple(array(x) if isinstance(x, Value) else x for x in args)
     result = np.empty(0).__array_function__(function, (), args, kwargs)
     is_final = function.__name__ in ("broadcast_to", "broadcast_arrays", "reshape", "clip")
@@ -79,13 +89,11 @@ def _pads_with_copies(array: Any, pad_width: Any, mode: Any = "constant", **_: A
     return mode in ("constant", "edge", "reflect", "symmetric", "wrap")
 
 
-def astype(x: Array, dtype: Any) -> Any:
-    kind = np.dtype(dtype).kind
-    if kind in "fO":
-        return x * 1.0 if is_tracing() else x.copy()  # a comparison becomes a number
-    if is_tracing() and kind in "biu":
-        return x != 0 if kind == "b" else np.trunc(x)
-    return numbers(x).astype(dtype)
+def _diff(a: Any, n: int = 1, axis: int = -1, **ends: Any) -> Any:
+    """Of booleans, it tells where they change."""
+    if not all(map(is_mask, [a, *ends.values()])) or n < 1:
+        return _as_it_is(np.diff, cast(a, boolean=False), n, axis, **ends)
+    return _diff(np.diff(a * 1.0, 1, axis, **ends) != 0, n - 1, axis)
 
 
 def _where(condition: Any, *sides: Any) -> Any:
@@ -221,18 +229,27 @@ def _median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 
 def _copyto(dst: Any, src: Any, *, where: Any = True) -> None:
-    np.positive(array(src), out=dst, where=where)
+    np.multiply(array(src), True, out=dst, where=where)
 
 
-def _take(a: Any, indices: Any, axis: Any = None) -> Any:
-    a = array(a)
-    return a.ravel()[indices] if axis is None else a[(*[slice(None)] * (axis % a.ndim), indices)]
+def _take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any:
+    if not holds_values(indices) or mode not in ("raise", "wrap", "clip"):
+        return wrapped(np.take(objects(a), indices, axis, mode=mode))  # type: ignore[call-overload]
+    a = np.ravel(array(a)) if axis is None else array(a)
+    places, length = cast(array(indices), boolean=False), len(np.moveaxis(a, axis or 0, 0))
+    if mode != "raise":
+        places = places % length if mode == "wrap" else np.clip(places, 0, length - 1)
+    return a[(*[slice(None)] * ((axis or 0) % a.ndim), places)]
 
 
-def _take_along_axis(arr: Any, indices: Any, axis: int = -1) -> Any:
-    key: list[Any] = list(np.indices(np.shape(arr), sparse=True))
+def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+    if not holds_values(indices):
+        return wrapped(np.take_along_axis(objects(arr), indices, axis))
+    np.take_along_axis(objects(arr), np.zeros(indices.shape, int), axis)  # for NumPy's errors
+    arr, axis = (array(arr).ravel(), 0) if axis is None else (array(arr), axis)
+    key: list[Any] = list(np.indices(arr.shape, sparse=True))
     key[axis] = indices
-    return array(arr)[tuple(key)]
+    return arr[tuple(key)]
 
 
 # fmt: off
@@ -252,7 +269,7 @@ _REWRITTEN: dict[str, Callable[..., Any]] = {
     "linspace": lambda start, stop, num=50: (
         start + np.multiply.outer(np.linspace(0, 1, num), stop - start)),
     "insert": lambda arr, *args, **kwargs: _as_it_is(np.insert, array(arr), *args, **kwargs),
-    "copyto": _copyto,
+    "copyto": _copyto, "diff": _diff, "real": lambda val: val,
     "fix": lambda x: elementwise(special.trunc, x),
 }
 # fmt: on

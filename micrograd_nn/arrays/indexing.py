@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import ops
 from ..core import clock
 from ..engine import Value
 from ..graph import lookup
@@ -26,7 +27,7 @@ from .array import (
     objects,
     wrapped,
 )
-from .ufuncs import is_mask
+from .masks import cast, is_mask
 
 
 def take(items: Any, index: Any) -> Any:
@@ -35,6 +36,9 @@ def take(items: Any, index: Any) -> Any:
     Unlike indexing a list, it compiles for any index. The gradient goes to the item that was
     picked. An array of indices gives an array. One that is negative, too large, fractional or nan
     raises IndexError.
+
+    >>> take([10.0, 20.0, 30.0], 2), take(np.eye(2), [1, 1]).tolist()
+    (30.0, [[0.0, 1.0], [0.0, 1.0]])
     """
     if hasattr(index, "_map_cells"):
         return index._map_cells(lambda cell: take(items, cell), index)
@@ -73,8 +77,10 @@ def _stacked(items: Sequence[Any]) -> Objects:
     return objects(items)
 
 
-def _positions(index: Any, length: int) -> Any:
+def _positions(index: Any, length: int, from_end: bool = False) -> Any:
     given = numbers(index, "index")
+    if from_end:
+        given = np.where((given < 0) & (given >= -length), given + length, given)
     places = [lookup.position(x, length) for x in given.ravel().tolist()]
     return np.array(places, int).reshape(given.shape)
 
@@ -83,12 +89,26 @@ def get(items: Array, key: Any) -> Any:
     """`items[key]`, where parts of the key may be Values."""
     parts, axes = _parts(items, key)
     if is_tracing() and any(map(_is_variable, parts)):
-        return _traced(objects(items), parts, axes)
+        parts = [
+            _from_start(part, items.shape[axis]) if _is_variable(part) else part
+            for part, axis in zip(parts, axes, strict=True)
+        ]
+        return cast(_traced(objects(items), parts, axes), is_mask(items))
     return np.ndarray.__getitem__(items, _fixed(items, parts, axes))
+
+
+def _from_start(indices: Objects, length: int) -> Objects:
+    """A negative index counts from the end. One that is out of range stays so, for its error."""
+    places = [
+        ops.where(ops.mul(ops.lt(i, 0.0), ops.ge(i, -length)), i + length, i) for i in indices.flat
+    ]
+    return np.fromiter(places, object, len(places)).reshape(indices.shape)
 
 
 def put(items: Array, key: Any, value: Any) -> None:
     """`items[key] = value`, with a new Value for each place that gets a number."""
+    if is_tracing() and (is_mask(items) or is_mask(value)):  # the array keeps its type
+        value = cast(array(value), is_mask(items))
     bare, new = objects(items), objects(value)
     is_whole_mask = isinstance(key, Array) and key.shape == bare.shape and is_mask(key)
     if is_whole_mask and not new.ndim:  # this needs no branch, so it compiles
@@ -134,7 +154,7 @@ def _is_boolean(part: Any) -> bool:
 
 def _fixed(items: Array, parts: Sequence[Any], axes: Sequence[int]) -> tuple[Any, ...]:
     return tuple(
-        _positions(part, items.shape[axis])[()] if _is_variable(part) else part
+        _positions(part, items.shape[axis], from_end=True)[()] if _is_variable(part) else part
         for part, axis in zip(parts, axes, strict=True)
     )
 

@@ -24,17 +24,10 @@ from ..core.reals import PLAIN
 from ..engine import Value, _binary, _unary
 from ..graph import dots, view
 from ..graph.tape import is_tracing
-from .array import (
-    Array,
-    Objects,
-    from_values,
-    grouped,
-    holds_values,
-    numbers,
-    objects,
-    with_labels,
-    wrapped,
-)
+from .advice import unsupported
+from .array import Array, Objects, from_values, grouped, holds_values, numbers, objects, wrapped
+from .labelled import Labelled, axes_of, match, with_labels
+from .masks import cast, gives_booleans, is_mask
 
 _SINGLE = {*PLAIN, Value}
 # fmt: off
@@ -81,29 +74,28 @@ _EXTREMES = {"maximum": special.amax, "minimum": special.amin}
 # fmt: on
 
 
-def unsupported(what: str) -> TypeError:
-    return TypeError(
-        f"{what} does not work on Values. Write it with functions that do, define it with "
-        "mn.primitive, or call it on .data if it needs no gradient"
-    )
-
-
 def dispatch(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
     """What `__array_ufunc__` does, for a Value and for an Array."""
     name = ufunc.__name__
     single = _SINGLE.issuperset(map(type, inputs)) and method == "__call__" and not options
-    if single and isinstance(row := _FUNCTIONS.get(name), ops.Op):  # such as np.float64(2) * v
-        return row(*[x if type(x) is Value else float(x) for x in inputs])
+    if single and isinstance(op := _FUNCTIONS.get(name), ops.Op) and not is_truth(inputs[0]):
+        return op(*[x if type(x) is Value else float(x) for x in inputs])  # as in np.float64(2) * v
     if any(hasattr(x, "_map_cells") for x in inputs):  # a compiled table, which takes the lead
         return NotImplemented
     if name.endswith("(vectorized)") and not options:  # a Python function, by np.vectorize
         return wrapped(getattr(ufunc, method)(*map(objects, inputs)))
-    if name in _ON_MASKS and method == "__call__" and all(map(is_mask, inputs)):
-        name = _ON_MASKS[name]
+    (out,) = options.get("out", [None])
+    if not isinstance(out, np.ndarray | None):
+        raise TypeError(f"out must be an array, got a {type(out).__name__}")
+    on_masks = method != "at" and all(map(is_mask, inputs))
+    if on_masks:
+        name = _ON_MASKS.get(name, name) if method == "__call__" else name
+        kept = {key: x for key, x in options.items() if key in ("axis", "dtype", "initial")}
+        boolean = gives_booleans(getattr(ufunc, method), inputs, kept)
     if name in _TESTS and not is_tracing() and any(map(np.ndim, inputs)):
         return getattr(getattr(np, name), method)(*map(numbers, inputs), **options)
-    (out,), mask = options.pop("out", [None]), options.pop("where", True)
-    options = {k: x for k, x in options.items() if k not in ("subok", "order", "casting")}
+    mask = options.pop("where", True)
+    options = {k: x for k, x in options.items() if k not in ("out", "subok", "order", "casting")}
     if name != "matmul" and name not in _FUNCTIONS:
         raise unsupported(f"the function {name}")
     if np.dtype(options.pop("dtype", None)).kind not in ("fOb" if name in _TESTS else "fO"):
@@ -127,21 +119,34 @@ def dispatch(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[
         result = elementwise(_FUNCTIONS[name], left[(..., *[None] * right.ndim)], right)
     else:
         result = elementwise(_FUNCTIONS[name], *inputs)
+    result = cast(result, boolean) if on_masks else result
     if out is None:
         return result
+    return _into(out, result, mask, name, broadcasts=method == "__call__" and name != "matmul")
+
+
+def _into(out: Any, result: Any, mask: Any, name: str, broadcasts: bool) -> Any:
+    """Write a result to `out`, where the mask is true."""
+    shape = np.shape(result)
+    if out.shape != (np.broadcast_shapes(shape, out.shape) if broadcasts else shape):
+        raise ValueError(f"out has the shape {out.shape}, but {name} gives the shape {shape}")
+    if is_tracing() and is_mask(out) and out.dtype == object and not is_mask(result):
+        raise TypeError(f"an array of booleans cannot hold the numbers that {name} gives")
     if out.dtype != object:
         raise TypeError(
             f"an array of {out.dtype} cannot hold the Values that {name} gives. "
             "Write `a = a + b` in place of `a += b`, or make the array with mn.array"
         )
-    out[...] = result if mask is True else elementwise(ops.where, mask, result, out)
+    result = result if mask is True else elementwise(ops.where, mask, result, out)
+    (out.view(Array) if isinstance(out, Array) else out)[...] = result
     return out
 
 
-def is_mask(x: Any) -> bool:
-    """Whether it holds only the results of comparisons."""
-    given = np.asarray(x)
-    return given.dtype == bool or (given.size > 0 and all(map(is_truth, given.flat)))
+def operate(op: ops.Op, *inputs: Any) -> Any:
+    """An operation that was given an array. NumPy's booleans add and subtract in their own way."""
+    if op in (ops.add, ops.sub) and all(map(is_mask, inputs)):
+        return (np.add if op is ops.add else np.subtract)(*inputs)
+    return elementwise(op, *inputs)
 
 
 def elementwise(f: Callable[..., Any], *inputs: Any) -> Any:
@@ -202,7 +207,8 @@ def weighted_sum(x: Any, axis: Any, keepdims: bool, mean: bool = False) -> Any:
 
 def matmul(a: Any, b: Any) -> Any:
     """`a @ b`, with a `dot` node for each element."""
-    a, b = objects(a), objects(b)
+    match(axes_of(a)[-1:], axes_of(b)[:1])
+    given, a, b = a, objects(a), objects(b)
     left, right = (np.reshape(view.plain(x.flat), x.shape) for x in (a, b))
     with np.errstate(all="ignore"):
         result = np.asarray(left @ right)  # which also checks the shapes
@@ -213,7 +219,10 @@ def matmul(a: Any, b: Any) -> Any:
     for place in np.ndindex(batch):
         pairs = product(_sides(0.0, a[place]), _sides(1.0, b[place]))
         nodes += [dots.dot(row, column, next(data)) for row, column in pairs]
-    return wrapped(from_values(nodes, result.shape))
+    made = wrapped(from_values(nodes, result.shape))
+    rows = given.places if type(given) is Labelled else given  # a frame times a vector is a series
+    is_series = len(axes_of(given)) == 2 and result.ndim == 1
+    return with_labels(made, [rows.iloc[:, 0]]) if is_series else made
 
 
 def _sides(first: float, rows: Objects) -> list[dots.Side]:

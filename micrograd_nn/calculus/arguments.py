@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.array import from_values, with_labels
+from ..arrays.array import from_values
+from ..arrays.labelled import with_labels
 from ..core import containers
 from ..core.reals import NUMBERS, number
 from ..engine import Value
@@ -24,8 +25,7 @@ class Block:
 
     span: slice
     shape: tuple[int, ...]
-    kind: type
-    axes: Sequence[Any]  # the labels of a series or frame
+    given: Any
 
 
 class Blocks:
@@ -54,7 +54,7 @@ class Blocks:
                 f"{self._what} must be a number, an array, or lists, tuples and dicts of them: "
                 f"{error}"
             ) from None
-        return Block(slice(start, len(self.items)), array.shape, type(x), getattr(x, "axes", ()))
+        return Block(slice(start, len(self.items)), array.shape, x)
 
     def mapped(self, f: Callable[[Block], Any]) -> list[Any]:
         """The trees, with f of each block in its place."""
@@ -64,10 +64,10 @@ class Blocks:
         """The trees with other items. `as_given` keeps a plain sequence as what it was."""
 
         def fill(block: Block) -> Any:
-            if as_given and block.kind in (list, tuple):
-                return block.kind(items[block.span])
+            if as_given and type(block.given) in (list, tuple):
+                return type(block.given)(items[block.span])
             array = shaped(items[block.span], block.shape, as_values)
-            return with_labels(array, [block]) if as_given and block.axes else array
+            return with_labels(array, [block.given]) if as_given else array
 
         return self.mapped(fill)
 

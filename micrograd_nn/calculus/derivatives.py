@@ -15,8 +15,10 @@ from ..engine import Value, history
 from ..graph import dots, lookup, view, walks
 from ..graph.tape import require_rule
 
-Part = tuple[Any, Any]  # a slope and a gradient, whose product is one term of the chain rule
-Terms = list[Any]  # slope, gradient, slope, gradient...
+Part = tuple[
+    Any, Any
+]  # a local derivative and a gradient, whose product is one term of the chain rule
+Terms = list[Any]  # local derivative, gradient, local derivative, gradient...
 
 
 def pullback(
@@ -24,7 +26,7 @@ def pullback(
 ) -> dict[Value, Terms]:
     """The chain rule's terms for each of `wrt`, starting from the gradient `seed` at the root.
 
-    No node born before `since` may depend on them. With `inner`, the nodes between are given too.
+    No node created before `since` may depend on them. `inner` adds the nodes between.
     """
     ends, nodes = set(wrt), history(root, since=since)
     moving = walks.downstream(nodes, ends)  # only these need a gradient
@@ -49,7 +51,7 @@ def pullback(
 def pushforward(
     roots: Sequence[Value], wrt: Sequence[Value], as_graph: bool, since: int
 ) -> dict[Value, dict[Value, Any]]:
-    """Each node's slope by each of `wrt`, oldest first. One pass serves any number of roots."""
+    """Forward mode: each node's derivative with respect to each of `wrt`, for all roots at once."""
     slopes: dict[Value, dict[Value, Any]] = {v: {v: 1.0} for v in wrt}
     for node in history(*roots, since=since):
         if node not in slopes and any(map(slopes.get, view.sources(node))):
@@ -62,12 +64,12 @@ def pushforward(
 
 
 def is_felt(x: Any) -> bool:
-    """Whether a slope or gradient is anything but a plain 0, which passes nothing on."""
+    """Whether a derivative or gradient is anything but a plain 0, which passes nothing on."""
     return type(x) is not float or x != 0
 
 
 def links(node: Value, as_graph: bool, among: Container[Value]) -> list[tuple[Value, Any]]:
-    """Each of the node's inputs that is `among` these, with the slope by it, unless that is 0."""
+    """The node's inputs that are `among` these, each with its local derivative, unless 0."""
     rule, inputs = view.op(node), view.inputs(node)
     if rule is None:
         require_rule(node, "Differentiation")

@@ -22,8 +22,8 @@ from ..graph.tape import is_tracing
 from .derivatives import Part, Terms, is_felt, links, total
 
 
-def with_doubts(root: Value, xs: Sequence[Value], slopes: Sequence[Any]) -> Sequence[Any]:
-    """The root's slopes by xs, with the same numbers, but with derivatives of nan where due."""
+def with_nans(root: Value, xs: Sequence[Value], slopes: Sequence[Any]) -> Sequence[Any]:
+    """The root's gradient, with the same numbers, but with derivatives of nan where due."""
     nodes = [v for v in history(root, since=view.birth(xs[-1]) + 1) if view.sources(v)]
     if not (steep := set(filter(_may_be_steep, nodes))) or root not in (gates := _gates(nodes, xs)):
         return slopes
@@ -52,6 +52,9 @@ def with_doubts(root: Value, xs: Sequence[Value], slopes: Sequence[Any]) -> Sequ
         else slope
         for x, slope in zip(xs, slopes, strict=True)
     ]
+
+
+with_doubts = with_nans
 
 
 def _may_be_steep(node: Value) -> bool:

@@ -15,7 +15,8 @@ from functools import partial
 from operator import index
 from typing import Any
 
-from ..arrays.array import values_in, with_advice
+from ..arrays.advice import with_advice
+from ..arrays.array import values_in
 from ..core import containers
 from ..core.clock import began
 from ..engine import Value
@@ -23,27 +24,33 @@ from ..graph import view, walks
 from ..graph.tape import Given, is_tracing
 from .arguments import Blocks, shaped
 from .derivatives import pullback, pushforward, total
-from .steep import with_doubts
+from .steep import with_nans
 
 Function = Callable[..., Any]
 Positions = int | Sequence[int]
 
 
 def grad(f: Function, argnums: Positions = 0, has_aux: bool = False) -> Function:
-    """A function that gives the slope of f by the argument at `argnums`, or a tuple for several.
+    """A function that gives the gradient of f with respect to its argument at `argnums`.
 
+    Several `argnums` give a tuple of gradients.
     An argument is a number, an array, or lists, tuples and dicts of them, and its gradient has
     the same form, except that a flat sequence gives an array. With `has_aux`, f returns
     `(result, extra)` and you get `(gradient, extra)`. Every `.grad` is left alone.
 
-    The slopes are floats, or Values if an argument holds any or f uses any from outside, such as
-    a model's weights. `jit(grad(f))` gives floats even then.
+    The derivatives are floats, or Values if an argument holds any or f uses any from outside, such
+    as a model's weights. `jit(grad(f))` gives floats even then.
+
+    >>> grad(lambda w, x: w * x**2, argnums=1)(5.0, 3.0)
+    30.0
     """
     return partial(_differentiate, _checked(f), _positions(argnums), has_aux, "grad")
 
 
 def value_and_grad(f: Function, argnums: Positions = 0, has_aux: bool = False) -> Function:
     """A function that gives what f returns and its gradient, from one pass through f.
+
+    The arguments are those of `grad`.
 
     >>> value_and_grad(lambda p: p[0] * p[1])([2, 3])
     (6.0, array([3., 2.]))
@@ -52,7 +59,9 @@ def value_and_grad(f: Function, argnums: Positions = 0, has_aux: bool = False) -
 
 
 def jacobian(f: Function, argnums: Positions = 0, has_aux: bool = False) -> Function:
-    """A function that gives every slope of f: its shape is the output's and then the input's.
+    """A function that gives every derivative of f, in the output's shape and then the input's.
+
+    The arguments are those of `grad`.
 
     >>> jacobian(lambda p: [p[0] * p[1], p[0]])([2, 3]).tolist()
     [[3.0, 2.0], [1.0, 0.0]]
@@ -61,7 +70,13 @@ def jacobian(f: Function, argnums: Positions = 0, has_aux: bool = False) -> Func
 
 
 def hessian(f: Function, argnums: Positions = 0, has_aux: bool = False) -> Function:
-    """A function that gives the second derivatives of f: the Jacobian of its gradient."""
+    """A function that gives the second derivatives of f: the Jacobian of its gradient.
+
+    The arguments are those of `grad`.
+
+    >>> hessian(lambda p: p[0] ** 2 * p[1])([2, 3]).tolist()
+    [[6.0, 4.0], [4.0, 0.0]]
+    """
     return jacobian(grad(f, argnums, has_aux), argnums, has_aux)
 
 
@@ -96,7 +111,7 @@ def _differentiate(
     """A partial of this can be pickled, which a closure cannot."""
     several = isinstance(argnums, tuple)
     positions = _resolved(argnums if several else (argnums,), len(args))
-    given = Blocks([args[i] for i in positions], "the argument to differentiate by")
+    given = Blocks([args[i] for i in positions], "the argument to differentiate")
     # New nodes even for Values, so that f's other uses of the same Value are not counted.
     xs = [v * 1.0 if isinstance(v, Value) else Value(v) for v in given.items]
     since = view.birth(xs[0] if xs else Value(0.0))
@@ -119,24 +134,24 @@ def _differentiate(
     _refuse_bypass(given.items, xs, roots)
     as_graph = _nested.get() or is_tracing() or _uses_older(roots, since)
     as_graph = as_graph or bool(values_in((args, kwargs)))
-    rows = _slopes(outputs.items, xs, as_graph, since)
+    rows = _derivatives(outputs.items, xs, as_graph, since)
 
     def by_each(rows: Sequence[Sequence[Any]], shape: tuple[int, ...]) -> Any:
-        slopes = given.stacked(rows, shape, as_graph)
+        derivatives = given.stacked(rows, shape, as_graph)
         if by_row is not None:
-            slopes = containers.mapped(by_row.like, slopes)
-        return tuple(slopes) if several else slopes[0]
+            derivatives = containers.mapped(by_row.like, derivatives)
+        return tuple(derivatives) if several else derivatives[0]
 
     if wanted == "jacobian":
-        (slopes,) = outputs.mapped(lambda block: by_each(rows[block.span], block.shape))
+        (derivatives,) = outputs.mapped(lambda block: by_each(rows[block.span], block.shape))
     else:
-        slopes = by_each(rows, ())
+        derivatives = by_each(rows, ())
     if has_aux and not as_graph and not _uses_older(values_in(extra), since):
         extra = containers.mapped(_without_values, extra)
     if wanted == "both":
         value = shaped(outputs.items, (), as_graph)
-        return ((value, extra) if has_aux else value), slopes
-    return (slopes, extra) if has_aux else slopes
+        return ((value, extra) if has_aux else value), derivatives
+    return (derivatives, extra) if has_aux else derivatives
 
 
 def _resolved(positions: Sequence[int], count: int) -> list[int]:
@@ -148,8 +163,8 @@ def _resolved(positions: Sequence[int], count: int) -> list[int]:
     return found
 
 
-def _slopes(outputs: list[Any], xs: list[Value], as_graph: bool, since: int) -> list[Any]:
-    """A row for each output, with its slope by each of xs."""
+def _derivatives(outputs: list[Any], xs: list[Value], as_graph: bool, since: int) -> list[Any]:
+    """A row for each output, with its derivative with respect to each of xs."""
     roots = [output for output in outputs if isinstance(output, Value)]
     if len(xs) < len(roots):  # such as many residuals of a few constants
         found = pushforward(roots, xs, as_graph, since)
@@ -159,9 +174,9 @@ def _slopes(outputs: list[Any], xs: list[Value], as_graph: bool, since: int) -> 
     differentiated_again = _nested.get() or (as_graph and not is_tracing())
     rows: list[Any] = []
     for output in outputs:
-        slopes = found.get(output, {})
-        row = [slopes.get(v, 0.0) for v in xs]
-        rows.append(with_doubts(output, xs, row) if slopes and differentiated_again else row)
+        derivatives = found.get(output, {})
+        row = [derivatives.get(v, 0.0) for v in xs]
+        rows.append(with_nans(output, xs, row) if derivatives and differentiated_again else row)
     return rows
 
 
@@ -173,13 +188,13 @@ def _without_values(x: Any) -> Any:
 
 
 def _uses_older(roots: list[Value], since: int) -> bool:
-    """Whether any Value born before `since` went into the roots."""
+    """Whether any Value created before `since` went into the roots."""
     nodes = walks.upstream(roots, lambda v: view.sources(v) if view.birth(v) >= since else ())
     return min(map(view.birth, nodes), default=since) < since
 
 
 def _refuse_bypass(given: list[Any], xs: list[Value], roots: list[Value]) -> None:
-    """f gets copies of the Values given. If it uses the originals, their slopes would be missed."""
+    """f gets copies of the Values given. The gradients of the originals would be missed."""
     values = (v for v in given if isinstance(v, Value) and not isinstance(v, Given))
     if not (own := {v for v in values if not view.op(v) and view.birth(v) < began.get()}):
         return
@@ -189,5 +204,5 @@ def _refuse_bypass(given: list[Any], xs: list[Value], roots: list[Value]) -> Non
         raise ValueError(
             "the function uses these Values directly, as a model uses its parameters, and not "
             "only through its argument. For their gradient, call backward() on its result and "
-            "read each .grad. For the slope by the argument alone, pass their .data"
+            "read each .grad. For the gradient of the argument alone, pass their .data"
         )

@@ -10,8 +10,7 @@ import math
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from functools import cache
-from importlib import import_module
+from types import SimpleNamespace
 from typing import Any, Literal
 
 from .reals import NUMBERS, number
@@ -81,7 +80,7 @@ class Op:
                 return x._map_cells(self, *inputs)
             if not (hasattr(x, "__array__") or hasattr(x, "_birth")):
                 number(x)  # which refuses a list or text
-        return numpy_side("ufuncs").elementwise(self, *inputs)
+        return numpy_side.elementwise(self, *inputs)
 
 
 class HandMade(Op):
@@ -90,7 +89,5 @@ class HandMade(Op):
     __slots__ = ()
 
 
-@cache
-def numpy_side(module: str) -> Any:
-    """A module for arrays of Values. It is built on this one, so it loads when first used."""
-    return import_module(f"..arrays.{module}", __package__)
+# What NumPy's calls do with Values. The package `arrays`, which is built on this one, fills it in.
+numpy_side = SimpleNamespace()

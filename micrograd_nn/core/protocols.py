@@ -34,8 +34,7 @@ def _method(op: Op) -> Callable[[Any], Value]:
 
 def _as_array(name: str) -> Callable[..., Any]:
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-        arrays = numpy_side("array")
-        return arrays.wrapped(getattr(arrays.array(self), name)(*args, **kwargs))
+        return numpy_side.method(self, name, *args, **kwargs)
 
     method.__doc__ = f"As numpy.ndarray.{name}."
     return method
@@ -52,6 +51,7 @@ class Protocols(Idioms):
     """The base class of Value. It has no slots, which leaves room for attributes of your own."""
 
     shape, ndim, size = (), 0, 1  # as for NumPy's own numbers
+    __pandas_priority__ = 5000  # so that `series * v` comes to us, as `v * series` does
     _place: Any  # where in a network this node was made, for pictures
     _is_datum = False  # whether it is a number from a row of data
 
@@ -146,10 +146,10 @@ class Protocols(Idioms):
         return special.floor_divide(other, self)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        return numpy_side("ufuncs").dispatch(ufunc, method, inputs, options)
+        return numpy_side.ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return numpy_side("array_functions").dispatch(function, types, args, kwargs)
+        return numpy_side.function(function, types, args, kwargs)
 
     # For an array of objects that is not one of ours, NumPy calls methods of these names.
     conjugate, fabs, rint = __pos__, __abs__, _method(special.rint)

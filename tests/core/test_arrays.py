@@ -100,6 +100,16 @@ def test_softmax_and_logsumexp_along_an_axis(name, axis):
         np.testing.assert_allclose(result, expected, rtol=1e-11, atol=1e-300)
 
 
+def test_logsumexp_can_keep_its_axes():
+    x = np.arange(6.0).reshape(2, 3)
+    for given, axis in (x, 1), (x, 0), (x[0], None), (list(x[0]), None):
+        expected = special.logsumexp(given, axis, keepdims=True)
+        assert mn.logsumexp(given, axis, keepdims=True) == pytest.approx(expected)
+    tall = np.tile(x, (1000, 1))
+    found = mn.jit(lambda x: x - mn.logsumexp(x, 1, keepdims=True))(tall)
+    np.testing.assert_allclose(found, special.log_softmax(tall, 1))
+
+
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
 def test_a_copy_has_its_own_graph(clone):
     w = mn.array([1, 2])

@@ -170,7 +170,7 @@ def test_a_branch_not_taken_has_no_say_at_any_order(f):
     "f, x, error",
     [
         (lambda x: [x, x], 1.0, "one output, got 2; use jacobian"),
-        (lambda x: x, "1", "differentiate by must be a number"),
+        (lambda x: x, "1", "differentiate must be a number"),
         (lambda x: None, 1.0, "result must be a number"),
         (lambda x: mn.Value(1, [x]), 1.0, "mn.primitive"),
     ],

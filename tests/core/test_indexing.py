@@ -26,9 +26,27 @@ def test_a_bad_index_is_an_error(bad):
     items = mn.array([1, 2, 3])
     compiled = mn.jit(lambda i: mn.take(items, i))
     assert compiled(2.0) == 3
-    for call in compiled, lambda i: mn.take(list(items), i), lambda i: items[Value(i)]:
+    for call in (
+        compiled,
+        lambda i: mn.take(list(items), i),
+        lambda i: items[Value(i - 3 * (i < 0))],
+    ):
         with pytest.raises(IndexError, match="from 0 to 2"):
             call(float(bad))
+
+
+def test_a_negative_index_counts_from_the_end():
+    def f(x, i):
+        return x[i - 1] + 10 * x[np.argmax(x) - 1] + 100 * (x > 2)[i - 2]
+
+    compiled = mn.jit(mn.value_and_grad(f))
+    for x, i in ([3.0, 1.0, 2.0], 0), ([1.0, 2.0, 3.0], 1), ([1.0, 3.0, 2.0], -1):
+        x = np.array(x)
+        value, gradient = compiled(x, np.array(i))
+        assert value == f(x, i) == f(mn.array(x), Value(i)).data
+        assert gradient.tolist() == (np.eye(3)[i - 1] + 10 * np.eye(3)[x.argmax() - 1]).tolist()
+    with pytest.raises(IndexError):
+        compiled(x, np.array(-3))
 
 
 def test_a_traced_index_into_a_list_points_to_take():

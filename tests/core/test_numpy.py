@@ -118,3 +118,55 @@ def test_a_compiled_sort(count):
     for row in np.random.default_rng(count).normal(size=(20, count)):
         row[row > 1.5] = np.nan
         np.testing.assert_equal(ordered(row), np.sort(row))
+
+
+def edited(m):
+    m = m.copy()
+    m[0], m[1] = 5, False
+    return m + m
+
+
+def stored(m, x):
+    h = np.zeros_like(x)
+    h[:] = m
+    return h + h
+
+
+# m and k are masks of x.
+ON_MASKS = """
+np.diff(m); np.diff(m, 2); np.diff(m).sum(); np.diff(m, prepend=0); m @ m; np.dot(m, k); m @ x
+np.outer(m, k) @ m; np.inner(m, m); np.einsum('i,i', m, m); np.convolve(m, k); np.kron(m, k)
+np.maximum(m, k) + m; m.max() + m; abs(m) + m; np.cumsum(m); np.cumprod(m) + m; np.prod(m) + m
+np.where(m, k, m) + m; np.where(m, True, False) + m; np.concatenate([m, [True]]) + True
+np.concatenate([m, x])[:2] + m[:2]; np.sort(m) + m; np.zeros_like(m) + m + m; np.pad(m, 1) + True
+np.trace(np.outer(m, m)); np.add(m[0], k[0]); np.tril(np.outer(m, k)) + m; m[x.argmax()] + m
+np.add.outer(m, k); m.mean(); m.astype(int) + m; edited(m); stored(m, x); np.take(x, m); np.var(m)
+"""
+
+
+@pytest.mark.parametrize("text", ON_MASKS.strip().replace("\n", "; ").split("; "))
+def test_comparisons_under_a_trace_are_numpys_booleans(text):
+    f = eval(f"lambda x: (lambda m, k: {text})(x > 0, x < 2.5)")
+    compiled = mn.jit(f)
+    for x in np.array([[1.0, -2, 3, -1, 2], [1, 2, -3, 4, 5], [1, 1, 1, 1, 1]]):
+        found, expected = np.asarray(compiled(x)), np.asarray(f(x))
+        np.testing.assert_allclose(found * 1.0, expected * 1.0)
+        assert (found.dtype == bool) == (expected.dtype == bool)
+
+
+@pytest.mark.parametrize(
+    "text",
+    """np.take_along_axis(A, [0, 2], 1); np.take_along_axis(A, np.array([0, 2]), 1); np.sum(A, 2)
+np.take(A, 0, axis=2); np.take(A, A.argmax(), axis=-3); np.take_along_axis(A, A.argmax(1), 1)
+np.sum(A, out=x[0]); np.sum(A, out=x); np.sum(A, 0, out=A); np.add(A[:1], 1, out=x); np.take(x, 4)
+np.exp(x[0], out=x[1]); (x > 0) - (x > 1); -(x > 0); np.ptp(x > 0); np.mean(A, (0, 0))
+np.add(x > 0, 1.5, out=x > 0)""".replace("\n", "; ").split("; "),
+)
+def test_what_numpy_refuses_is_refused(text):
+    f = function(text)
+    with pytest.raises(Exception) as refusal:
+        f(X.copy(), A.copy())
+    kind = next(k for k in refusal.type.__mro__ if k.__module__ == "builtins")
+    for run in mn.jit(f), mn.jacobian(f, (0, 1)):
+        with pytest.raises((kind, mn.TraceError)):
+            run(X.copy(), A.copy())

@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special
+from scipy import special, stats
 
 import micrograd_nn as mn
 
@@ -25,12 +25,19 @@ PROGRAMS = {
     "copy of a result": lambda x: copy.copy(x[0] * x[1]) * x,
     "equal to the largest": lambda x: (x[1] == np.max(x)) * x,
     "equal results": lambda x: (x[0] * 2 == x[0] + x[0]) * x,
-    "series std": lambda x: (x[0] * SERIES - x[1]).std() + np.exp(x[0] * SERIES).var(),
+    "series std": lambda x: (x[0] * SERIES - x[1]).std(ddof=1) + np.exp(SERIES * x[0]).var(ddof=0),
     "series np.std": lambda x: np.std(x[0] * SERIES) + (x[0] * SERIES).values.std(),
-    "series clip": lambda x: np.clip(x[0] * SERIES, 0.0, 1.0).std(),
     "series where": lambda x: np.where(SERIES > 1, x[0] * SERIES, 0.0).std(),
-    "frame mean": lambda x: (x[0] * FRAME).mean() ** 2,
-    "frame max": lambda x: (x[0] * FRAME).max() + np.max(x[1] * FRAME),
+    "series mean": lambda x: np.mean((SERIES * x[0] + x[1] - SERIES**2) ** 2),
+    "series label": lambda x: (x[0] * SERIES)[3] * np.cumsum(x[1] * SERIES)[5],
+    "series clip": lambda x: np.clip(x[0] * SERIES, 0.0, 1.0).copy()[7],
+    "series mask": lambda x: (x[0] * SERIES)[SERIES > 1][5] + sum(x[1] * SERIES),
+    "reordered series": lambda x: (x[0] * SERIES.set_axis([2, 0, 1]))[0],
+    "frame column": lambda x: (x[0] * FRAME)["b"][2],
+    "frame mean": lambda x: (x[0] * FRAME).mean(axis=0) ** 2,
+    "frame max": lambda x: (x[0] * FRAME).max(axis=1) + np.max(x[1] * FRAME),
+    "frame product": lambda x: ((x[0] * FRAME.set_axis([2, 0, 1])) @ x[1:])[0],
+    "real": lambda x: np.real(x) * x.real + np.real(x[0]),
     "number's methods": lambda x: (x @ x).T.copy().astype(float).clip(0, 9).item(),
     "number's shape": lambda x: (x @ x).reshape(1, 1) + (x @ x).flatten() * (x @ x).size,
     "insert": lambda x: np.insert(np.ones((3, 2)), 0, x, axis=1) ** 2,
@@ -73,9 +80,47 @@ def test_pickling_an_argument_would_lose_its_slope():
         mn.grad(lambda x: pickle.loads(pickle.dumps(x)))(1.0)
 
 
-def test_series_in_different_orders_are_not_matched_by_position():
-    with pytest.raises(ValueError, match="different labels"):
-        mn.Value(2.0) * SERIES - SERIES.sort_index()
+GAP = pd.Series([1.0, np.nan, 2.0])
+
+
+@pytest.mark.parametrize(
+    ("f", "message"),
+    [
+        (lambda w: w * SERIES - SERIES.sort_index(), "different labels"),
+        (lambda w: (w * SERIES) @ SERIES.sort_index(), "different labels"),
+        (lambda w: (w * SERIES).dot(SERIES.sort_index()), "different labels"),
+        (lambda w: (w * GAP).mean(), "skip the nan"),
+        (lambda w: (GAP * w).sum(), "skip the nan"),
+        (lambda w: np.max(GAP + w), "skip the nan"),
+        (lambda w: (w * SERIES).std(), "ddof"),
+        (lambda w: (w * FRAME).mean(), "axis"),
+        (lambda w: sum(w * FRAME), "names of its columns"),
+    ],
+)
+def test_where_pandas_and_numpy_differ_is_an_error(f, message):
+    with pytest.raises(ValueError, match=message):
+        mn.grad(f)(2.0)
+
+
+def test_a_series_of_values_is_assigned_by_label():
+    s = mn.Value(2.0) * SERIES
+    s[3] = 0
+    s += 1
+    assert s.values.data.tolist() == [2, 1, 9]
+
+
+@pytest.mark.parametrize(
+    ("f", "message"),
+    [
+        (special.logsumexp, r"mn\.logsumexp"),
+        (special.log_softmax, r"mn\.logsumexp"),
+        (lambda x: stats.norm.logpdf(x), "Write the formula"),
+        (lambda x: stats.norm.logpdf(1.0, x[0], x[1]), "Write the formula"),
+    ],
+)
+def test_scipys_errors_name_the_replacement(f, message):
+    with pytest.raises(TypeError, match=message):
+        mn.grad(lambda x: np.sum(f(x)))(np.ones(2))
 
 
 @pytest.mark.parametrize(("extreme", "sign"), [(np.max, 1), (np.min, -1)])
@@ -108,9 +153,11 @@ def test_errors_on_plain_arrays_name_the_way_out(f):
             run(np.ones(2))
 
 
-def test_a_series_as_the_argument_keeps_its_own_std():
+def test_a_series_as_the_argument_keeps_its_labels():
     slopes = [((SERIES + h).std() - (SERIES - h).std()) / 2e-6 for h in np.eye(3) * 1e-6]
-    np.testing.assert_allclose(mn.grad(lambda s: s.std())(SERIES), slopes, atol=1e-6)
+    np.testing.assert_allclose(
+        mn.grad(lambda s: s.std(ddof=1) + s[3] - s.values[1])(SERIES), slopes, atol=1e-6
+    )
 
 
 def test_a_masked_argument_is_refused():
