@@ -31,7 +31,7 @@ __all__ = [
 
 class _Unary(Protocol):
     @overload
-    def __call__(self, x: Value) -> Value: ...
+    def __call__(self, x: Value) -> Value: ...  # type: ignore[overload-overlap, unused-ignore]
     @overload
     def __call__(self, x: float) -> float: ...
     @overload

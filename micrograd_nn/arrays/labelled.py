@@ -40,7 +40,7 @@ class Labelled(Array):
     def __iter__(self) -> Iterator[Any]:
         if self.ndim > 1:
             raise _differs("a loop over a frame gives the names of its columns", "Index by name")
-        return iter(self.values)
+        return iter(self.view(Array))
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         name = function.__name__

@@ -54,9 +54,6 @@ def with_nans(root: Value, xs: Sequence[Value], slopes: Sequence[Any]) -> Sequen
     ]
 
 
-with_doubts = with_nans
-
-
 def _may_be_steep(node: Value) -> bool:
     """Whether a slope of this node is not finite. Under a trace: whether it could ever be."""
     rule = view.op(node)

@@ -21,7 +21,7 @@ import numpy as np
 
 from ...arrays.array import from_values, wrapped
 from ...calculus.derivatives import pullback, total
-from ...calculus.steep import with_doubts
+from ...calculus.steep import with_nans
 from ...calculus.transforms import is_differentiating
 from ...core.operation import Op
 from ...core.origin import user_line
@@ -179,7 +179,7 @@ class BatchTape(Journal):
                 terms = pullback(term, shared, 1.0, True, since)
                 each: Sequence[Any] = [total(terms.get(x, [])) for x in shared]
                 if again:
-                    each = with_doubts(term, shared, each)
+                    each = with_nans(term, shared, each)
                 # Finding what each depends on takes time, so wait until someone will ask.
                 return [self.sum(slope, rows, None if again else node) for slope in each]
 
