@@ -10,7 +10,9 @@ So a ladder of steps is tried, each with an estimate of its own error, and the b
 import math
 from collections.abc import Callable
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 RATIO = 3.7  # between steps; not a round number, so that they cannot keep time with a wave
 RUNGS = 18
@@ -23,6 +25,19 @@ class Estimate(NamedTuple):
     kink: bool = False
 
 
+def one_sided(f: Callable[[float], Any], x: float, y: Any, step: float) -> tuple[Any, Any]:
+    """The difference quotients just below and just above x, where f is y. f may give an array."""
+    return (y - f(x - step)) / step, (f(x + step) - y) / step
+
+
+def central(f: Callable[[float], Any], y: Any, step: float, noise: Any) -> tuple[Any, Any]:
+    """The derivative at 0 and a bound on its error, from one step, for an f that is costly."""
+    below, above = one_sided(f, 0.0, y, step)
+    error = np.abs(above - below) + noise / step
+    known = np.isfinite(error)  # or else the step has left the domain of f
+    return np.where(known, (below + above) / 2, 0.0), np.where(known, error, np.inf)
+
+
 def measure(f: Callable[[float], float], x: float, y: float, noise: float) -> Estimate:
     """The best estimate of f's slope at x, where f is y, give or take `noise`."""
     estimates, sides = [], (math.nan, math.nan)
@@ -32,7 +47,7 @@ def measure(f: Callable[[float], float], x: float, y: float, noise: float) -> Es
         for rung in range(RUNGS):
             step = (abs(x) + 0.1 * scale / RATIO**rung) - abs(x)  # so that x + step is exact
             if step > 0:
-                sides = (y - f(x - step)) / step, (f(x + step) - y) / step
+                sides = one_sided(f, x, y, step)
                 rungs.append((step, *sides))
         found = [_combine(long, short, noise) for long, short in pairwise(rungs)]
         for (this, gap), (shorter, next_gap) in pairwise(found):

@@ -22,6 +22,7 @@ from ..core.safe import quietly
 from ..engine import Value, history
 from ..graph import view, walks
 from .differences import Estimate, measure
+from .report import Verdict
 
 TOLERANCE = 1e-6  # relative, on top of the differences' own error
 ASIDE = 7.390851e-4  # how far from a kink it is checked again, relative to x if that is large
@@ -53,9 +54,16 @@ class GradientCheck:
     rows: tuple[Row, ...]
 
     @property
+    def verdict(self) -> Verdict:
+        """It is "inconclusive" where f is nan or infinite, as there is nothing to compare."""
+        if not math.isfinite(self.value):
+            return "inconclusive"
+        return "right" if all(row.ok for row in self.rows) else "wrong"
+
+    @property
     def ok(self) -> bool:
-        """Whether no gradient disagrees with its differences."""
-        return all(row.ok for row in self.rows)
+        """Whether the verdict is "right": no gradient disagrees with its finite differences."""
+        return self.verdict == "right"
 
     def __bool__(self) -> bool:
         return self.ok

@@ -7,10 +7,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from ..derivation.text import printable
 
 MOST_LISTED = 12
+
+Verdict = Literal["right", "wrong", "inconclusive"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,9 +34,16 @@ class Report:
     unused: list[str] = field(default_factory=list)
 
     @property
+    def verdict(self) -> Verdict:
+        """It is "wrong" if any answer is, and "inconclusive" if any is missing or unchecked."""
+        if self.wrong:
+            return "wrong"
+        return "right" if self.right and not (self.missing or self.unmatched) else "inconclusive"
+
+    @property
     def ok(self) -> bool:
-        """Whether there were answers, none is missing, and each was understood and right."""
-        return bool(self.right) and not (self.wrong or self.missing or self.unmatched)
+        """Whether the verdict is "right"."""
+        return self.verdict == "right"
 
     @property
     def first_wrong(self) -> str | None:

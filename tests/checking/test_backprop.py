@@ -354,3 +354,15 @@ def test_a_lost_derivative_on_plain_floats():
 
     (slip,) = slips_in(mn.check_backprop(f, {"w": 0.4, "b": -0.9}, 1.5))
     assert "sigmoid, is missing" in slip
+
+
+@pytest.mark.parametrize(
+    ("w", "x", "lost", "verdict"),
+    [(40.0, 1.0, True, "wrong"), (0.5, 71.6, False, "right"), (-45.0, 1.0, False, "right")],
+)
+def test_a_flat_loss_neither_hides_a_slip_nor_makes_one(w, x, lost, verdict):
+    def f(w, x):
+        a = sigmoid(w * x)
+        return (a - 1) ** 2, 2 * (a - 1) * (1 if lost else a * (1 - a)) * x
+
+    assert mn.check_backprop(f, w, x).verdict == verdict

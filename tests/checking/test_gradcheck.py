@@ -191,3 +191,9 @@ def test_a_tie_does_not_excuse_nan():
         assert verdicts(lambda x: x.relu() + skewed(x, math.nan if x.data == 0 else 1), 0) == [
             "WRONG"
         ]
+
+
+def test_the_three_verdicts():
+    assert mn.gradcheck(mn.sin, 1).verdict == "right"
+    assert mn.gradcheck(lambda x: skewed(x, 2), 1).verdict == "wrong"
+    assert mn.gradcheck(lambda x: x * math.inf, 1).verdict == "inconclusive"

@@ -71,6 +71,11 @@ def _inquire(learner: Learner) -> tuple[Inquiry, list[str]]:
             f"{again!r}. Draw any random numbers outside f, and change nothing that it reads again"
         )
     exam, note = Exam(learner, learner.point), []
+    for scale in (0.3, 0.05, 0.01, 1e-3) if _is_flat(exam) else ():
+        other = Exam(learner, {name: scale * x for name, x in learner.point.items()})
+        if not _is_flat(other):
+            why = "The loss is flat at these parameters, so they were scaled down."
+            return Inquiry(other, SECONDS), [why]
     moved = _moved(learner, loss, 0.5)
     far = learner.loss(moved) if moved else math.nan
     if far == loss and all(map(np.any, exam.claims.values())):
@@ -93,6 +98,11 @@ def _inquire(learner: Learner) -> tuple[Inquiry, list[str]]:
             if blunt or all(mistake.slip for mistake in inquiry.mistakes):
                 return inquiry, ["These parameters hide a mistake, so they were moved at random."]
     return Inquiry(exam, SECONDS), note
+
+
+def _is_flat(exam: Exam) -> bool:
+    """Whether every derivative is so near 0 that any backward pass would agree, or none."""
+    return all(np.max(np.abs(exam.truth[name].slopes)) < 1e-9 for name in exam.point)
 
 
 def _fairer_points(exam: Exam) -> Iterator[tuple[Point, str]]:

@@ -10,7 +10,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
-from time import thread_time
+from time import process_time
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -94,10 +94,10 @@ class Exam:
 
     def add_inner_arrays(self, seconds: float) -> None:
         """Their truth comes from nudging `Z1` as it is made."""
-        counts, deadline = Counter[str](), thread_time() + seconds
+        counts, deadline = Counter[str](), process_time() + seconds
         for inner in {each[1:]: each for each in _inner_arrays(self.frames)}.values():
             counts[inner.name] += 1
-            if counts[inner.name] <= MOST_REPEATS and thread_time() < deadline:
+            if counts[inner.name] <= MOST_REPEATS and process_time() < deadline:
                 at, claim = (
                     self.recording.steps[inner.forward].result,
                     self.recording.results[inner.step],

@@ -8,7 +8,7 @@
 
 import math
 from collections.abc import Callable
-from time import thread_time
+from time import process_time
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ import numpy as np
 from ...arrays.array import array
 from ...engine import Value, history
 from ...graph import view, walks
+from ..differences import central
 from .learner import Learner, Point
 
 TOLERANCE = 1e-4  # relative; it leaves room for the epsilon in a loss such as log(a + 1e-8)
@@ -100,21 +101,18 @@ def by_differences(
     loss_at: Callable[[Any], float], at: Any, loss: float, samples: int, seconds: float = math.inf
 ) -> Reference:
     """`loss_at(nudge)` moves the array `at`. A random direction feels the entries not sampled."""
-    rng, size, deadline = np.random.default_rng(0), np.size(at), thread_time() + seconds
+    rng, size, deadline = np.random.default_rng(0), np.size(at), process_time() + seconds
     # Code that works in float32 needs a longer step to show any change.
     epsilon = float(np.finfo(np.float32 if _is_short(loss_at(at * 1e-3 + 1e-4)) else float).eps)
     step = epsilon**0.4 * max(1.0, float(np.mean(np.abs(at))))
 
     def along(direction: Any) -> tuple[float, float]:
-        nudge = np.reshape(direction, np.shape(at)) * step
-        below, above = (loss - loss_at(-nudge)) / step, (loss_at(nudge) - loss) / step
-        if not math.isfinite(below + above):  # the step has left the loss's domain
-            return 0.0, math.inf
-        return (below + above) / 2, abs(above - below) + 10 * epsilon * abs(loss) / step
+        way = np.reshape(direction, np.shape(at))
+        return central(lambda t: loss_at(way * t), loss, step, 10 * epsilon * abs(loss))
 
     measured: dict[int, tuple[float, float]] = {}
     for place in rng.choice(size, min(size, samples), replace=False).tolist():
-        if len(measured) < 2 or thread_time() < deadline:
+        if len(measured) < 2 or process_time() < deadline:
             measured[place] = along(np.arange(size) == place)
     signs = [np.ones(size), *rng.choice([-1, 1], (int(len(measured) < size), size))]
     directions = np.array(signs) / math.sqrt(size)

@@ -10,7 +10,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
-from time import thread_time
+from time import process_time
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +34,7 @@ class Search:
     """It gives up after so many seconds."""
 
     def __init__(self, exam: Exam, seconds: float) -> None:
-        self.exam, self.steps, self.deadline = exam, exam.recording.steps, thread_time() + seconds
+        self.exam, self.steps, self.deadline = exam, exam.recording.steps, process_time() + seconds
         self.repairs = Repairs(self.steps, exam.point, exam.frames)
         self.sites: dict[Site, list[int]] = defaultdict(list)
         for index, step in enumerate(self.steps):
@@ -70,7 +70,7 @@ class Search:
         return None
 
     def has_time(self, _: object = None) -> bool:
-        return thread_time() < self.deadline
+        return process_time() < self.deadline
 
     def _successes(
         self, target: Answer, so_far: Patches, repairs: Iterable[Repair]
