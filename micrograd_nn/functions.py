@@ -31,7 +31,7 @@ __all__ = [
 
 class _Unary(Protocol):
     @overload
-    def __call__(self, x: Value) -> Value: ...  # type: ignore[overload-overlap, unused-ignore]
+    def __call__(self, x: Value) -> Value: ...
     @overload
     def __call__(self, x: float) -> float: ...
     @overload
@@ -42,7 +42,7 @@ class _Unary(Protocol):
 
 class _Binary(Protocol):
     @overload
-    def __call__(self, x: Value, y: Value | float, /) -> Value: ...
+    def __call__(self, x: Value, y: Value | float, /) -> Value: ...  # type: ignore[overload-overlap]
     @overload
     def __call__(self, x: float, y: Value, /) -> Value: ...
     @overload
