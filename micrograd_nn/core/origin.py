@@ -5,23 +5,24 @@
 """
 
 import csv
+import linecache
 import os
 import sys
-import sysconfig
+import warnings
 from functools import lru_cache
-from linecache import getline
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
 OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_LIBRARIES = (OURS, sysconfig.get_path("stdlib") + os.sep, "<frozen ")
+# A module knows where the standard library is, even where that is a zip file, as on Pyodide.
+_STANDARD = (os.path.dirname(linecache.__file__) + os.sep, "<frozen ")
 
 
 @lru_cache(maxsize=1024)
 def is_library(filename: str) -> bool:
     """Whether a file belongs to Python or an installed package rather than to the user."""
-    if filename.startswith(_LIBRARIES):
+    if filename.startswith((OURS, *_STANDARD)):
         return True
     path = Path(os.path.abspath(filename))
     if not {"site-packages", "dist-packages"}.isdisjoint(path.parts):
@@ -46,13 +47,35 @@ def is_users_module(name: str, module: Any = None) -> bool:
     return name.partition(".")[0] not in sys.stdlib_module_names
 
 
+def source_name(filename: str) -> str:
+    """What the user calls a file: its path, or a name such as `Cell In[3]` in a notebook."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    name_cell = shell and getattr(shell.compile, "format_code_name", None)  # Colab's is too old
+    return " ".join(name_cell and name_cell(filename) or [filename])
+
+
 def locate(filename: str, line: int) -> str:
-    text = getline(filename, line).strip()
-    return f"{filename}, line {line}" + (f" (`{text}`)" if text else "")
+    """A line of code for a message: its place, and its text if that can be read."""
+    text = linecache.getline(filename, line).strip()
+    return f"{source_name(filename)}, line {line}" + (f" (`{text}`)" if text else "")
 
 
 def user_line(frame: FrameType | None) -> str:
     """The innermost line of the user's own code."""
-    while frame and frame.f_back and is_library(frame.f_code.co_filename):
-        frame = frame.f_back
-    return locate(frame.f_code.co_filename, frame.f_lineno) if frame else "the code"
+    if frame is None:
+        return "the code"
+    frame = _stack_to_user(frame)[-1]
+    return locate(frame.f_code.co_filename, frame.f_lineno)
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Give a warning that points at the innermost line of the user's own code."""
+    warnings.warn(message, category, stacklevel=len(_stack_to_user(sys._getframe())))
+
+
+def _stack_to_user(frame: FrameType) -> list[FrameType]:
+    """This frame and its callers, as far as the first that is the user's."""
+    stack = [frame]
+    while is_library(frame.f_code.co_filename) and frame.f_back:
+        stack.append(frame := frame.f_back)
+    return stack
