@@ -154,6 +154,19 @@ class Tape:
         """The code calls `Value(source)`, where without the trace `source` would be a float."""
         view.rewire(node, ops.detach, [source])
 
+    def detached(self, node: Value) -> Value:
+        """The code calls `node.detach()`. Compiled code must still follow the number."""
+        return ops.detach(node)  # type: ignore[no-any-return]
+
+    def copied(self, node: Value) -> Value:
+        """The code copies a node."""
+        return self.detached(node)
+
+    def equates(self, a: Value, b: Value) -> bool:
+        """The code says `a == b` of two nodes. True means that it is about their numbers."""
+        self.peek(a, "identity")
+        return False
+
     def owned(self, items: list[Any]) -> list[Any]:
         """The code puts these in an `array`, where any that would be floats become new leaves."""
         return items
