@@ -49,6 +49,8 @@ if TYPE_CHECKING:
     from .visual.draw import draw
     from .visual.stepper import stepper
 
+__version__ = "0.2.0"  # setup.cfg reads this
+
 # fmt: off
 __all__ = [
     "Value", "array", "take", "primitive",
@@ -75,7 +77,7 @@ _EXTRAS = ("keras", "plots", "testing")  # not in __all__, as they need matplotl
 abs = functions.absolute  # not in __all__, as `import *` would hide Python's own
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
     if name in _EXTRAS:
         return import_module(f"{__name__}.{name}")
     if name not in __all__:
@@ -84,5 +86,10 @@ def __getattr__(name: str) -> Any:
     return globals().setdefault(name, getattr(home, name))
 
 
+if not TYPE_CHECKING:  # a type checker that saw this would accept any name, misspelt or not
+    __getattr__ = _load
+
+
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__, "plots"})
+    # Not `testing`: `help` loads every name that is listed, and hypothesis may be absent.
+    return sorted({*globals(), *__all__, "keras", "plots"})

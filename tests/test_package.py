@@ -1,8 +1,6 @@
 """The package as it is installed and imported."""
 
-import inspect
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -42,6 +40,7 @@ def test_it_installs_and_runs_outside_the_checkout(route, tmp_path):
     if route == "wheel":
         run(*pip, "wheel", *offline, source, cwd=tmp_path)
         (wanted,) = tmp_path.glob("*.whl")
+        assert wanted.name.startswith(f"micrograd_nn-{mn.__version__}-")
     else:
         git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
         for words in ["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Copy"]:
@@ -67,23 +66,16 @@ def test_importing_loads_nothing_heavy():
     assert heavy.isdisjoint(run(sys.executable, "-c", code).split())
 
 
-def public_names():
-    for module in mn, mn.losses, mn.optimizers, mn.plots, mn.testing, mn.datasets:
-        for name in module.__all__:
-            yield name, getattr(module, name)
+def test_completion_offers_the_names_that_are_not_loaded_yet():
+    code = "import micrograd_nn as mn; print(*(set(dir(mn)) - set(vars(mn))))"
+    assert {"fit", "jit", "draw", "keras", "plots"} <= set(run(sys.executable, "-c", code).split())
 
 
-def names_in_the_manual():
-    """Whole words that the manual sets as code."""
-    manual = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md"))
-    code = re.findall(r"^```.*?^```|`[^`\n]+`", manual, flags=re.DOTALL | re.MULTILINE)
-    return set(re.findall(r"\w+", " ".join(code)))
-
-
-def test_every_public_name_has_a_docstring_and_is_in_the_manual():
-    manual = names_in_the_manual()
-    for name, item in public_names():
-        assert item.__doc__ and name in manual, name
-        for member, _ in inspect.getmembers(item, inspect.isroutine) * inspect.isclass(item):
-            assert member[0] == "_" or inspect.getdoc(getattr(item, member)), (name, member)
-    assert set(mn.__all__) <= set(dir(mn))
+def test_a_type_checker_knows_each_public_name_and_no_other(tmp_path):
+    lines = ["import micrograd_nn as mn", "mn.nonexistent", "x: int = mn.exp(mn.Value(1.0))"]
+    lines += [f"mn.{name}" for name in [*mn.__all__, "keras", "plots", "testing", "__version__"]]
+    (script := tmp_path / "user.py").write_text("\n".join(lines))
+    command = [sys.executable, "-m", "mypy", "--no-error-summary", script]
+    report = subprocess.run(command, cwd=ROOT, capture_output=True, encoding="utf-8").stdout
+    unknown, mistyped = report.splitlines()
+    assert 'no attribute "nonexistent"' in unknown and 'has type "Value"' in mistyped

@@ -46,14 +46,37 @@ def test_the_llvmlite_of_an_older_numba_is_left_alone_and_intel_macs_get_their_l
     assert "0.45.1" in on_intel_mac and "0.46.0" not in on_intel_mac
 
 
+PRETEND = """
+import platform, runpy, sys, sysconfig, setuptools
+platform.libc_ver = lambda: ({libc!r}, "")
+sysconfig.get_config_vars()["Py_GIL_DISABLED"] = {free_threaded}
+real_version, real_setup, sys.version_info = sys.version_info, setuptools.setup, {version}
+
+def setup(**options):
+    sys.version_info = real_version
+    real_setup(**options)
+
+setuptools.setup = setup
+runpy.run_path("setup.py")
+"""
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="the C library differs only among Linuxes")
-@pytest.mark.parametrize("libc", ["glibc", ""])
-def test_musl_leaves_them_out_too(libc, tmp_path):
-    for name in "setup.py", "setup.cfg", "README.md":
-        shutil.copy(ROOT / name, tmp_path)
-    code = f"import platform, runpy; platform.libc_ver = lambda: ({libc!r}, '')\n"
-    code += "runpy.run_path('setup.py')"
+@pytest.mark.parametrize(
+    "libc, free_threaded, version, native",
+    [
+        ("glibc", 0, (3, 13), {"llvmlite", "pygraphviz"}),
+        ("", 0, (3, 13), set()),
+        ("glibc", 1, (3, 13), set()),
+        ("glibc", 1, (3, 14), {"llvmlite"}),
+    ],
+)
+def test_musl_and_free_threading_leave_them_out_too(libc, free_threaded, version, native, tmp_path):
+    (tmp_path / "micrograd_nn").mkdir()
+    for name in "setup.py", "setup.cfg", "README.md", "micrograd_nn/__init__.py":
+        shutil.copy(ROOT / name, tmp_path / name)
+    code = PRETEND.format(libc=libc, free_threaded=free_threaded, version=version)
     subprocess.run([sys.executable, "-c", code, "-q", "egg_info"], cwd=tmp_path, check=True)
     written = (tmp_path / "micrograd_nn.egg-info" / "requires.txt").read_text()
     assert "numpy" in written
-    assert ("llvmlite" in written, "pygraphviz" in written) == (bool(libc), bool(libc))
+    assert {name for name in ("llvmlite", "pygraphviz") if name in written} == native

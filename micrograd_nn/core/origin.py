@@ -17,14 +17,17 @@ from typing import Any
 OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 # A module knows where the standard library is, even where that is a zip file, as on Pyodide.
 _STANDARD = (os.path.dirname(linecache.__file__) + os.sep, "<frozen ")
+_adopted: set[Path] = set()
 
 
 @lru_cache(maxsize=1024)
 def is_library(filename: str) -> bool:
     """Whether a file belongs to Python or an installed package rather than to the user."""
+    path = Path(os.path.abspath(filename))
+    if not _adopted.isdisjoint([path, *path.parents]):
+        return False
     if filename.startswith((OURS, *_STANDARD)):
         return True
-    path = Path(os.path.abspath(filename))
     if not {"site-packages", "dist-packages"}.isdisjoint(path.parts):
         return True
     # `pip install --target` can put a package anywhere, even beside the user's own files.
@@ -37,6 +40,17 @@ def _installed(record: Path) -> set[Path]:
     """The source files that an installer put down. An editable install lists none of its own."""
     rows = csv.reader(record.read_text("utf-8", "replace").splitlines())
     return {record.parent.parent / row[0] for row in rows if row and row[0].endswith(".py")}
+
+
+def adopt(filename: str) -> None:
+    """From now on, count the installed package that holds this file as the user's own code."""
+    top = Path(os.path.abspath(filename))
+    while (top.parent / "__init__.py").exists():
+        top = top.parent
+    python_or_ours = top.stem in sys.stdlib_module_names or filename.startswith(OURS)
+    if is_library(filename) and top.exists() and not python_or_ours:
+        _adopted.add(top)
+        is_library.cache_clear()
 
 
 def is_users_module(name: str, module: Any = None) -> bool:
