@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-old-llvmlite lint bench
+.PHONY: demo test test-old-llvmlite test-pyodide lint bench
 
 demo: $(VENV)/has-demos
 	$(BIN)/python demos/hidden_layer.py
@@ -16,6 +16,15 @@ test: $(VENV)/has-dev
 test-old-llvmlite: $(VENV)/has-dev
 	$(BIN)/pip install --quiet --upgrade --target $(VENV)/old-llvmlite llvmlite==0.44.0
 	PYTHONPATH=$(abspath $(VENV))/old-llvmlite $(BIN)/python -m pytest micrograd_nn/compiler tests/compiler
+
+# Python in the browser, run under Node.js. The wheels' platform must be that of this Pyodide.
+test-pyodide: | $(BIN)/pip
+	npm install --silent --no-save --prefix $(VENV)/pyodide pyodide@314.0.8
+	$(BIN)/pip install --quiet --upgrade --no-compile --target $(VENV)/pyodide/site \
+		--platform pyemscripten_2026_0_wasm32 --python-version 3.14 --ignore-requires-python \
+		--only-binary :all: numpy graphviz tqdm pytest
+	node tests/pyodide/run.mjs $(VENV)/pyodide tests/pyodide/main_jobs.py \
+		--noconftest --capture=sys -p no:cacheprovider -p no:faulthandler
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .
