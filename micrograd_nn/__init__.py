@@ -30,22 +30,10 @@ if TYPE_CHECKING:
     from .derivation import explain, gradients, label, to_python
     from .diagnosis import diagnose
     from .graph.primitives import primitive
-    from .saving import load, save
-    from .training import (
-        Dense,
-        Dropout,
-        Embedding,
-        History,
-        Input,
-        Normalization,
-        Sequential,
-        evaluate,
-        fit,
-        losses,
-        metrics,
-        optimizers,
-        predict,
-    )
+    from .keras.layers import Dense, Dropout, Embedding, Input, Normalization
+    from .keras.models import Sequential, load
+    from .saving import save
+    from .training import History, evaluate, fit, losses, metrics, optimizers, predict
     from .visual.draw import draw
     from .visual.stepper import stepper
 
@@ -66,7 +54,8 @@ __all__ += functions.__all__
 _HOMES = {
     **dict.fromkeys(["grad", "value_and_grad", "jacobian", "hessian"], "calculus.transforms"),
     "take": "arrays.indexing", "primitive": "graph.primitives",
-    "save": "saving", "load": "saving", "diagnose": "diagnosis",
+    "save": "saving", "load": "keras.models", "Sequential": "keras.models", "diagnose": "diagnosis",
+    **dict.fromkeys(["Input", "Dense", "Dropout", "Embedding", "Normalization"], "keras.layers"),
     "jit": "compiler.frontend.jit", "vmap": "compiler.frontend.vmap",
     "draw": "visual.draw", "stepper": "visual.stepper",
     **dict.fromkeys(["label", "gradients", "explain", "to_python"], "derivation"),

@@ -1,9 +1,10 @@
-"""Keras's activations. Each works on a Value or a number, a row of them, or a table.
+"""Keras's activations. Each takes a Value, a number, a row or a table, and gives the same kind.
 
 >>> softmax([[0, 0], [0, 1000]]).tolist()
 [[0.5, 0.5], [0.0, 1.0]]
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,42 +16,62 @@ from ..engine import Value
 
 __all__ = ["leaky_relu", "linear", "relu", "sigmoid", "softmax", "softplus", "tanh"]
 
+_OUR_LEAKY_RELU = "mn.leaky_relu"  # how a file names the one whose slope is 0.01
+
 
 def _cells(x: Any) -> Any:
     return x if isinstance(x, (Value, *NUMBERS)) else np.asanyarray(x)
 
 
 class _Named(str):
-    """An activation that is also its own name, so that `layer.activation == relu` holds."""
+    """A function that equals its own name, so that `layer.activation == "relu"` holds too."""
 
-    __name__ = property(str)
+    def __call__(self, x: Any, *args: Any, **options: Any) -> Any:
+        return vars(self)["__wrapped__"](_cells(x), *args, **options)
 
-    def __call__(self, x: Any) -> Any:
-        return _cells(x) if self == "linear" else getattr(functions, self)(_cells(x))
-
-
-class _Softmax(_Named):
-    """Scores as probabilities that sum to 1 along `axis`."""
-
-    def __call__(self, x: Any, axis: int = -1) -> Any:
-        if not np.ndim(cells := _cells(x)):
-            raise ValueError("softmax compares several scores, but got one")
-        return np.asanyarray(functions.softmax(cells, axis=axis))
+    def __reduce__(self) -> str:
+        return str(self)
 
 
-linear, relu, sigmoid = _Named("linear"), _Named("relu"), _Named("sigmoid")
-softplus, tanh, softmax = _Named("softplus"), _Named("tanh"), _Softmax("softmax")
+def _named(function: Callable[..., Any], name: str, formula: str) -> _Named:
+    # `help` shows the docstring of an object's class, so each activation gets a class.
+    about = f"{name}(x) is {formula}. It takes a Value, a number, a row or a table."
+    activation: _Named = type(name, (_Named,), {"__doc__": about})(name)
+    vars(activation).update(__wrapped__=function, __name__=name)
+    return activation
+
+
+def _softmax(x: Any, axis: int = -1) -> Any:
+    if not np.ndim(x):
+        raise ValueError("softmax compares several scores, but got one")
+    return np.asanyarray(functions.softmax(x, axis=axis))
+
+
+linear = _named(lambda x: x, "linear", "x itself")
+relu = _named(functions.relu, "relu", "max(x, 0), so relu([-1, 2]) is [0, 2]")
+sigmoid = _named(functions.sigmoid, "sigmoid", "1 / (1 + exp(-x)), so sigmoid(0) is 0.5")
+softplus = _named(functions.softplus, "softplus", "log(1 + exp(x)), so softplus(0) is log(2)")
+tanh = _named(functions.tanh, "tanh", "x squashed into (-1, 1), so tanh(0) is 0")
+softmax = _named(_softmax, "softmax", "exp(x) / sum(exp(x)) along `axis`, by default the last")
 
 
 def leaky_relu(x: Any, negative_slope: float = 0.2) -> Any:
-    """x where it is positive, and else `negative_slope` times x."""
+    """x where it is positive, and else `negative_slope` times x: leaky_relu(-1) is -0.2."""
     x = _cells(x)
     return ops.where(ops.gt(x, 0.0), x, negative_slope * x)
 
 
 def get(activation: Any) -> Any:
     """The function for a name, or else the function itself."""
-    if isinstance(activation, str) and activation in __all__:
-        return globals()[activation]  # not through `choose_activation`: our leaky slope differs
+    if isinstance(activation, str) and activation in (*__all__, _OUR_LEAKY_RELU):
+        return globals().get(activation, functions.leaky_relu)
     chosen = choose_activation(activation, False)
-    return globals()[chosen] if isinstance(chosen, str) and chosen != "leaky_relu" else activation
+    if chosen == "leaky_relu":  # it was given as a function, whose slope is not Keras's
+        return functions.leaky_relu
+    return globals()[chosen] if isinstance(chosen, str) else activation
+
+
+def serialize(activation: Any) -> Any:
+    """The name for which `get` gives this function, or the function itself if it has none."""
+    names = (name for name in (*__all__, _OUR_LEAKY_RELU) if get(name) is activation)
+    return next(names, activation)

@@ -1,25 +1,30 @@
-"""Keras's layers, with its order of arguments and its defaults.
+"""Keras's layers, with its order of arguments and its defaults. Those without weights are here.
 
 >>> Flatten()([[[1, 2], [3, 4]]]).tolist()
 [[1.0, 2.0, 3.0, 4.0]]
 """
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..activation import activate, activation_name
+from .. import ops
+from ..activation import activate
+from ..core import containers
 from ..core.reals import NUMBERS
+from ..engine import Value
 from ..functions import softmax
-from ..nn import positive
-from ..training import layers, normalization, regularizers
-from ..training.data import Table, table
-from ..training.layers import Dropout, Input
+from ..training import dropout
+from ..training.config import bounded
 from ..training.losses import mean
+from ..training.randomness import checked_seed
 from ..training.shapes import Shape, along_last_axis, flat, nested
-from ..training.stage import Assignment, Stage
 from . import activations
+from .base import BaseLayer, Input
+from .normalization import Normalization
+from .weighted import Dense, Embedding
 
 # fmt: off
 __all__ = [
@@ -30,7 +35,7 @@ __all__ = [
 
 
 class InputLayer(Input):
-    """An `Input`, which also takes its older keyword `input_shape`."""
+    """An `Input`, which also takes its older keyword: `InputLayer(input_shape=(2,))`."""
 
     def __init__(self, shape: Any = None, *, input_shape: Any = None, name: Any = None) -> None:
         if (shape is None) == (input_shape is None):
@@ -38,101 +43,37 @@ class InputLayer(Input):
         super().__init__(input_shape if shape is None else shape, name=name)
 
 
-class _Activated(Stage):
-    """A layer whose `activation` is one of Keras's functions, and is saved by its name."""
+class Dropout(BaseLayer):
+    """While `fit` trains, set each input to 0 with the probability `rate`, and scale the rest up.
 
-    activation: Any
+    Each row gets a new mask, which follows from `seed`, or else from the seed of the fit.
+    Outside `fit` it does nothing, unless it is called with `training=True`.
 
-    def __setattr__(self, name: str, x: Any) -> None:
-        super().__setattr__(name, x := activations.get(x) if name == "activation" else x)
-        if name == "activation":
-            vars(self)[name] = x
+    >>> sorted(set(Dropout(0.5, seed=0)([[1.0] * 20], training=True)[0].tolist()))
+    [0.0, 2.0]
+    """
 
-    def _arguments(self) -> dict[str, Any]:
-        name = activation_name(self.activation)
-        is_keras = getattr(activations, name, None) == self.activation
-        return super()._arguments() | {"activation": str(name) if is_keras else self.activation}
+    _config = {"rate": partial(bounded, name="rate", limit=1), "seed": checked_seed}
+    _saved = ("rate", "seed")
 
-
-class Dense(_Activated, layers.Dense):
-    """activation(inputs @ kernel + bias). The other options are those of `mn.Dense`."""
-
-    def __init__(
-        self, units: int, activation: Any = None, use_bias: bool = True, **options: Any
-    ) -> None:
-        super().__init__(units, activation, use_bias=use_bias, **options)
-
-    kernel = property(lambda self: self.weights[0], doc="A read-only copy, as (inputs, units).")
-    bias = property(
-        lambda self: self.weights[1] if self.use_bias else None, doc="A read-only copy."
-    )
-
-
-class Embedding(layers.Embedding):
-    """A row of `output_dim` weights for each index below `input_dim`."""
-
-    _config = ("input_dim", "output_dim", "embeddings_initializer")
-
-    def __init__(
-        self,
-        input_dim: int,
-        output_dim: int,
-        embeddings_initializer: Any = "uniform",
-        embeddings_regularizer: Any = None,
-        *,
-        input_length: int | None = None,
-        name: str | None = None,
-        trainable: bool = True,
-        input_shape: Any = None,
-    ) -> None:
-        sizes = positive(input_dim, "input_dim"), positive(output_dim, "output_dim")
-        options = {"name": name, "trainable": trainable, "input_shape": input_shape}
-        super().__init__(
-            *sizes, initializer=embeddings_initializer, input_dim=input_length, **options
-        )
-        self.kernel_regularizer = regularizers.get(embeddings_regularizer)
-
-    def _start(self, seed: int | None) -> None:
-        """Wait for a place in a model, whose seed then applies."""
+    def __init__(self, rate: float, *, seed: int | None = None, **options: Any) -> None:
+        super().__init__(**options)
+        self.rate, self.seed, self._masks = rate, seed, dropout.Masks()
 
     def _row(self, x: Any) -> Any:
-        is_column = isinstance(x, np.ndarray) and x.ndim == 1 and x.dtype != object
-        return self._table(x[:, None], None)[:, 0] if is_column else super()._row(x)
-
-    input_dim = property(lambda self: self.count, doc="How many rows there are.")
-    output_dim = property(lambda self: self.width, doc="How many weights each row has.")
-    embeddings = property(lambda self: self.weights[0], doc="A read-only copy of the table.")
-    embeddings_initializer = property(lambda self: self.initializer, doc="How the weights start.")
-
-
-class Normalization(normalization.Normalization):
-    """`mn.Normalization`, whose weights are its mean, its variance and a count that stays 0."""
-
-    def __init__(self, axis: int | None = -1, **options: Any) -> None:
-        super().__init__(axis, **options)
-
-    def get_weights(self) -> list[Table]:
-        """Copies of [mean, variance, count], once the width is known."""
-        if not self._shapes:
-            return []
-        if self.mean is None:
-            return [np.zeros(self._shapes[0][-1]), np.ones(self._shapes[0][-1]), np.array(0.0)]
-        return [self.mean.copy(), self.variance.copy(), np.array(0.0)]
-
-    def _assignments(self, arrays: list[Any]) -> list[Assignment]:
-        found: list[Assignment] = []
-        for name, array, own in zip(("mean", "variance"), arrays, self.get_weights(), strict=False):
-            numbers = table(np.ravel(array), f"the {name}").ravel().copy()
-            if self.axis is None and len(numbers) == 1:
-                numbers = np.resize(numbers, own.shape)
-            if numbers.shape != own.shape or (name == "variance" and numbers.min() < 0):
-                raise ValueError(f"the {name} must be {len(own)} numbers, and no variance below 0")
-            found.append((self, name, numbers))
-        return found
+        if isinstance(x, np.ndarray):
+            return np.reshape(self._row(x.ravel().tolist()), x.shape).view(type(x))
+        if isinstance(x, (list, tuple)) and x and containers.parts(x[0]):
+            return [self._row(part) for part in x]
+        cells = [x] if isinstance(x, (Value, *NUMBERS)) else list(x)
+        if self.rate and (chances := self._masks.draw(len(cells), self.seed)):
+            gains = [ops.where(ops.lt(u, self.rate), 0.0, 1 / (1 - self.rate)) for u in chances]
+            cells = [cell * gain for cell, gain in zip(cells, gains, strict=True)]
+        return cells[0] if isinstance(x, (Value, *NUMBERS)) else cells
 
 
-class Flatten(Stage):
-    """Make each row flat, such as an image or the vectors from an `Embedding`."""
+class Flatten(BaseLayer):
+    """Make each row flat: a table of shape (rows, 28, 28) becomes one of (rows, 784)."""
 
     def _plan(self, shape: Shape) -> tuple[Shape, int]:
         return (math.prod(shape),), 0
@@ -141,8 +82,8 @@ class Flatten(Stage):
         return flat(nested(x))
 
 
-class GlobalAveragePooling1D(Stage):
-    """The mean of a row's vectors, such as those from an `Embedding`."""
+class GlobalAveragePooling1D(BaseLayer):
+    """The mean of a row's vectors: (rows, steps, features) becomes (rows, features)."""
 
     def _plan(self, shape: Shape) -> tuple[Shape, int]:
         if len(shape) != 2:
@@ -165,43 +106,44 @@ def _activated(activation: Any, x: Any) -> Any:
     return along_last_axis(apply, nested(x))
 
 
-class Activation(_Activated):
-    """An activation as a layer of its own."""
+class Activation(BaseLayer):
+    """An activation as a layer of its own, such as `Activation("tanh")`."""
 
-    _config = _settings = ("activation",)
+    _config = {"activation": activations.get}
 
     def __init__(self, activation: Any, **options: Any) -> None:
         super().__init__(**options)
         self.activation = activation
 
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"activation": activations.serialize(self.activation)}
+
     def _row(self, x: Any) -> Any:
         return _activated(self.activation, x)
 
 
-class ReLU(Stage):
-    """`Activation("relu")`."""
+class ReLU(BaseLayer):
+    """The same as `Activation("relu")`."""
 
     def _row(self, x: Any) -> Any:
         return _activated("relu", x)
 
 
-class Softmax(Stage):
-    """`Activation("softmax")`."""
+class Softmax(BaseLayer):
+    """The same as `Activation("softmax")`."""
 
     def _row(self, x: Any) -> Any:
         return _activated("softmax", x)
 
 
-class LeakyReLU(Stage):
+class LeakyReLU(BaseLayer):
     """x where it is positive, and else `negative_slope` times x."""
 
-    _config = ("negative_slope",)
+    _config = {"negative_slope": partial(bounded, name="negative_slope")}
 
     def __init__(self, negative_slope: float = 0.3, **options: Any) -> None:
         super().__init__(**options)
-        if not (isinstance(negative_slope, NUMBERS) and 0 <= negative_slope < math.inf):
-            raise ValueError(f"negative_slope must be at least 0, got {negative_slope!r:.60}")
-        self.negative_slope = float(negative_slope)
+        self.negative_slope = negative_slope
 
     def _row(self, x: Any) -> Any:
         return _activated(lambda z: activations.leaky_relu(z, self.negative_slope), x)

@@ -1,15 +1,8 @@
 """One JSON file for a model. Reading it runs no code, and writing it never leaves half a file.
 
-Its entries come from `blueprints` (the shape), `state` (weights), `options` (settings),
-`constants` (plain data) and `resuming` (the optimizer). Each checks what it reads with `records`,
-once `formats` has brought an older file up to date.
-
->>> import tempfile
->>> from micrograd_nn import MLP
->>> with tempfile.TemporaryDirectory() as folder:
-...     save(MLP(2, [3, 1]), f"{folder}/model.json")
-...     load(f"{folder}/model.json")
-MLP(2, [3, 1], activation='relu')
+Its entries come from `architecture`, `modules` (settings), `weights`, `constants` (plain data) and
+`resuming` (the optimizer). Each checks what it reads with `records`, once `formats` has brought an
+older file up to date. Layers are known only by their `get_config` and `from_config`.
 """
 
 import json
@@ -22,37 +15,48 @@ from operator import call
 from pathlib import Path
 from typing import Any
 
-from .. import columns, module
-from ..training.sequential import Sequential
-from . import blueprints, constants, options, resuming, state
+from .. import columns, functions, module
+from ..activation import activation_name
+from ..core.tracebacks import filtered
+from ..nn import MAX_WEIGHTS
+from ..training.shapes import Shaped, is_stack
+from . import architecture, constants, modules, resuming, weights
 from .formats import FORMAT, MAX_BYTES, VERSION, read
 from .records import field, names
 
 AnyPath = str | os.PathLike[str]
 
 
-def save(model: Any, path: AnyPath) -> None:
-    """Write a Module's architecture, exact weights and plain data to a JSON file.
+@filtered
+def save(model: module.Module, path: AnyPath) -> None:
+    """Write a Module's architecture, exact weights and plain data to the JSON file at `path`.
 
     A compiled Sequential also keeps its loss, metrics and optimizer state. Code is never
     saved: a Module or activation of your own is read back with `load(path, into=...)`.
+
+    >>> from micrograd_nn import MLP
+    >>> save(MLP(2, [3, 1]), "model.json")  # doctest: +SKIP
     """
     if not module.is_model(model):
         raise TypeError(f"save needs a Module and then a path, got {model!r:.60}")
-    weights = state.numbers(state.parts(model))
     content = {
         "format": FORMAT,
         "version": VERSION,
-        "architecture": _architecture(model, weights),
+        "architecture": architecture.described(model),
         "columns": columns.fitted(model).X,
         "targets": columns.fitted(model).y,
-        "weights": weights,
+        "modules": modules.saved(model),
+        "weights": weights.numbers(weights.parts(model, VERSION)),
         "constants": constants.saved(model),
-        "trainable": options.flags(model),
-        "shapes": options.shapes(model),
-        "settings": options.settings(model),
         "training": resuming.saved(model),
     }
+    try:  # edited layers, tied weights and the user's code do not come back from a description
+        if len(module.weights(_rebuilt(content | {"training": None}))) != len(
+            module.weights(model)
+        ):
+            content["architecture"] = None
+    except ValueError:
+        content["architecture"] = None
     data = (_text(content) + "\n").encode()
     if len(data) > MAX_BYTES:
         raise ValueError(f"this model needs {len(data):,} bytes; the limit is {MAX_BYTES:,}")
@@ -78,22 +82,6 @@ def save(model: Any, path: AnyPath) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _architecture(model: Any, weights: dict[str, Any]) -> Any:
-    """The blueprint, if it gives this very model back. Edited layers or tied weights may not."""
-    plan = blueprints.blueprint(model)
-    try:
-        twin = blueprints.rebuild(plan, _count(weights))
-        state.changes(state.parts(twin), weights)
-        options.setting_changes(twin, options.settings(model))
-    except ValueError:
-        return None
-    return plan if len(module.weights(twin)) == len(module.weights(model)) else None
-
-
-def _count(weights: dict[str, Any]) -> int:
-    return sum(len(x) if isinstance(x, list) else 1 for x in weights.values())
-
-
 def _text(x: Any, indent: str = "") -> str:
     """JSON with a line for each entry, not for each number."""
     if not (isinstance(x, dict) and x):
@@ -102,48 +90,84 @@ def _text(x: Any, indent: str = "") -> str:
     return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
 
 
-def load(path: AnyPath, into: Any = None) -> Any:
-    """The model that `save` wrote. With `into`, fill that Module, of the same shape, instead.
+@filtered
+def load(path: AnyPath, into: module.Module | None = None) -> Any:
+    """The model that `save` wrote. With `into`, fill and return that Module, of the same shape.
 
     A damaged or mismatched file raises ValueError and leaves `into` as it was.
+
+    >>> import tempfile
+    >>> from micrograd_nn import MLP
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(MLP(2, [3, 1]), f"{folder}/model.json")
+    ...     load(f"{folder}/model.json")
+    MLP(2, [3, 1], activation='relu')
     """
     if not (into is None or module.is_model(into)):
         raise TypeError(f"into must be an instance of a Module, got {into!r:.60}")
     try:
         content = read(Path(path).expanduser())
-        plan, limit = field(content, "architecture", dict, None), _count(content["weights"])
-        if into is None and plan is None:
-            raise ValueError(
-                "it was saved from a model with code or a shape of its own. "
-                "Make that model again, and call load(path, into=model)"
-            )
-        if into is not None and any(options.waiting(into, content["shapes"])):
-            _fill(deepcopy(into), content)  # so that a mismatch shows before any layer is built
-        return _fill(blueprints.rebuild(plan, limit) if into is None else into, content)
+        if into is None:
+            return _rebuilt(content)
+        if any(modules.unbuilt(into, content["modules"])) or _with_other_slope(into, content):
+            _fill(deepcopy(into), content)  # so that a mismatch shows before any layer changes
+        return _fill(into, content)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"cannot load {path}: {error}") from None
 
 
-def _fill(model: Any, content: dict[str, Any]) -> Any:
-    """Check every entry against the model, and only then change it."""
-    weights = content["weights"]
-    for layer, shape in options.waiting(model, content["shapes"]):
-        blueprints.connect(layer, shape, _count(weights))
-    found = state.parts(model, content["version"])
-    if content["version"] == 1 and "parameters()" not in weights:
+def _count(content: Any) -> int:
+    return sum(len(x) if isinstance(x, list) else 1 for x in content["weights"].values())
+
+
+def _rebuilt(content: Any) -> Any:
+    if (plan := field(content, "architecture", dict, None)) is None:
+        raise ValueError(
+            "it was saved from a model with code or a shape of its own. "
+            "Make that model again, and call load(path, into=model)"
+        )
+    # In format 2, an Embedding could be saved before it had weights.
+    waits = content["version"] == 2 and "inputs" not in content["modules"].get("", ())
+    limit = MAX_WEIGHTS if waits and "inputs" not in plan else _count(content)
+    if not module.is_model(model := architecture.rebuild(plan, limit)):
+        raise ValueError("its architecture is no model")
+    return _fill(model, content)
+
+
+def _with_other_slope(model: Any, content: Any) -> list[Any]:
+    """The layers with Keras's leaky relu whose weights were trained with our slope of 0.01."""
+    return [
+        part
+        for path, part in modules.by_path(model).items()
+        if isinstance(part, Shaped)
+        and activation_name(getattr(part, "activation", "")) == "leaky_relu"
+        and content["weights"].get(f"{path}.neurons.0.activation".lstrip(".")) == "leaky_relu"
+    ]
+
+
+def _fill(model: Any, content: Any) -> Any:
+    """Build what waits for a shape, check every entry against the model, and then assign."""
+    saved = content["weights"]
+    for layer, shape in modules.unbuilt(model, content["modules"]):
+        architecture.check_size(layer._plan(shape)[1], _count(content))
+        layer._connect(shape)
+    for part in _with_other_slope(model, content):
+        part.activation = functions.leaky_relu
+    found = weights.parts(model, content["version"])
+    if content["version"] == 1 and "parameters()" not in saved:
         found.pop("parameters()", None)  # those in helper objects were not saved
+    for path, part in modules.by_path(model).items() if content["version"] == 2 else ():
+        table = f"{path}.table.".lstrip(".")
+        if hasattr(part, "embeddings_initializer") and f"{table}0" not in saved:  # it had none yet
+            found = {key: x for key, x in found.items() if not key.startswith(table)}
     changes = [
-        *state.changes(found, weights),
+        *weights.changes(found, saved),
         *constants.changes(model, content["constants"]),
-        *options.flag_changes(model, content["trainable"]),
-        *options.setting_changes(model, content["settings"]),
+        *modules.changes(model, content["modules"]),
     ]
     fitted = columns.Names(names(content), names(content, "targets"))
-    training, resume = field(content, "training", dict, None), None
-    if training and isinstance(model, Sequential):
-        resume = resuming.resumption(model, training)
+    if (training := field(content, "training", dict, None)) and is_stack(model):
+        changes += resuming.changes(model, training)
     deque(starmap(call, changes), maxlen=0)
     columns.remember(model, fitted)
-    if resume:
-        resume()
     return model

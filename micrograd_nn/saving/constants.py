@@ -24,10 +24,11 @@ _COLLECTIONS = {kind.__name__: kind for kind in (tuple, set, frozenset, deque)}
 _SEQUENCES = (list, tuple, deque, dict)
 _ARRAY_KINDS = "biufcmMSU"
 # What our own classes keep; a subclass's other attributes are its author's.
-_OURS = {"activation", "place", "_labels", "units", "name", "seed", "width", "layers", "neurons"}
-_OURS |= {"loss", "optimizer", "metrics", "axis", "mean", "variance", "_columns", "history"}
-_OURS |= {"_declared", "_shapes", "use_bias", "rate", "count", "table"}
-_ELSEWHERE = ("trainable", "stop_training", "kernel_regularizer", "bias_regularizer")
+_OURS = {"activation", "place", "_labels", "units", "name", "seed", "layers", "neurons"}
+_OURS |= {"loss", "optimizer", "metrics", "axis", "mean", "variance", "history"}
+_OURS |= {"_declared", "_shapes", "use_bias", "rate", "table", "input_dim", "output_dim"}
+_OURS |= {"_adapted_columns", "_unseeded"}
+_ELSEWHERE = ("trainable", "stop_training", "kernel_regularizer", "bias_regularizer", "_columns")
 
 
 class _NotPlain(Exception):

@@ -1,34 +1,24 @@
-"""Read a JSON file's entries, trusting none; and write settings, such as a loss, as entries.
+"""Read a JSON file's entries, trusting none; and write objects, such as a loss, as entries.
 
+>>> from micrograd_nn import losses
 >>> revive(record(losses.BinaryCrossentropy(from_logits=True))).from_logits
 True
 """
 
 import sys
 from collections.abc import Callable
-from dataclasses import fields
 from typing import Any
 
-from ..module import Path
-from ..training import initializers, losses, metrics, regularizers
+from ..module import Path, weights
+from ..training.config import BUILT_IN
 
 CUSTOM = "a function of your own"
 
-Change = tuple[Callable[..., Any], Any, Any, Any]  # setattr or setitem, and its arguments
-
-_SETTINGS: dict[str, Any] = {
-    kind.__name__: kind
-    for named in (losses.NAMED, metrics.NAMED, initializers.NAMED)
-    for kind in (*named.values(), regularizers.L1, regularizers.L2, regularizers.L1L2)
-}
+Change = tuple[Callable[..., Any], *tuple[Any, ...]]  # a function, such as setattr, and arguments
 
 
 def dotted(path: Path) -> str:
     return ".".join(map(str, path))
-
-
-def assignments(owner: Any, **new: Any) -> list[Change]:
-    return [(object.__setattr__, owner, name, x) for name, x in new.items()]
 
 
 def field(entries: Any, name: str, *kinds: type | None) -> Any:
@@ -57,28 +47,26 @@ def names(entries: Any, name: str = "columns") -> list[str] | None:
     return found
 
 
-def record(setting: Any) -> Any:
-    """A built-in loss, metric, initializer or regularizer as an entry. A name stays a name.
-
-    Code of the user's own gives None.
-    """
-    if type(setting) not in _SETTINGS.values():
-        return setting if isinstance(setting, str) else None
-    own = {x.name: getattr(setting, x.name) for x in fields(setting) if x.init}
-    return {"kind": type(setting).__name__} | {name: x for name, x in own.items() if x is not None}
+def record(x: Any) -> Any:
+    """A built-in object as its kind and its config. Code of the user's own gives CUSTOM."""
+    if isinstance(x, list):
+        return list(map(record, x))
+    if BUILT_IN.get(type(x).__name__) is not type(x):
+        return x if isinstance(x, str) or not callable(x) else CUSTOM
+    config = {name: record(part) for name, part in x.get_config().items()}
+    spent = [name for name in config if name.endswith("initializer") and config[name] == CUSTOM]
+    if spent and weights(x):  # an initializer is not needed again once the weights are there
+        config |= dict.fromkeys(spent, "zeros")
+    return {"kind": type(x).__name__} | config
 
 
 def revive(entry: Any) -> Any:
+    """The reverse. A class checks its own arguments, and one that a file lacks has its default."""
     if not isinstance(entry, dict):
-        return entry
-    if (kind := _SETTINGS.get(field(entry, "kind", str))) is None:
-        raise ValueError(f"the setting {entry['kind']!r:.40} is unknown")
-    return made(kind, {name: x for name, x in entry.items() if name != "kind"})
-
-
-def made(kind: Any, arguments: dict[str, Any]) -> Any:
-    """An instance. A class checks its own arguments, and one that a file lacks has its default."""
+        return list(map(revive, entry)) if isinstance(entry, list) else entry
+    if (kind := BUILT_IN.get(field(entry, "kind", str))) is None:
+        raise ValueError(f"it has an object of the unknown kind {entry['kind']!r:.40}")
     try:
-        return kind(**arguments)
+        return kind.from_config({name: revive(x) for name, x in entry.items() if name != "kind"})
     except (TypeError, OverflowError) as error:
         raise ValueError(f"its {kind.__name__} is damaged ({error})") from None

@@ -1,32 +1,32 @@
 """How a Sequential was compiled and how far its training has come, so that it can go on.
 
+>>> from micrograd_nn import Sequential
 >>> model = Sequential()
 >>> model.compile("sgd", "mse")
 >>> saved(model)["loss"]
-{'kind': 'MeanSquaredError'}
+{'kind': 'MeanSquaredError', 'name': None}
 """
 
-from collections.abc import Callable
 from copy import copy
 from typing import Any
 
 import numpy as np
 
 from ..engine import Value
-from ..module import trainable_parameters, weights
+from ..module import Module, trainable_parameters, weights
 from ..training import optimizers
 from ..training.memory import Memory
 from ..training.optimizer_base import Optimizer
 from ..training.randomness import checked_seed
-from ..training.sequential import Sequential
-from .records import field, floats, record, revive
+from ..training.shapes import is_stack
+from .records import CUSTOM, Change, field, floats, record, revive
 
 _SQUARES = {optimizers.Adam: [1], optimizers.RMSprop: [0]}  # which averages cannot be negative
 
 
 def saved(model: Any) -> dict[str, Any] | None:
     """None unless it is compiled. Of code of the user's own, only an optimizer's memory is kept."""
-    if not isinstance(model, Sequential) or model.optimizer is None:
+    if not is_stack(model) or model.optimizer is None:
         return None
     optimizer, parameters = optimizers.get(model.optimizer), trainable_parameters(model)
     memory, columns = optimizer.memory(parameters), _columns(model)
@@ -34,8 +34,8 @@ def saved(model: Any) -> dict[str, Any] | None:
     averages[:, [columns[p] for p in parameters]] = memory.averages
     is_own = type(optimizer) not in optimizers.NAMED.values()
     return {
-        "loss": record(model.loss),
-        "metrics": list(filter(None, map(record, model.metrics))),
+        "loss": None if (loss := record(model.loss)) == CUSTOM else loss,
+        "metrics": [x for x in record(model.metrics) if x != CUSTOM],
         "optimizer": {"kind": type(optimizer).__name__ + " of your own" * is_own}
         | _settings(optimizer),
         "averages": averages.tolist(),
@@ -51,18 +51,18 @@ def _settings(optimizer: Optimizer) -> dict[str, Any]:
     return {x: getattr(optimizer, x) for x in (*optimizer.settings(), *optimizer.flag_names)}
 
 
-def _columns(model: Sequential) -> dict[Value, int]:
+def _columns(model: Any) -> dict[Value, int]:
     """Where each weight's averages are in the file. The frozen have a place too."""
-    overrides = type(model).parameters is not Sequential.parameters
+    overrides = type(model).parameters is not Module.parameters
     every = dict.fromkeys(model.parameters() if overrides else weights(model))
     return {weight: i for i, weight in enumerate(every)}
 
 
-def resumption(model: Sequential, entries: Any) -> Callable[[], None]:
-    """Check the entries, and give a function that puts training back where they left it."""
+def changes(model: Any, entries: Any) -> list[Change]:
+    """Check the entries, and give what would put training back where they left it."""
     if (optimizer := _optimizer(field(entries, "optimizer", dict), model.optimizer)) is None:
-        return lambda: None
-    compiled = Sequential()  # it checks the choices, and leaves `model` alone
+        return []
+    compiled = copy(model)  # it checks the choices, and leaves `model` alone
     loss, columns = revive(field(entries, "loss", dict, str, None)), _columns(model)
     compiled.compile(optimizer, loss or "mse", list(map(revive, field(entries, "metrics", list))))
     memory = _memory(entries, optimizer, len(columns))
@@ -78,10 +78,10 @@ def resumption(model: Sequential, entries: Any) -> Callable[[], None]:
         vars(model.optimizer.memory(parameters)).update(vars(memory))
         if loss:
             model.loss = compiled.loss
-        if all(map(record, model.metrics)):
+        if CUSTOM not in record(model.metrics):
             model.metrics = compiled.metrics
 
-    return resume
+    return [(resume,)]
 
 
 def _optimizer(settings: Any, present: Any) -> Optimizer | None:
@@ -105,7 +105,8 @@ def _optimizer(settings: Any, present: Any) -> Optimizer | None:
 
 def _memory(entries: Any, optimizer: Optimizer, count: int) -> Memory:
     entries = {"dropout_key": None, "rows_seen": 0} | entries
-    averages = [floats(row, "averages", count) for row in field(entries, "averages", list)]
+    rows = field(entries, "averages", list)  # empty if it was saved before it had weights
+    averages = [floats([0] * count if row == [] else row, "averages", count) for row in rows]
     if len(averages) != optimizer.average_count:
         raise ValueError(f"{optimizer} needs {optimizer.average_count} lists of averages")
     memory = Memory(

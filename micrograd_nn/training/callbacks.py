@@ -152,3 +152,8 @@ class EarlyStopping(Callback):
             print(f"Epoch {self.stopped_epoch + 1}: early stopping.")
         if self.verbose and self._kept:
             print(f"The weights are those of the best epoch, {self.best_epoch + 1}.")
+
+
+def may_print(callback: Callback) -> bool:
+    is_ours = type(callback) in (EarlyStopping, LearningRateScheduler)
+    return not is_ours or bool(vars(callback)["verbose"])

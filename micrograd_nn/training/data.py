@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import columns
+from ..compiler import journal
 from ..core.reals import NUMBERS
 from ..engine import Value
 
@@ -47,6 +48,11 @@ def table(data: Any, name: str) -> Table:
     if not np.isfinite(array).all():
         refuse(~np.isfinite(array), array, name, "is missing or not finite; drop or fill it", data)
     return array
+
+
+def holds_numbers(cell: Any) -> bool:
+    """Whether plain code has no Value here. Under `jit`, a Value may stand for a plain number."""
+    return not isinstance(cell, Value) or bool((tape := journal()) and tape.is_number(cell))
 
 
 def _is_typed_by_column(data: Any) -> bool:
@@ -172,7 +178,7 @@ def check_targets(fitted: list[str] | None, y: Any, name: str) -> None:
 def check_names(model: Any, X: Any, y: Any = None) -> None:
     """Refuse frames whose columns would reach the wrong inputs or outputs of this model."""
     known = columns.fitted(model)
-    fitted = known.X or getattr(model, "_columns", None)  # as its Normalization was adapted
+    fitted = known.X or getattr(model, "_adapted_columns", None)  # by its Normalization
     check_columns(fitted, X, "X")
     check_targets(known.y, y, "y")
     if fitted and len(fitted) > 1 and sorted(columns.row_labels(X) or ()) == sorted(fitted):

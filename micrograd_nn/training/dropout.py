@@ -4,9 +4,9 @@ A row's own number is a hash of the count of rows trained on. Each unit multipli
 odd constant and keeps the fraction, at a tenth of the cost of a hash for each.
 
 >>> with training_row(count=7.0, key=0.0):
-...     draws(2, seed=None) != draws(2, seed=None)
+...     Masks().draw(2, seed=None) != Masks().draw(2, seed=None)
 True
->>> draws(2, seed=None) is None
+>>> Masks().draw(2, seed=None) is None
 True
 """
 
@@ -60,17 +60,26 @@ def dropping(on: bool) -> AbstractContextManager[None]:
     return training_row(None, float(fresh_seed()))
 
 
-def draws(units: int, seed: int | None) -> list[Any] | None:
-    """A number in [0, 1) for each unit, or None unless a row is being trained on."""
-    if (row := _current.get()) is None:
-        return None
-    count, key, turns = row
-    counter, first = key if count is None else count + key, 0
-    if seed is not None and count is not None:
-        counter, first = count, (seed % 2**28 + 1) * _TURNS
-    own = floor(uniform(counter, float(first)) * _GRAIN) / _GRAIN
-    products = [own * _multiplier(first + turn) for turn in islice(turns, units)]
-    return [x - floor(x) for x in products]
+class Masks:
+    """One layer's random numbers. Outside a fit, a seeded layer counts the rows itself."""
+
+    _guarded = ()  # a trace cannot draw by hand, so it never reads the count
+    rows_by_hand = 0
+
+    def draw(self, units: int, seed: int | None) -> list[Any] | None:
+        """A number in [0, 1) for each unit, or None unless a row is being trained on."""
+        if (row := _current.get()) is None:
+            return None
+        count, key, turns = row
+        if seed is None:
+            counter, first = key if count is None else count + key, 0
+        else:
+            if count is None:
+                count = self.rows_by_hand = self.rows_by_hand + 1
+            counter, first = count, (seed % 2**28 + 1) * _TURNS
+        own = floor(uniform(counter, float(first)) * _GRAIN) / _GRAIN
+        products = [own * _multiplier(first + turn) for turn in islice(turns, units)]
+        return [x - floor(x) for x in products]
 
 
 @lru_cache(maxsize=2**14)

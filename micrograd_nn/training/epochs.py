@@ -13,13 +13,13 @@ from ..graph import view
 from ..graph.tape import TraceError
 from ..module import trainable_parameters, weights
 from . import optimizers
-from .callbacks import Callback
+from .callbacks import Callback, may_print
 from .data import Table, Tables
 from .descent import Compiled, Diverged, Eager
 from .inference import Scorer, warn_slow
 from .objective import Objective
 from .progress import Progress
-from .stage import Stage
+from .shapes import is_stack
 
 _ROWS_PER_BLOCK = 2**18  # short epochs are shuffled and run this many rows at a time
 
@@ -59,7 +59,7 @@ class Run:
         self.batch, self.history = min(batch, self.rows), History()
         self.steps = -(-self.rows // self.batch)
         self.progress: Progress | None = None
-        self._is_stack = isinstance(self.model, Stage) and hasattr(self.model, "compile")
+        self._is_stack = is_stack(self.model)
         self._choices = self._compiled_with()
         self._use(objective, optimizer)
 
@@ -100,7 +100,7 @@ class Run:
         self.descent.memory.sow(seed)
         try:
             if verbose:
-                self.progress = Progress(epochs, self.steps)
+                self.progress = Progress(epochs, self.steps, any(map(may_print, self.callbacks)))
             self._loop(epochs, shuffle)
         except BaseException as error:
             self._explain(error)
@@ -108,7 +108,7 @@ class Run:
         finally:
             self.descent.write_back()
             if self.progress:
-                self.progress.close()
+                self.progress.finish_line()
         self._tell("on_train_end", {name: xs[-1] for name, xs in self.history.history.items()})
         return self.history
 

@@ -17,7 +17,7 @@ from ..core.origin import OURS
 from ..graph.tape import TraceError
 from .data import Table, Tables
 from .objective import Objective, each_row, examples_for, outputs_of, probe, rows_for
-from .stage import Stage
+from .shapes import Shaped
 
 _mappers: Recent[Mapper] = Recent(8)  # each keeps its model, so no id is reused
 _FEW_ROWS = 4  # on plain Values, so few cost less than a trace
@@ -41,7 +41,7 @@ def predict(model: Callable[..., Any], X: Any, *, compiled: bool = True) -> Tabl
     array or data frame; a flat one is a single feature. `compiled=False` runs on plain Values.
     """
     outputs = _outputs(model, rows_for(model, X), compiled)
-    if isinstance(model, Stage) and len(shape := getattr(model, "output_shape", ())[1:]) > 1:
+    if isinstance(model, Shaped) and len(shape := getattr(model, "output_shape", ())[1:]) > 1:
         return outputs.reshape(-1, *shape) if outputs.shape[1] == np.prod(shape) else outputs
     return outputs
 

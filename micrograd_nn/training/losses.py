@@ -18,12 +18,12 @@ import numpy as np
 from .. import ops
 from ..columns import row_labels
 from ..core.reals import NUMBERS
+from ..derivation.recognition import ending, inputs_if, logit, softmax_scores
 from ..engine import Value
 from ..functions import dot, log_softmax
-from ..graph import view
+from ..graph import view, walks
+from .config import Setting, lookup
 from .data import Table, check_targets, column_names, refuse, table
-from .outputs import ending, is_unbounded, made_by
-from .settings import Setting, lookup
 
 __all__ = [
     "BinaryCrossentropy",
@@ -33,6 +33,11 @@ __all__ = [
     "MeanSquaredError",
     "SparseCategoricalCrossentropy",
 ]
+
+LossLike = str | Callable[[Any, Any], Any]
+
+# Through these alone, a change of weights can carry a number anywhere.
+_UNBOUNDED = {ops.add, ops.sub, ops.mul, ops.neg, ops.dot, ops.relu, ops.leaky_relu, ops.softplus}
 
 
 def listed(x: Any) -> list[Any]:
@@ -145,7 +150,7 @@ class _Crossentropy(Loss):
             f"{name} needs {'a probability' if binary else 'a probability for each class'}, "
             f"but the model's output {{}}. End it with {squash}, or pass {name}(from_logits=True)"
         )
-        if any(made_by(x, ops.tanh) or is_unbounded(x) for x in outputs):
+        if any(inputs_if(ops.tanh, x) or _is_unbounded(x) for x in outputs):
             raise ValueError(problem.format("is not kept within [0, 1]"))
         p = predictions()
         bad = (p < 0).any(axis=1) | (p > 1).any(axis=1)
@@ -155,12 +160,19 @@ class _Crossentropy(Loss):
 
     def _logs(self, wanted: list[Any], outputs: list[Any]) -> list[Any]:
         """The logarithm of each class's probability, wherever `wanted` is not 0."""
-        if self.from_logits:
-            return log_softmax(outputs)
-        return [
-            view.inputs(p)[0] if made_by(p, ops.exp) else _log_probability(y, p)
-            for y, p in zip(wanted, outputs, strict=True)
-        ]
+        if all(inputs_if(ops.exp, p) for p in outputs) and not self.from_logits:
+            return [view.inputs(p)[0] for p in outputs]
+        if scores := outputs if self.from_logits else softmax_scores(outputs):
+            return log_softmax(scores)
+        return list(map(_log_probability, wanted, outputs))
+
+
+def _is_unbounded(output: Any) -> bool:
+    """Whether a weight or an input reaches it through nothing that squashes."""
+    if not isinstance(output, Value):
+        return False
+    nodes = walks.upstream([output], lambda x: view.sources(x) if view.op(x) in _UNBOUNDED else ())
+    return any(not view.inputs(node) for node in nodes[1:])
 
 
 def _log_probability(weight: Any, p: Any) -> Any:
@@ -176,8 +188,7 @@ class BinaryCrossentropy(_Crossentropy):
     """
 
     def _pair(self, y: Any, output: Any) -> Any:
-        if self.from_logits or made_by(output, ops.sigmoid):
-            z = output if self.from_logits else view.inputs(output)[0]
+        if (z := output if self.from_logits else logit(output)) is not None:
             return ops.softplus(z) - y * z
         no = 1.0 - y
         return -(y * _log_probability(y, output) + no * _log_probability(no, 1.0 - output))
@@ -196,7 +207,11 @@ class CategoricalCrossentropy(_Crossentropy):
     """
 
     def _row(self, ys: list[Any], outputs: list[Any]) -> Any:
-        return -dot(ys, self._logs(ys, outputs))
+        pairs = zip(ys, self._logs(ys, outputs), strict=True)
+        terms = [(y, log) for y, log in pairs if isinstance(y, Value) or y]
+        if len(terms) == 1 and not isinstance(terms[0][0], Value) and terms[0][0] == 1:
+            return -terms[0][1]  # a one-hot row of numbers, as in a textbook
+        return -dot([y for y, _ in terms], [log for _, log in terms])
 
     def check_targets(self, y: Table, outputs: int, name: str) -> None:
         super().check_targets(y, outputs, name)
@@ -219,7 +234,10 @@ class SparseCategoricalCrossentropy(_Crossentropy):
         if label not in range(len(outputs)):
             raise ValueError(f"the class label must be in 0 to {len(outputs) - 1}, got {label}")
         hot = [ops.eq(ys[0], float(k)) for k in range(len(outputs))]
-        picked = list(map(ops.where, hot, self._logs(hot, outputs), [0.0] * len(hot)))
+        logs = self._logs(hot, outputs)
+        if not isinstance(ys[0], Value):
+            return -logs[int(label)]
+        picked = list(map(ops.where, hot, logs, [0.0] * len(hot)))
         return -sum(picked[1:], picked[0])
 
     def _check_width(self, targets: int, outputs: int) -> None:

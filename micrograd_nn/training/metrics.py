@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import ops
+from ..derivation.recognition import ending
 from . import losses
 from .data import Table, refuse
-from .outputs import ending
 
 __all__ = [
     "BinaryAccuracy",

@@ -21,13 +21,15 @@ from ..module import is_ours
 from . import losses, metrics, regularizers
 from .data import Table, Tables, check_names, examples, refuse, table
 from .dropout import training_row
-from .shapes import flat
-from .stage import Stage
+from .shapes import Shaped, flat, rank_of
 
 
 def rows_for(model: Any, X: Any, name: str = "X") -> Table:
     """X as a table for this model. Only layers know the shape of a row that is not flat."""
-    rows = model._flattened(X, name) if isinstance(model, Stage) else table(X, name)
+    if isinstance(model, Shaped) and rank_of(X) > 2 and (cells := np.asanyarray(X)).size:
+        model._connect(cells.shape[1:])
+        X = cells.reshape(len(cells), -1)
+    rows = table(X, name)
     check_names(model, X)
     return rows
 
@@ -52,7 +54,7 @@ def examples_for(
 
 
 def outputs_of(model: Callable[..., Any], row: list[Value], **options: bool) -> list[Any]:
-    result = flat(model(row)) if isinstance(model, Stage) else model(row, **options)
+    result = flat(model(row)) if isinstance(model, Shaped) else model(row, **options)
     outputs = list(result) if isinstance(result, (list, tuple, np.ndarray)) else [result]
     if not (outputs and all(isinstance(x, (Value, *NUMBERS)) for x in outputs)):
         raise TypeError(f"a model must return a Value or a flat list of them, got {result!r:.80}")

@@ -1,14 +1,4 @@
-"""What all optimizers share: settings, clipping and decay around one weight's step.
-
->>> class Halving(Optimizer):
-...     def descend(self, w, g, averages, clocks):
-...         return w - g / 2, [], []
->>> w = Value(3.0)
->>> w.backward()
->>> Halving().step([w])
->>> w.data
-2.5
-"""
+"""What all optimizers share: settings, clipping and decay around one weight's step."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -22,9 +12,9 @@ import numpy as np
 from .. import ops
 from ..arrays.array import array
 from ..compiler import Descend, Journal, Recent, Update, journal, trace_update, updater
-from ..core.reals import NUMBERS
 from ..engine import Value
 from ..graph import view
+from .config import bounded
 from .data import Table
 from .memory import Memory
 
@@ -53,6 +43,15 @@ class Optimizer:
     weight_decay: first shrinks each weight by `learning_rate * weight_decay` of itself.
     clipvalue, clipnorm, global_clipnorm: a limit on each gradient, on the norm of each kernel's
         or bias's gradients, or on the norm of them all.
+
+    >>> class Halving(Optimizer):
+    ...     def descend(self, w, g, averages, clocks):
+    ...         return w - g / 2, [], []
+    >>> w = Value(3.0)
+    >>> w.backward()
+    >>> Halving().step([w])
+    >>> w.data
+    2.5
     """
 
     learning_rate: Any = _Rate()
@@ -70,7 +69,17 @@ class Optimizer:
         clipvalue: float | None = None,
         clipnorm: float | None = None,
         global_clipnorm: float | None = None,
+        **unknown: Any,
     ) -> None:
+        kind = type(self).__name__
+        for name in unknown:
+            hint = "; write learning_rate" * (name == "lr")
+            raise TypeError(f"{kind} does not support the argument {name!r}{hint}")
+        if isinstance(learning_rate, Iterable) and not isinstance(learning_rate, (str, np.ndarray)):
+            raise TypeError(
+                f"{kind} takes the learning rate first, and no parameters: write "
+                f"optimizer = {kind}(0.1), and after backward(), optimizer.step(model.parameters())"
+            )
         self.learning_rate, self.weight_decay = learning_rate, weight_decay or 0.0
         if not learning_rate:  # a schedule may reach 0, but starting there is a slip
             raise ValueError("learning_rate must be above 0, got 0")
@@ -86,13 +95,10 @@ class Optimizer:
                 raise ValueError(f"{name} must be True or False, got {x!r:.60}")
             x = bool(x)
         elif name in self._names() and not (name in _CLIPS and x is None):
-            limit = 1.0 if name in _SHARES else math.inf
-            if not (isinstance(x, NUMBERS) and not isinstance(x, bool) and 0 <= x < limit):
-                raise ValueError(f"{name} must be a number in [0, {limit}), got {x!r:.60}")
+            x = bounded(x, name, 1.0 if name in _SHARES else math.inf)
             others = [other for other in _CLIPS if other != name and getattr(self, other, None)]
             if name in _CLIPS and (others or not x):
                 raise ValueError(f"{name} must be above 0, and the only one of {_CLIPS} in use")
-            x = float(x)
         elif name == "lr" or (self._is_built_in() and name[0] != "_" and name not in _CLIPS):
             names = ", ".join([*self._names(), *self.flag_names])
             raise AttributeError(f"{name} is no setting here; there are {names}")

@@ -119,10 +119,12 @@ NAMED: dict[str, type[Optimizer]] = {"sgd": SGD, "adam": Adam, "rmsprop": RMSpro
 def get(optimizer: Any) -> Optimizer:
     if isinstance(optimizer, str) and optimizer.lower() in NAMED:
         return NAMED[optimizer.lower()]()
+    if isinstance(optimizer, type) and issubclass(optimizer, Optimizer):
+        raise ValueError(f"the optimizer is a class; pass an instance: {optimizer.__name__}()")
     if not isinstance(optimizer, Optimizer):
         raise ValueError(
             f"unknown optimizer {optimizer!r}; use 'sgd', 'adam', 'rmsprop', or one with its "
-            "rate, such as mn.optimizers.Adam(0.01)"
+            "learning rate, such as mn.optimizers.Adam(0.01)"
         )
     if type(optimizer).step is not Optimizer.step:
         raise ValueError("fit never calls an optimizer's own step(); write descend() instead")

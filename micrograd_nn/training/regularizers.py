@@ -18,7 +18,7 @@ from ..core.reals import NUMBERS
 from ..engine import Value
 from ..functions import dot
 from ..nn import Neuron
-from .settings import Setting, lookup
+from .config import Setting, lookup
 
 __all__ = ["L1", "L1L2", "L2"]
 

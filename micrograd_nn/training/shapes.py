@@ -12,10 +12,50 @@ import numpy as np
 
 from ..core import containers
 from ..engine import Value
-from ..nn import Module, as_row, positive
-from .data import column_names
+from ..nn import Module, as_row, check_count, positive
+from .config import Configurable
+from .data import column_names, holds_numbers
 
 Shape = tuple[int, ...]
+
+
+class Shaped(Module, Configurable):
+    """A layer or a stack of them, as training and saving see it: it learns the shape of a row."""
+
+    _declared: Shape | None  # the only shape that it accepts, if there is one
+    _shapes: tuple[Shape, Shape] | None  # of a row, going in and coming out
+    _saved: tuple[str, ...] = ()  # what `load` assigns, besides the weights
+
+    def _plan(self, shape: Shape) -> tuple[Shape, int]:
+        """For rows of this shape: the shape of an output, and the number of weights."""
+        return shape, 0
+
+    def _make(self, shape: Shape, seed: int | None, depth: int) -> None:
+        """Make any weights that are missing. `depth` is the next layer of neurons' number."""
+
+    def _connect(self, shape: Shape, seed: int | None = None, depth: int = 1) -> Shape:
+        if self._declared not in (None, shape):
+            raise ValueError(f"{self!r} takes rows of shape {self._declared}, not {shape}")
+        output, count = self._plan(shape)
+        check_count(count)
+        self._make(shape, seed, depth)
+        if self._shapes != (shape, output):
+            self._shapes = shape, output
+        return output
+
+    def _shape(self, side: int) -> tuple[int | None, ...]:
+        if self._shapes is None:
+            raise AttributeError(f"{self!r} has no shape until it has an Input or has seen data")
+        return None, *self._shapes[side]
+
+    built = property(lambda self: bool(self._shapes), doc="Whether it knows the shape of a row.")
+    input_shape = property(lambda self: self._shape(0), doc="(None, inputs): None is any rows.")
+    output_shape = property(lambda self: self._shape(1), doc="(None, outputs).")
+
+
+def is_stack(model: Any) -> bool:
+    """Whether it keeps its own loss, metrics, optimizer and history, as a Sequential does."""
+    return isinstance(model, Shaped) and hasattr(model, "compile")
 
 
 def row_shape(shape: Any) -> Shape:
@@ -41,7 +81,7 @@ def rank_of(x: Any) -> int:
 
 def is_table(x: Any) -> bool:
     rank, cell = _first(x)
-    return rank > 1 and not isinstance(cell, Value)
+    return rank > 1 and holds_numbers(cell)
 
 
 def nested(x: Any, reader: Module | None = None) -> list[Any]:

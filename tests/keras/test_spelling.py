@@ -197,7 +197,7 @@ def test_activation_layers_and_pooling(tmp_path):
     model.save(tmp_path / "model.json")
     np.testing.assert_allclose(load_model(tmp_path / "model.json").predict(WORDS), expected)
     with pytest.raises(AttributeError, match="has its weights"):
-        model.layers[0].count = 9
+        model.layers[0].input_dim = 9
 
 
 @pytest.mark.parametrize("name", activations.__all__)

@@ -46,24 +46,28 @@ def test_no_number_is_cut_at_the_edge_of_a_terminal(mark, monkeypatch):
     names = ["loss", "accuracy", "val_loss", "val_accuracy"]
     bar = progress.Progress(epochs=3000, steps_per_epoch=7)
     bar.show(2999, 7, dict.fromkeys(names, 1.168e-5))
-    bar.close()
+    bar.finish_line()
     live, last = (line.rstrip().split(", ")[1:] for line in stream.getvalue().split("\r")[1:])
     assert last == [f"{name} 1.168e-05" for name in names]
     assert live == (last[:3] if mark == "isatty" else last)
 
 
 @pytest.mark.parametrize("mark", ["isatty", "parent_header"])
-@pytest.mark.parametrize("end", ["\n", ""])
-def test_what_a_callback_prints_gets_a_line_of_its_own(mark, end, monkeypatch):
+def test_what_a_callback_prints_gets_a_line_of_its_own(mark, monkeypatch):
     stream = screen(monkeypatch, mark)
-    fit(callbacks=[lambda epoch, logs: print("after", epoch, end=end)])
-    *printed, bar = seen(stream)
-    assert printed == ["after 0", "after 1", "after 2"] and re.match("epoch 3/3 100%", bar)
-    assert sys.stdout is sys.stderr is stream
+    fit(callbacks=[lambda epoch, logs: print("after", epoch, sys.stdout is sys.stderr is stream)])
+    assert seen(stream)[1::2] == ["after 0 True", "after 1 True", "after 2 True"]
+    assert all(re.match(f"epoch {i}/3 ", x) for i, x in enumerate(seen(stream)[::2], 1))
 
 
-def test_the_streams_are_put_back_after_an_error(monkeypatch):
+def test_a_silent_callback_leaves_the_line_live(monkeypatch):
+    stream = screen(monkeypatch, "isatty")
+    fit(callbacks=[mn.keras.callbacks.EarlyStopping("loss", patience=9)])
+    assert len(seen(stream)) == 1 and stream.getvalue().count("\r") > 2
+
+
+def test_the_line_is_ended_after_an_error(monkeypatch):
     stream = screen(monkeypatch, "isatty")
     with pytest.raises(ZeroDivisionError):
-        fit(callbacks=[lambda epoch, logs: 1 / 0])
-    assert sys.stdout is sys.stderr is stream and stream.getvalue().endswith("\n")
+        fit(callbacks=[mn.keras.callbacks.LearningRateScheduler(lambda epoch: 1 / (1 - epoch))])
+    assert "epoch 1/3" in stream.getvalue() and stream.getvalue().endswith("\n")

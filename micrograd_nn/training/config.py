@@ -1,4 +1,4 @@
-"""What losses, metrics, regularizers and initializers share: checked fields, and names.
+"""The protocol by which layers, losses, metrics, initializers and regularizers are saved.
 
 >>> lookup("LIST", {"list": list}, "container", "()")
 []
@@ -7,16 +7,36 @@
 import math
 from dataclasses import fields
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 from ..core.reals import NUMBERS
+from ..module import is_ours
+
+BUILT_IN: dict[str, type["Configurable"]] = {}  # by name, the only classes that a file can ask for
 
 
-class Setting:
-    """A frozen dataclass of numbers, flags and text, so that a file can hold it."""
+class Configurable:
+    """An object that can be made again from the arguments that `get_config` gives."""
 
-    def __post_init__(self) -> None:
-        for field in fields(self) if type(self).__module__.startswith(__package__) else ():  # type: ignore[arg-type]
+    def __init_subclass__(cls) -> None:
+        if is_ours(cls):
+            BUILT_IN[cls.__name__] = cls
+
+    def get_config(self) -> dict[str, Any]:
+        """The constructor's arguments for another object like this one, by name."""
+        raise NotImplementedError
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        """A new object, from what `get_config` gave. A layer gets new weights."""
+        return cls(**config)
+
+
+class Setting(Configurable):
+    """A frozen dataclass whose fields are checked numbers, flags and text."""
+
+    def __post_init__(self: Any) -> None:
+        for field in fields(self) if is_ours(type(self)) else ():
             x, kinds = getattr(self, field.name), getattr(field.type, "__args__", [field.type])
             if bool in kinds and x in (True, False):
                 x = bool(x)
@@ -28,6 +48,9 @@ class Setting:
                 wanted = {bool: "True or False", str: "text"}.get(kinds[0], "a finite number")
                 raise ValueError(f"{field.name} must be {wanted}, got {x!r:.60}")
             object.__setattr__(self, field.name, x)
+
+    def get_config(self: Any) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self) if field.init}
 
 
 def lookup(given: Any, named: dict[str, Any], what: str, arguments: str) -> Any:
@@ -43,3 +66,9 @@ def lookup(given: Any, named: dict[str, Any], what: str, arguments: str) -> Any:
             f"or a function {arguments}"
         )
     return given
+
+
+def bounded(x: Any, name: str, limit: float = math.inf) -> float:
+    if not (isinstance(x, NUMBERS) and not isinstance(x, bool) and 0 <= x < limit):
+        raise ValueError(f"{name} must be a number in [0, {limit}), got {x!r:.60}")
+    return float(x)

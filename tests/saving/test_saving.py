@@ -39,7 +39,7 @@ def test_a_model_comes_back_exactly(model, path):
     back = mn.load(str(path))
     assert (type(back), repr(back), weights(back)) == (type(model), repr(model), weights(model))
     assert mn.predict(back, X).tolist() == mn.predict(model, X).tolist()
-    assert json.loads(path.read_text())["version"] == 2 and os.listdir(path.parent) == [path.name]
+    assert json.loads(path.read_text())["version"] == 3 and os.listdir(path.parent) == [path.name]
 
 
 @pytest.mark.parametrize("kind, settings", [("Adam", [0.03]), ("SGD", [0.1, 0.9])])
@@ -100,7 +100,7 @@ def refused(path, error="cannot load"):
         (lambda data: b"\x80\x04cos\nsystem\n.", "not JSON"),
         (lambda data: b"[" * 10**6, "not JSON"),
         (lambda data: b'{"weights": []}', "not a model that micrograd_nn saved"),
-        (lambda data: data.replace(b'"version": 1', b'"version": 3'), "newer, so upgrade"),
+        (lambda data: data.replace(b'"version": 1', b'"version": 4'), "newer, so upgrade"),
         (lambda data: data.replace(b'"clocks": [', b'"clocks": [0, '), "clocks has 3 numbers"),
         (lambda data: data.replace(b'0.w": [', b'0.w": [NaN, '), r"0\.w|larger than"),
     ],

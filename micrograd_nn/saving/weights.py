@@ -1,10 +1,11 @@
 """A model's numbers by the paths that lead to them, as plain lists, and the way back.
 
->>> numbers(parts(Neuron(1, seed=0)))
+>>> numbers(parts(Neuron(1, seed=0), version=3))
 {'activation': 'relu', 'w': [0.6888437030500962], 'b': 0.0}
 """
 
 import math
+import re
 from collections import deque
 from collections.abc import Iterable
 from typing import Any
@@ -16,13 +17,17 @@ from ..graph import view
 from ..graph.tape import Given
 from ..module import Module, children, walk, weights
 from ..nn import Neuron
-from ..training.normalization import Normalization
-from .records import CUSTOM, Change, assignments, dotted, field, floats, names
+from ..training.shapes import Shaped
+from .records import CUSTOM, Change, dotted, field, floats, names
 
 _SEQUENCES = (list, tuple, deque, np.ndarray)
 
 
-def parts(model: Any, version: int = 2) -> dict[str, Any]:
+def _is_normalization(x: Any) -> bool:
+    return isinstance(x, Shaped) and hasattr(x, "adapt")
+
+
+def parts(model: Any, version: int) -> dict[str, Any]:
     """Each path's Value, list of Values, Normalization or activation name. Frozen ones count."""
     parameters = dict.fromkeys(model.parameters())
     computed = set(weights(model))
@@ -40,9 +45,7 @@ def parts(model: Any, version: int = 2) -> dict[str, Any]:
     def inside(item: Any) -> Iterable[tuple[Any, Any]]:
         # Version 1 looked into no helper objects or sets.
         hidden = version == 1 and not isinstance(item, (Module, dict, *_SEQUENCES, type(model)))
-        return (
-            () if hidden or isinstance(item, Normalization) or row(item) else children(item, model)
-        )
+        return () if hidden or _is_normalization(item) or row(item) else children(item, model)
 
     for steps, item in walk(model, inside, whole_rows=False):
         path = dotted(steps)
@@ -54,7 +57,7 @@ def parts(model: Any, version: int = 2) -> dict[str, Any]:
         if cells := row(item):
             found[path] = cells
             seen.update(cells)
-        elif isinstance(item, Normalization):
+        elif _is_normalization(item):
             found[path] = item
         elif is_weight(item) and item not in seen:
             found[path] = item
@@ -68,13 +71,13 @@ def numbers(found: dict[str, Any]) -> dict[str, Any]:
     def plain(path: str, part: Any) -> Any:
         if isinstance(part, list):
             return [plain(path, value) for value in part]
-        if isinstance(part, Normalization):
+        if _is_normalization(part):
             if part.mean is None:
                 return None
             mean, variance = (
                 np.ravel(x).astype(float).tolist() for x in (part.mean, part.variance)
             )
-            return {"mean": mean, "variance": variance, "columns": part._columns}
+            return {"mean": mean, "variance": variance, "columns": part._adapted_columns}
         if isinstance(part, Value) and not math.isfinite(part.data):
             raise ValueError(f"cannot save {path}, which is {part.data}; weights must be finite")
         return part.data if isinstance(part, Value) else part
@@ -84,16 +87,15 @@ def numbers(found: dict[str, Any]) -> dict[str, Any]:
 
 def changes(found: dict[str, Any], saved: dict[str, Any]) -> list[Change]:
     """What would give the parts their saved numbers. It checks everything and changes nothing."""
-    for one, other, side in (found, saved, "the model"), (saved, found, "the file"):
-        if extra := [path for path in one if path not in other]:
-            raise ValueError(f"the shapes differ: only {side} has {extra[0]!r:.80}")
+    if extra := [path for path in [*found, *saved] if (path in found) != (path in saved)]:
+        raise ValueError(f"the shapes differ: {_difference(extra[0], found, saved)}")
     todo: list[Change] = []
     for path, part in found.items():
         given = saved[path]
         if isinstance(part, str):
             if given != part:
                 raise ValueError(f"{path} is {given!r:.40} in the file but {part!r} in the model")
-        elif isinstance(part, Normalization):
+        elif _is_normalization(part):
             todo += _normalization(part, given, path)
         else:
             values, given = (part, given) if isinstance(part, list) else ([part], [given])
@@ -102,13 +104,25 @@ def changes(found: dict[str, Any], saved: dict[str, Any]) -> list[Change]:
     return todo
 
 
-def _normalization(layer: Normalization, given: Any, path: str) -> list[Change]:
-    if given is None:
-        return assignments(layer, mean=None, variance=None, _columns=None)
-    mean = floats(field(given, "mean", list), f"{path}.mean")
-    variance = floats(field(given, "variance", list), f"{path}.variance", len(mean))
-    if not mean or min(variance) < 0:
-        raise ValueError(f"{path} has no features, or a negative variance")
-    return assignments(
-        layer, mean=np.array(mean), variance=np.array(variance), _columns=names(given)
-    )
+def _difference(path: str, found: dict[str, Any], saved: dict[str, Any]) -> str:
+    """The lengths of the first list on this path that has another length in the file."""
+    for index in re.finditer(r"\.\d+\b", path):
+        start = path[: index.start() + 1]
+        ours, theirs = (
+            len({key[len(start) :].split(".")[0] for key in keys if key.startswith(start)})
+            for keys in (found, saved)
+        )
+        if ours != theirs:
+            return f"{start[:-1]:.80} has {theirs} items in the file but {ours} in the model"
+    return f"only {'the model' if path in found else 'the file'} has {path!r:.80}"
+
+
+def _normalization(layer: Any, given: Any, path: str) -> list[Change]:
+    new: dict[str, Any] = dict.fromkeys(["mean", "variance", "_adapted_columns"])
+    if given is not None:
+        mean = floats(field(given, "mean", list), f"{path}.mean")
+        variance = floats(field(given, "variance", list), f"{path}.variance", len(mean))
+        if not mean or min(variance) < 0:
+            raise ValueError(f"{path} has no features, or a negative variance")
+        new.update(mean=np.array(mean), variance=np.array(variance), _adapted_columns=names(given))
+    return [(setattr, layer, *pair) for pair in new.items()]
