@@ -46,7 +46,7 @@ def coffee(request):
     dense = [mn.Dense(3, "sigmoid", name="layer1"), mn.Dense(1, "sigmoid", name="layer2")]
     inside = request.param == "inside"
     model = mn.Sequential([mn.Input(shape=(2,)), *[scale] * inside, *dense])
-    model.set_weights([W1, B1, W2, B2])
+    model.set_weights([*scale.get_weights() * inside, W1, B1, W2, B2])
     return model, {} if inside else {"normalization": scale}
 
 
