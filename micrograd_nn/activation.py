@@ -4,14 +4,16 @@
 0.0
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from . import functions, ops
-from .engine import Value, history
+from .engine import Value
 from .graph import view, walks
+from .graph.view import Place
+from .module import Module
 
 Activation = str | Callable[[Value], Any] | None
 
@@ -26,7 +28,67 @@ ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
 }
 
 
-def choose_activation(activation: Activation, nonlin: Any) -> Any:
+class Activated(Module):
+    """The base class of Neuron. It applies the activation, and labels nodes for the pictures."""
+
+    _settings = ("activation", "nonlin")
+    activation: Any
+    w: list[Value]
+    b: Value
+
+    def __setattr__(self, name: str, x: Any) -> None:
+        if name == "activation" and hasattr(self, "place"):
+            x = choose_activation(x, False)
+            self.place: Place = self.place._replace(activation=activation_name(x))
+        super().__setattr__(name, x)
+
+    @property
+    def nonlin(self) -> bool:
+        """Whether there is an activation. Assigning True gives relu."""
+        return bool(self.activation != "linear")
+
+    @nonlin.setter
+    def nonlin(self, nonlin: bool) -> None:
+        self.activation = choose_activation(None, nonlin)
+
+    def _label_weights(self, layer: int, index: int) -> None:
+        for i, weight in enumerate(self.w, 1):
+            # w111_1 could be input 11 to neuron 1 or the reverse, so wide indices stay apart.
+            weight.label = f"w{i}{'_' * (max(i, index) > 9)}{index}_{layer}"
+        self.b.label, labels = f"b{index}_{layer}", (f"z{index}_{layer}", f"a{index}_{layer}")
+        self.place = Place(layer, index, activation_name(self.activation), f"layer {layer}", labels)
+
+    def _activate(self, z: Value) -> Any:
+        """The output for this sum."""
+        if self.activation == "softmax":
+            raise ValueError("softmax compares neurons, so it needs a Layer of two or more")
+        place = self.place
+        z.label, z._place = place.labels[0], place
+        a = activate(self.activation, z)
+        if isinstance(a, Value) and not a.label:
+            a.label, a._place = place.labels[1], place
+        return a
+
+
+def softmax_layer(neurons: Sequence[Activated], sums: list[Value]) -> list[Value]:
+    """The outputs of these neurons, labelled as `_activate` would."""
+    outputs: list[Value] = functions.softmax(sums)
+    for neuron, z, a in zip(neurons, sums, outputs, strict=True):
+        z.label, a.label = neuron.place.labels
+        z._place = a._place = neuron.place
+    return outputs
+
+
+def describe(layers: Sequence[Sequence[Activated]]) -> str:
+    """The call that makes an MLP with these layers of neurons."""
+    first, last = layers[0][0], layers[-1][0]
+    hidden = f", activation={first.place.activation!r}" if len(layers) > 1 else ""
+    output = f", output={last.place.activation!r}" if last.nonlin else ""
+    return f"MLP({len(first.w)}, {list(map(len, layers))}{hidden}{output})"
+
+
+def choose_activation(activation: Activation, nonlin: Any, width: int | None = None) -> Any:
+    """A name if it has one, or else the user's function. `width` is that of the layer."""
     if activation is None:
         activation = nonlin if isinstance(nonlin, str) or callable(nonlin) else None
     if activation is None:
@@ -34,6 +96,8 @@ def choose_activation(activation: Activation, nonlin: Any) -> Any:
     for name in ACTIVATIONS:  # mn.tanh is "tanh", which can be saved
         own = (name, getattr(functions, name, name), getattr(Value, name, name))
         if activation in own:
+            if name == "softmax" and width == 1:
+                raise ValueError("softmax of one neuron is always 1; use 'sigmoid' or more neurons")
             return name
     if not callable(activation):
         raise ValueError(
@@ -68,13 +132,9 @@ def _cancels(z: Value, a: Any) -> bool:
     level, probes = (1, (-5.0, 0.5, 300.0)) if view.op(a) is ops.div else (0, (-300.0, 0.5, 300.0))
     if abs(view.data(a) - level) > 1e-4:
         return False
-    return all(abs(y - level) < 1e-4 for y in curve(z, a, probes))
-
-
-def curve(z: Value, a: Value, probes: Iterable[float]) -> list[float]:
-    """What `a` would be if `z` were each of these; nan if it depends on any other Value."""
-    nodes = history(a, since=view.birth(z))
+    # Run it again at other sums. It gives nan if it depends on any Value but z.
+    nodes = walks.recent(a, since=view.birth(z))
     computed = {node for node in nodes if view.sources(node)}
     unknown = {x: np.nan for node in computed for x in view.sources(node) if x not in computed}
     with np.errstate(all="ignore"):
-        return [walks.replay(nodes, unknown | {z: x})[a] for x in probes]
+        return all(abs(walks.replay(nodes, unknown | {z: x})[a] - level) < 1e-4 for x in probes)

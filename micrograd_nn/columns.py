@@ -1,6 +1,4 @@
-"""Remember the column names that a model was fitted on, since numbers go in by position.
-
-The names are kept beside the model and not in it, for as long as it lives.
+"""The column names that a model was fitted on. It keeps them, as numbers go in by position.
 
 >>> from micrograd_nn import Neuron
 >>> model = Neuron(2)
@@ -9,9 +7,9 @@ The names are kept beside the model and not in it, for as long as it lives.
 Names(X=['heat', 'minutes'], y=None)
 """
 
-import weakref
-from collections.abc import Iterator
 from typing import Any, NamedTuple
+
+from .module import modules
 
 
 class Names(NamedTuple):
@@ -19,41 +17,26 @@ class Names(NamedTuple):
     y: list[str] | None = None
 
 
-_known: dict[int, tuple[Any, Names]] = {}  # by id, as a dataclass may have no hash
-
-
 def fitted(model: Any) -> Names:
-    return _known.get(id(model), (None, Names()))[1]
+    return getattr(model, "__dict__", {}).get("_columns") or Names()
 
 
 def remember(model: Any, names: Names) -> None:
-    key = id(model)
-    if any(names):
-        _known[key] = weakref.ref(model, lambda _: _known.pop(key, None)), names
-    else:
-        _known.pop(key, None)
+    """Give the model these names. Its layers learn the order too, since they read the row."""
+    if names != fitted(model):
+        vars(model)["_columns"] = names
+        for module in modules(model):
+            vars(module)["_column_order"] = names.X
 
 
-def carried(model: Any, recipe: Any) -> Any:
-    """A recipe for `pickle` and `copy` that also gives the copy these names."""
-    make, arguments, *rest = recipe
-    return (_remade, (make, arguments, fitted(model)), *rest) if any(fitted(model)) else recipe
-
-
-def _remade(make: Any, arguments: Any, names: Names) -> Any:
-    model = make(*arguments)
-    remember(model, names)
-    return model
+def check_order(labels: list[str] | None, reader: Any) -> None:
+    """Refuse the columns that the reader's model was fitted on, if they come in another order."""
+    names = getattr(reader, "_column_order", None)
+    if labels and names and labels != names and sorted(labels) == sorted(names):
+        raise ValueError(f"the input has {labels}, but those fitted were {names}")
 
 
 def row_labels(row: Any) -> list[str] | None:
     """The labels of a pandas Series, which is what one row of a frame is."""
-    index = getattr(row, "index", None)
-    return list(map(str, index)) if getattr(index, "dtype", None) is not None else None  # type: ignore[arg-type]
-
-
-def fitted_in_another_order(labels: list[str]) -> Iterator[tuple[Any, list[str]]]:
-    """Each model that knows just these names, but not in this order."""
-    for model, names in list(_known.values()):
-        if names.X and labels != names.X and sorted(names.X) == sorted(labels):
-            yield model(), names.X
+    index: Any = getattr(row, "index", None)
+    return list(map(str, index)) if getattr(index, "dtype", None) is not None else None

@@ -8,7 +8,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .nn import positive
+from .arguments import positive
 
 __all__ = ["beans", "coffee"]
 

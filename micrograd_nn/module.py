@@ -13,7 +13,6 @@ from itertools import filterfalse
 from types import MemberDescriptorType, SimpleNamespace
 from typing import Any
 
-from . import columns
 from .core import containers
 from .core.origin import is_users_module
 from .core.reals import NUMBERS
@@ -24,21 +23,47 @@ from .graph.tape import Given
 Path = tuple[Any, ...]
 Children = Callable[[Any], Iterable[tuple[Any, Any]]]
 
-_ATOMS = frozenset({float, int, bool, str, type(None)})
+_ATOMS = frozenset({float, int, bool, str, type(None), view.Place})
+_OURS: set[type] = set()  # our own kinds of Module, which keep everything in their `__dict__`
 _PACKAGE = f"{__package__}."
-_NOTES = ("place", "_labels", "_shapes", "_declared")  # of our own modules, and never Values
+_COLUMNS = ("_columns", "_column_order")  # what columns.py keeps in any model
+_NOTES = ("_shapes", "_declared", *_COLUMNS)  # of our own modules, and never Values
 # Other libraries act on these. Our own classes refuse those on which they do not.
-_SETTINGS = frozenset(
-    {"activation", "nonlin", "units", "use_bias", "kernel", "bias", "weight", "weights", "frozen"}
-    | {"learning_rate", "lr", "training", "dropout", "activity_regularizer", "kernel_constraint"}
-    | {"rate", "p"}
-)
+_SETTINGS = {
+    name: advice
+    for names, advice in {
+        "lr learning_rate": "Give it to the optimizer: SGD(learning_rate=0.1)",
+        "frozen requires_grad": "To freeze it, set .trainable = False",
+        "kernel bias weight weights": "Assign to each weight's .data, or use set_weights",
+        "training dropout rate p": "Use a Dropout layer, which acts only in training",
+        "activation nonlin units use_bias": "Choose it when you make the layer",
+        "activity_regularizer kernel_constraint": "It is not supported; see kernel_regularizer",
+    }.items()
+    for name in names.split()
+}
 
 
 class Module:
-    """Anything with parameters. Subclass it, keep Values in attributes, and write `__call__`."""
+    """Anything with parameters. Subclass it, keep Values in attributes, and write `__call__`.
+
+    Set `trainable` to False to freeze a module and all within it, or to True to unfreeze them.
+
+    >>> class Line(Module):
+    ...     def __init__(self):
+    ...         self.w, self.b = Value(2), Value(1)
+    ...     def __call__(self, x):
+    ...         return self.w * x[0] + self.b
+    >>> [p.data for p in Line().parameters()]
+    [2.0, 1.0]
+    """
 
     _settings: tuple[str, ...] = ()
+    trainable: Any = True
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if is_ours(cls):
+            _OURS.add(cls)
 
     def __call__(self, x: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a __call__(self, x) method")
@@ -48,46 +73,31 @@ class Module:
 
         A stored input, a Value computed from the others, or a frozen one is not a parameter.
         """
-        if found := _known(self):
-            return found
-        parts = _parts(self)
-        found = _own(parts)
-        return _unfrozen(self, parts, found) if any(map(_may_freeze, parts)) else found
+        found, parts = _search(self)
+        for part in parts:
+            if part.trainable is not True:
+                return _unfrozen(self, parts, found)
+        return found
 
     def zero_grad(self) -> None:
         """Set every parameter's gradient to 0, ready for the next `backward`."""
         for parameter in self.parameters() if _overrides(self) else weights(self):
             parameter.grad = 0.0
 
-    def _as_built(self) -> list[Any] | None:
-        """All that a search of this module would find, if it can tell without one."""
-        return None
-
-    @property
-    def trainable(self) -> Any:
-        """Assign False to freeze this module and all within it, or True to thaw them."""
-        return vars(self).get("trainable", True)
-
-    @trainable.setter
-    def trainable(self, flag: Any) -> None:
-        if flag is None or isinstance(flag, str):
-            raise TypeError(f"trainable must be True or False, got {flag!r}")
-        # A model may also keep a list of Values under this name.
-        for module in modules(self) if isinstance(flag, NUMBERS) else [self]:
-            if module is self or isinstance(vars(module).get("trainable", True), NUMBERS):
-                vars(module)["trainable"] = flag
-
     def __setattr__(self, name: str, x: Any) -> None:
-        ignored = name in _SETTINGS and is_ours(type(self)) and name not in self._settings
+        ignored = name in _SETTINGS and type(self) in _OURS and name not in self._settings
         if ignored or name == "requires_grad":
             raise AttributeError(
-                f"assigning {name} to a {type(self).__name__} would have no effect. "
-                "To freeze it, set .trainable = False"
+                f"assigning {name} to this {type(self).__name__} would have no effect. "
+                f"{_SETTINGS[name]}"
             )
+        if name == "trainable" and (x is None or isinstance(x, str)):
+            raise TypeError(f"trainable must be True or False, got {x!r}")
+        # A model may also keep a list of Values under this name.
+        for module in modules(self) if name == "trainable" and isinstance(x, NUMBERS) else ():
+            if isinstance(vars(module).get(name, True), NUMBERS):
+                vars(module)[name] = x
         super().__setattr__(name, x)
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return columns.carried(self, super().__reduce_ex__(protocol))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(list(self.parameters()))} parameters)"
@@ -109,7 +119,8 @@ def attributes(item: Any) -> dict[str, Any]:
         if not kind.__module__.startswith(("builtins", _PACKAGE)):
             found |= {name: x for name, x in vars(kind).items() if not name.startswith("__")}
     slots = [name for name, x in found.items() if isinstance(x, MemberDescriptorType)]
-    return found | {n: getattr(item, n, None) for n in slots} | getattr(item, "__dict__", {})
+    found |= {n: getattr(item, n, None) for n in slots} | getattr(item, "__dict__", {})
+    return {name: x for name, x in found.items() if name not in _COLUMNS}
 
 
 def has_parts(item: Any, model: Any) -> bool:
@@ -183,38 +194,58 @@ def chooses_parameters(model: Any) -> bool:
     return not isinstance(model, Module) or any(map(_overrides, modules(model)))
 
 
-def _parts(model: Any) -> list[Any]:
-    """All within the model, except that a module with a `parameters` of its own is asked."""
-
-    def inside(item: Any) -> Iterable[tuple[Any, Any]]:
-        if row := _known(item):
-            return [(0, row)]
-        asked = _overrides(item) and item is not model
-        return enumerate(item.parameters()) if asked else children(item, model)
-
-    return [item for _, item in walk(model, inside)]
-
-
-def _known(item: Any) -> list[Value] | None:
-    """The weights of a module that needs no search."""
-    row = item._as_built() if isinstance(item, Module) else None
-    return list(dict.fromkeys(row)) if row and _is_row(row) and view.rules(row) == {None} else None
-
-
-def _may_freeze(part: Any) -> bool:
-    return isinstance(part, Module) and part.trainable is not True
-
-
 def weights(model: Any) -> list[Value]:
     """The parameters, as they would be if nothing were frozen by `trainable`."""
-    return _known(model) or _own(_parts(model))
+    return _search(model)[0]
 
 
-def _own(parts: list[Any]) -> list[Value]:
-    """The Values among these, less those that were computed from the others or from a row."""
-    found = _values(parts)
-    if view.rules(found) <= {None}:
-        return list(found)
+def _search(model: Any) -> tuple[list[Value], Iterable[Module]]:
+    """A model's own Values, and the Modules in which they were found."""
+    found: dict[Value, None] = {}
+    entered: dict[int, Module] = {}
+    _collect([model] if isinstance(model, Module) else _within(model, model), model, found, entered)
+    for value in found:
+        if value._rule is not None:
+            return _underived(found), entered.values()
+    return list(found), entered.values()
+
+
+def _collect(
+    attributes: Iterable[Any], model: Any, found: dict[Value, None], entered: dict[int, Module]
+) -> None:
+    for attribute in attributes:
+        for item in attribute if type(attribute) is list else (attribute,):
+            if (kind := type(item)) is Value:
+                found[item] = None
+            elif kind in _ATOMS or id(item) in entered:
+                continue
+            elif isinstance(item, Module):
+                entered[id(item)] = item
+                if kind.parameters is not Module.parameters and item is not model:
+                    inside: Iterable[Any] = item.parameters()
+                else:
+                    inside = item.__dict__.values() if kind in _OURS else _within(item, model)
+                _collect(inside, model, found, entered)
+            elif not isinstance(item, Value):
+                _collect(_within(item, model), model, found, entered)
+            elif not isinstance(item, Given):
+                found[item] = None
+
+
+def _within(holder: Any, model: Any) -> list[Any]:
+    """The Values, lists of Values and Modules that it holds, however deep in other objects."""
+
+    def parts(item: Any) -> containers.Parts:
+        if type(item) in _ATOMS or _is_row(item):
+            return None
+        is_end = item is not holder and isinstance(item, (Value, Module))
+        return None if is_end else children(item, model)
+
+    return [item for _, item in containers.leaves(holder, parts)]
+
+
+def _underived(found: dict[Value, None]) -> list[Value]:
+    """These Values, less those that were computed from the others or from a row."""
     nodes = history(*(v for v in found if view.inputs(v)))
     starts = [v for v in nodes if v in found or isinstance(v, Given)]
     derived = walks.downstream(nodes, starts)

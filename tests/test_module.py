@@ -170,14 +170,12 @@ def test_stacks_can_be_joined(tmp_path):
         mn.Sequential([mn.Dense(1, name="top"), mn.Dense(1, name="top")])
 
 
-def test_a_network_as_it_was_built_needs_no_search(monkeypatch):
+def test_parameters_come_in_the_order_of_the_attributes():
     model, holder = mn.MLP(2, [2, 1]), mn.Module()
     holder.net, holder.scale = model, mn.Value(1.0, label="scale")
     names = "w11_1 w21_1 b1_1 w12_1 w22_1 b2_1 w11_2 w21_2 b1_2".split()  # noqa: SIM905
     assert [p.label for p in holder.parameters()] == [*names, "scale"]
-    monkeypatch.setattr(mn.module, "walk", None)
     assert [p.label for p in model.parameters()] == names
-    model.zero_grad()
 
 
 class Leak(mn.Module):

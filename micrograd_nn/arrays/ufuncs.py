@@ -11,7 +11,7 @@ plain booleans, which serve as a mask on any array.
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import reduce
 from itertools import product
 from typing import Any
 
@@ -21,7 +21,7 @@ from .. import ops
 from ..core import special
 from ..core.protocols import is_truth
 from ..core.reals import PLAIN
-from ..engine import Value, _binary, _unary
+from ..engine import Value, binary
 from ..graph import dots, view
 from ..graph.tape import is_tracing
 from .advice import unsupported
@@ -158,12 +158,8 @@ def elementwise(f: Callable[..., Any], *inputs: Any) -> Any:
         return floats if shape else floats.item()
     if f in ops.COMPARISONS and shape and not is_tracing():
         return elementwise(f, *map(numbers, inputs)) != 0
-    if (
-        isinstance(f, ops.Op)
-        and f is not ops.pow_
-        and {Value} in [{*map(type, x)} for x in columns]
-    ):
-        f = {1: partial(_unary, f), 2: partial(_binary, f)}.get(len(inputs), f)  # a shorter way
+    if isinstance(f, ops.Op) and len(inputs) == 2:
+        f = binary(f)  # a shorter way
     result = from_values(map(f, *columns), shape)
     return with_labels(result, inputs) if shape else result.item()
 

@@ -11,7 +11,7 @@ from functools import reduce
 from typing import Any
 
 from .. import ops
-from ..engine import Value, history
+from ..engine import Value
 from ..graph import dots, lookup, view, walks
 from ..graph.tape import require_rule
 
@@ -28,7 +28,7 @@ def pullback(
 
     No node created before `since` may depend on them. `inner` adds the nodes between.
     """
-    ends, nodes = set(wrt), history(root, since=since)
+    ends, nodes = set(wrt), walks.recent(root, since=since)
     moving = walks.downstream(nodes, ends)  # only these need a gradient
     found: dict[Value, Terms] = {}
 
@@ -53,7 +53,7 @@ def pushforward(
 ) -> dict[Value, dict[Value, Any]]:
     """Forward mode: each node's derivative with respect to each of `wrt`, for all roots at once."""
     slopes: dict[Value, dict[Value, Any]] = {v: {v: 1.0} for v in wrt}
-    for node in history(*roots, since=since):
+    for node in walks.recent(*roots, since=since):
         if node not in slopes and any(map(slopes.get, view.sources(node))):
             parts: dict[Value, list[Part]] = defaultdict(list)
             for source, slope in links(node, as_graph, slopes):

@@ -7,7 +7,6 @@
 """
 
 import math
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from types import SimpleNamespace
@@ -45,11 +44,8 @@ class Op:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "libm", self.libm or getattr(self.forward, "_libm", ""))
-        caller = str(sys._getframe(2).f_globals.get("__name__"))  # of `Op(...)`
-        if caller.partition(".")[0] != __name__.partition(".")[0]:
-            from ..graph.primitives import checked  # which is built on this module
-
-            forward, partials = checked(self.name, self.forward, self.partials)
+        if not _is_ours(self.partials):
+            forward, partials = user_checks.wrap(self.name, self.forward, self.partials)
             object.__setattr__(self, "forward", forward)
             object.__setattr__(self, "partials", partials)
 
@@ -64,13 +60,14 @@ class Op:
                 return self.forward(x)
             if type(y) is float and not more:
                 return self.forward(x, y)
-        inputs, node = (x,) if y is ... else (x, y, *more), None
-        for each in inputs:
-            if type(each) is not float:
-                if not hasattr(each, "_birth"):
+        inputs = (x,) if y is ... else (x, y, *more)
+        kind: Any = None
+        for each in set(map(type, inputs)):
+            if each is not float:
+                if not hasattr(each, "_apply"):
                     return self._convert(inputs)
-                node = each
-        return self.forward(*inputs) if node is None else node._apply(self, inputs)
+                kind = each
+        return self.forward(*inputs) if kind is None else kind._apply(self, inputs)
 
     def _convert(self, inputs: Sequence[Any]) -> Any:
         if all(hasattr(x, "_birth") or isinstance(x, NUMBERS) for x in inputs):
@@ -83,11 +80,18 @@ class Op:
         return numpy_side.elementwise(self, *inputs)
 
 
+def _is_ours(partials: Any) -> bool:
+    """Whether this package defined a derivative rule. `tuple` stands for having none."""
+    home = str(getattr(getattr(partials, "func", partials), "__module__", ""))
+    return partials is tuple or home.partition(".")[0] == __name__.partition(".")[0]
+
+
 class HandMade(Op):
-    """The rule of a node whose `_backward`, kept as `forward`, hands the gradient on itself."""
+    """The operation of a node whose own `_backward` passes its gradient back."""
 
     __slots__ = ()
 
 
 # What NumPy's calls do with Values. The package `arrays`, which is built on this one, fills it in.
 numpy_side = SimpleNamespace()
+user_checks = SimpleNamespace()  # likewise `wrap`, from graph/primitives.py

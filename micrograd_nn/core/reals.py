@@ -20,4 +20,7 @@ def number(x: Any) -> float:
         return float(x)
     if isinstance(x, np.ndarray) and x.ndim == 0:
         return number(x.item())
-    raise TypeError(f"expected one real number, got {type(x).__name__}: {x!r:.60}")
+    advice = (
+        ". For several, use mn.array" if isinstance(x, (list, tuple, range, np.ndarray)) else ""
+    )
+    raise TypeError(f"expected one real number, got {type(x).__name__}: {x!r:.60}{advice}")

@@ -8,11 +8,13 @@ import math
 import operator
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import wraps
 from typing import Any
 
 import numpy as np
+
+from .origin import warn
 
 LEAK = 0.01  # the slope of leaky_relu below zero
 
@@ -25,11 +27,22 @@ def ieee(fast: Callable[..., float], careful: Any) -> Callable[..., float]:
         try:
             return fast(x) if y is None else fast(x, y)
         except (ArithmeticError, ValueError):
-            return float(careful(x) if y is None else careful(x, y))
+            return _warning(careful, x) if y is None else _warning(careful, x, y)
 
     # Python's math module wraps C's, under the same names.
     vars(forward)["_libm"] = fast.__name__ if fast.__module__ == "math" else ""
     return forward
+
+
+def _warning(f: Any, *xs: float) -> float:
+    """NumPy's result. It obeys `np.errstate`, but a warning names the user's line and not ours."""
+    modes: Any = {error: "call" for error, mode in np.geterr().items() if mode == "warn"}
+
+    def report(problem: str, _: int) -> None:
+        warn(f"{problem} encountered in {f.__name__}", RuntimeWarning)
+
+    with np.errstate(call=report, **modes) if modes else nullcontext():
+        return float(f(*xs))
 
 
 div, power = ieee(operator.truediv, np.divide), ieee(math.pow, np.power)

@@ -19,7 +19,7 @@ from typing import Any
 
 from ..engine import Value
 from ..graph import view
-from ..nn import Place
+from ..graph.view import Place
 from .recognition import Activation, activation
 
 

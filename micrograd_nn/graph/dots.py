@@ -1,55 +1,63 @@
-"""A weighted sum as one node, whose two inputs are tuples: the weights and the values.
+"""Weighted sums that share their inputs, as the elements of a matrix product do.
 
-So sums can share a side, as the neurons of a layer do their values, and the elements of a matrix
-product its rows and columns. The bias is the first weight, and its value is 1.
+An ordinary `dot` node lists all its inputs. One of these points to two `Side`s, a row and a column,
+so that a product's memory does not grow with its inner size. `view` shows it as an ordinary `dot`.
 
+>>> from . import view
 >>> w, x = Value(2.0), Value(3.0)
 >>> z = dot(side(0.5, [w]), side(1.0, [x]))
 >>> z.data, view.inputs(z) == (w, x, 0.5)
 (6.5, True)
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from operator import mul
-from types import NoneType
 from typing import Any
 
-import numpy as np
-
 from .. import ops
-from ..core.reals import PLAIN
-from ..engine import Value, _record
-from . import view
+from ..engine import Value, _new, _record
+from ..protocols import split
+from ..special import shared_dot
 
-# The Values, with None for a plain number, or () if all are plain; and all their numbers.
+# The Values, with None for a plain number, or () if all are plain; and all the numbers.
 Side = tuple[tuple[Value | None, ...], tuple[float, ...]]
 
 
-def side(first: Any, items: Sequence[Any]) -> Side:
-    """The bias and the weights, or 1.0 and the values."""
+class _Both:
+    """The inputs of two sides, without a copy of either."""
+
+    __slots__ = ("weights", "values")
+
+    def __init__(self, weights: Sequence[Any], values: Sequence[Any]) -> None:
+        self.weights, self.values = weights, values
+
+    def __iter__(self) -> Iterator[Any]:
+        return chain(self.weights, self.values)
+
+    def __reduce__(self) -> Any:
+        return _Both, (self.weights, self.values)
+
+
+def side(first: float, items: Sequence[Any]) -> Side:
+    """The bias and the weights, or 1.0 and the values. The items are Values and floats."""
+    if {float}.issuperset(map(type, items)):
+        return (), (first, *items)
     try:
-        numbers = [x._data for x in items]
-        if type(first) is float:
-            return (None, *items), (first, *numbers)
-        return (first, *items), (first._data, *numbers)
+        return (None, *items), (first, *[x._data for x in items])
     except AttributeError:
-        given = [x.item() if isinstance(x, np.ndarray) else x for x in (first, *items)]
-        sources, mixed = view.split(given)
-        return () if {*map(type, sources)} == {NoneType} else sources, mixed
+        return split((first, *items))
 
 
 def dot(weights: Side, values: Side, data: float | None = None) -> Value:
     """The node. `data` is its number, if the caller has worked that out."""
     (a, x), (b, y) = weights, values
-    return _record(ops.dot, sum(map(mul, x, y), -0.0) if data is None else data, a, x, b, y)
+    data = sum(map(mul, x, y), -0.0) if data is None else data
+    inputs = _Both(a, b) if a and b else a or b
+    return _record(_new(Value), data, shared_dot, inputs=inputs, numbers=(weights, values))
 
 
 def unshared(op: ops.Op, factors: Sequence[Any], bias: Any) -> Value | None:
-    """A `dot` or `chain` that shares no side, so keeps one tuple. None unless all are Values."""
-    try:
-        source, last = (None, float(bias)) if type(bias) in PLAIN else (bias, bias._data)
-        numbers = *[x._data for x in factors], last
-    except AttributeError:
-        return None
-    data = op.forward(*numbers)  # a masked array has a `_data` too
-    return _record(op, data, (*factors, source), numbers) if type(data) is float else None
+    """An ordinary `dot` or `chain`. None if it has no Values."""
+    node = op(*factors, bias)
+    return node if isinstance(node, Value) else None

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from .. import ops
 from ..core.operation import Op
-from ..engine import Value, _record
-from . import view
+from ..engine import Value, _new, _record
+from ..protocols import split
 
 
 class Vector(float):
@@ -77,8 +77,8 @@ ops.BUILT_IN.update([table, take, scatter])
 
 def vector(rule: Op, inputs: Sequence[Any]) -> Value:
     """A `table` or `scatter` node of Values and floats."""
-    sources, numbers = view.split(inputs)
-    return _record(rule, rule.forward(*numbers), sources, numbers)
+    values, numbers = split(inputs)
+    return _record(_new(Value), rule.forward(*numbers), rule, inputs=values, numbers=numbers)
 
 
 def is_vector(node: Value) -> bool:

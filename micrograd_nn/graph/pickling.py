@@ -16,14 +16,16 @@ import threading
 import weakref
 from typing import Any, NoReturn
 
+from .. import special
 from ..core import clock
 from ..core.reals import NO_GRADIENT
-from ..engine import Value
+from ..engine import Value, _new, _record
 from ..ops import TABLE, Op
 from . import view, walks
 from .tape import Computed, Given, Placeholder, is_tracing, require_rule
 
-_NAMES = {op: name for name, op in TABLE.items()}
+_UNLISTED = {"custom": special.custom, "given": special.given, "shared dot": special.shared_dot}
+_NAMES = {op: name for name, op in (TABLE | _UNLISTED).items()}
 _thread = threading.local()
 
 
@@ -55,8 +57,10 @@ class _Follower:
         self.node = node
 
     def __call__(self) -> Value:
-        # Inside `grad` a node stands for a float, whose copy is itself. Other copies are cut loose.
-        return self.node * 1.0 if view.birth(self.node) >= clock.began.get() else self.node.detach()
+        # Inside `grad` a node stands for a float, whose copy is itself.
+        if view.birth(self.node) >= clock.began.get():
+            return self.node * 1.0
+        return clock.listener().copied(self.node)  # type: ignore[no-any-return]
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Value cannot be pickled inside grad or compiled code; return it first")
@@ -80,14 +84,11 @@ def _reduce_value(node: Value) -> Any:
 
 def _reborn(kind: type[Value], *_elders: Any) -> Value:
     """A blank node. Its arguments were made before it, so it is younger than its inputs."""
-    node = object.__new__(kind)
-    node._grad, node._rule = NO_GRADIENT, None
-    node._birth = clock.stamp(node)
-    return node
+    return _record(_new(kind), 0.0)
 
 
 def _row(name: str) -> Op:
-    return TABLE[name]
+    return (TABLE | _UNLISTED)[name]
 
 
 def _own(*fields: Any) -> Op:

@@ -19,7 +19,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..core.operation import Op
+from ..core.operation import Op, user_checks
 from ..core.origin import is_library
 from ..core.reals import number
 from ..engine import Value
@@ -154,3 +154,6 @@ def _too_high(name: str, *_: Any) -> NoReturn:
         f"a higher derivative of {name!r} needs its partials written with arithmetic and "
         "mn's functions (mn.exp, mn.where), not with math or `if`"
     )
+
+
+user_checks.wrap = checked

@@ -27,7 +27,7 @@ from . import view
 MAX_OPERATIONS = 1_000_000
 
 _NEEDS_NUMBERS = re.compile(r"ufunc|arrays used as indices|\b(Value|Placeholder|Computed)\b")
-_PASSING_ON = {"made", "peek", "_peek", "_count_and_report", "_binary", "__add__", "__hash__",
+_PASSING_ON = {"made", "peek", "_peek", "_record", "method", "__hash__",
                "__repr__", "__format__"}  # fmt: skip
 _PROBLEMS = {
     "branch": "branches on a Value (if, while, max, sorted, comparing an array...). "

@@ -1,25 +1,23 @@
 """The read-only view of a node. Every reader of the graph goes through it; no trace hears it.
 
->>> from micrograd_nn import Value
 >>> x = Value(3.0)
 >>> e = x * 2
 >>> op(e).name, inputs(e) == (x, 2.0), numbers(e), slopes(e)
 ('*', True, (3.0, 2.0), (2.0, 3.0))
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
-from types import NoneType
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from .. import ops
 from ..core.operation import HandMade
 from ..core.reals import NO_GRADIENT, number
-
-if TYPE_CHECKING:
-    from ..engine import Value
+from ..engine import Value
+from ..protocols.fields import inputs as inputs
+from ..protocols.fields import numbers as numbers
+from ..protocols.fields import split
+from ..special import shared_dot
 
 T = TypeVar("T")
 
@@ -28,43 +26,25 @@ name: Callable[[Value], str] = attrgetter("_op")  # of the operation, even a han
 birth: Callable[[Value], int] = attrgetter("_birth")  # inputs are born before their users
 
 
-def inputs(node: Any) -> tuple[Any, ...]:
-    """Values, and floats for constants, in written order. A leaf has none."""
-    a, b, x, y = node._a, node._b, node._x, node._y
-    if type(a) is not tuple:
-        if y is None:
-            return () if a is None else (a,)
-        return x if a is None else a, y if b is None else b
-    if y is not None:  # a dot, which keeps its bias first, and no Nones for a side of plain numbers
-        a, b = a or (None,) * len(x), b or (None,) * len(y)
-        a = a[1:] + b[1:] + a[:1]
-    if NoneType not in map(type, rest := a[:-1]):  # the usual sum, and the quick way
-        return (*rest, x[-1 if y is None else 0]) if a and a[-1] is None else a
-    return tuple([n if v is None else v for v, n in zip(a, numbers(node), strict=True)])
-
-
-def split(given: Sequence[Any]) -> tuple[tuple[Any, ...], tuple[float, ...]]:
-    """Many inputs as a node keeps them: the Values, with None for a number, and all the numbers."""
-    sources = [None if type(x) is float or not hasattr(x, "_birth") else x for x in given]
-    return tuple(sources), tuple(plain(given))
-
-
-def numbers(node: Value) -> tuple[float, ...]:
-    """The inputs' data when the operation ran, though a leaf may since have moved."""
-    x, y = node._x, node._y
-    if type(x) is tuple:
-        return x if y is None else (*x[1:], *y[1:], x[0])
-    return () if x is None else (x,) if y is None else (x, y)
-
-
 def op(node: Value) -> ops.Op | None:
-    """The row that made it: None for a leaf or a hand-made node."""
-    return None if type(node._rule) is HandMade else node._rule
+    """The operation that made it: None for a leaf or a hand-made node."""
+    rule = node._rule
+    return ops.dot if rule is shared_dot else None if type(rule) is HandMade else rule
 
 
 def rules(nodes: Iterable[Value]) -> set[Any]:
     """All the rows that made these nodes."""
     return set(map(attrgetter("_rule"), nodes))
+
+
+class Place(NamedTuple):
+    """Where a neuron sits. Its sum and its output carry this, so that pictures can box them."""
+
+    layer: int
+    neuron: int
+    activation: str
+    layer_name: str
+    labels: tuple[str, str] = ("", "")  # of its sum and its output
 
 
 def place(node: Value) -> Any:
@@ -89,17 +69,13 @@ def gradient(node: Value) -> float | None:
 
 def slopes(node: Value) -> Sequence[float]:
     """The local derivative by each input, in the recorded pass."""
-    return rule.partials(node._data, *numbers(node)) if (rule := op(node)) else ()
+    return rule.partials(node._out, *numbers(node)) if (rule := op(node)) else ()
 
 
 def sources(node: Value) -> Sequence[Value]:
     """The inputs that are Values."""
-    a, b = node._a, node._b
-    if type(a) is tuple:
-        return [x for x in (a if b is None else a[1:] + b + a[:1]) if x is not None]
-    if a is None:
-        return () if b is None else (b,)
-    return (a,) if b is None else (a, b)
+    given = inputs(node) if node._rule is shared_dot else node._inputs or (node._a, node._b)
+    return [x for x in given if x is not None and type(x) is not float]
 
 
 def passing(node: Value, taken: bool = True) -> list[int]:
@@ -129,7 +105,7 @@ def differentiable(node: Value) -> list[Value]:
 
 
 def is_dot(node: Value) -> bool:
-    return node._rule is ops.dot or node._rule is ops.chain
+    return node._rule in (ops.dot, ops.chain, shared_dot)
 
 
 class Terms(NamedTuple, Generic[T]):
@@ -157,5 +133,6 @@ def recorded(nodes: Sequence[Value]) -> dict[Value, float]:
 
 def rewire(node: Value, rule: ops.Op, given: Sequence[Any]) -> None:
     """Do a node again from other Values and floats. It is for a tracer, as the node is made."""
-    node._a, node._x = split(given)
-    node._rule, node._data, node._b, node._y = rule, rule.forward(*node._x), None, None
+    node._inputs, node._numbers = split(given)
+    node._rule, node._a, node._x, node._b, node._y = rule, None, None, None, None
+    node._data = node._out = rule.forward(*node._numbers)

@@ -3,24 +3,21 @@
 `through(node)` gives the inputs to follow: `view.sources` (all), `view.differentiable`,
 `view.taken`, or a reader's own choice. Nodes may be Values or anything else that hashes.
 
->>> from micrograd_nn import Value
+>>> from ..engine import history
 >>> x = Value(3.0)
 >>> e = x * x + (x > 0)
 >>> [view.name(node) for node in route(history(e), [x])], gradients(history(e))[x]
 (['', '*', '+'], 6.0)
 """
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
+from .. import special
+from ..engine import Value
 from . import view
-
-if TYPE_CHECKING:
-    from ..engine import Value
 
 N = TypeVar("N")
 Through = Callable[[Any], Iterable[Any]]
@@ -38,16 +35,10 @@ def upstream(roots: Iterable[N], through: Through = view.sources) -> list[N]:
     return nodes
 
 
-def history(*roots: Value, since: int = 0) -> list[Value]:
-    """The roots and all that they came from, oldest first: inputs come before their users.
-
-    `since` leaves out those that were born earlier.
-    """
-
-    def recent(node: Value) -> list[Value]:
-        return [x for x in view.sources(node) if x._birth >= since]
-
-    return sorted(upstream(roots, recent if since else view.sources), key=view.birth)
+def recent(*roots: Value, since: int) -> list[Value]:
+    """The roots' `history`, without going back to nodes that were created before `since`."""
+    nodes = upstream(roots, lambda node: [x for x in view.sources(node) if x._birth >= since])
+    return sorted(nodes, key=view.birth)
 
 
 def downstream(nodes: Iterable[N], starts: Iterable[N], through: Through = view.sources) -> set[N]:
@@ -74,7 +65,8 @@ def replay(nodes: Iterable[Value], given: Mapping[Value, Any]) -> dict[Value, An
     for node in nodes:
         if node not in found and not found.keys().isdisjoint(view.sources(node)):
             inputs = map(found.get, view.inputs(node), view.numbers(node))
-            found[node] = op(*inputs) if (op := view.op(node)) else math.nan
+            op = view.op(node)
+            found[node] = op(*inputs) if op and op is not special.custom else math.nan
     return found
 
 

@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import module
+from ..columns import check_order
 from ..engine import Value
-from ..nn import check_order
 from ..training import predict
 from ..training.data import Table, column_names, table
 from ..training.dropout import dropping

@@ -8,8 +8,8 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from ..activation import activation_name
+from ..arguments import check_count, positive
 from ..module import modules
-from ..nn import check_count, positive
 from ..saving import AnyPath, load, save  # `load` can make our layers once they are imported
 from ..training import History, evaluate, fit, losses, optimizers, predict
 from ..training.data import Table

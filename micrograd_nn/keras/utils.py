@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..nn import positive
+from ..arguments import positive
 from ..training.data import Table, refuse, table
 from ..training.randomness import checked_seed, fix_seeds
 

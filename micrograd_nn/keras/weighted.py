@@ -13,10 +13,11 @@ import numpy as np
 
 from .. import module
 from ..activation import Activation, activation_name
+from ..arguments import check_count, positive
 from ..arrays.indexing import take
 from ..engine import Value
 from ..graph.tape import is_tracing
-from ..nn import Layer, check_count, positive
+from ..nn import Layer
 from ..training import regularizers
 from ..training.randomness import checked_seed, fresh_seed
 from ..training.shapes import Shape, along_last_axis, nested, shape_of

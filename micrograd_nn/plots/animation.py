@@ -18,8 +18,9 @@ import matplotlib.pyplot as plt
 import numpy as np
 from PIL import Image
 
+from ..arguments import positive
 from ..module import is_model
-from ..nn import Module, positive
+from ..nn import Module
 from ..visual.viewing import checked, write
 
 _DPI = 80

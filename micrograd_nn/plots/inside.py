@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from ..arguments import as_row
 from ..derivation.recognition import ending
 from ..derivation.units import LayerCall, layer_calls
 from ..engine import Value, history
 from ..graph import view, walks
 from ..graph.tape import require_rule
-from ..nn import Module, as_row
+from ..nn import Module
 from ..training import losses
 from ..training.data import Table
 from ..training.inference import predict

@@ -17,8 +17,8 @@ from typing import Any
 
 from .. import columns, functions, module
 from ..activation import activation_name
+from ..arguments import MAX_WEIGHTS
 from ..core.tracebacks import filtered
-from ..nn import MAX_WEIGHTS
 from ..training.shapes import Shaped, is_stack
 from . import architecture, constants, modules, resuming, weights
 from .formats import FORMAT, MAX_BYTES, VERSION, read

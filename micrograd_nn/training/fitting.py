@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from .. import columns
+from ..arguments import positive
 from ..core.reals import NUMBERS
 from ..module import is_model
-from ..nn import positive
 from . import callbacks as calling
 from . import optimizers
 from .data import Tables, check_columns, check_targets, column_names, refuse

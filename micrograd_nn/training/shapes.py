@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from ..arguments import as_row, check_count, positive
 from ..core import containers
 from ..engine import Value
-from ..nn import Module, as_row, check_count, positive
+from ..nn import Module
 from .config import Configurable
 from .data import column_names, holds_numbers
 

@@ -28,10 +28,9 @@ def test_any_mix_of_values_and_numbers(kinds):
         assert (seen is x and x.grad == 10 * slope) if isinstance(x, Value) else seen == x
 
 
-def test_the_neurons_of_a_layer_share_their_values_and_keep_their_numbers():
+def test_the_neurons_of_a_layer_keep_their_numbers():
     layer, x = mn.Layer(2, 3, nonlin=False, seed=0), [Value(2.0), Value(-1.0)]
     before, sums = [[w.data for w in neuron.w] for neuron in layer.neurons], layer(x)
-    assert sums[0]._b is sums[2]._b
     for leaf in [*x, *layer.parameters()]:
         leaf.data = 100.0
     sum(sums).backward()

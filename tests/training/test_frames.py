@@ -42,7 +42,6 @@ def test_each_library_gives_the_same_numbers_and_names(frame):
             for X, y in (swapped, FRAME), (FRAME, swapped):
                 with pytest.raises(ValueError, match=r"those fitted were \['a', 'b'\]"):
                     use(twin, X, y)
-    assert vars(model).keys() == {"neurons"}
 
 
 def test_the_index_that_arrow_keeps_for_pandas_is_no_column():
