@@ -17,7 +17,13 @@ from typing import Any
 OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 # A module knows where the standard library is, even where that is a zip file, as on Pyodide.
 _STANDARD = (os.path.dirname(linecache.__file__) + os.sep, "<frozen ")
+_SITES = {"site-packages", "dist-packages"}
 _adopted: set[Path] = set()
+
+
+def is_standard(filename: str) -> bool:
+    """Whether a file belongs to Python's standard library."""
+    return filename.startswith(_STANDARD) and _SITES.isdisjoint(Path(filename).parts)
 
 
 @lru_cache(maxsize=1024)
@@ -26,9 +32,7 @@ def is_library(filename: str) -> bool:
     path = Path(os.path.abspath(filename))
     if not _adopted.isdisjoint([path, *path.parents]):
         return False
-    if filename.startswith((OURS, *_STANDARD)):
-        return True
-    if not {"site-packages", "dist-packages"}.isdisjoint(path.parts):
+    if filename.startswith((OURS, *_STANDARD)) or not _SITES.isdisjoint(path.parts):
         return True
     # `pip install --target` can put a package anywhere, even beside the user's own files.
     records = (record for folder in path.parents for record in folder.glob("*.dist-info/RECORD"))
@@ -44,11 +48,10 @@ def _installed(record: Path) -> set[Path]:
 
 def adopt(filename: str) -> None:
     """From now on, count the installed package that holds this file as the user's own code."""
-    top = Path(os.path.abspath(filename))
-    while (top.parent / "__init__.py").exists():
-        top = top.parent
-    python_or_ours = top.stem in sys.stdlib_module_names or filename.startswith(OURS)
-    if is_library(filename) and top.exists() and not python_or_ours:
+    if is_library(filename) and not (is_standard(filename) or filename.startswith(OURS)):
+        top = Path(os.path.abspath(filename))
+        while (top.parent / "__init__.py").exists():
+            top = top.parent
         _adopted.add(top)
         is_library.cache_clear()
 

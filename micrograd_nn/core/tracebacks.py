@@ -9,7 +9,7 @@ from functools import wraps
 from types import TracebackType
 from typing import ParamSpec, TypeVar
 
-from .origin import OURS
+from .origin import OURS, is_standard
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -42,9 +42,12 @@ def hide_frames(error: BaseException) -> None:
 
 
 def _without_ours(entry: TracebackType | None) -> TracebackType | None:
-    kept = []
+    """Our frames go, and so do those of the standard library that we called."""
+    kept, hidden = [], False
     while entry:
-        if not entry.tb_frame.f_code.co_filename.startswith(OURS):
+        file = entry.tb_frame.f_code.co_filename
+        hidden = file.startswith(OURS) or (hidden and is_standard(file))
+        if not hidden:
             kept.append(entry)
         entry = entry.tb_next
     for outer in reversed(kept):

@@ -1,5 +1,6 @@
 """Errors and warnings point at the user's code."""
 
+import json
 import traceback
 import warnings
 
@@ -39,6 +40,11 @@ def caught(function, *arguments):
 def test_the_users_frames_stay_on_both_sides_of_ours():
     error = caught(filtered(mn.MLP(1, [2, 1], activation)), 1.0)
     assert type(error) is TypeError and names(error) == ["caught", "activation"]
+
+
+def test_the_standard_library_is_hidden_only_where_we_called_it():
+    assert names(caught(filtered(json.loads), "{")) == ["caught"]
+    assert "loads" in names(caught(filtered(lambda: json.loads("{"))))
 
 
 def test_the_switch_keeps_every_frame(monkeypatch):
