@@ -21,7 +21,8 @@ from ..engine import Value, history
 from ..graph import lookup, view, walks
 from ..graph.tape import Given, TraceError
 from ..training.data import Table, Tables
-from ..training.objective import Objective, each_row, outputs_of
+from ..training.objective import Objective
+from ..training.rows import each_row, outputs_of
 
 _MAX_READINGS = 2_000_000  # units times rows; beyond it, a sample of the rows is taken
 _MAX_PLAIN_OPERANDS = 1_000_000  # the same for a model that cannot be compiled

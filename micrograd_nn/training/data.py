@@ -12,7 +12,8 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import columns
+from .. import columns, ops
+from ..arrays.array import wrapped
 from ..compiler import journal
 from ..core.reals import NUMBERS
 from ..engine import Value
@@ -38,6 +39,10 @@ def table(data: Any, name: str) -> Table:
     if hasattr(data, "mask") and isinstance(data, np.ma.MaskedArray):
         masked = np.array(np.ma.getmaskarray(data).tolist())
         refuse(masked.reshape(array.shape), array, name, "is masked", data)
+    if array.dtype == object and journal() and all(map(_is_traced_number, array.flat)):
+        traced: Table = wrapped(array)
+        ever(np.logical_not(np.isfinite(traced.sum())))
+        return traced
     if array.dtype.kind not in "fiub":
         cells = np.array(data, object) if isinstance(data, (list, tuple)) else array
         array = _numbers(cells.reshape(array.shape), name, data)
@@ -53,6 +58,18 @@ def table(data: Any, name: str) -> Table:
 def holds_numbers(cell: Any) -> bool:
     """Whether plain code has no Value here. Under `jit`, a Value may stand for a plain number."""
     return not isinstance(cell, Value) or bool((tape := journal()) and tape.is_number(cell))
+
+
+def _is_traced_number(cell: Any) -> bool:
+    return isinstance(cell, (Value, *NUMBERS)) and holds_numbers(cell)
+
+
+def ever(bad: Any) -> bool:
+    """Whether any is true. Under `jit` it says no, and a call where one is true runs as Python."""
+    if isinstance(found := np.any(bad), Value) and (tape := journal()):
+        tape.expect(ops.eq(found, 0.0))
+        return False
+    return bool(found)
 
 
 def _is_typed_by_column(data: Any) -> bool:
@@ -118,7 +135,7 @@ def _refuse_ragged(rows: Any, name: str) -> NoReturn:
 
 def refuse(bad: Any, cells: NDArray[Any], name: str, problem: str, source: Any = None) -> None:
     """Raise an error about the first cell where `bad` is true, if there is one."""
-    if bad.any():
+    if ever(bad):
         row, column = np.argwhere(bad)[0].tolist()
         titles = column_names(source)
         title = f" ({titles[column]!r})" if titles and len(titles) == cells.shape[1] else ""

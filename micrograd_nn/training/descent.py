@@ -12,6 +12,7 @@ Both count progress in rows, on through the epochs of a log, which gets each epo
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,11 @@ from numpy.typing import NDArray
 
 from ..calculus.transforms import differentiating
 from ..compiler import Recent, Trainer, trace_loss
+from ..compiler.frontend.checks import MISMATCH, SHARE, SpotChecks, agree
+from ..core.origin import warn
 from ..core.reals import NO_GRADIENT
 from ..engine import Value
+from ..graph import view
 from ..graph.tape import Given, TraceError
 from ..module import chooses_parameters, groups, trainable_parameters
 from .data import Table, Tables
@@ -28,7 +32,10 @@ from .objective import Objective
 from .optimizers import Optimizer
 
 _ROWS_PER_GRAPH = 32  # so that memory does not grow with the batch
-_last_fit: Recent[tuple[Objective, list[Value], Any]] = Recent(1)  # by the id of its model
+_last_fit: Recent[tuple[Objective, list[Value], Any] | None] = Recent(1)  # by the id of its model
+_checks: Recent[SpotChecks] = Recent(16)  # for each model's machine code
+_CHECKED_ROWS = 2
+_NUDGE = 1e-13  # of a weight: several hundred rounding errors
 
 
 class Diverged(Exception):
@@ -67,12 +74,8 @@ class Eager:
         self._take_key()
         epoch, start = divmod(done, self.rows)
         chosen = self.next_batch(order, done)
-        gradients = np.zeros(len(self.parameters))
-        with np.errstate(all="ignore"):
-            for first in range(0, len(chosen), _ROWS_PER_GRAPH):
-                rows = self.rows_at(chosen[first : first + _ROWS_PER_GRAPH], done + first)
-                gradients += self._gradients(rows, len(chosen))
-            state, clocks = self.optimizer.propose(self.parameters, gradients, self.groups)
+        sums, gradients, state, clocks = self._step(chosen, done)
+        self.sums = self.sums + sums
         if not (np.isfinite(self.sums[0]) and np.isfinite(state).all()):
             raise Diverged(done)
         self.memory.commit(self.parameters, state, clocks)
@@ -80,6 +83,15 @@ class Eager:
         if start + len(chosen) == self.rows:
             log[epoch], self.sums[:] = self.sums, 0.0
         return done + len(chosen)
+
+    def _step(self, chosen: NDArray[np.int64], done: int) -> tuple[Table, Table, Any, list[float]]:
+        """A batch's sums and gradients, and the new weights and optimizer state, uncommitted."""
+        sums, gradients = np.zeros(len(self.sums)), np.zeros(len(self.parameters))
+        with np.errstate(all="ignore"):
+            for first in range(0, len(chosen), _ROWS_PER_GRAPH):
+                rows = self.rows_at(chosen[first : first + _ROWS_PER_GRAPH], done + first)
+                gradients += self._gradients(rows, len(chosen), sums)
+            return sums, gradients, *self.optimizer.propose(self.parameters, gradients, self.groups)
 
     def _take_key(self) -> bool:
         """Give the objective the optimizer's key for dropout, and say whether it is a new one."""
@@ -97,12 +109,12 @@ class Eager:
         counts = self.memory.rows_seen + done + np.arange(len(chosen))
         return np.column_stack([*(table[chosen] for table in self.data), counts]).tolist()  # type: ignore[no-any-return]
 
-    def _gradients(self, rows: list[list[float]], batch: int) -> list[float]:
+    def _gradients(self, rows: list[list[float]], batch: int, sums: Table) -> list[float]:
         with differentiating():
             results = [self.objective.training(list(map(Given, row))) for row in rows]
         totals = [sum(column[1:], column[0]) for column in zip(*results, strict=True)]
         totals[0] += self.objective.penalty() * len(rows)
-        self.sums += [x.data if isinstance(x, Value) else x for x in totals]
+        sums += view.plain(totals)
         if not isinstance(totals[0], Value):
             return [0.0] * len(self.parameters)
         with self._showing([NO_GRADIENT] * len(self.parameters)):
@@ -123,6 +135,10 @@ class Eager:
         finally:
             for p, grad in zip(self.parameters, before, strict=True):
                 p.grad = grad
+
+    def passes_check(self) -> bool:
+        """Between epochs: whether plain Python agrees with our steps, if a check is due."""
+        return True
 
     def write_back(self) -> None:
         """Bring the model and the optimizer up to date."""
@@ -149,14 +165,25 @@ class Compiled(Eager):
         # The trace's guard covers the model's parts, but not what a `parameters` method reads.
         self._guard_suffices = watched and not chooses_parameters(self.objective.model)
         self._clips = bool(self.optimizer.clipnorm), bool(self.optimizer.global_clipnorm)
-        self._unread, self._unwritten = True, False
+        self._unread, self._unwritten, self._is_new = True, False, True
+        self._key = (
+            id(self.objective.model),
+            hash(self._trainer.trace.graph.key),
+            update.key,
+            self.batch,
+        )
+        self._checks = _checks.get(self._key) or _checks.put(self._key, SpotChecks())
 
     def _trace(self, watched: bool) -> Any:
         """The last fit's trace, if it still holds and is of the same work, or else a new one."""
         objective, key = self.objective, (id(self.objective.model), len(self.data))
         if not watched and (last := _last_fit.get(key)):  # a callback may change this fit's loss
             earlier, parameters, traced = last
-            if objective.is_like(earlier) and parameters == self.parameters and traced.holds():
+            if (
+                objective.work() == earlier.work()
+                and parameters == self.parameters
+                and traced.holds()
+            ):
                 objective.dropout_key = earlier.dropout_key
                 return traced
         traced = trace_loss(objective.penalised, self.parameters, self.data, once=not watched)
@@ -177,12 +204,64 @@ class Compiled(Eager):
     def advance(self, order: NDArray[np.int64], log: Table, done: int) -> int:
         if self._take_key() or self._unread:
             self._read()
-        self._unwritten = True
+        self._unwritten, began = True, perf_counter()
         reached = self._trainer.advance(order, log, done, self.memory.rows_seen)
+        self._checks.saved += perf_counter() - began
         if reached == done:
             raise Diverged(done)
         self.sums = self._trainer.sums()
         return reached
+
+    def passes_check(self) -> bool:
+        checks, began = self._checks, perf_counter()
+        is_new, self._is_new = self._is_new, False
+        if not (checks.is_due() and (is_new or checks.saved * SHARE >= checks.cost)):
+            return True
+        self.write_back()
+        self._take_key()
+        self._read()
+        self._unread = True  # so the trial step is forgotten
+        if passed := self._takes_the_same_step():
+            checks.record(perf_counter() - began)
+        else:
+            _checks.put(self._key, SpotChecks())
+            _last_fit.put((id(self.objective.model), len(self.data)), None)
+            warn(MISMATCH)
+        return passed
+
+    def _takes_the_same_step(self) -> bool:
+        """Try both ways on an epoch of just a few rows."""
+        order = np.arange(min(_CHECKED_ROWS, self.batch), dtype=np.int64)
+        order = (order * (self.rows // 2) + 7919 * self._checks.count) % self.rows
+        log, before = np.zeros((1, len(self.sums))), np.array(view.plain(self.parameters))
+
+        def plain(weights: Table) -> list[Any]:
+            sums, _, state, clocks = self._step(order, 0)
+            return [sums, state[0] - weights, *state[1:], clocks]
+
+        expected = plain(before)
+        if self._trainer.advance(order, log, 0, self.memory.rows_seen) == 0:
+            return not np.isfinite([expected[0][0], *np.concatenate(expected[1:])]).all()
+        state, shared = self._trainer.result()
+        found = [
+            log[0],
+            state[0] - before,
+            *state[1 : len(expected) - 2],
+            shared[: len(expected[-1])],
+        ]
+        scales = [0.0, abs(before).max(), *[0.0] * (len(found) - 2)]
+        if all(map(agree, found, expected, scales)):
+            return True
+        # At a kink or a minimum, rounding alone can change a step. A nudge shows by how much.
+        nudge = before * _NUDGE * np.random.default_rng(0).uniform(-1, 1, len(before))
+        try:
+            for weights in before + nudge, before - nudge:
+                self.memory.commit(self.parameters, [weights], self.memory.clocks)
+                for i, (x, y) in enumerate(zip(plain(weights), expected, strict=True)):
+                    scales[i] = max(scales[i], 1e11 * np.abs(np.subtract(x, y)).max(initial=0.0))
+        finally:
+            self.memory.commit(self.parameters, [before], self.memory.clocks)
+        return all(map(agree, found, expected, scales))
 
     def write_back(self) -> None:
         if self._unwritten:

@@ -16,9 +16,10 @@ from . import optimizers
 from .callbacks import Callback, may_print
 from .data import Table, Tables
 from .descent import Compiled, Diverged, Eager
-from .inference import Scorer, warn_slow
+from .inference import scores
 from .objective import Objective
 from .progress import Progress
+from .rows import may_hit_breakpoint, warn_slow
 from .shapes import is_stack
 
 _ROWS_PER_BLOCK = 2**18  # short epochs are shuffled and run this many rows at a time
@@ -61,11 +62,7 @@ class Run:
         self.progress: Progress | None = None
         self._is_stack = is_stack(self.model)
         self._choices = self._compiled_with()
-        self._use(objective, optimizer)
-
-    def _use(self, objective: Objective, optimizer: optimizers.Optimizer) -> None:
         self.objective, self.optimizer = objective, optimizer
-        self.scorer = Scorer(objective, self.held_out) if self.held_out else None
 
     def _begin(self) -> Eager:
         if self.callbacks:
@@ -79,7 +76,8 @@ class Run:
             bad = parameters[finite.argmin()]
             raise ValueError(f"the parameter {bad!r} is not finite; give it a starting number")
         job = self.objective, parameters, self.optimizer, self.data, self.batch
-        if self.compiled:
+        own = [*self.objective.functions, self.optimizer, *(r for r, _ in self.objective.penalties)]
+        if self.compiled and not may_hit_breakpoint(self.model, own):
             try:
                 return Compiled(*job, watched=bool(self.callbacks))
             except TraceError as reason:
@@ -91,7 +89,7 @@ class Run:
         if self._is_stack:
             self.model.history = self.history
         names = self.objective.directions()
-        names |= {f"val_{name}": way for name, way in names.items() if self.scorer}
+        names |= {f"val_{name}": way for name, way in names.items() if self.held_out}
         self._params = {"epochs": epochs, "steps": self.steps, "names": names}
         self._asked_to_stop()
         self._tell("on_train_begin", {})
@@ -113,13 +111,16 @@ class Run:
         return self.history
 
     def _loop(self, epochs: int, shuffle: bool) -> None:
-        block = 1 if self.callbacks or self.scorer else max(1, _ROWS_PER_BLOCK // self.rows)
+        block = 1 if self.callbacks or self.held_out else max(1, _ROWS_PER_BLOCK // self.rows)
         for first in range(0, epochs, block):
             count = min(block, epochs - first)
             order: NDArray[np.int64] = np.arange(self.rows, dtype=np.int64)
             if shuffle and (shuffler := self.descent.memory.shuffler):
                 order = np.tile(order, (count, 1))
                 shuffler.permuted(order, axis=1, out=order)
+            if not self.descent.passes_check():
+                self.compiled = False
+                self.descent = self._begin()
             self._run_block(first, count, order)
             if self._finish(first + count - 1, is_last=first + count == epochs):
                 break
@@ -153,11 +154,11 @@ class Run:
         history, names = self.history.history, self.objective.names
         # They go back in with the scores, so that after Ctrl-C all the lists are of one length.
         logs = {name: history[name].pop() for name in names}
-        if self.callbacks or self.scorer:
+        if self.callbacks or self.held_out:
             self.descent.write_back()
-        if self.scorer:
-            scores = self.scorer(self.compiled, check=bool(self.callbacks))
-            logs |= {f"val_{name}": x for name, x in zip(names, scores, strict=True)}
+        if self.held_out:
+            means = scores(self.objective, self.held_out, self.compiled)
+            logs |= {f"val_{name}": x for name, x in zip(names, means, strict=True)}
         self._record(logs, [])
         if self.progress:
             self.progress.show(epoch, self.steps, dict(logs))
@@ -197,7 +198,7 @@ class Run:
                 objective = Objective(model, model.loss, model.metrics, self.data, self.compiled)
                 if objective.names != self.objective.names:
                     raise ValueError("a callback changed the metrics; do that between two fits")
-                self._use(objective, optimizers.get(model.optimizer))
+                self.objective, self.optimizer = objective, optimizers.get(model.optimizer)
         return answers
 
     def _compiled_with(self) -> list[Any]:

@@ -17,6 +17,8 @@ import numpy as np
 from .. import columns
 from ..arguments import positive
 from ..core.reals import NUMBERS
+from ..core.tracebacks import filtered
+from ..graph.tape import TraceError, is_tracing
 from ..module import is_model
 from . import callbacks as calling
 from . import optimizers
@@ -28,6 +30,7 @@ from .objective import Objective, examples_for
 from .randomness import checked_seed
 
 
+@filtered
 def fit(
     model: Any,
     X: Any,
@@ -69,6 +72,10 @@ def fit(
     """
     if not (callable(model) and is_model(model)):
         raise TypeError(f"fit needs an instance of an mn.Module, got {model!r:.60}")
+    if is_tracing():
+        raise TraceError(
+            "fit compiles its own steps, and cannot run inside a trace. Call it outside."
+        )
     epochs, batch = positive(epochs, "epochs"), positive(batch_size, "batch_size")
     if shuffle not in (True, False):
         raise ValueError(f"shuffle must be True or False, got {shuffle!r:.60}")

@@ -23,7 +23,7 @@ from ..engine import Value
 from ..functions import dot, log_softmax
 from ..graph import view, walks
 from .config import Setting, lookup
-from .data import Table, check_targets, column_names, refuse, table
+from .data import Table, check_targets, column_names, ever, refuse, table
 
 __all__ = [
     "BinaryCrossentropy",
@@ -125,8 +125,8 @@ class Hinge(Loss):
 
     def check_targets(self, y: Table, outputs: int, name: str) -> None:
         super().check_targets(y, outputs, name)
-        low = -1 if (y == -1).any() else 0
-        refuse((y != 1) & (y != low), y, name, "is no hinge target; use -1 and 1, or 0 and 1")
+        low = -1.0 * (y == -1).any()
+        refuse((y != 1) & (y - low != 0), y, name, "is no hinge target; use -1 and 1, or 0 and 1")
 
 
 @dataclass(frozen=True)
@@ -155,7 +155,7 @@ class _Crossentropy(Loss):
         p = predictions()
         bad = (p < 0).any(axis=1) | (p > 1).any(axis=1)
         bad |= (abs(p.sum(axis=1) - 1) > 1e-6) & (not binary)
-        if bad.any():
+        if ever(bad):
             raise ValueError(problem.format(f"at row {bad.argmax()} is {p[bad.argmax()]}"))
 
     def _logs(self, wanted: list[Any], outputs: list[Any]) -> list[Any]:
@@ -195,8 +195,7 @@ class BinaryCrossentropy(_Crossentropy):
 
     def check_targets(self, y: Table, outputs: int, name: str) -> None:
         super().check_targets(y, outputs, name)
-        if y.min() < 0 or y.max() > 1:
-            refuse((y < 0) | (y > 1), y, name, "is outside [0, 1], as binary cross-entropy needs")
+        refuse((y < 0) | (y > 1), y, name, "is outside [0, 1], as binary cross-entropy needs")
 
 
 @dataclass(frozen=True)
@@ -217,7 +216,7 @@ class CategoricalCrossentropy(_Crossentropy):
         super().check_targets(y, outputs, name)
         _check_classes(outputs)
         refuse((y < 0) | (y > 1), y, name, "is outside [0, 1]; targets must be one-hot or soft")
-        if (bad := abs(y.sum(axis=1) - 1) > 0.02).any():  # room for rounded soft targets
+        if ever(bad := abs(y.sum(axis=1) - 1) > 0.02):  # room for rounded soft targets
             row = bad.argmax()
             raise ValueError(f"{name} at row {row} sums to {y[row].sum()}; targets must sum to 1")
 
@@ -250,7 +249,7 @@ class SparseCategoricalCrossentropy(_Crossentropy):
     def check_targets(self, y: Table, outputs: int, name: str) -> None:
         super().check_targets(y, outputs, name)
         _check_classes(outputs)
-        refuse(y != np.floor(y), y, name, "is fractional; a class label is a whole number")
+        refuse(y % 1 != 0, y, name, "is fractional; a class label is a whole number")
         problem = f"is out of range; with {outputs} outputs, class labels are 0 to {outputs - 1}"
         refuse((y < 0) | (y >= outputs), y, name, problem)
 

@@ -7,21 +7,23 @@
 """
 
 import warnings
-from collections.abc import Callable
 from inspect import signature
 from typing import Any
 
 import numpy as np
 
+from .. import ops
 from ..arrays.array import from_values
 from ..core.reals import NUMBERS
 from ..engine import Value
-from ..graph.tape import Given
+from ..graph import view
+from ..graph.tape import is_tracing
 from ..module import is_ours
 from . import losses, metrics, regularizers
-from .data import Table, Tables, check_names, examples, refuse, table
+from .data import Table, Tables, check_names, examples, ever, refuse, table
 from .dropout import training_row
-from .shapes import Shaped, flat, rank_of
+from .rows import model_outputs, outputs_of, probe
+from .shapes import Shaped, rank_of
 
 
 def rows_for(model: Any, X: Any, name: str = "X") -> Table:
@@ -48,43 +50,14 @@ def examples_for(
             f"{name} needs {len(data[0])} numbers, got shape {np.shape(sample_weight)}"
         )
     refuse(weights < 0, weights, name, "is negative")
-    if not weights.any():
+    if ever(weights.sum() == 0):
         raise ValueError(f"{name} is 0 for every row")
     return *data, weights
 
 
-def outputs_of(model: Callable[..., Any], row: list[Value], **options: bool) -> list[Any]:
-    result = flat(model(row)) if isinstance(model, Shaped) else model(row, **options)
-    outputs = list(result) if isinstance(result, (list, tuple, np.ndarray)) else [result]
-    if not (outputs and all(isinstance(x, (Value, *NUMBERS)) for x in outputs)):
-        raise TypeError(f"a model must return a Value or a flat list of them, got {result!r:.80}")
-    return outputs
-
-
-def probe(model: Callable[..., Any], X: Table) -> list[Any]:
-    """The outputs on the first row. It also gives layers that wait for a width their weights."""
-    try:
-        with np.errstate(all="ignore"):
-            return outputs_of(model, list(map(Given, X[0].tolist())))
-    except (IndexError, ValueError) as error:
-        hint = "; one row is written [[a, b, ...]]" * (X.shape[1] == 1 < len(X))
-        raise ValueError(
-            f"the model cannot run on X, which has {len(X)} rows and {X.shape[1]} columns: "
-            f"{error}{hint}"
-        ) from error
-
-
-def each_row(function: Callable[[list[Value]], list[Any]], *tables: Table) -> Table:
-    """Run a function of a row on plain Values."""
-    rows = (function(list(map(Given, row.tolist()))) for row in np.hstack(tables))
-    return np.array([[x.data if isinstance(x, Value) else x for x in row] for row in rows], float)
-
-
 def _predictions(model: Any, X: Table, compiled: bool) -> Table:
-    from .inference import predict  # which is built on this module
-
     with warnings.catch_warnings(action="ignore"):  # our caller will say if it must run slowly
-        return predict(model, X, compiled=compiled).reshape(len(X), -1)
+        return model_outputs(model, X, compiled)
 
 
 class Objective:
@@ -147,26 +120,19 @@ class Objective:
         """What the regularizers add to the loss: a Value, or if `plain`, just its number."""
         total: Any = 0.0
         for rule, weights in self.penalties:
-            term: Any = rule(
-                np.array([w.data for w in weights])
-                if plain
-                else from_values(weights, (len(weights),))
-            )
+            values: Any = from_values(weights, (len(weights),))
+            term = rule(values.data if plain and not is_tracing() else values)
             if not isinstance(term, (Value, *NUMBERS)):
                 raise TypeError(f"a regularizer must return one Value, got {term!r:.80}")
-            total = total + (term.data if plain and isinstance(term, Value) else term)
+            total = total + term
+        if plain:
+            return ops.detach(total) if is_tracing() else view.plain([total])[0]
         return total
 
-    def is_like(self, other: "Objective") -> bool:
-        """Whether the two compute the same. A name gives a new loss, but an equal one."""
-
-        def work(objective: Objective) -> Any:
-            functions = [
-                (type(f), vars(f)) if is_ours(type(f)) else id(f) for f in objective.functions
-            ]
-            return id(objective.model), objective.widths, functions, objective.penalties
-
-        return bool(work(self) == work(other))
+    def work(self) -> Any:
+        """Equal for two that compute the same. A name gives a new loss, but an equal one."""
+        functions = [(type(f), vars(f)) if is_ours(type(f)) else id(f) for f in self.functions]
+        return id(self.model), self.widths, functions, self.penalties
 
     def refresh(self) -> bool:
         """Look for regularizers again, and say whether they are as they were."""
@@ -178,7 +144,9 @@ class Objective:
     def means(self, sums: Table, rows: int) -> Table:
         """The scores for some rows, from their sums, along the last axis."""
         means = sums / rows
-        return np.sqrt(means, out=means, where=self._rooted)
+        for column in np.flatnonzero(self._rooted):
+            means[..., column] = np.sqrt(means[..., column])
+        return means
 
     def directions(self) -> dict[str, str | None]:
         """For each name, whether "min" or "max" is best, if that is known."""

@@ -241,3 +241,71 @@ def test_a_fitted_model_s_first_layer_knows_the_order_of_its_columns():
         model.layers[0](frame[[*"bac"]])
     with pytest.raises(AttributeError, match="no effect"):
         model.layers[1].p = 0.5
+
+
+def test_the_top_level_names_are_the_keras_classes():
+    for name in "Dense", "Dropout", "Embedding", "Input", "Normalization":
+        assert getattr(mn, name) is getattr(layers, name)
+    assert mn.Sequential is Sequential
+
+
+@pytest.mark.parametrize(
+    "kind", [layers.GlobalAveragePooling1D, Flatten, layers.ReLU, layers.Softmax]
+)
+def test_a_positional_option_is_not_taken_for_a_name(kind):
+    with pytest.raises(TypeError, match=f"{kind.__name__} does not support.*'channels_first'"):
+        kind("channels_first")
+
+
+def test_a_seeded_dropout_repeats_its_masks_by_hand():
+    first, second, other = (Dropout(0.5, seed=seed) for seed in (1, 1, 2))
+    masks = [
+        [layer(np.ones((9, 9)), training=True).tolist() for _ in range(2)]
+        for layer in (first, second, other)
+    ]
+    assert masks[0] == masks[1] != masks[2] and masks[0][0] != masks[0][1]
+    assert len(set(map(tuple, masks[0][0]))) > 5
+
+
+@pytest.mark.parametrize(
+    "layer", [*full().layers, layers.LeakyReLU(0.1), layers.Normalization(None)]
+)
+def test_a_config_makes_the_same_layer_again(layer):
+    twin = type(layer).from_config(layer.get_config())
+    assert twin is not layer and twin.get_config() == layer.get_config()
+
+
+def test_an_embedding_takes_a_models_seed_only_while_it_is_new():
+    def table(layer, seed):
+        return Sequential([Sequential([layer])], seed=seed).get_weights()[0].tolist()
+
+    assert table(Embedding(3, 2), 1) == table(Embedding(3, 2), 1) != table(Embedding(3, 2), 2)
+    assert table(Embedding(3, 2, seed=0), 1) == Embedding(3, 2, seed=0).embeddings.tolist()
+    (trained := Embedding(3, 2)).set_weights([X[:3, :2]])
+    assert table(trained, 1) == X[:3, :2].tolist()
+
+
+def test_trainable_reaches_the_layers_within_and_overrides_theirs():
+    inner = Sequential([Dense(2, input_dim=3)])
+    model = Sequential([inner, Dense(1)])
+    for flag in False, True, False:
+        model.trainable = flag
+        assert [x.trainable for x in (inner, inner.layers[0], model.layers[1])] == [flag] * 3
+        assert len(inner.layers[0].parameters()) == 8 * flag
+    inner.trainable = True
+    assert model.parameters() == inner.layers[0].parameters() != []
+
+
+@pytest.mark.parametrize(
+    "slip, fix",
+    [
+        (lambda: keras.optimizers.SGD(mn.Neuron(1).parameters(), 0.1), r"SGD\(0.1\).*\.step\("),
+        (lambda: keras.optimizers.Adam(lr=0.1), "Adam .*'lr'; write learning_rate"),
+        (lambda: Sequential().compile(keras.optimizers.Adam, "mse"), r"instance: Adam\(\)"),
+        (lambda: Dense(3, kernel_constraint=abs), "^Dense does not support.*kernel_constraint"),
+        (lambda: Dense(3, "relu", "hidden"), "name="),
+    ],
+)
+def test_a_habit_gets_its_fix(slip, fix):
+    with pytest.raises((TypeError, ValueError), match=fix):
+        slip()

@@ -279,3 +279,18 @@ def test_version_1_opens_into_a_model_that_has_seen_no_data():
     model = mn.Sequential([mn.Normalization(), mn.Dense(3, "tanh"), mn.Dense(1, "sigmoid")])
     mn.load(VERSION_1, into=model)
     np.testing.assert_array_equal(model.predict(X), mn.load(VERSION_1).predict(X))
+
+
+@pytest.mark.parametrize(
+    "saved, other, error",
+    [
+        (mn.MLP(2, [3, 1]), mn.MLP(2, [4, 1]), "layers.0.neurons has 3 items in the file but 4"),
+        (mn.MLP(2, [3, 1]), mn.MLP(2, [2, 1]), "layers.0.neurons has 3 items in the file but 2"),
+        (mn.MLP(2, [3, 3]), mn.MLP(2, [3, 3, 1]), "layers has 2 items in the file but 3"),
+        (mn.Embedding(5, 2), mn.Embedding(6, 2), "table has 5 items in the file but 6"),
+    ],
+)
+def test_another_width_is_told_with_both_widths(saved, other, error, path):
+    mn.save(saved, path)
+    with pytest.raises(ValueError, match=error):
+        mn.load(path, into=other)

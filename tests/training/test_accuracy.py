@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import micrograd_nn as mn
-from micrograd_nn.training import inference
+from micrograd_nn.training import rows
 
 
 def score(model, X, y, loss, metric="accuracy"):
@@ -48,7 +48,7 @@ def test_where_it_is_ambiguous_the_error_names_a_way_that_works(model, y, loss, 
 
 @pytest.mark.parametrize("model", [mn.softmax, by_hand, lambda x: [1 * p for p in by_hand(x)]])
 def test_probabilities_are_checked_without_running_each_row_in_python(model, monkeypatch):
-    monkeypatch.delattr(inference, "each_row")
+    monkeypatch.delattr(rows, "each_row")
     X = np.random.default_rng(0).normal(size=(2000, 3))
     assert score(model, X, X.argmax(axis=1), "sparse_categorical_crossentropy") == 1
 

@@ -97,7 +97,7 @@ class Trainer:
         self._space = Workspace(self._plan)
         self._space.read_from(self._data, len(traced.inputs) - 2)
         job = self._space.job
-        job.rows, job.batch, job.turn = len(self._data[0]), self._batch, MAX_TURN
+        job.batch, job.turn = self._batch, MAX_TURN
         job.output_count = len(traced.results)
         self._state = self._space.work[: self._plan.state.size]
 
@@ -126,14 +126,14 @@ class Trainer:
         It is `done` itself if the next step would give inf or nan. `order` has the rows' numbers:
         for each epoch, or once for all. A row's count is `first` plus the rows done before it.
         """
-        rows, began = len(self._data[0]), perf_counter()
+        rows, began = order.shape[-1], perf_counter()
         assert order.shape in ((rows,), (len(log), rows)) and order.dtype == np.int64
         assert order.flags.c_contiguous and log.shape[1] == len(self.trace.results)
         assert 0 <= done < len(log) * rows
         stop = min(done + self._stride, len(log) * rows)
         while True:
             job = self._space.job
-            job.order, job.order_step = order.ctypes.data, rows * (order.ndim - 1)
+            job.rows, job.order, job.order_step = rows, order.ctypes.data, rows * (order.ndim - 1)
             job.start, job.stop, job.out, job.counter = done, stop, log.ctypes.data, first
             self._space.run()
             reached = int(job.start)
