@@ -20,7 +20,7 @@ from ..graph import view
 from ..graph.tape import is_tracing
 from ..module import is_ours
 from . import losses, metrics, regularizers
-from .data import Table, Tables, check_names, examples, ever, refuse, table
+from .data import Table, Tables, check_names, ever, examples, refuse, table
 from .dropout import training_row
 from .rows import model_outputs, outputs_of, probe
 from .shapes import Shaped, rank_of
