@@ -4,6 +4,7 @@
 """
 
 import importlib
+import math
 import random
 import resource
 import subprocess
@@ -47,6 +48,44 @@ def recurrent_cell(units, lib):
             state = [z.tanh() for z in minimal.linear(weights, [*state, lib.Value(time / 10)])]
         sum(h * h for h in state).backward()
         return state[0].data
+
+    return run
+
+
+def hand_made_cell(units, lib):
+    """The same cell, with each weighted sum and tanh a node that has its own `_backward`."""
+    draw = random.Random(0).gauss
+    weights = [[lib.Value(draw(0, 0.2)) for _ in range(units + 1)] for _ in range(units)]
+
+    def weighted_sum(ws, xs):
+        out = lib.Value(
+            sum(w.data * x.data for w, x in zip(ws, xs, strict=True)), (*ws, *xs), "dot"
+        )
+
+        def backward():
+            for w, x in zip(ws, xs, strict=True):
+                w.grad += x.data * out.grad
+                x.grad += w.data * out.grad
+
+        out._backward = backward
+        return out
+
+    def tanh(z):
+        out = lib.Value(math.tanh(z.data), (z,), "tanh")
+
+        def backward():
+            z.grad += (1 - out.data**2) * out.grad
+
+        out._backward = backward
+        return out
+
+    def run():
+        state = [lib.Value(0.1) for _ in range(units)]
+        for time in range(8):
+            inputs = [*state, lib.Value(time / 10)]
+            state = [tanh(weighted_sum(ws, inputs)) for ws in weights]
+        sum(h * h for h in state).backward()
+        return weights[0][0].grad
 
     return run
 
@@ -146,6 +185,7 @@ ROWS = {
     "gpt": ("Small GPT on `sum(w*x ...)`, 8 steps", gpt_steps, "minimal", 1, 3),
     "cell": ("Recurrent cell of 24 units, 8 steps", partial(recurrent_cell, 24), "minimal", 5, 5),
     "tiny": ("The same with 4 units", partial(recurrent_cell, 4), "minimal", 100, 5),
+    "hand": ("The cell of 24, of hand-made nodes", partial(hand_made_cell, 24), "micrograd", 5, 5),
     "25": ("25 operations and backward", arithmetic, "micrograd", 1000, 5),
     "hinge": ("2-16-16-1 step, 100 rows, hinge + L2", hinge_step, "micrograd", 3, 1),
     "small": ("3-4-4-1 step, 4 rows", partial(small_step, [3, 4, 4, 1], 4), "micrograd", 100, 5),

@@ -11,12 +11,11 @@ from typing import Any, Protocol, cast, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import ops
+from . import ops, special
 from .arrays.array import Array, grouped, holds_values, objects, wrapped
-from .core import special
-from .core.special import clip
 from .engine import Value
 from .graph import dots
+from .special import clip
 
 # fmt: off
 __all__ = [

@@ -1,24 +1,23 @@
-"""The table of operations: one row each, with its derivatives.
+"""The table of operations. Each has a name, a forward function and its *local* derivatives.
 
-A row is a name, a forward function, and a rule for the *local* derivatives: how the output
-moves with each input. A rule receives the output and then the inputs, and gives a tuple.
+The rule for the derivatives receives the output and then the inputs. It gives a tuple with the
+derivative of the output with respect to each input.
 
 >>> mul.forward(2.0, 5.0), mul.partials(10.0, 2.0, 5.0)
 (10.0, (5.0, 2.0))
 
-To add an operation, write a row, here or in your own program, and call it. On numbers it gives a
-number. On Values it makes a node, as `*` does in engine.py, and `backward` just works.
+To add an operation, write one more, here or in your own program, and call it. On numbers it gives
+a number. On Values it makes a node, as `*` does in engine.py, and `backward` works on that.
 
 >>> from micrograd_nn import Value
 >>> cube = Op("cube", lambda x: x**3, lambda out, x: (3 * x * x,))
->>> x = Value(2)
->>> cube(x).backward()
+>>> cube(x := Value(2)).backward()
 >>> x.grad
 12.0
 
-Rules use arithmetic and other rows, never `if`. So they work on Values as well as on floats, which
-is how a derivative can be differentiated again. You can skip `domain` and `kind`: they let other
-parts say why a number is nan or a gradient is small, and `backward` never reads them.
+Rules use arithmetic and other operations, never `if`. So they work on Values as well as on floats,
+which is how a derivative can be differentiated again. You can skip `domain` and `kind`: they let
+other parts say why a number is nan or a gradient is small, and `backward` never reads them.
 """
 
 import math
@@ -59,7 +58,7 @@ ge     = Op(">=",     lambda x, y: float(x >= y), lambda out, x, y: (0.0, 0.0), 
 eq     = Op("==",     lambda x, y: float(x == y), lambda out, x, y: (0.0, 0.0), kind="test")
 ne     = Op("!=",     safe.differ,                lambda out, x, y: (0.0, 0.0), kind="test")
 
-# At a kink we follow PyTorch: relu and abs have slope 0 at 0, and a tie is shared equally.
+# At a kink we follow PyTorch: relu and abs have derivative 0 at 0, and a tie is shared equally.
 relu       = Op("relu", safe.relu, lambda out, x: (step(x),),            kind="kink")
 abs_       = Op("abs",  abs,       lambda out, x: (step(x) - step(-x),), kind="kink")
 leaky_relu = Op("leaky_relu", safe.leaky_relu,
@@ -71,15 +70,15 @@ minimum    = Op("minimum", safe.minimum,
 where      = Op("where", safe.where,  # x if c else y
                 lambda out, c, x, y: (0.0, ne(c, 0.0), eq(c, 0.0)),      kind="kink")
 
-# `power` is x**n for a plain number n. Its slope is n * x**(n - 1), except that n = 0 must give 0
-# even at x = 0. `pow_` is x**y for a Value y, whose own slope needs log(x).
+# `power` is x**n for a plain number n. Its derivative is n * x**(n - 1), but n = 0 must give 0
+# even at x = 0. `pow_` is x**y for a Value y, and the derivative with respect to y needs log(x).
 power = Op("**", safe.power, lambda out, x, n: (n * power(x, n - (n != 0)), 0.0), kind="steep")
-pow_  = Op("**", safe.power, lambda out, x, y: _pow_slopes(out, x, y),                kind="steep")
+pow_  = Op("**", safe.power, lambda out, x, y: _pow_partials(out, x, y),              kind="steep")
 
-# A whole weighted sum as one node, as in a neuron. `chain` is the same, but with 0 * inf = 0:
-# it is the chain rule's own sum, for when a gradient is itself built of Values.
-dot   = Op("dot",   safe.dot,   lambda out, *inputs: _dot_slopes(inputs))
-chain = Op("chain", safe.chain, lambda out, *inputs: _dot_slopes(inputs))
+# dot(w1, w2, x1, x2, b) is w1*x1 + w2*x2 + b: a neuron's whole sum as one node. `chain` is the
+# same with 0 * inf = 0. It is the chain rule's own sum, for a gradient that is built of Values.
+dot   = Op("dot",   safe.dot,   lambda out, *inputs: _dot_partials(inputs))
+chain = Op("chain", safe.chain, lambda out, *inputs: _dot_partials(inputs))
 # fmt: on
 
 
@@ -88,18 +87,18 @@ def _share(x: Any, y: Any) -> Any:
     return gt(x, y) + 0.5 * eq(x, y)
 
 
-def _pow_slopes(out: Any, x: Any, y: Any) -> Sequence[Any]:
+def _pow_partials(out: Any, x: Any, y: Any) -> Sequence[Any]:
     """y * x**(y - 1), and x**y * log(x). Where one is 0 at x = 0, a base of 1 avoids 0 * inf."""
     return y * pow_(where(abs(x) + abs(y), x, 1.0), y - 1.0), out * log(where(x, x, 1.0))
 
 
-def _dot_slopes(inputs: tuple[Any, ...]) -> Sequence[Any]:
-    """Of n weights, n values and a bias: a weight's slope is its value, and the reverse."""
+def _dot_partials(inputs: tuple[Any, ...]) -> Sequence[Any]:
+    """Of n weights, n values and a bias: a weight's derivative is its value, and the reverse."""
     n = len(inputs) // 2
     return inputs[n:-1] + inputs[:n] + (1.0,)
 
 
-# For code that goes through the rows, such as the tests. core/special.py adds the rarer ones.
+# For code that goes through all the operations, such as the tests. special.py adds rarer ones.
 COMPARISONS = frozenset({lt, le, gt, ge, eq, ne})
-TABLE = {name: row for name, row in globals().items() if isinstance(row, Op)}
+TABLE = {name: op for name, op in globals().items() if isinstance(op, Op)}
 BUILT_IN = set(TABLE.values())

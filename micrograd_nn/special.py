@@ -1,6 +1,6 @@
-"""More rows for the table, and functions composed of rows: most of NumPy's, a few of SciPy's.
+"""More operations for the table in ops.py: most of NumPy's functions, and a few of SciPy's.
 
-A new function needs a row here and a case in tests/core/test_ops.py. If C's math library has it,
+A new one needs an entry here and a case in tests/core/test_ops.py. If C's math library has it,
 name it in `libm`; if not, give its `definition`. Every reader of the graph then understands it.
 
 >>> arctan(1.0), arctan.partials(arctan(1.0), 1.0), mod(-1.0, 3.0)
@@ -25,7 +25,7 @@ from .ops import div, eq, exp, gt, log, lt, maximum, minimum, ne, sigmoid, sin, 
 
 
 def _libm(name: str, libm: str, partials: Callable[..., Any], **traits: Any) -> Op:
-    """A row for a function of `math`. Where that raises an error, NumPy's gives inf or nan."""
+    """An operation for a function of `math`. Where that raises an error, NumPy's gives inf or nan."""
     careful = getattr(np, name, _pole)
     return Op(name, safe.ieee(getattr(math, libm), careful), partials, **traits)
 
@@ -70,7 +70,7 @@ def _trigamma(x: Any) -> Any:
     return where(lt(x, 0.0), wave * wave - right, right)
 
 
-def _angle_slopes(out: Any, y: Any, x: Any) -> tuple[Any, Any]:
+def _angle_partials(out: Any, y: Any, x: Any) -> tuple[Any, Any]:
     squared = x * x + y * y
     return div(x, squared), -div(y, squared)
 
@@ -115,7 +115,7 @@ arcsin  = _libm("arcsin",  "asin",  lambda out, x: (div(1.0, sqrt((1.0 - x) * (1
 arccos  = _libm("arccos",  "acos",  lambda out, x: (div(-1.0, sqrt((1.0 - x) * (1.0 + x))),),
                 domain=(-1, 1), kind="steep")
 arctan  = _libm("arctan",  "atan",  lambda out, x: (div(1.0, 1.0 + x * x),), kind="squash")
-arctan2 = _libm("arctan2", "atan2", _angle_slopes)
+arctan2 = _libm("arctan2", "atan2", _angle_partials)
 hypot   = _libm("hypot",   "hypot", lambda out, x, y: (div(x, out), div(y, out)), kind="steep")
 sinh    = _libm("sinh",    "sinh",  lambda out, x: (cosh(x),))
 cosh    = _libm("cosh",    "cosh",  lambda out, x: (sinh(x),))
@@ -159,8 +159,8 @@ rint  = Op("rint", safe.rint, lambda out, x: (0.0,), libm="rint", kind="flat")
 uniform = Op("uniform", safe.uniform, lambda out, counter, stream: (0.0, 0.0), kind="flat")
 # fmt: on
 
-_ROWS = [row for row in globals().values() if isinstance(row, Op) and row not in ops.BUILT_IN]
-ops.TABLE.update((row.name, row) for row in _ROWS)
+_ADDED = [op for op in globals().values() if isinstance(op, Op) and op not in ops.BUILT_IN]
+ops.TABLE.update((op.name, op) for op in _ADDED)
 
 # microgpt's node, `Value(data, children, local_gradients)`, has all three as its inputs. `given` is
 # one of those gradients: it depends on the children, in a way that nobody has told us.
@@ -168,7 +168,7 @@ custom = Op("custom", _first, _given_derivatives, definition=_first)
 given = Op("given", _first, _unknown_derivatives, definition=_first)
 # An element of a matrix product: see graph/dots.py. Readers of the graph see it as `ops.dot`.
 shared_dot = Op("dot", float, _shared_derivatives)
-ops.BUILT_IN.update(_ROWS, [custom, given, shared_dot])
+ops.BUILT_IN.update(_ADDED, [custom, given, shared_dot])
 
 
 def trunc(x: Any) -> Any:
@@ -183,7 +183,7 @@ def floor_divide(x: Any, y: Any) -> Any:
 
 
 def clip(x: Any, low: Any, high: Any) -> Any:
-    """x, held between low and high; either may be None. On a bound, the slope is a half."""
+    """x, held between low and high; either may be None. On a bound, the derivative is a half."""
     x = x if low is None else maximum(x, low)
     return x if high is None else minimum(x, high)
 

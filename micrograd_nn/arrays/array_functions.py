@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import ops
-from ..core import containers, special
+from .. import ops, special
+from ..core import containers
 from ..engine import Value
 from ..graph.tape import is_tracing
 from .advice import unsupported

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..core import containers
-from ..core.protocols import is_truth
 from ..engine import Value
 from ..graph import view
+from ..protocols import is_truth
 from .array import Array
 
 

@@ -17,13 +17,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import ops
-from ..core import special
-from ..core.protocols import is_truth
+from .. import ops, special
 from ..core.reals import PLAIN
 from ..engine import Value, binary
 from ..graph import dots, view
 from ..graph.tape import is_tracing
+from ..protocols import is_truth
 from .advice import unsupported
 from .array import Array, Objects, from_values, grouped, holds_values, numbers, objects, wrapped
 from .labelled import Labelled, axes_of, match, with_labels

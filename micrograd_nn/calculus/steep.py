@@ -15,10 +15,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import ops
-from ..core.special import is_finite
 from ..engine import Value
 from ..graph import view, walks
 from ..graph.tape import is_tracing
+from ..special import is_finite
 from .derivatives import Part, Terms, is_felt, links, total
 
 

@@ -1,4 +1,4 @@
-"""What a row of the table is: a function, its local derivatives, and traits for other readers.
+"""What an operation is: a function, its local derivatives, and traits for other readers.
 
 >>> import numpy as np
 >>> square = Op("square", lambda x: x * x, lambda out, x: (2.0 * x,))
@@ -12,23 +12,25 @@ from dataclasses import KW_ONLY, dataclass
 from types import SimpleNamespace
 from typing import Any, Literal
 
+from .floats import Float
 from .reals import NUMBERS, number
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Op:
-    """One row. Calling it on numbers gives a number; on Values, a new Value.
+    """One operation. Calling it on numbers gives a number; on Values, a new Value.
 
-    A row of your own is checked as it runs, as by `primitive`. Ours are checked by their tests.
+    `forward(*inputs)` computes the result, and `partials(out, *inputs)` gives a tuple of the local
+    derivatives. Yours are checked as they run, as by `primitive`; ours are checked by their tests.
 
-    `backward` needs only the first three fields. The traits serve the other readers:
+    `backward` needs only those two. The other fields serve formulas, pictures and the compiler:
 
-    kind        "kink": its slope jumps. "steep": its slope can be infinite where it is finite.
-                "squash": it levels off. "flat": it moves in steps. "test": it gives 0 or 1.
-                The last two pass no gradient.
+    kind        "kink": its derivative jumps. "steep": its derivative can be infinite where it is
+                finite. "squash": it saturates. "flat": it is piecewise constant. "test": it gives
+                0 or 1. The last two pass no gradient.
     domain      Where the first input must lie for the result to be a real number.
     libm        The function of C's math library that computes it. `safe.ieee` supplies it.
-    definition  The same function in other rows, for one that is not in libm.
+    definition  The same function in terms of other operations, for one that is not in libm.
     latex       How it is typeset, with #1 and #2 for its inputs, if not as name(x).
     """
 
@@ -70,12 +72,13 @@ class Op:
         return self.forward(*inputs) if kind is None else kind._apply(self, inputs)
 
     def _convert(self, inputs: Sequence[Any]) -> Any:
-        if all(hasattr(x, "_birth") or isinstance(x, NUMBERS) for x in inputs):
-            return self(*[x if hasattr(x, "_birth") else float(x) for x in inputs])
+        if all(hasattr(type(x), "_apply") or isinstance(x, NUMBERS) for x in inputs):
+            out = self(*[x if hasattr(type(x), "_apply") else float(x) for x in inputs])
+            return Float(out) if type(out) is float and Float in map(type, inputs) else out
         for x in inputs:
             if hasattr(x, "_map_cells"):  # a table that the compiler traces for one row only
                 return x._map_cells(self, *inputs)
-            if not (hasattr(x, "__array__") or hasattr(x, "_birth")):
+            if not (hasattr(x, "__array__") or hasattr(type(x), "_apply")):
                 number(x)  # which refuses a list or text
         return numpy_side.elementwise(self, *inputs)
 

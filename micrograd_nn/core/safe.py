@@ -124,7 +124,7 @@ def logaddexp(x: float, y: float) -> float:
 
 
 def digamma(x: float) -> float:
-    """The slope of gammaln: Stirling's series, taken ten steps to the right."""
+    """The derivative of gammaln: Stirling's series, taken ten steps to the right."""
     if x <= 0 and not x % 1 > 0:
         return -math.inf if math.isfinite(x) else math.nan
     mirror = math.pi / math.tan(math.pi * (x - round(x))) if x < 0 else 0.0

@@ -1,4 +1,4 @@
-"""The rows by which a trace looks a number up in a table. Plain code just picks the item.
+"""The operations by which a trace looks a number up in a table. Plain code just picks the item.
 
 `table` and `scatter` are the only nodes that hold several numbers. A trace makes one table for
 all its look-ups, so each costs one node. Its gradient is a scatter, and the reverse.
@@ -23,7 +23,7 @@ class Vector(float):
 
 
 class At(NamedTuple):
-    """Stands for the slope between a vector and its entry at `place`."""
+    """Stands for the local derivative between a vector and its entry at `place`."""
 
     place: Any
 
@@ -64,14 +64,14 @@ def _scatter(*xs: float) -> Vector:
     return _table(*entries)
 
 
-def _scatter_slopes(out: Any, *xs: Any) -> Sequence[Any]:
+def _scatter_partials(out: Any, *xs: Any) -> Sequence[Any]:
     places = [At(index) for index, _ in additions(xs)]
     return [*[0.0] * (1 + len(places)), *places]
 
 
 table = Op("table", _table, lambda out, *items: [At(float(k)) for k in range(len(items))])
 take = Op("take", _take, lambda out, index, vector: (0.0, At(index)))
-scatter = Op("scatter", _scatter, _scatter_slopes)
+scatter = Op("scatter", _scatter, _scatter_partials)
 ops.BUILT_IN.update([table, take, scatter])
 
 

@@ -76,27 +76,25 @@ def _reduce_value(node: Value) -> Any:
     if node._grad is NO_GRADIENT:
         del slots["_grad"]
     if not node._rule:
-        return _reborn, (type(node),), state
+        return _blank, (type(node),), state
     ledger = getattr(_thread, "ledger", lambda: None)() or _Ledger()
     _thread.ledger = weakref.ref(ledger)
-    return _reborn, (type(node), ledger, _Ancestors(node, ledger), view.sources(node)), state
+    return _blank, (type(node), ledger, _Ancestors(node, ledger), view.sources(node)), state
 
 
-def _reborn(kind: type[Value], *_elders: Any) -> Value:
+def _blank(kind: type[Value], *_elders: Any) -> Value:
     """A blank node. Its arguments were made before it, so it is younger than its inputs."""
     return _record(_new(kind), 0.0)
 
 
-def _row(name: str) -> Op:
+def _built_in(name: str) -> Op:
     return (TABLE | _UNLISTED)[name]
 
 
-def _own(*fields: Any) -> Op:
-    return Op(*fields)  # made here, it is not wrapped in its checks a second time
-
-
 def _reduce_op(op: Op) -> Any:
-    return (_row, (_NAMES[op],)) if op in _NAMES else (_own, (op.name, op.forward, op.partials))
+    if op in _NAMES:
+        return _built_in, (_NAMES[op],)
+    return Op, (op.name, op.forward, op.partials)  # these have their checks already
 
 
 for _kind in Value, Given, Placeholder, Computed:

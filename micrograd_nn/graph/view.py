@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 data: Callable[[Value], float] = attrgetter("_data")
 name: Callable[[Value], str] = attrgetter("_op")  # of the operation, even a hand-made one
-birth: Callable[[Value], int] = attrgetter("_birth")  # inputs are born before their users
+birth: Callable[[Value], int] = attrgetter("_birth")  # its place in creation order
 
 
 def op(node: Value) -> ops.Op | None:
@@ -33,7 +33,7 @@ def op(node: Value) -> ops.Op | None:
 
 
 def rules(nodes: Iterable[Value]) -> set[Any]:
-    """All the rows that made these nodes."""
+    """All the operations that made these nodes."""
     return set(map(attrgetter("_rule"), nodes))
 
 
@@ -68,7 +68,7 @@ def gradient(node: Value) -> float | None:
 
 
 def slopes(node: Value) -> Sequence[float]:
-    """The local derivative by each input, in the recorded pass."""
+    """The local derivative with respect to each input, in the recorded pass."""
     return rule.partials(node._out, *numbers(node)) if (rule := op(node)) else ()
 
 

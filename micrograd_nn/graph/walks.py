@@ -78,17 +78,17 @@ def walk_back(
 ) -> Iterator[tuple[N, Any]]:
     """The chain rule, from the last of `nodes` to the first: each node with its gradient.
 
-    `links(node)` gives its sources, each with the slope by it. `total(node, parts)` adds up the
-    (slope, gradient) pairs that a node's users sent, or gives None to pass nothing on. They may be
-    numbers, Values or formulas. The root's one part is (1.0, seed).
+    `links(node)` gives its sources, each with its local derivative. `total(node, parts)` adds up
+    the (derivative, gradient) pairs that a node's users sent, or gives None to pass nothing on.
+    They may be numbers, Values or formulas. The root's one part is (1.0, seed).
     """
     arriving: dict[N, list[tuple[Any, Any]]] = defaultdict(list, {nodes[-1]: [(1.0, seed)]})
     for node in reversed(nodes):
         gradient = total(node, arriving.pop(node, []))
         yield node, gradient
         if gradient is not None:
-            for source, slope in links(node):
-                arriving[source].append((slope, gradient))
+            for source, derivative in links(node):
+                arriving[source].append((derivative, gradient))
 
 
 def gradients(nodes: Sequence[Value]) -> dict[Value, float]:

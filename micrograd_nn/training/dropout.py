@@ -18,8 +18,8 @@ from itertools import count as count_from
 from itertools import islice
 from typing import Any
 
-from ..core.special import floor, uniform
 from ..graph.tape import TraceError, is_tracing
+from ..special import floor, uniform
 from .randomness import fresh_seed
 
 _TURNS = 2**24  # in one row, more than a graph can have nodes

@@ -12,8 +12,8 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 
-from ... import ops
-from ...core import safe, special
+from ... import ops, special
+from ...core import safe
 from ...graph import view
 from ..passes.fuse import Fused
 from ..program import DOTS, Node

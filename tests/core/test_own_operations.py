@@ -1,8 +1,11 @@
-"""A row that a learner writes, as ops.py tells them to."""
+"""An operation that a learner writes, as ops.py tells them to."""
 
+import contextlib
 import copy
+import cProfile
 import math
 import pickle
+import pstats
 
 import numpy as np
 import pytest
@@ -114,3 +117,50 @@ def test_its_result_is_a_float():
 def test_code_with_no_named_node_says_why_it_has_no_gradient():
     assert "mn.label" in mn.to_python(Value(2) * Value(3))
     assert "mn.label" not in mn.to_python(Value(2, label="a") * Value(3))
+
+
+def test_the_meaning_of_a_rule_does_not_depend_on_its_other_instructions():
+    k, i = [0.0, 0.5], 0
+    e = mn.primitive("f", abs, lambda out, x: [(x > k[i]) + (x > k[~i])])(x := Value(0.7))
+    e.backward()
+    assert x.grad == 2
+
+
+@pytest.mark.parametrize("test", [lambda x: ~(2 * x > 1), lambda x: ~((mn.sin(x) > 0) & (x < 2))])
+def test_a_tilde_means_not_as_it_does_on_values(test):
+    f = mn.primitive("f", lambda x: mn.where(test(x), 5, 7), lambda out, x: (0,))
+    assert (f(1.0), f(-1.0)) == (7, 5)
+
+
+@pytest.mark.parametrize("forward", [math.sqrt, lambda x: 1 + math.log(x)])
+def test_outside_the_domain_of_a_math_function_it_gives_nan(forward):
+    with cProfile.Profile() as profile, pytest.warns(RuntimeWarning, match="in mine") as said:
+        assert math.isnan(mn.primitive("mine", forward, lambda out, x: (1,))(-1.0))
+        exported(Value(1, label="a") * 2)
+    assert said[0].filename == __file__
+    assert "exported" in pstats.Stats(profile).get_stats_profile().func_profiles
+
+
+@pytest.mark.parametrize("message", ["math is hard", "expected a probability", "negative"])
+def test_an_error_of_its_own_is_raised_whatever_it_says(message):
+    def picky(x):
+        raise ValueError(message)
+
+    with pytest.raises(ValueError, match=message):
+        mn.primitive("picky", picky, lambda out, x: (1,))(-1.0)
+
+
+class Guarded:
+    def __call__(self, x):
+        half = x / 2
+        with contextlib.suppress(ZeroDivisionError):
+            return 1 / half
+        return 7.0
+
+
+def test_only_a_function_that_handles_errors_is_kept_from_the_compiler():
+    guarded, bare = (Op("f", f, lambda out, x: (0,)) for f in (Guarded(), lambda x: 1 / (x / 2)))
+    assert guarded.forward.spelled_out([Value(4)]) is None
+    assert bare.forward.spelled_out([Value(4)]).data == 0.5
+    compiled = mn.jit(lambda x: guarded(x))
+    assert [compiled(x) for x in (4.0, 2.0, 1.0, 0.0)] == [0.5, 1, 2, 7]
