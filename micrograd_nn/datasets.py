@@ -1,9 +1,4 @@
-"""Two small problems that one neuron cannot solve and a hidden layer can.
-
->>> X, y = coffee()
->>> X.shape, int(y.sum())
-((200, 2), 43)
-"""
+"""Two small problems that one neuron cannot solve and a hidden layer can."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +14,8 @@ def beans(n: int = 100, seed: int = 0) -> tuple[Table, Table]:
     """Bean sizes in [0, 2), sorted, and 1 where a bean is toxic: the middle sizes are.
 
     Both arrays have shape (n, 1).
+
+    >>> X, y = beans(n=50)
     """
     rng = np.random.default_rng(seed)
     size = np.sort(rng.uniform(0, 2, (positive(n, "n"), 1)), axis=0)
@@ -31,6 +28,10 @@ def coffee() -> tuple[Table, Table]:
 
     These are the data of the coffee-roasting lab in DeepLearning.AI's Machine Learning
     Specialization. The shapes are (200, 2) and (200, 1).
+
+    >>> X, y = coffee()
+    >>> int(y.sum())
+    43
     """
     u, v = np.random.default_rng(2).random((200, 2)).T
     heat, minutes = 150 + 135 * u, 11.5 + 4 * v

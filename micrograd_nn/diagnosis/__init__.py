@@ -1,19 +1,18 @@
 """Say what stands in the way of a network's learning.
 
 `survey` measures its layers, and `findings` judges.
-
->>> from micrograd_nn import MLP, datasets
->>> report = diagnose(MLP(2, [3, 1], "sigmoid", seed=0), *datasets.coffee(), loss="mse")
->>> [finding.kind for finding in report.findings]
-['unscaled', 'saturated']
 """
 
 import textwrap
 from dataclasses import dataclass
 from typing import Any
 
-from ..module import is_model
+from numpy.typing import ArrayLike
+
+from ..core.tracebacks import filtered
+from ..module import Module, is_model
 from ..training.data import column_names
+from ..training.losses import LossLike
 from ..training.objective import Objective, examples_for
 from .findings import Finding, judge
 from .survey import Survey, survey
@@ -44,11 +43,17 @@ class Diagnosis:
         return "\n".join([head, *(wrap(str(finding)) for finding in self.findings)])
 
 
-def diagnose(model: Any, X: Any, y: Any, loss: Any = None) -> Diagnosis:
+@filtered
+def diagnose(model: Module, X: ArrayLike, y: ArrayLike, loss: LossLike | None = None) -> Diagnosis:
     """Look for dead or saturated units, gradients that vanish or explode with depth, unscaled
     inputs, and neurons that are copies of each other. No weight or gradient changes.
 
     The arguments are those of `fit`. `loss` defaults to that of a compiled Sequential.
+
+    >>> from micrograd_nn import MLP, datasets
+    >>> report = diagnose(MLP(2, [3, 1], "sigmoid", seed=0), *datasets.coffee(), loss="mse")
+    >>> [finding.kind for finding in report.findings]
+    ['unscaled', 'saturated']
     """
     if not (callable(model) and is_model(model)):
         raise TypeError(f"diagnose needs an instance of an mn.Module, got {model!r:.60}")

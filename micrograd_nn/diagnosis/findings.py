@@ -46,7 +46,7 @@ def size(numbers: Table) -> float:
 
 
 def gradient_size(layer: LayerSurvey) -> float:
-    """The usual length of a row's gradient by the layer's sums, which its width does not change."""
+    """The usual length of a row's gradient with respect to the layer's sums, at any width."""
     return size(layer.gradients) * float(np.sqrt(layer.gradients.shape[1]))
 
 

@@ -1,11 +1,4 @@
-"""A diagnosis as a picture: what each layer gives, and how much gradient reaches it.
-
->>> from micrograd_nn import MLP, datasets, diagnose
->>> figure = diagnose(MLP(1, [3, 1]), *datasets.beans(), loss="mse").plot()
->>> len(figure.axes)
-2
->>> import matplotlib.pyplot as plt; plt.close(figure)
-"""
+"""A diagnosis as a picture: what each layer gives, and how much gradient reaches it."""
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -49,7 +42,7 @@ def plot(seen: Survey, findings: list[Finding]) -> Figure:
     for text, title in zip(left.set_yticklabels(titles), titles, strict=True):
         write(text, title)
     left.set(title="Activations", xlabel="outputs of all units on all rows")
-    right.set(title="Gradient size", xlabel="length of a row's gradient by the sums")
+    right.set(title="Gradient size", xlabel="length of a row's gradient at the sums")
     right.grid(axis="y", color="0.9")
     for ax in left, right:
         ax.spines[["top", "right"]].set_visible(False)

@@ -39,8 +39,8 @@ class LayerSurvey(NamedTuple):
     parameters: Table | None  # a row for each neuron; on bare Values they are not known
     sums: Table
     outputs: Table
-    slopes: Table  # of the output by the sum
-    gradients: Table  # of a row's loss by the sum
+    slopes: Table  # the derivative of the output with respect to the sum
+    gradients: Table  # the derivative of a row's loss with respect to the sum
 
 
 class Survey(NamedTuple):

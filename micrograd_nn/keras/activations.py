@@ -13,6 +13,7 @@ from .. import functions, ops
 from ..activation import choose_activation
 from ..core.reals import NUMBERS
 from ..engine import Value
+from ..training.config import NamedFunction
 
 __all__ = ["leaky_relu", "linear", "relu", "sigmoid", "softmax", "softplus", "tanh"]
 
@@ -23,22 +24,10 @@ def _cells(x: Any) -> Any:
     return x if isinstance(x, (Value, *NUMBERS)) else np.asanyarray(x)
 
 
-class _Named(str):
-    """A function that equals its own name, so that `layer.activation == "relu"` holds too."""
-
-    def __call__(self, x: Any, *args: Any, **options: Any) -> Any:
-        return vars(self)["__wrapped__"](_cells(x), *args, **options)
-
-    def __reduce__(self) -> str:
-        return str(self)
-
-
-def _named(function: Callable[..., Any], name: str, formula: str) -> _Named:
-    # `help` shows the docstring of an object's class, so each activation gets a class.
-    about = f"{name}(x) is {formula}. It takes a Value, a number, a row or a table."
-    activation: _Named = type(name, (_Named,), {"__doc__": about})(name)
-    vars(activation).update(__wrapped__=function, __name__=name)
-    return activation
+def _named(function: Callable[..., Any], name: str, formula: str) -> NamedFunction:
+    about = f"{name}(x) is {formula}. x is a Value, a number, a row or a table."
+    about += f"\n\n>>> y = {name}([-1.0, 2.0])"
+    return NamedFunction(lambda x, *a, **k: function(_cells(x), *a, **k), name, __name__, about)
 
 
 def _softmax(x: Any, axis: int = -1) -> Any:
@@ -48,15 +37,19 @@ def _softmax(x: Any, axis: int = -1) -> Any:
 
 
 linear = _named(lambda x: x, "linear", "x itself")
-relu = _named(functions.relu, "relu", "max(x, 0), so relu([-1, 2]) is [0, 2]")
-sigmoid = _named(functions.sigmoid, "sigmoid", "1 / (1 + exp(-x)), so sigmoid(0) is 0.5")
-softplus = _named(functions.softplus, "softplus", "log(1 + exp(x)), so softplus(0) is log(2)")
-tanh = _named(functions.tanh, "tanh", "x squashed into (-1, 1), so tanh(0) is 0")
+relu = _named(functions.relu, "relu", "max(x, 0)")
+sigmoid = _named(functions.sigmoid, "sigmoid", "1 / (1 + exp(-x))")
+softplus = _named(functions.softplus, "softplus", "log(1 + exp(x))")
+tanh = _named(functions.tanh, "tanh", "x squashed into (-1, 1)")
 softmax = _named(_softmax, "softmax", "exp(x) / sum(exp(x)) along `axis`, by default the last")
 
 
 def leaky_relu(x: Any, negative_slope: float = 0.2) -> Any:
-    """x where it is positive, and else `negative_slope` times x: leaky_relu(-1) is -0.2."""
+    """x where it is positive, and else `negative_slope` times x.
+
+    >>> leaky_relu(-1.0)
+    -0.2
+    """
     x = _cells(x)
     return ops.where(ops.gt(x, 0.0), x, negative_slope * x)
 

@@ -11,6 +11,7 @@ array. It makes its weights when it first learns the shape of a row.
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from numpy.typing import ArrayLike
 
 from .. import module
 from ..columns import check_order
+from ..core.tracebacks import filtered
 from ..engine import Value
 from ..training import predict
 from ..training.data import Table, column_names, table
@@ -111,13 +113,12 @@ class BaseLayer(Shaped):
         """Make the weights for tables of this shape, such as (None, 2)."""
         self._connect(row_shape(tuple(input_shape)[1:] or input_shape))
 
+    @filtered
     def __call__(self, x: Any, training: bool | None = None) -> Any:
         """Values for a row, or an array for a table. `training` turns dropout on or off."""
         if is_table(x):
             return self._table(x, training)
-        if training is None:
-            return self._row(x)
-        with dropping(training):
+        with nullcontext() if training is None else dropping(training):
             return self._row(x)
 
     def _table(self, X: Any, training: bool | None) -> Table:
@@ -157,6 +158,7 @@ class BaseLayer(Shaped):
 
     variables, trainable_variables = weights, trainable_weights
 
+    @filtered
     def set_weights(self, weights: Sequence[ArrayLike]) -> None:
         """Set what `get_weights` gives. If any array is wrong, nothing changes."""
         weights, needed = list(weights), len(self.get_weights())

@@ -1,4 +1,7 @@
-"""Keras's callbacks."""
+"""Keras's callbacks.
+
+>>> callbacks = [EarlyStopping(patience=5)]
+"""
 
 from ..training.callbacks import Callback, EarlyStopping, LearningRateScheduler
 

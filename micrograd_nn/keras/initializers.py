@@ -36,7 +36,10 @@ class Initializer(Setting):
 
 @dataclass(frozen=True)
 class GlorotUniform(Initializer):
-    """Uniform, with a variance of 2 / (inputs + units)."""
+    """Uniform, with a variance of 2 / (inputs + units).
+
+    >>> kernel = GlorotUniform(seed=0)((20, 10))
+    """
 
     def _one(self, source: Random, inputs: int, outputs: int) -> float:
         return source.uniform(-1, 1) * math.sqrt(6 / (inputs + outputs))
@@ -44,7 +47,10 @@ class GlorotUniform(Initializer):
 
 @dataclass(frozen=True)
 class GlorotNormal(Initializer):
-    """Normal without its tails, with a variance of 2 / (inputs + units)."""
+    """Normal without its tails, with a variance of 2 / (inputs + units).
+
+    >>> kernel = GlorotNormal(seed=0)((20, 10))
+    """
 
     def _one(self, source: Random, inputs: int, outputs: int) -> float:
         while abs(x := source.gauss()) > 2:
@@ -54,7 +60,10 @@ class GlorotNormal(Initializer):
 
 @dataclass(frozen=True)
 class HeUniform(GlorotUniform):
-    """Uniform, with a variance of 2 / inputs, which suits relu."""
+    """Uniform, with a variance of 2 / inputs, which suits relu.
+
+    >>> kernel = HeUniform(seed=0)((20, 10))
+    """
 
     def _one(self, source: Random, inputs: int, outputs: int) -> float:
         return super()._one(source, inputs, 0)
@@ -62,7 +71,10 @@ class HeUniform(GlorotUniform):
 
 @dataclass(frozen=True)
 class HeNormal(GlorotNormal):
-    """Normal without its tails, with a variance of 2 / inputs, which suits relu."""
+    """Normal without its tails, with a variance of 2 / inputs, which suits relu.
+
+    >>> kernel = HeNormal(seed=0)((20, 10))
+    """
 
     def _one(self, source: Random, inputs: int, outputs: int) -> float:
         return super()._one(source, inputs, 0)
@@ -70,7 +82,10 @@ class HeNormal(GlorotNormal):
 
 @dataclass(frozen=True)
 class RandomUniform(Initializer):
-    """Uniform between `minval` and `maxval`."""
+    """Uniform between `minval` and `maxval`.
+
+    >>> kernel = RandomUniform(-1, 1)((20, 10))
+    """
 
     minval: float = -0.05
     maxval: float = 0.05
@@ -81,7 +96,10 @@ class RandomUniform(Initializer):
 
 @dataclass(frozen=True)
 class RandomNormal(Initializer):
-    """Normal, with this `mean` and the standard deviation `stddev`."""
+    """Normal, with this `mean` and the standard deviation `stddev`.
+
+    >>> kernel = RandomNormal(0, 0.1)((20, 10))
+    """
 
     mean: float = 0.0
     stddev: float = 0.05
@@ -92,7 +110,10 @@ class RandomNormal(Initializer):
 
 @dataclass(frozen=True)
 class Constant(Initializer):
-    """The same `value` everywhere."""
+    """The same `value` everywhere.
+
+    >>> bias = Constant(0.1)((10,))
+    """
 
     value: float = 0.0
 
@@ -102,14 +123,20 @@ class Constant(Initializer):
 
 @dataclass(frozen=True)
 class Zeros(Constant):
-    """0 everywhere."""
+    """0 everywhere.
+
+    >>> bias = Zeros()((10,))
+    """
 
     value: float = field(default=0.0, init=False)
 
 
 @dataclass(frozen=True)
 class Ones(Constant):
-    """1 everywhere."""
+    """1 everywhere.
+
+    >>> bias = Ones()((10,))
+    """
 
     value: float = field(default=1.0, init=False)
 
@@ -121,6 +148,7 @@ uniform = random_uniform = RandomUniform
 constant, ones, zeros = Constant, Ones, Zeros
 
 _NAMED = {x: kind for x, kind in vars().items() if x.islower() and hasattr(kind, "_one")}
+__all__ = [*_NAMED, *sorted({kind.__name__ for kind in _NAMED.values()})]
 
 
 def get(initializer: Any) -> Any:

@@ -1,7 +1,7 @@
 """Keras's layers, with its order of arguments and its defaults. Those without weights are here.
 
->>> Flatten()([[[1, 2], [3, 4]]]).tolist()
-[[1.0, 2.0, 3.0, 4.0]]
+>>> Dense(3, "relu")(Embedding(10, 2)([[1, 5]])).shape
+(1, 2, 3)
 """
 
 import math
@@ -35,7 +35,10 @@ __all__ = [
 
 
 class InputLayer(Input):
-    """An `Input`, which also takes its older keyword: `InputLayer(input_shape=(2,))`."""
+    """An `Input`, which also takes its older keyword.
+
+    >>> first = InputLayer(input_shape=(2,))
+    """
 
     def __init__(self, shape: Any = None, *, input_shape: Any = None, name: Any = None) -> None:
         if (shape is None) == (input_shape is None):
@@ -73,7 +76,11 @@ class Dropout(BaseLayer):
 
 
 class Flatten(BaseLayer):
-    """Make each row flat: a table of shape (rows, 28, 28) becomes one of (rows, 784)."""
+    """Make each row flat, such as an image or the vectors from an `Embedding`.
+
+    >>> Flatten()([[[1, 2], [3, 4]]]).tolist()
+    [[1.0, 2.0, 3.0, 4.0]]
+    """
 
     def _plan(self, shape: Shape) -> tuple[Shape, int]:
         return (math.prod(shape),), 0
@@ -83,7 +90,11 @@ class Flatten(BaseLayer):
 
 
 class GlobalAveragePooling1D(BaseLayer):
-    """The mean of a row's vectors: (rows, steps, features) becomes (rows, features)."""
+    """The mean of a row's vectors: (rows, steps, features) becomes (rows, features).
+
+    >>> GlobalAveragePooling1D()([[[1, 2], [3, 4]]]).tolist()
+    [[2.0, 3.0]]
+    """
 
     def _plan(self, shape: Shape) -> tuple[Shape, int]:
         if len(shape) != 2:
@@ -107,7 +118,10 @@ def _activated(activation: Any, x: Any) -> Any:
 
 
 class Activation(BaseLayer):
-    """An activation as a layer of its own, such as `Activation("tanh")`."""
+    """An activation as a layer of its own. It takes what `Dense` takes as its `activation`.
+
+    >>> layer = Activation("tanh")
+    """
 
     _config = {"activation": activations.get}
 
@@ -123,21 +137,31 @@ class Activation(BaseLayer):
 
 
 class ReLU(BaseLayer):
-    """The same as `Activation("relu")`."""
+    """The same as `Activation("relu")`.
+
+    >>> layer = ReLU()
+    """
 
     def _row(self, x: Any) -> Any:
         return _activated("relu", x)
 
 
 class Softmax(BaseLayer):
-    """The same as `Activation("softmax")`."""
+    """The same as `Activation("softmax")`.
+
+    >>> layer = Softmax()
+    """
 
     def _row(self, x: Any) -> Any:
         return _activated("softmax", x)
 
 
 class LeakyReLU(BaseLayer):
-    """x where it is positive, and else `negative_slope` times x."""
+    """x where it is positive, and else `negative_slope` times x.
+
+    >>> LeakyReLU(0.5)([[-2, 3]]).tolist()
+    [[-1.0, 3.0]]
+    """
 
     _config = {"negative_slope": partial(bounded, name="negative_slope")}
 

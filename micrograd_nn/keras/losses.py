@@ -9,23 +9,26 @@ from typing import Any
 import numpy as np
 
 from ..training import losses
+from ..training.config import NamedFunction
 from ..training.losses import *  # noqa: F403
 
 
-class _Function(str):
-    """It is also its own name, which is how `compile` takes it and a file keeps it."""
-
-    def __call__(self, y_true: Any, y_pred: Any, **options: Any) -> Any:
-        loss = losses.NAMED[self](**options)
+def _function(name: str) -> NamedFunction:
+    def for_each_row(y_true: Any, y_pred: Any, **options: Any) -> Any:
+        loss = losses.NAMED[name](**options)
         mean = loss(y_true, y_pred)  # which also checks the two against each other
         if np.ndim(y_pred) < 2:
             return mean
         return np.array(list(map(loss, losses.listed(y_true), losses.listed(y_pred))))
 
+    about = f"{name}(y_true, y_pred) gives the {losses.NAMED[name].__name__} of each row."
+    about += f"\n\n>>> model.compile(loss={name})  # doctest: +SKIP"
+    return NamedFunction(for_each_row, name, __name__, about)
 
-mse = mean_squared_error = _Function("mean_squared_error")
-mae = mean_absolute_error = _Function("mean_absolute_error")
-hinge = _Function("hinge")
-binary_crossentropy = _Function("binary_crossentropy")
-categorical_crossentropy = _Function("categorical_crossentropy")
-sparse_categorical_crossentropy = _Function("sparse_categorical_crossentropy")
+
+mse = mean_squared_error = _function("mean_squared_error")
+mae = mean_absolute_error = _function("mean_absolute_error")
+hinge = _function("hinge")
+binary_crossentropy = _function("binary_crossentropy")
+categorical_crossentropy = _function("categorical_crossentropy")
+sparse_categorical_crossentropy = _function("sparse_categorical_crossentropy")

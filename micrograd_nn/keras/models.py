@@ -1,4 +1,7 @@
-"""A stack of layers, whose methods call `fit`, `predict`, `evaluate` and `save`."""
+"""A stack of layers, whose methods call `fit`, `predict`, `evaluate` and `save`.
+
+>>> model = Sequential([Input(shape=(2,)), Embedding(10, 4)])
+"""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -9,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from ..activation import activation_name
 from ..arguments import check_count, positive
+from ..core.tracebacks import filtered
 from ..module import modules
 from ..saving import AnyPath, load, save  # `load` can make our layers once they are imported
 from ..training import History, evaluate, fit, losses, optimizers, predict
@@ -179,6 +183,7 @@ class Sequential(BaseLayer):
         rule = "-" * len(head)
         print(f'Model: "{self.name}"', head, rule, *body, rule, f"Total params: {total}", sep="\n")
 
+    @filtered
     def compile(
         self,
         optimizer: optimizers.Optimizer | str = "rmsprop",
@@ -194,6 +199,7 @@ class Sequential(BaseLayer):
             raise ValueError("the model has no loss; call compile(loss=..., optimizer=...) first")
         return {"loss": self.loss, "metrics": self.metrics}
 
+    @filtered
     def fit(
         self,
         x: ArrayLike,
@@ -209,6 +215,7 @@ class Sequential(BaseLayer):
         options = {"seed": self.seed, "verbose": bool(verbose), "callbacks": callbacks} | options
         return fit(self, x, y, optimizer=self.optimizer, **self._objective(), **options)
 
+    @filtered
     def predict(
         self,
         x: ArrayLike,
@@ -221,6 +228,7 @@ class Sequential(BaseLayer):
         positive(1 if batch_size is None else batch_size, "batch_size")
         return predict(self, x, compiled=compiled)
 
+    @filtered
     def evaluate(
         self,
         x: ArrayLike,
@@ -249,5 +257,8 @@ class Sequential(BaseLayer):
 
 
 def load_model(filepath: AnyPath) -> Any:
-    """The model that `save` wrote, ready to predict or to go on training."""
+    """The model that `save` wrote, ready to predict or to go on training.
+
+    >>> model = load_model("model.json")  # doctest: +SKIP
+    """
     return load(filepath)

@@ -1,4 +1,7 @@
-"""Keras's optimizers."""
+"""Keras's optimizers.
+
+>>> optimizer = Adam(learning_rate=0.01)
+"""
 
 from ..training.optimizers import SGD, Adam, RMSprop
 

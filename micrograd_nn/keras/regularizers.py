@@ -1,4 +1,7 @@
-"""Keras's regularizers."""
+"""Keras's regularizers.
+
+>>> penalty = l2(0.001)
+"""
 
 from ..training.regularizers import L1, L1L2, L2
 

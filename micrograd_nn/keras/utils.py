@@ -17,16 +17,23 @@ __all__ = ["set_random_seed", "to_categorical"]
 
 
 def set_random_seed(seed: int) -> None:
-    """Make later weights, shuffles and dropout repeatable, and seed `random` and `np.random`."""
-    if (whole := checked_seed(seed)) is None:
-        raise ValueError("seed must be a whole number, got None")
-    np.random.seed(whole)
-    random.seed(whole)
-    fix_seeds(whole)
+    """Make later weights, shuffles and dropout repeatable, and seed `random` and `np.random`.
+
+    >>> set_random_seed(1234)  # doctest: +SKIP
+    """
+    if (integer := checked_seed(seed)) is None:
+        raise ValueError("seed must be an integer, got None")
+    np.random.seed(integer)
+    random.seed(integer)
+    fix_seeds(integer)
 
 
 def to_categorical(x: Any, num_classes: int | None = None) -> Table:
-    """Class numbers as rows of 0 with one 1. Without `num_classes`, the largest sets the width."""
+    """Class numbers as rows of 0 with one 1. Without `num_classes`, the largest sets the width.
+
+    >>> to_categorical([1, 0]).tolist()
+    [[0.0, 1.0], [1.0, 0.0]]
+    """
     labels = table(x if np.ndim(x) else [x], "x")
     refuse((labels < 0) | (labels != np.floor(labels)), labels, "x", "is no class number")
     count = int(labels.max()) + 1 if num_classes is None else positive(num_classes, "num_classes")

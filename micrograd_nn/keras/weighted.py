@@ -1,8 +1,4 @@
-"""The two layers that have weights to train.
-
->>> Dense(3, "relu")(Embedding(10, 2)([[1, 5]])).shape
-(1, 2, 3)
-"""
+"""The two layers that have weights to train."""
 
 import random
 from collections.abc import Iterable

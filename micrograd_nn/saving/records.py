@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..module import Path, weights
-from ..training.config import BUILT_IN
+from ..training.config import BUILT_IN, NamedFunction
 
 CUSTOM = "a function of your own"
 
@@ -52,7 +52,7 @@ def record(x: Any) -> Any:
     if isinstance(x, list):
         return list(map(record, x))
     if BUILT_IN.get(type(x).__name__) is not type(x):
-        return x if isinstance(x, str) or not callable(x) else CUSTOM
+        return str(x) if isinstance(x, NamedFunction) else CUSTOM if callable(x) else x
     config = {name: record(part) for name, part in x.get_config().items()}
     spent = [name for name in config if name.endswith("initializer") and config[name] == CUSTOM]
     if spent and weights(x):  # an initializer is not needed again once the weights are there

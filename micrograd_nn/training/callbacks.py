@@ -1,9 +1,4 @@
-"""Code that runs between epochs: a function `(epoch, logs)`, or a `Callback` as in Keras.
-
->>> halve = LearningRateScheduler(lambda epoch, rate: rate / 2)
->>> get(halve) is halve
-True
-"""
+"""Code that runs between epochs: a function `(epoch, logs)`, or a `Callback` as in Keras."""
 
 import inspect
 import math
@@ -22,6 +17,10 @@ class Callback:
     """Subclass it and write any of its methods. `fit` sets `model`, `optimizer` and `params`.
 
     To stop, return True from `on_epoch_end`, or set `self.model.stop_training = True`.
+
+    >>> class Talk(Callback):
+    ...     def on_epoch_end(self, epoch, logs=None):
+    ...         print(epoch, logs["loss"])
     """
 
     model: Any = None
@@ -60,7 +59,12 @@ def get(callback: Any) -> Callback:
 
 
 class LearningRateScheduler(Callback):
-    """Before each epoch, set the rate to `schedule(epoch, rate)` or to `schedule(epoch)`."""
+    """Before each epoch, set the learning rate to `schedule(epoch, learning_rate)`.
+
+    A schedule may also take just the epoch, which counts from 0.
+
+    >>> callbacks = [LearningRateScheduler(lambda epoch, learning_rate: learning_rate / 2)]
+    """
 
     def __init__(self, schedule: Callable[..., float], verbose: int = 0) -> None:
         self.schedule, self.verbose = schedule, verbose
@@ -85,6 +89,8 @@ class EarlyStopping(Callback):
     mode: "min" or "max". "auto" knows the built-in losses and metrics.
     baseline: patience runs out unless the score also beats this.
     restore_best_weights: end with the weights of `best_epoch`.
+
+    >>> callbacks = [EarlyStopping("val_loss", patience=5, restore_best_weights=True)]
     """
 
     def __init__(

@@ -5,6 +5,7 @@
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import fields
 from numbers import Integral
 from typing import Any, Self
@@ -53,11 +54,32 @@ class Setting(Configurable):
         return {field.name: getattr(self, field.name) for field in fields(self) if field.init}
 
 
+class NamedFunction:
+    """A function that equals its own name, which is how a file keeps it."""
+
+    def __init__(self, function: Callable[..., Any], name: str, home: str, about: str) -> None:
+        self.__wrapped__, self.__name__, self.__module__, self.__doc__ = function, name, home, about
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        return self.__wrapped__(*args, **options)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or (isinstance(other, str) and other == self.__name__)
+
+    def __hash__(self) -> int:
+        return hash(self.__name__)
+
+    def __repr__(self) -> str:
+        return self.__name__
+
+    __reduce__ = __repr__
+
+
 def lookup(given: Any, named: dict[str, Any], what: str, arguments: str) -> Any:
     """An instance for a name or a class, or else the user's own function."""
-    if isinstance(given, str):
+    if isinstance(given, (str, NamedFunction)):
         plain = {name.replace("_", ""): kind for name, kind in named.items()}
-        given = plain.get(given.lower().replace("_", ""), given)
+        given = plain.get(str(given).lower().replace("_", ""), given)
     if isinstance(given, type) and (given in named.values() or issubclass(given, Setting)):
         return given()
     if not callable(given):

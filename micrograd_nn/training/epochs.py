@@ -1,8 +1,4 @@
-"""The one training loop: shuffle, descend, score, record, and call back.
-
->>> History()
-History(0 epochs)
-"""
+"""The one training loop: shuffle, descend, score, record, and call back."""
 
 from typing import Any
 
@@ -26,7 +22,11 @@ _ROWS_PER_BLOCK = 2**18  # short epochs are shuffled and run this many rows at a
 
 
 class History:
-    """What `fit` returns. `history` maps "loss", each metric and each "val_..." to a list."""
+    """What `fit` returns. `history` maps "loss", each metric and each "val_..." to a list.
+
+    >>> History().history
+    {'loss': []}
+    """
 
     _guarded = ()
 

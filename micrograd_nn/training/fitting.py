@@ -1,30 +1,22 @@
-"""`fit`: check every argument before any weight moves, and then run the epochs.
+"""`fit`: check every argument before any weight moves, and then run the epochs."""
 
->>> from micrograd_nn import Neuron, optimizers
->>> line = Neuron(1, nonlin=False, seed=0)
->>> fit(line, [0, 1, 2], [1, 3, 5], loss="mse", optimizer=optimizers.SGD(0.2), epochs=200,
-...     verbose=False).epoch[-1]
-199
->>> round(line.w[0].data, 3), round(line.b.data, 3)
-(2.0, 1.0)
-"""
-
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .. import columns
 from ..arguments import positive
 from ..core.reals import NUMBERS
 from ..core.tracebacks import filtered
 from ..graph.tape import TraceError, is_tracing
-from ..module import is_model
+from ..module import Module, is_model
 from . import callbacks as calling
 from . import optimizers
 from .data import Tables, check_columns, check_targets, column_names, refuse
 from .epochs import History, Run
-from .losses import BinaryCrossentropy, SparseCategoricalCrossentropy
+from .losses import BinaryCrossentropy, LossLike, SparseCategoricalCrossentropy
 from .metrics import Metric
 from .objective import Objective, examples_for
 from .randomness import checked_seed
@@ -32,21 +24,21 @@ from .randomness import checked_seed
 
 @filtered
 def fit(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: Module,
+    X: ArrayLike,
+    y: ArrayLike,
     *,
-    loss: Any,
-    optimizer: Any,
+    loss: LossLike,
+    optimizer: optimizers.Optimizer | str,
     epochs: int = 1,
     batch_size: int = 32,
     shuffle: bool = True,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     class_weight: Mapping[Any, float] | None = None,
-    validation_data: Any = None,
+    validation_data: Sequence[ArrayLike] | None = None,
     validation_split: float = 0.0,
-    metrics: Sequence[Any] = (),
-    callbacks: Iterable[Any] = (),
+    metrics: Sequence[LossLike] = (),
+    callbacks: Iterable[calling.Callback | Callable[[int, calling.Logs], object]] = (),
     seed: int | None = None,
     verbose: bool = True,
     compiled: bool = True,
@@ -69,6 +61,12 @@ def fit(
 
     If the loss or a weight becomes inf or nan, it raises FloatingPointError. After that or
     Ctrl-C, the model and the optimizer stand at the last good step, and the error has `.history`.
+
+    >>> from micrograd_nn import Neuron
+    >>> line, sgd = Neuron(1, nonlin=False, seed=0), optimizers.SGD(0.2)
+    >>> history = fit(line, [0, 1, 2], [1, 3, 5], loss="mse", optimizer=sgd, epochs=200)
+    >>> round(line.w[0].data, 3), round(line.b.data, 3)
+    (2.0, 1.0)
     """
     if not (callable(model) and is_model(model)):
         raise TypeError(f"fit needs an instance of an mn.Module, got {model!r:.60}")
@@ -84,7 +82,7 @@ def fit(
     optimizer, data = optimizers.get(optimizer), examples_for(model, X, y, sample_weight)
     objective = Objective(model, loss, metrics, data, compiled)
     if isinstance(objective.loss, Metric):
-        raise ValueError(f"{loss!r} has no slope to descend; put it in metrics, and choose a loss")
+        raise ValueError(f"{loss!r} has no gradient; put it in metrics, and choose a loss")
     known = columns.fitted(model)
     names = columns.Names(column_names(X) or known.X, column_names(y) or known.y)
     data, held_out = _split(data, validation_split)

@@ -3,10 +3,8 @@
 Cross-entropies look behind a sigmoid or softmax and use its input, so that they stay
 exact where a probability rounds to 0 or 1. Nothing is clipped.
 
->>> z = Value(1000.0)
->>> BinaryCrossentropy()(0, z.sigmoid()).backward()
->>> z.grad
-1.0
+>>> get("mse")
+MeanSquaredError()
 """
 
 from collections.abc import Callable, Mapping, Sequence, Set
@@ -102,7 +100,11 @@ class Loss(Setting):
 
 @dataclass(frozen=True)
 class MeanSquaredError(Loss):
-    """(y - output)², averaged over the outputs. Its string is "mse"."""
+    """(y - output)², averaged over the outputs. Its string is "mse".
+
+    >>> MeanSquaredError()([1, 2], [1, 5])
+    4.5
+    """
 
     def _pair(self, y: Any, output: Any) -> Any:
         return (y - output) ** 2
@@ -110,7 +112,11 @@ class MeanSquaredError(Loss):
 
 @dataclass(frozen=True)
 class MeanAbsoluteError(Loss):
-    """|y - output|, averaged over the outputs. Its string is "mae"."""
+    """|y - output|, averaged over the outputs. Its string is "mae".
+
+    >>> MeanAbsoluteError()([1, 2], [1, 5])
+    1.5
+    """
 
     def _pair(self, y: Any, output: Any) -> Any:
         return abs(y - output)
@@ -118,7 +124,11 @@ class MeanAbsoluteError(Loss):
 
 @dataclass(frozen=True)
 class Hinge(Loss):
-    """max(0, 1 - y * output), for targets of -1 and 1. Targets of 0 and 1 count as -1 and 1."""
+    """max(0, 1 - y * output), for targets of -1 and 1. Targets of 0 and 1 count as -1 and 1.
+
+    >>> Hinge()(1, 0.25)
+    0.75
+    """
 
     def _pair(self, y: Any, output: Any) -> Any:
         return ops.relu(1.0 - ops.where(y, y, -1.0) * output)
@@ -185,6 +195,9 @@ class BinaryCrossentropy(_Crossentropy):
     """-log of the probability given to the target, which is 0, 1 or in between.
 
     The output is a probability, or with `from_logits=True` what a sigmoid would take.
+
+    >>> BinaryCrossentropy()(0, Value(1000.0).sigmoid()).data
+    1000.0
     """
 
     def _pair(self, y: Any, output: Any) -> Any:
@@ -203,6 +216,9 @@ class CategoricalCrossentropy(_Crossentropy):
     """-log of the probability given to the right class, for one-hot or soft targets.
 
     The outputs are probabilities, or with `from_logits=True` what a softmax would take.
+
+    >>> round(CategoricalCrossentropy()([0, 1], [0.5, 0.5]), 3)
+    0.693
     """
 
     def _row(self, ys: list[Any], outputs: list[Any]) -> Any:
@@ -226,6 +242,9 @@ class SparseCategoricalCrossentropy(_Crossentropy):
     """-log of the probability given to the right class, for targets 0, 1, 2...
 
     The outputs are probabilities, or with `from_logits=True` what a softmax would take.
+
+    >>> SparseCategoricalCrossentropy(from_logits=True)(0, [0, 1000])
+    1000.0
     """
 
     def _row(self, ys: list[Any], outputs: list[Any]) -> Any:
@@ -249,7 +268,7 @@ class SparseCategoricalCrossentropy(_Crossentropy):
     def check_targets(self, y: Table, outputs: int, name: str) -> None:
         super().check_targets(y, outputs, name)
         _check_classes(outputs)
-        refuse(y % 1 != 0, y, name, "is fractional; a class label is a whole number")
+        refuse(y % 1 != 0, y, name, "is fractional; a class label is an integer")
         problem = f"is out of range; with {outputs} outputs, class labels are 0 to {outputs - 1}"
         refuse((y < 0) | (y >= outputs), y, name, problem)
 

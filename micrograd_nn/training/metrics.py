@@ -1,7 +1,7 @@
 """Metrics: functions of one row, like losses, that are averaged and never differentiated.
 
->>> SparseCategoricalAccuracy()(2, [0.1, 0.2, 0.7])
-1.0
+>>> list(by_name(["accuracy", BinaryAccuracy()]))
+['accuracy', 'binary_accuracy']
 """
 
 import re
@@ -30,7 +30,11 @@ class Metric(losses.Loss):
 
 @dataclass(frozen=True)
 class RootMeanSquaredError(Metric):
-    """The root of the mean squared error over all rows, which is no mean of roots."""
+    """The root of the mean squared error over all rows, which is no mean of roots.
+
+    >>> RootMeanSquaredError()([0, 0], [1, 7])
+    5.0
+    """
 
     def __call__(self, y_true: Any, y_pred: Any) -> Any:
         return ops.sqrt(losses.MeanSquaredError()(y_true, y_pred))
@@ -45,6 +49,9 @@ class BinaryAccuracy(Accuracy):
     """Each output is a yes if it is above `threshold`. Labels are 1 for yes, and 0 or -1 for no.
 
     The default is 0 for a tanh, for logits and for the hinge loss, and otherwise 0.5.
+
+    >>> BinaryAccuracy()([1, 0], [0.9, 0.6])
+    0.5
     """
 
     threshold: float | None = None
@@ -72,7 +79,11 @@ class _Labelled(BinaryAccuracy):
 
 @dataclass(frozen=True)
 class CategoricalAccuracy(Accuracy):
-    """Whether the largest output is where a one-hot or soft target is largest."""
+    """Whether the largest output is where a one-hot or soft target is largest.
+
+    >>> CategoricalAccuracy()([0, 1], [0.3, 0.7])
+    1.0
+    """
 
     def _row(self, ys: list[Any], outputs: list[Any]) -> Any:
         return ops.eq(_argmax(ys), _argmax(outputs))
@@ -87,7 +98,11 @@ class CategoricalAccuracy(Accuracy):
 
 @dataclass(frozen=True)
 class SparseCategoricalAccuracy(Accuracy):
-    """Whether the target, one of 0, 1, 2..., is the position of the largest output."""
+    """Whether the target, one of 0, 1, 2..., is the position of the largest output.
+
+    >>> SparseCategoricalAccuracy()(2, [0.1, 0.2, 0.7])
+    1.0
+    """
 
     def _row(self, ys: list[Any], outputs: list[Any]) -> Any:
         return ops.eq(ys[0], _argmax(outputs))

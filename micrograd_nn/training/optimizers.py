@@ -1,11 +1,7 @@
 """Optimizers. Each update is written once for one weight, and runs on arrays or is compiled.
 
->>> from micrograd_nn import Value
->>> w = Value(1.0)
->>> (w * w).backward()
->>> SGD(0.1).step([w])
->>> w.data
-0.8
+>>> get("adam")
+Adam(learning_rate=0.001)
 """
 
 from typing import Any
@@ -27,6 +23,13 @@ class SGD(Optimizer):
 
     With `momentum`, that share of the last step is added to this one; `nesterov` looks one such
     step ahead. The other options are those of `Optimizer`.
+
+    >>> from micrograd_nn import Value
+    >>> w = Value(1.0)
+    >>> (w * w).backward()
+    >>> SGD(0.1).step([w])
+    >>> w.data
+    0.8
     """
 
     setting_names, flag_names, average_count = ("momentum",), ("nesterov",), 1
@@ -51,7 +54,10 @@ class SGD(Optimizer):
 class Adam(Optimizer):
     """Steps scaled by running averages of the gradient and its square, exactly as in Keras.
 
-    The other options are those of `Optimizer`; with `weight_decay` it is AdamW.
+    `beta_1` and `beta_2` are the shares of those averages that each step keeps, and `epsilon`
+    guards the division. The other options are those of `Optimizer`; `weight_decay` makes it AdamW.
+
+    >>> optimizer = Adam(0.01, weight_decay=0.1)  # for `fit`, or call its `step`
     """
 
     setting_names = ("beta_1", "beta_2", "epsilon")
@@ -74,14 +80,17 @@ class Adam(Optimizer):
         v = _flushed(v + (g * g - v) * (1 - self.beta_2))
         # Each clock is its beta to the power of the step.
         clocks = [_flushed(clocks[0] * self.beta_1), _flushed(clocks[1] * self.beta_2)]
-        rate = self.learning_rate * np.sqrt(1 - clocks[1]) / (1 - clocks[0])
-        return w - m * rate / (np.sqrt(v) + self.epsilon), [m, v], clocks
+        step_size = self.learning_rate * np.sqrt(1 - clocks[1]) / (1 - clocks[0])
+        return w - m * step_size / (np.sqrt(v) + self.epsilon), [m, v], clocks
 
 
 class RMSprop(Optimizer):
     """Steps divided by the root of a running average of the squared gradient, as in Keras.
 
+    `rho` is the share of that average that each step keeps, and `epsilon` guards the division.
     `centered` uses the gradient's variance instead. The other options are those of `Optimizer`.
+
+    >>> optimizer = RMSprop(0.01, momentum=0.5)  # for `fit`, or call its `step`
     """
 
     setting_names, flag_names, average_count = ("rho", "momentum", "epsilon"), ("centered",), 3

@@ -20,15 +20,19 @@ from .objective import Objective
 _HUGE = 1e100  # a number this large comes from an overflow in the making, not from a formula
 
 
-def cause(objective: Objective, rows: dict[int, list[float]], rate: float | None) -> str:
-    """`rows` are the failed batch, by their numbers. `rate` is None if no step was taken yet."""
+def cause(objective: Objective, rows: dict[int, list[float]], learning_rate: float | None) -> str:
+    """`rows` are the failed batch, by their numbers. `learning_rate` is None before any step."""
     overflow = "the data or the starting weights are too large: scale them with Normalization"
-    if rate is not None:
-        overflow = f"the learning rate ({rate:g}) is too high, or the inputs need Normalization"
+    if learning_rate is not None:
+        overflow = (
+            f"the learning rate ({learning_rate:g}) is too high, or the inputs need Normalization"
+        )
     for number, row in rows.items():
         with np.errstate(all="ignore"), differentiating():
             loss = objective.penalised(list(map(Given, row)))[0]
-            if not (isinstance(loss, Value) and (found := _bad_number(loss) or _bad_slope(loss))):
+            if not (
+                isinstance(loss, Value) and (found := _bad_number(loss) or _bad_derivative(loss))
+            ):
                 continue
         node, what = found
         if view.op(node) is ops.exp or not all(abs(x) < _HUGE for x in view.numbers(node)):
@@ -56,7 +60,7 @@ def _bad_number(loss: Value) -> tuple[Value, str] | None:
     return first, f"{_spelt(first)} gave {first.data}"
 
 
-def _bad_slope(loss: Value) -> tuple[Value, str] | None:
+def _bad_derivative(loss: Value) -> tuple[Value, str] | None:
     """The first operation, going backward, that handed on inf or nan towards a weight."""
     nodes = history(loss)
     grads = walks.gradients(nodes)
@@ -71,7 +75,7 @@ def _bad_slope(loss: Value) -> tuple[Value, str] | None:
             spoilt.add(node)
     for node in reversed(nodes):
         if grads[node] and not spoilt.isdisjoint(view.inputs(node)):
-            return node, f"the slope of {_spelt(node)} is not finite"
+            return node, f"the derivative of {_spelt(node)} is not finite"
     return None
 
 

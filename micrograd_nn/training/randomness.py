@@ -22,5 +22,5 @@ def fix_seeds(seed: int) -> None:
 
 def checked_seed(seed: Any) -> int | None:
     if not (seed is None or (isinstance(seed, Integral) and int(seed) >= 0)):
-        raise ValueError(f"seed must be a whole number of at least 0, or None; got {seed!r}")
+        raise ValueError(f"seed must be an integer of at least 0, or None; got {seed!r}")
     return None if seed is None else int(seed)

@@ -2,9 +2,6 @@
 
 Any Module can have a `kernel_regularizer` and a `bias_regularizer`. The second is for its
 neurons' biases, and the first for all its other parameters.
-
->>> L2(0.5)([1.0, 2.0])
-2.5
 """
 
 from dataclasses import dataclass, field
@@ -27,7 +24,11 @@ SLOTS = ("kernel_regularizer", "bias_regularizer")
 
 @dataclass(frozen=True)
 class L1L2(Setting):
-    """l1 · Σ|w| + l2 · Σw²."""
+    """l1 · Σ|w| + l2 · Σw².
+
+    >>> L1L2(1, 10)([-1.0, 2.0])
+    53.0
+    """
 
     l1: float = 0.0
     l2: float = 0.0
@@ -45,7 +46,11 @@ class L1L2(Setting):
 
 @dataclass(frozen=True)
 class L1(L1L2):
-    """l1 · Σ|w|, which drives some weights to 0."""
+    """l1 · Σ|w|, which drives some weights to 0.
+
+    >>> L1(0.5)([-1.0, 2.0])
+    1.5
+    """
 
     l1: float = 0.01
     l2: float = field(default=0.0, init=False, repr=False)
@@ -53,7 +58,11 @@ class L1(L1L2):
 
 @dataclass(frozen=True)
 class L2(L1L2):
-    """l2 · Σw², which keeps all weights small."""
+    """l2 · Σw², which keeps all weights small.
+
+    >>> L2(0.5)([1.0, 2.0])
+    2.5
+    """
 
     l1: float = field(default=0.0, init=False, repr=False)
     l2: float = 0.01
@@ -72,7 +81,7 @@ def assigned(part: Any, slot: str) -> Any:
 
 
 def penalties(model: Any) -> list[tuple[Any, list[Value]]]:
-    """Each regularizer in the model, with its weights. As in Keras, frozen ones go free."""
+    """Each regularizer, with its weights. As in Keras, frozen ones are left out."""
     parts = module.modules(model)
     chosen = [
         (part, slot, rule) for part in parts for slot in SLOTS if (rule := assigned(part, slot))

@@ -54,5 +54,5 @@ def test_probabilities_are_checked_without_running_each_row_in_python(model, mon
 
 
 def test_accuracy_is_no_loss():
-    with pytest.raises(ValueError, match="no slope"):
+    with pytest.raises(ValueError, match="no gradient"):
         mn.fit(mn.Neuron(1), [1], [1], loss=mn.metrics.BinaryAccuracy(), optimizer="sgd")
