@@ -1,4 +1,8 @@
-"""Two small problems that one neuron cannot solve and a hidden layer can."""
+"""Two small problems that one neuron cannot solve and a hidden layer can.
+
+>>> [table.shape for table in coffee()]
+[(200, 2), (200, 1)]
+"""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..training import losses
-from ..training.config import NamedFunction
+from ..training import config, losses
 from ..training.losses import *  # noqa: F403
 
 
-def _function(name: str) -> NamedFunction:
+def _function(name: str) -> config.NamedFunction:
     def for_each_row(y_true: Any, y_pred: Any, **options: Any) -> Any:
         loss = losses.NAMED[name](**options)
         mean = loss(y_true, y_pred)  # which also checks the two against each other
@@ -23,7 +22,7 @@ def _function(name: str) -> NamedFunction:
 
     about = f"{name}(y_true, y_pred) gives the {losses.NAMED[name].__name__} of each row."
     about += f"\n\n>>> model.compile(loss={name})  # doctest: +SKIP"
-    return NamedFunction(for_each_row, name, __name__, about)
+    return config.NamedFunction(for_each_row, name, __name__, about)
 
 
 mse = mean_squared_error = _function("mean_squared_error")

@@ -157,7 +157,9 @@ class Run:
         if self.callbacks or self.held_out:
             self.descent.write_back()
         if self.held_out:
-            means = scores(self.objective, self.held_out, self.compiled)
+            means = scores(
+                self.objective, self.held_out, self.compiled, bool(self.callbacks or not epoch)
+            )
             logs |= {f"val_{name}": x for name, x in zip(names, means, strict=True)}
         self._record(logs, [])
         if self.progress:

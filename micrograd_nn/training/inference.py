@@ -56,11 +56,16 @@ def evaluate(
     return means if len(means) > 1 else means[0]
 
 
-def scores(objective: Objective, data: Tables, compiled: bool) -> list[float]:
-    """The means of the loss and the metrics over these rows, with the weights of the moment."""
+def scores(
+    objective: Objective, data: Tables, compiled: bool, may_be_stale: bool = True
+) -> list[float]:
+    """The means of the loss and the metrics over these rows, with the weights of the moment.
+
+    `may_be_stale` is whether the user's code may have run since the last call.
+    """
     if compiled and not (is_tracing() or may_hit_breakpoint(objective.model, objective.functions)):
         runner, work = runner_for(objective.model, ("scores", len(data))), objective.work()
-        if not runner.is_ready(work):
+        if not runner.is_ready(work, may_be_stale):
             runner.compile(objective, work, *data)
         results = runner(objective, *data)
     else:

@@ -96,8 +96,10 @@ class Runner:
         self._checks, self._is_dropped = SpotChecks(), False
         self._credit, self._seconds_per_row = _SPARE_SECONDS, 0.0  # the latter in plain Python
 
-    def is_ready(self, work: Any) -> bool:
-        return bool(self._mapper and work == self._work and self._mapper.trace.holds())
+    def is_ready(self, work: Any, may_be_stale: bool = True) -> bool:
+        if not (self._mapper and work == self._work):
+            return False
+        return not may_be_stale or self._mapper.trace.holds()
 
     def compile(self, function: RowFunction, work: Any, *tables: Table) -> None:
         """Trace the function, unless that has stopped paying or its machine code was wrong."""

@@ -13,7 +13,7 @@ import micrograd_nn as mn
         (lambda y, p: mn.where(y < 0, mn.log(y - 9), p * p) + 1 / y, r"1/0 gave inf"),
         (lambda y, p: p * p + mn.arcsin(2 - y), r"arcsin\(2\) gave nan.* between -1 and 1"),
         (lambda y, p: p * p + (y - 1) ** 0.5, r"\(-1\)\*\*0.5 gave nan"),
-        (lambda y, p: mn.sqrt(y + (p - p.detach())), r"the slope of sqrt\(0\)"),
+        (lambda y, p: mn.sqrt(y + (p - p.detach())), r"the derivative of sqrt\(0\)"),
     ],
 )
 def test_a_loss_that_leaves_its_domain_is_not_blamed_on_the_rate(loss, cause, compiled):
