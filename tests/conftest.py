@@ -1,10 +1,7 @@
-from unittest.mock import Mock
-
 import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
 
-from micrograd_nn.compiler.frontend import specialization
 from micrograd_nn.compiler.llvm import machine
 
 matplotlib.use("Agg")
@@ -26,10 +23,3 @@ def host(request, monkeypatch):
         other = machine.Host("generic", "", request.param, 4 if request.param == 8 else 3)
         machine.host()
         monkeypatch.setattr(machine, "host", lambda: other)
-
-
-@pytest.fixture
-def traces(monkeypatch):
-    """Every trace that `jit` begins from here on."""
-    monkeypatch.setattr(specialization, "trace", spy := Mock(wraps=specialization.trace))
-    return spy.call_args_list

@@ -19,9 +19,9 @@ from .. import ops
 from ..core import clock
 from ..core.operation import HandMade
 from ..core.origin import OURS, is_library, locate, user_line
-from ..core.protocols import is_truth
 from ..core.reals import number
 from ..engine import Value
+from ..protocols import is_truth
 from . import view
 
 MAX_OPERATIONS = 1_000_000
@@ -29,8 +29,8 @@ MAX_OPERATIONS = 1_000_000
 _NEEDS_NUMBERS = re.compile(r"ufunc|arrays used as indices|\b(Value|Placeholder|Computed)\b")
 _PASSING_ON = {"made", "peek", "_peek", "_record", "method", "__hash__",
                "__repr__", "__format__"}  # fmt: skip
-_PROBLEMS = {
-    "branch": "branches on a Value (if, while, max, sorted, comparing an array...). "
+PROBLEMS = {
+    "branch": "branches on a Value (if, while, sorted, comparing an array...). "
     "Use mn.where, mn.maximum or mn.minimum, which record both sides, and mn.array in place of "
     "np.array or np.asarray",
     "identity": "matches Values by identity (== between two, or as a key), not by their numbers. "
@@ -43,6 +43,7 @@ _PROBLEMS = {
     "add truths": "adds two comparisons, which counts them in Python but means `or` in NumPy. "
     "Write `a | b`, or `1 * a + b` to count",
     "index": "uses a Value as a count, or as an index into a list. Use mn.take(items, index)",
+    "type": "asks for the type of a number, which depends on the call. Test it outside",
     "assign": "assigns to a Value's .data. Make a new Value, or assign outside this function",
     "backward": "calls backward(). Use mn.grad inside traced code",
     "hand-made": "makes a node by hand, whose inside cannot be seen. Use mn.primitive",
@@ -69,6 +70,13 @@ class Placeholder(Given):
         if not sys._getframe(1).f_code.co_filename.startswith(OURS):
             self._peek("key")
         return object.__hash__(self)
+
+
+class Fresh(Value):
+    """Stands for a Value argument that is a new one on each call, so it too is no key."""
+
+    __slots__ = ()
+    __hash__ = Placeholder.__hash__
 
 
 class Computed(Value):
@@ -137,7 +145,7 @@ class Tape:
         if rule is ops.add and node._x in (0, 1) and is_truth(node._b) and is_truth(node._a):
             self.peek(node, "add truths")
         elif type(rule) is HandMade:
-            self.refuse(_PROBLEMS["hand-made"])
+            self.refuse(PROBLEMS["hand-made"])
         if rule and type(node) is Value:
             node.__class__ = Computed
         self.nodes.append(node)
@@ -173,22 +181,26 @@ class Tape:
 
     def read(self, node: Value, field: str) -> Any:
         """What the code gets for `node.data` or `node.grad`."""
-        return node._grad if field == "grad" else self.refuse(_PROBLEMS["number"])
+        return node._grad if field == "grad" else self.refuse(PROBLEMS["number"])
 
     def write(self, node: Value, field: str, x: Any) -> None:
         """The code assigns x, a Value or anything else, to `node.data` or `node.grad`."""
         if field == "data" or isinstance(x, Value):
-            self.refuse(_PROBLEMS["assign"])
+            self.refuse(PROBLEMS["assign"])
         node._grad = number(x)
 
     def backward(self, root: Value) -> None:
         """The code calls `root.backward()`."""
-        self.refuse(_PROBLEMS["backward"])
+        self.refuse(PROBLEMS["backward"])
 
     def peek(self, node: Value, how: str) -> None:
         """The code uses a node's number, or its identity, in a way that no graph can follow."""
         if how not in ("key", "text", "add truths") or not _asked_by_us(sys._getframe()):
-            self.refuse(_PROBLEMS["identity" if how == "key" else how])
+            self.object_to(node, "identity" if how == "key" else how)
+
+    def object_to(self, node: Value, how: str) -> None:
+        """The user's code has peeked, in one of the ways in `PROBLEMS`."""
+        self.refuse(PROBLEMS[how])
 
     def refuse(self, problem: str) -> NoReturn:
         """Stop the trace, even if the code catches the error. `problem` follows the user's line."""

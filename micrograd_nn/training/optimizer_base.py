@@ -85,10 +85,13 @@ class Optimizer:
             raise ValueError("learning_rate must be above 0, got 0")
         self.clipvalue, self.clipnorm, self.global_clipnorm = clipvalue, clipnorm, global_clipnorm
         self._memories: dict[tuple[Value, ...], Memory] = {}
+        if tape := journal():
+            tape.adopt(self)
 
     def __setattr__(self, name: str, x: Any) -> None:
         if name == "learning_rate" and name in vars(self) and (tape := journal()):
-            tape.store(self, name, x)  # it comes back here, as a number, after each call
+            tape.expect(x >= 0)  # or else Python refuses it
+            tape.store(self, name, x * 1.0)
             return
         if name in self.flag_names:
             if x not in (True, False):
@@ -209,8 +212,12 @@ class Optimizer:
             return
         if tape := journal():
             tape.build_in(self, [*self._names()[1:], *self.flag_names])
-            if self._is_built_in() and not self.clipnorm:
-                later = partial(copy(self)._on_arrays, self.memory(unique))
+            memory = self.memory(unique)
+            if tape.is_local(self) or any(map(tape.is_local, unique)):  # each call starts afresh
+                tape.adopt(memory)
+            elif self._is_built_in() and not self.clipnorm:
+                tape.keep(memory, "averages", "clocks")
+                later = partial(copy(self)._on_arrays, memory)
                 if tape.postpone(unique, self.learning_rate, later):
                     return
             with tape.unwatched() if self._is_built_in() else nullcontext():

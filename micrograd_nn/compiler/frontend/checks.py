@@ -9,7 +9,6 @@
 """
 
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ MISMATCH = (
 )
 
 # From Python 3.12 a debugger may register as tool 0, and set no trace function.
-monitoring_tool: Callable[[int], Any] = getattr(vars(sys).get("monitoring"), "get_tool", {}.get)
+monitoring_tool: Any = getattr(vars(sys).get("monitoring"), "get_tool", {}.get)
 
 
 def is_debugging() -> bool:

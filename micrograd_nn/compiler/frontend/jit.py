@@ -12,45 +12,56 @@
 """
 
 import sys
-import warnings
 from collections.abc import Callable
-from functools import update_wrapper
+from contextlib import suppress
+from copy import copy
+from functools import partial, update_wrapper
 from operator import attrgetter
+from sys import gettrace
+from threading import get_ident
 from time import perf_counter
 from types import MethodType
 from typing import Any
 
 import numpy as np
 
+from ...arrays.array import array
 from ...calculus.transforms import is_differentiating
 from ...core.clock import listener, listeners
+from ...core.origin import warn
+from ...core.tracebacks import hide_frames
+from ...engine import Value
+from ...graph.tape import TraceError
 from ..llvm import machine
-from .signature import Weights, describe, form_of, is_whole
-from .specialization import Specialization, Tracer
+from .budget import Budget
+from .checks import MISMATCH, is_debugging, monitoring_tool
+from .guards.allowlist import adopt_function
+from .places import is_numeric
+from .results import detached, learn_types
+from .signature import Hints, Weights, describe, replaced, types_in, values_of
+from .specialization import LOCK, Specialization
 from .trace import collector_paused
+from .tracer import MANY_ROWS, Arguments, Interpret, Tracer
+from .unusual import Unusual
 
-CACHED_SHAPES = 32
-_PATIENCE = 40, 5.0  # so many traces and seconds are more than shapes alone would explain
-_ARRAY, _FLOAT64 = np.ndarray, np.dtype(np.float64)
-_IN_DOUBT = (
-    "jit cannot tell when that changes, so it traces the function again on every call, which is "
-    "right but slow. Read what you need outside the function, and pass it in as an argument."
-)
-_CHURN = (
-    "which is right but slow. Pass a number that changes as an argument, pad sequences to one "
-    "length, and look rows up with mn.take, as indexing a list builds the index in."
-)
+CACHED_SIGNATURES = 32
+_MOST_UNTIMED = 256  # calls in a row
+_LONGEST_WAIT = 10.0  # seconds, for another thread's trace, which might be waiting for this thread
+_AS_PYTHON = "So it runs as plain Python, which is right but slow."
+_UNUSUAL = "Its numbers are often inf or nan, or its integers out of range."
+_ARRAY, _NUMBERS = np.ndarray, {float, np.float64}
+_in_plain_run: set[int] = set()  # threads, in which a jitted function is a part of another
 
 
 def jit(f: Callable[..., Any]) -> Callable[..., Any]:
-    """f as machine code. It takes numbers, arrays and containers of them, and gives the same.
+    """Compile f to machine code. The result is a function that does what f does, but faster.
 
-    f may be a training step: it may call `backward`, `zero_grad` and an optimizer's `step`, and
-    read and assign `.data` and `.grad`. Each call leaves them as plain Python would.
+    f takes and gives numbers, arrays, and lists, tuples and dicts of them. It may be a training
+    step, which calls `backward` and an optimizer, and assigns `.data`, `.grad` or plain numbers.
+    Where f gives a Value, you get a float that has `.data`.
 
-    f runs on Values once for each shape of its arguments, and again if anything else that it uses
-    has changed. If it branches on a Value, draws random numbers or changes state of another kind,
-    you get a TraceError, and nothing is changed.
+    f is traced once for each shape and type of its arguments, and again if anything else that it
+    uses has changed. If it branches on a Value or draws random numbers, you get a TraceError.
 
     >>> from micrograd_nn import value_and_grad
     >>> jit(value_and_grad(lambda x: x[0] ** 2 + x[1]))([3.0, 1.0])
@@ -70,72 +81,233 @@ class Jitted:
         update_wrapper(self, f, updated=())
         self.__wrapped__ = f
         self._specializations: dict[Any, Specialization] = {}
-        self._fixed: set[int] = set()  # which leaves are counts or indices, when they are whole
-        self._builds_graphs = False  # whether, given Values, it has proved to be no step
-        self._traces, self._seconds, self._warned = 0, 0.0, False
+        self._hints, self._budget = Hints(), Budget()
+        self._weights: dict[int, Weights] = {}  # the Values among the latest arguments
+        self._is_step: bool | None = None  # given Values, does it leave no graph to its caller?
+        self._needs_values = False  # whether it works only if its float arguments are Values
+        self._is_dropped = False
+        self._warned: set[str] = set()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if (listeners and listener()) or is_differentiating():
-            return self.__wrapped__(*args, **kwargs)
-        form: Any = ()
-        leaves: Any = args
-        for x in args:  # the usual arguments are their own leaves
-            if type(x) is float:
-                form += (float,)
-            elif type(x) is _ARRAY and x.dtype is _FLOAT64:
-                form += (x.shape,)
-            else:
-                leaves = None
-                break
-        if kwargs or leaves is None:
-            form = self._describe(args, kwargs, leaves := [])
-        found = self._specializations.get(form)
-        if found is not None and found.holds():
-            try:
-                return found.executable.run(leaves)
-            except IndexError:  # `take` refuses a negative index, but plain indexing does not
-                negative = {i for i, x in enumerate(leaves) if is_whole(x) and np.min(x) < 0}
-                if negative <= self._fixed:
-                    raise
-            return self._specialize(args, kwargs, False, self._fixed | negative)
-        has_values = any(type(form_of(leaf, False)) is Weights for leaf in leaves)
-        if has_values and self._builds_graphs:
-            return self.__wrapped__(*args, **kwargs)
-        return self._specialize(args, kwargs, has_values, self._fixed)
+        try:
+            if (
+                (listeners and listener())
+                or is_differentiating()
+                or (_in_plain_run and get_ident() in _in_plain_run)
+            ):
+                return self.__wrapped__(*args, **kwargs)
+            signature: Any = ()
+            leaves: Any = args
+            for x in args:  # the usual arguments are their own leaves
+                if type(x) is _ARRAY and x.dtype.char == "d":
+                    signature += ((x.shape, x.dtype),)
+                elif type(x) in _NUMBERS:
+                    signature += (type(x),)
+                else:
+                    leaves = None
+                    break
+            if kwargs or leaves is None:
+                signature = self._describe(args, kwargs, leaves := [])
+            found = self._specializations.get(signature)
+            is_followed = gettrace() or monitoring_tool(0)
+            if (
+                found
+                and found.countdown > 0
+                and not (is_followed and is_debugging())
+                and found.holds()
+            ):
+                found.countdown -= 1
+                try:
+                    return found.run(leaves)
+                except Exception:  # Python will raise the error itself, or handle it
+                    found.countdown = 0
+            return self._call_slowly((dict(enumerate(args)), kwargs), signature, leaves)
+        except BaseException as error:
+            hide_frames(error)
+            raise
 
     def _describe(self, args: Any, kwargs: Any, leaves: list[Any]) -> Any:
-        form = tuple([describe(x, leaves, self._fixed) for x in args])
-        return (*form, None, describe(kwargs, leaves, self._fixed)) if kwargs else form
+        signature = tuple([describe(x, leaves, self._hints) for x in args])
+        return (*signature, None, describe(kwargs, leaves, self._hints)) if kwargs else signature
 
-    def _specialize(self, args: Any, kwargs: Any, has_values: bool, fixed: set[int]) -> Any:
-        arguments, began = (dict(enumerate(args)), kwargs), perf_counter()
-        tracer = Tracer(self.__wrapped__, arguments, fixed)
-        if has_values and not tracer.is_step():
-            self._builds_graphs = True
-            if tracer.objection:
-                self._warn(f"{tracer.objection} So this step runs as plain Python, which is slow.")
-            return self.__wrapped__(*args, **kwargs)
+    def _call_slowly(self, arguments: Arguments, signature: Any, leaves: list[Any]) -> Any:
+        """A call that is traced, verified, timed or left to Python."""
+        if self._is_dropped or is_debugging() or not LOCK.acquire(timeout=_LONGEST_WAIT):
+            return self._finished(self._plain(arguments), leaves)
+        reason = ""
+        try:
+            found = self._specializations.get(signature)
+            if not (found and found.holds()):
+                found = self._specialize(arguments, leaves, found)
+            return self._run(found, arguments, leaves)
+        except Interpret as why:
+            reason, found = str(why), None
+        except Unusual:
+            self._hints.cause = _UNUSUAL
+        finally:
+            LOCK.release()
+        began = perf_counter()
+        if found:
+            with LOCK:
+                result = self._as_traced(arguments)
+        elif self._hints.state:  # into which another thread's trace would put placeholders
+            with LOCK:
+                result = self._plain(arguments)
+        else:
+            result = self._plain(arguments)
+        if self._budget.interpreted(perf_counter() - began) and self._is_step is not False:
+            reason = reason or self._hints.cause
+        if reason:
+            self._warn("slow", f"{reason} {_AS_PYTHON}")
+        return self._finished(result, leaves)
+
+    def _specialize(self, arguments: Arguments, leaves: list[Any], old: Any) -> Specialization:
+        has_values = self._learn_what_varies(leaves, old)
+        if (has_values and self._is_step is False) or not self._budget.allows():
+            raise Interpret
         try:
             machine.host()
         except machine.NoCompiler as reason:
-            self._warn(f"{reason} jit runs the function on plain Values.")
-            return tracer.interpreted()
-        with collector_paused():
-            found, self._fixed, leaves = tracer.compiled(), tracer.fixed, list[Any]()
-            del tracer  # and its graph, before the collector gets to see that
-        newest = self._describe(args, kwargs, leaves), found
-        self._specializations = dict([*self._specializations.items(), newest][-CACHED_SHAPES:])
-        self._traces, self._seconds = self._traces + 1, self._seconds + perf_counter() - began
-        if found.doubt:
-            self._warn(f"{found.doubt}. {_IN_DOUBT}")
-        elif self._traces > _PATIENCE[0] and self._seconds > _PATIENCE[1]:
-            self._warn(f"{self!r} has been traced {self._traces} times, {_CHURN}")
-        return found.executable.run(leaves)
+            self._is_dropped = True
+            raise Interpret(str(reason)) from None
+        adopt_function(self.__wrapped__)
+        began, tracer, found = (
+            perf_counter(),
+            Tracer(self.__wrapped__, arguments, self._hints),
+            None,
+        )
+        try:
+            with collector_paused():
+                tracer.trace()
+                if has_values and _builds_graph(tracer):
+                    self._is_step = False
+                    raise Interpret
+                found = Specialization(tracer)
+        except TraceError as error:
+            if not has_values:
+                raise
+            self._is_step = self._is_step or tracer.tape.went_backward
+            raise Interpret(str(error) if self._is_step else "") from None
+        finally:
+            if not isinstance(sys.exception(), TraceError):  # which the next call must raise too
+                self._budget.spend(perf_counter() - began)
+                self._budget.traced(found is not None)
+        self._is_step = True if has_values else self._is_step
+        newest = self._describe(arguments[0].values(), arguments[1], []), found
+        self._specializations = dict([*self._specializations.items(), newest][-CACHED_SIGNATURES:])
+        if tracer.advice:
+            self._warn("slow", "\n".join(dict.fromkeys(tracer.advice)))
+        return found
 
-    def _warn(self, message: str) -> None:
-        if not self._warned:
-            self._warned = True
-            warnings.warn(message, stacklevel=4)
+    def _learn_what_varies(self, leaves: list[Any], old: Specialization | None) -> bool:
+        """Make inputs of what the caller has changed, and say whether any argument is a Value."""
+        hints, before = self._hints, self._weights
+        self._weights = {i: Weights(x, own) for i, x in enumerate(leaves) if (own := values_of(x))}
+        changes = old.guard.changes() if old else []
+        if hints.may_vary:
+            hints.fresh |= {i for i, x in self._weights.items() if before.get(i, x) != x}
+            moved = (
+                x.place for x in changes if x.place and is_numeric(x.old) and is_numeric(x.new)
+            )
+            hints.moving |= {place.identity: place for place in moved}
+        if changes:
+            hints.cause = f"{self!r} uses `{changes[0].name}`, which keeps changing: pass it in."
+        elif hints.static:
+            hints.cause = f"{[*hints.static.values()][0]} needs a new constant on most calls."
+        elif not old:
+            hints.cause = hints.cause or (
+                f"The arguments of {self!r} keep changing in shape, type or identity. Pass numbers "
+                "and arrays, and pad sequences to one length."
+            )
+        return bool(self._weights)
+
+    def _run(self, found: Specialization, arguments: Arguments, leaves: list[Any]) -> Any:
+        if not found.is_compiled:
+            if not self._budget.allows(compiling=True):
+                raise Interpret
+            began = perf_counter()
+            with collector_paused():
+                found.compile()
+            if not (found.checks.is_due() or self._agrees_on_a_few_rows(found, arguments)):
+                self._drop()
+                raise Interpret
+            self._budget.spend(perf_counter() - began)
+        if found.checks.is_due():
+            result, agrees = found.verify(
+                leaves, partial(self._as_traced, arguments, found, leaves)
+            )
+            if not agrees:
+                self._drop()
+            return detached(result)
+        began = perf_counter()
+        try:
+            result = found.run(leaves)
+        except Exception as error:
+            raise Unusual from error
+        found.seconds = min(found.seconds, perf_counter() - began)
+        calls = found.calls + 1  # the countdown has run out since the last time
+        found.checks.saved += calls * found.seconds
+        self._budget.save(
+            calls * max(found.plain_seconds - found.seconds, 0), calls, not found.calls
+        )
+        found.countdown = found.calls = min(2 * found.calls + 1, _MOST_UNTIMED)
+        return result
+
+    def _agrees_on_a_few_rows(self, found: Specialization, arguments: Arguments) -> bool:
+        """A plain run would be too slow, so verify the code on less data, and take that back."""
+
+        def cut(x: Any) -> Any:
+            return x[:rows] if type(x) is np.ndarray and x.shape[:1] == (found.rows,) else x
+
+        rows = MANY_ROWS + 1
+        tracer = Tracer(self.__wrapped__, few := replaced(arguments, cut), copy(self._hints), rows)
+        with suppress(Exception):  # the code may need all the rows, and then only spot checks judge
+            tracer.trace()
+            if (small := Specialization(tracer)).checks.is_due() and not tracer.tape.text:
+                small.compile()
+                before = small.snapshot(tracer.leaves)
+                try:
+                    real, agrees = small.verify(tracer.leaves, partial(self._as_traced, few))
+                finally:
+                    before.restore()
+                if agrees:
+                    learn_types(found.outline, real)
+                return agrees
+        return True
+
+    def _as_traced(self, arguments: Arguments, found: Any = None, leaves: Any = ()) -> Any:
+        """The plain function, in place of machine code: as quiet, and with no jit inside it."""
+        quiet: Any = {kind: "ignore" for kind, what in np.geterr().items() if what == "warn"}
+        before = found.snapshot(leaves) if found and not found.checks.count else None
+        _in_plain_run.add(get_ident())
+        try:
+            with np.errstate(**quiet):
+                return self._plain(arguments)
+        except (AttributeError, IndexError):
+            if not before or self._needs_values:
+                raise
+            self._needs_values = True  # as for `x.relu()`, which the trace has accepted
+            before.restore()
+        finally:
+            _in_plain_run.discard(get_ident())
+        return self._as_traced(arguments)
+
+    def _plain(self, arguments: Arguments) -> Any:
+        args, kwargs = replaced(arguments, _as_values) if self._needs_values else arguments
+        return self.__wrapped__(*args.values(), **kwargs)
+
+    def _finished(self, result: Any, leaves: list[Any]) -> Any:
+        """A caller who gives Values gets a graph, unless the function is a step."""
+        return result if not self._is_step and any(map(values_of, leaves)) else detached(result)
+
+    def _drop(self) -> None:
+        self._is_dropped, self._specializations = True, {}
+        self._warn("mismatch", f"{self!r}: {MISMATCH}")
+
+    def _warn(self, kind: str, message: str) -> None:
+        if kind not in self._warned:
+            self._warned.add(kind)
+            warn(message)
 
     def __get__(self, owner: Any, kind: Any = None) -> Any:
         return self if owner is None else MethodType(self, owner)
@@ -151,3 +323,17 @@ class Jitted:
 
     def __repr__(self) -> str:
         return f"jit({getattr(self, '__name__', None) or self.__wrapped__!r})"
+
+
+def _builds_graph(tracer: Tracer) -> bool:
+    """Whether the caller, who gave Values, is meant to go on with the result."""
+    call = tracer.call
+    results = [x for x in call.results.numbers if isinstance(x, Value)]
+    has_graph = not all(map(tracer.tape.is_number, results)) or bool(call.results.tables)
+    return not (tracer.tape.went_backward or (any(call.changes) and not has_graph))
+
+
+def _as_values(leaf: Any) -> Any:
+    if not (types_in(leaf) and types_in(leaf) <= _NUMBERS):
+        return leaf
+    return type(leaf)(map(Value, leaf)) if type(leaf) in (list, tuple) else array(leaf)[()]

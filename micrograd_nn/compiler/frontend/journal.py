@@ -1,4 +1,4 @@
-"""A tape for code with state. It notes what the code assigns, and changes nothing itself.
+"""A tape for code with state. It logs the code's effects, and changes nothing itself.
 
 Under it, `.data` and `.grad` give Values that pass no gradient, as the plain floats would not.
 
@@ -11,24 +11,32 @@ Under it, `.data` and `.grad` give Values that pass no gradient, as the plain fl
 (3.0, [2.4, 6.0])
 """
 
+import dis
+import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from time import perf_counter
+from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ... import ops
-from ...arrays.array import Array, from_values, objects
+from ...arrays.array import from_values, objects
 from ...calculus.derivatives import pullback, total
 from ...calculus.transforms import is_differentiating
-from ...core import clock
+from ...core import clock, containers
 from ...core.operation import Op
+from ...core.origin import is_library, user_line
 from ...core.reals import number
 from ...engine import Value
 from ...graph import lookup, view, walks
-from ...graph.tape import Computed, Given, Tape
+from ...graph.tape import PROBLEMS, Computed, Given, Placeholder, Tape
 from .early_dots import join_sums
+from .places import Place
+
+_SECONDS_TO_LOOK_ON = 1.0  # for more problems, once there is one
 
 # A Value after its `.data` was assigned: the new number, with the gradient going where it did.
 _assigned = Op(
@@ -38,16 +46,6 @@ _assigned = Op(
     definition=lambda _, new: new,
 )
 ops.BUILT_IN.add(_assigned)
-
-
-class Attribute(NamedTuple):
-    """A float, a list of floats or an array that an object of ours keeps, such as an optimizer."""
-
-    owner: Any
-    name: str
-
-    def get(self) -> Any:
-        return vars(self.owner)[self.name]
 
 
 # It takes weights, gradients and a rate, moves the weights, and gives the arguments for `setattr`.
@@ -64,17 +62,31 @@ class Postponed(NamedTuple):
 class State(NamedTuple):
     """Places that hold numbers, in the order in which their numbers are listed."""
 
-    attributes: list[Attribute]
+    places: list[Place]  # each has a plain number, or a list or array of them
     data: list[Value]
     grads: list[Value]
     steps: Sequence[Postponed] = ()
 
 
+class Peek(NamedTuple):
+    """A line that needs the numbers of some nodes."""
+
+    line: str
+    how: str
+    is_subscript: bool
+
+
 class Journal(Tape):
     def __init__(self) -> None:
         super().__init__()
-        self.culprit: Value | None = None  # the node whose number the code was refused
-        self.built_in: list[Attribute] = []
+        self.peeks: dict[Peek, list[Value]] = {}
+        self.watched: list[Value] = []  # a call in which one is inf or nan must run as Python
+        self.numbers: dict[int, Value] = {}  # by id, the nodes that stand for plain numbers
+        self.types: dict[int, set[type]] = {}  # by id, what a placeholder is in plain code
+        self.has_arrays = self.went_backward = False
+        self.text = ""  # what the code has printed
+        self.kept: list[Place] = []  # what a call assigns, besides the `changes`
+        self.built_in: list[Place] = []
         self.effects = 0  # how often the code has assigned or called backward
         self._start = view.birth(Value(0.0))
         self._data: dict[Value, Any] = {}  # what has been assigned
@@ -82,15 +94,28 @@ class Journal(Tape):
         self._grads: dict[Value, Any] = {}
         self._old_grads: dict[Value, Value] = {}  # placeholders for what a call starts with
         self._leaves: set[Value] = set()  # made from a number that is not known yet
-        self._loaded: dict[tuple[int, str], tuple[Attribute, Any]] = {}
-        self._stored: dict[tuple[int, str], tuple[Attribute, Any]] = {}
-        self._numbers: dict[int, bool] = {}  # by id: would the node be a float in plain code?
+        self._loaded: dict[tuple[int, Any], tuple[Place, Any]] = {}
+        self._stored: dict[tuple[int, Any], tuple[Place, Any]] = {}
+        self._local: dict[int, Any] = {}  # by id, objects made in this call, and their namespaces
+        self._deadline = math.inf
         self._settled, self._has_primitives = 0, False
         self._joined: dict[Value, Sequence[Value]] = {}
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
         vars(self).pop("made", None)  # a cycle would keep the whole graph for the collector
+        for node in self.nodes:
+            if type(node) is Placeholder:
+                node.__class__ = Given  # type: ignore[assignment]
         super().__exit__(kind, error, traceback)
+
+    def made(self, node: Value) -> None:
+        """What is computed from plain numbers alone would be a plain number."""
+        super().made(node)
+        if node._rule and (node._rule is not ops.detach or node not in self._leaves):
+            for x in view.inputs(node):
+                if not (type(x) is float or id(x) in self.numbers or isinstance(x, Given)):
+                    return
+            self.numbers[id(node)] = node
 
     def _made_anew(self, node: Value) -> None:
         """Stands in for `made` once a Value's `.data` has been assigned."""
@@ -102,7 +127,7 @@ class Journal(Tape):
                 )
             if not self._versions.keys().isdisjoint(map(id, inputs)):
                 view.rewire(node, rule, list(map(self.current, inputs)))
-        Tape.made(self, node)
+        type(self).made(self, node)
 
     @contextmanager
     def as_recorded(self) -> Iterator[None]:
@@ -137,17 +162,63 @@ class Journal(Tape):
     def leaf(self, node: Value, source: Value) -> None:
         super().leaf(node, source)
         self._leaves.add(node)
+        self.numbers.pop(id(node), None)
 
-    def peek(self, node: Value, how: str) -> None:
-        before, self.culprit = self.culprit, node
-        if how == "number":
-            self.refuse(
-                "needs a plain number (for float, round, a math function or an array of floats), "
-                "but `.data` too is traced here. Return it as it is, use mn's functions, and keep "
-                "arrays that change in mn.array"
-            )
-        super().peek(node, how)
-        self.culprit = before
+    def detached(self, node: Value) -> Value:
+        return super().detached(node) if self.is_number(node) else Value(node.data)
+
+    def copied(self, node: Value) -> Value:
+        if self.is_number(node):
+            return node
+        if view.op(node) and node not in self._leaves:
+            self.refuse("copies a Value together with its graph. Use v.detach() for its number")
+        twin = Value(node.data, label=node.label)
+        self._grads[twin] = self._gradient(node)
+        vars(twin).update(vars(node))
+        return twin
+
+    def equates(self, a: Value, b: Value) -> bool:
+        """Two Values are equal only if they are one, which a look-up leaves open."""
+        if self.is_number(a) or self.is_number(b):
+            return True
+        return super().equates(a, b) if lookup.take in view.rules([a, b]) else False
+
+    def object_to(self, node: Value, how: str) -> None:
+        """Note it, and go on with this call's numbers, so that one message can list every line."""
+        frame = sys._getframe()
+        while frame.f_back and is_library(frame.f_code.co_filename):
+            frame = frame.f_back
+        self.peeks.setdefault(Peek(user_line(frame), how, _picks_an_item(frame)), []).append(node)
+        self._deadline = min(self._deadline, perf_counter() + _SECONDS_TO_LOOK_ON)
+        if how != "index" and perf_counter() > self._deadline:  # a `while` might never end
+            self.refuse(PROBLEMS[how])
+
+    def watch(self, x: Any) -> None:
+        """Leave a call to Python if this number is inf or nan."""
+        if isinstance(x, Value):
+            self.watched.append(x)
+
+    def expect(self, condition: Any) -> None:
+        """Leave a call to Python unless this is true."""
+        with self.as_recorded():
+            self.watch(ops.where(condition, 0.0, math.nan) + Value(0.0))
+
+    def show(self, text: str) -> None:
+        self._note_effect()
+        self.text += text
+
+    def declare(self, placeholders: Iterable[Value], types: Iterable[type]) -> None:
+        """Say what these are in plain code."""
+        for node in placeholders:
+            self.types[id(node)], self.numbers[id(node)] = set(types), node
+
+    def types_of(self, x: Value) -> set[type]:
+        """What a number could be in plain code. Arithmetic keeps a type or widens it."""
+        if id(x) in self.types:
+            return self.types[id(x)]
+        sources = walks.upstream([x], lambda v: () if view.op(v) is ops.detach else view.sources(v))
+        found = {float}.union(*(self.types.get(id(v), ()) for v in sources))
+        return found | {np.float64} if any(issubclass(t, np.generic) for t in found) else found
 
     def owned(self, items: list[Any]) -> list[Any]:
         if is_differentiating():  # there the arguments are Values in plain code too
@@ -156,25 +227,11 @@ class Journal(Tape):
 
     def is_number(self, x: Any) -> bool:
         """Whether plain code would have a float, or an array of them, in its place."""
-        while type(x) in (list, tuple, Array) and len(x):
-            x = x[0]
+        if type(x) in (list, tuple) or (isinstance(x, np.ndarray) and x.dtype == object):
+            x = next((item for _, item in containers.leaves(x) if isinstance(item, Value)), None)
         if not isinstance(x, Value):
             return hasattr(type(x), "_map_cells")
-        known, pending = self._numbers, [x]
-        while pending:  # depth first, as one source that is no number settles it
-            node = pending[-1]
-            if id(node) in known or isinstance(node, Given):
-                known.setdefault(id(pending.pop()), True)
-            elif not view.op(node) or view.birth(node) < self._start or node in self._leaves:
-                known[id(node)] = False
-            else:
-                sources = () if view.op(node) is ops.detach else view.sources(node)
-                verdicts = [isinstance(v, Given) or known.get(id(v)) for v in sources]
-                if False in verdicts or None not in verdicts:
-                    known[id(node)] = all(verdicts)
-                else:
-                    pending.append(sources[verdicts.index(None)])
-        return known[id(x)]
+        return id(x) in self.numbers or isinstance(x, Given)
 
     def _candidates(self, node: Any) -> tuple[Any, list[Any]]:
         """Plain code picks the very item. A look-up stands for any of these, by this index."""
@@ -189,6 +246,11 @@ class Journal(Tape):
         return any(view.birth(self._versions.get(id(x), node)) > view.birth(node) for x in items)
 
     def read(self, node: Value, field: str) -> Any:
+        if isinstance(x := self._read(node, field), Value):
+            self.numbers[id(x)] = x
+        return x
+
+    def _read(self, node: Value, field: str) -> Any:
         if field == "grad" and isinstance(node, Given):
             self.refuse("reads the .grad of an argument, which is a plain number. Use Value(x)")
         index, items = self._candidates(node)
@@ -225,6 +287,7 @@ class Journal(Tape):
 
     def backward(self, root: Value) -> None:
         self._note_effect()
+        self.went_backward = True
         fresh = self._joinable()
         with self.unwatched():
             self._joined |= join_sums(fresh)
@@ -267,19 +330,41 @@ class Journal(Tape):
         if is_differentiating():
             self.refuse("changes a Value inside grad. Change it before or after that call")
 
+    def adopt(self, owner: Any) -> None:
+        """The call has made this object, so nothing in it carries over to the next call."""
+        self._local |= {id(owner): owner, id(vars(owner)): owner}
+
+    def is_local(self, x: Any) -> bool:
+        return view.birth(x) > self._start if isinstance(x, Value) else id(x) in self._local
+
     def load(self, owner: Any, name: str) -> Any:
         """An attribute that each call reads afresh, as a Value or an array of them."""
-        key, attribute = (id(owner), name), Attribute(owner, name)
-        if key not in self._stored and key not in self._loaded:
-            numbers = np.asarray(attribute.get(), float)
-            values = from_values(map(Given, numbers.ravel().tolist()), numbers.shape)
-            self._loaded[key] = attribute, values if values.ndim else values.item()
-        return (self._stored.get(key) or self._loaded[key])[1]
+        place = Place(vars(owner), name)
+        if place.identity in self._stored:
+            return self._stored[place.identity][1]
+        return place.get() if self.is_local(owner) else self.load_place(place)
+
+    def load_place(self, place: Place) -> Any:
+        if place.identity not in self._loaded:
+            held = place.get()
+            items = list(held.flat) if isinstance(held, np.ndarray) else containers.flattened(held)
+            nodes = list(map(Placeholder, items))
+            for node, x in zip(nodes, items, strict=True):
+                self.declare([node], [type(x)])
+            self._loaded[place.identity] = place, from_values(nodes, np.shape(held))[()]
+        return self._loaded[place.identity][1]
 
     def store(self, owner: Any, name: str, numbers: Any) -> None:
         """Assign an attribute when the call has succeeded."""
+        self.store_place(Place(vars(owner), name), numbers)
+
+    def store_place(self, place: Place, numbers: Any) -> None:
         self._note_effect()
-        self._stored[id(owner), name] = Attribute(owner, name), numbers
+        self._stored[place.identity] = place, numbers
+
+    def keep(self, owner: Any, *names: str) -> None:
+        """A postponed step assigns these attributes."""
+        self.kept += [Place(vars(owner), name) for name in names]
 
     def postpone(self, weights: Sequence[Value], rate: Any, prepare: Callable[[], Descend]) -> bool:
         """Offer an optimizer's step to be taken after the call. False means: trace it now."""
@@ -287,30 +372,44 @@ class Journal(Tape):
 
     def build_in(self, owner: Any, names: Iterable[str]) -> None:
         """These attributes are part of the trace, so a change to one must trace again."""
-        self.built_in += [Attribute(owner, name) for name in names]
+        self.built_in += [Place(vars(owner), name) for name in names if not self.is_local(owner)]
 
     def needs(self) -> tuple[State, list[Any]]:
         """What a call must read, besides its arguments and the `.data` of its Values."""
-        attributes, numbers = _spelt_out(list(self._loaded.values()))
-        return State(attributes, [], list(self._old_grads)), [*numbers, *self._old_grads.values()]
+        places, numbers = _flattened(self._loaded.values())
+        return State(places, [], list(self._old_grads)), [*numbers, *self._old_grads.values()]
 
     def changes(self) -> tuple[State, list[Any]]:
         """What a call must leave behind."""
-        attributes, numbers = _spelt_out(list(self._stored.values()))
+        places, numbers = _flattened(
+            x for x in self._stored.values() if not self.is_local(x[0].owner)
+        )
         data, grads = (
             [node for node in nodes if view.birth(node) < self._start]
             for nodes in (self._data, self._grads)
         )
         numbers += [*map(self._data.__getitem__, data), *map(self._grads.__getitem__, grads)]
-        return State(attributes, data, grads), numbers
+        return State(places, data, grads), numbers
+
+
+def _picks_an_item(frame: FrameType) -> bool:
+    """Whether it is at `items[i]`, not `range(n)` or `items[:n]`. This only words a warning."""
+    code, at = frame.f_code.co_code, frame.f_lasti
+    previous, present = dis.opname[code[at - 2]], dis.opname[code[at]]
+    return present.startswith("BINARY") and "SLICE" not in previous + present
 
 
 def _original(x: Any) -> Any:
     return view.inputs(x)[0] if isinstance(x, Value) and view.op(x) is _assigned else x
 
 
-def _spelt_out(entries: Sequence[tuple[Attribute, Any]]) -> tuple[list[Attribute], list[Any]]:
-    return [place for place, _ in entries], [x for _, xs in entries for x in objects(xs).flat]
+def _flattened(entries: Iterable[tuple[Place, Any]]) -> tuple[list[Place], list[Any]]:
+    """The places, with those of one number first, and all their numbers."""
+    places, numbers = [], list[Any]()
+    for place, x in sorted(entries, key=lambda entry: hasattr(entry[1], "__len__")):
+        places.append(place)
+        numbers += objects(x).flat if hasattr(x, "__len__") else [x]
+    return places, numbers
 
 
 def has_primitives(nodes: Iterable[Value]) -> bool:

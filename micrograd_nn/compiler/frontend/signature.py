@@ -1,88 +1,110 @@
-"""The arguments of a jitted call: their form, which decides the trace, and their leaves.
+"""The arguments of a jitted call: their leaves, and the signature that selects machine code.
 
 >>> leaves = []
->>> describe({"w": [1.0, 2.0], "name": "net"}, leaves, fixed=())[0], leaves
+>>> describe({"w": [1.0, 2.0], "name": "net"}, leaves, Hints())[0], leaves
 (<class 'dict'>, [[1.0, 2.0], 'net'])
 """
 
-from collections.abc import Callable, Container
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from types import MethodType
 from typing import Any
 
 import numpy as np
 
 from ...core import containers
-from ...core.reals import NUMBERS
 from ...engine import Value
+from .places import Place
 
 _TRUTHS = {bool, np.bool_}
-_FLOATS = {float, np.float64}
+_NUMBERS = (float, int, np.floating, np.integer)
 
 
-class Fixed:
-    """The form of a leaf that is built into the trace."""
+@dataclass
+class Hints:
+    """What earlier calls have shown about a function. Leaves are known by their position."""
+
+    static: dict[int, str] = field(default_factory=dict)  # integers that are constants, and why
+    fresh: set[int] = field(default_factory=set)  # Values that are new on each call
+    state: dict[Any, Place] = field(default_factory=dict)  # numbers that the function assigns
+    moving: dict[Any, Place] = field(default_factory=dict)  # numbers that its caller assigns
+    may_vary: bool = True  # until making inputs of the `fresh` or `moving` has failed
+    cause: str = ""  # of the latest call that ran as Python
+
+
+class Static:
+    """The signature of a leaf that is compiled as a constant."""
 
     def __init__(self, item: Any) -> None:
         self.item = item  # kept, so that its id is not used again
         self._key: Any = id(item)
         if isinstance(item, (str, int, np.integer, np.bool_, range, MethodType)):
             self._key = type(item), item
-        elif is_whole(item):
-            self._key = type(item), np.shape(item), repr(np.ravel(item).tolist())
+        elif is_integer(item):
+            self._key = type(item), np.shape(item), repr(np.ravel(item).tolist()), *types_in(item)
 
     def __hash__(self) -> int:
         return hash(self._key)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Fixed) and self._key == other._key
+        return isinstance(other, Static) and self._key == other._key
 
 
-class Weights(Fixed):
-    """The form of a leaf that holds Values. A new list of the same ones is the same."""
+class Weights(Static):
+    """The signature of a leaf that holds Values. A new list of the same ones is the same."""
 
-    def __init__(self, item: Any, items: Any) -> None:
-        self.item, self._key = item, (type(item), getattr(item, "shape", ()), *map(id, items))
+    def __init__(self, item: Any, items: list[Value]) -> None:
+        self.item, self.values = item, items
+        self._key = type(item), getattr(item, "shape", ()), *map(id, items)
 
 
-def describe(x: Any, leaves: list[Any], fixed: Container[int]) -> Any:
-    """The form of x, whose leaves are appended. Whole numbers at `fixed` places are built in."""
+def describe(x: Any, leaves: list[Any], hints: Hints) -> Any:
+    """The signature of x, whose leaves are appended."""
     if (inside := _parts(x)) is not None:
-        return type(x), *[(key, describe(part, leaves, fixed)) for key, part in inside]
+        return type(x), *[(key, describe(part, leaves, hints)) for key, part in inside]
     leaves.append(x)
-    return form_of(x, len(leaves) - 1 in fixed)
+    return signature_of(x, len(leaves) - 1, hints)
 
 
-def form_of(leaf: Any, is_fixed: bool) -> Any:
-    if isinstance(leaf, Value):
-        return Weights(leaf, [leaf])
-    if type(leaf) in _TRUTHS or (is_fixed and is_whole(leaf)):
-        return Fixed(leaf)
-    if isinstance(leaf, NUMBERS):
-        return int if is_whole(leaf) else float
+def signature_of(leaf: Any, position: int, hints: Hints) -> Any:
+    if type(leaf) in _TRUTHS or (position in hints.static and is_integer(leaf)):
+        return Static(leaf)
+    if isinstance(leaf, _NUMBERS):
+        return type(leaf)
+    if values := values_of(leaf):
+        if position in hints.fresh:
+            return Value, type(leaf), getattr(leaf, "shape", ()), len(values)
+        return Weights(leaf, values)
     if type(leaf) in (list, tuple):
-        if leaf and type(leaf[0]) is Value:
-            return Weights(leaf, leaf)
-        return type(leaf), len(leaf), is_whole(leaf)
-    if isinstance(leaf, np.ndarray) and leaf.dtype == object:
-        kinds = set(map(type, items := np.asarray(leaf).ravel().tolist()))
-        if any(issubclass(kind, Value) for kind in kinds):
-            return Weights(leaf, items)
-        if all(issubclass(kind, NUMBERS) for kind in kinds):
-            return leaf.shape
-    elif isinstance(leaf, np.ndarray) and not (hasattr(leaf, "mask") or type(leaf) is np.matrix):
-        if leaf.dtype.kind not in "fiub":
-            raise TypeError(f"jit needs real numbers, got an array of {leaf.dtype}")
-        return leaf.shape if leaf.dtype.kind == "f" else (leaf.dtype.kind, leaf.shape)
-    return Fixed(leaf)
+        return type(leaf), len(leaf), types_in(leaf)
+    if type(leaf) is np.ndarray and all(
+        issubclass(x, (*_NUMBERS, np.bool_)) for x in types_in(leaf)
+    ):
+        return leaf.shape, leaf.dtype
+    return Static(leaf)
 
 
-def is_whole(leaf: Any) -> bool:
-    """Whether it could be meant as counts, indices or a mask."""
-    if type(leaf) in (list, tuple):
-        return bool(leaf) and isinstance(leaf[0], (int, np.integer)) and all(map(is_whole, leaf))
+def types_in(leaf: Any) -> frozenset[type]:
+    """The types of its numbers."""
     if isinstance(leaf, np.ndarray):
-        return leaf.dtype.kind in "iub" and not hasattr(leaf, "mask")
-    return isinstance(leaf, (int, np.integer))
+        return frozenset(map(type, leaf.flat) if leaf.dtype == object else [leaf.dtype.type])
+    return frozenset(map(type, leaf) if type(leaf) in (list, tuple) else [type(leaf)])
+
+
+def values_of(leaf: Any) -> list[Value]:
+    """The items of a leaf that holds only Values."""
+    if isinstance(leaf, np.ndarray):
+        leaf = np.asarray(leaf).ravel().tolist() if leaf.dtype == object else []
+    items = list(leaf) if type(leaf) in (list, tuple) else [leaf]
+    return items if items and all(issubclass(kind, Value) for kind in {*map(type, items)}) else []
+
+
+def is_integer(leaf: Any) -> bool:
+    """Whether it could be meant as counts, indices or a mask."""
+    if isinstance(leaf, np.ndarray):
+        return leaf.dtype.kind in "iub" and type(leaf) is np.ndarray
+    kinds = types_in(leaf)
+    return bool(kinds) and all(issubclass(kind, (int, np.integer)) for kind in kinds)
 
 
 def replaced(arguments: Any, new: Callable[[Any], Any]) -> Any:
@@ -91,13 +113,13 @@ def replaced(arguments: Any, new: Callable[[Any], Any]) -> Any:
 
 
 def _parts(x: Any) -> containers.Parts:
-    """A list of numbers or Values is one leaf. So is a tuple, unless only some are whole."""
+    """A list of numbers or Values is one leaf. So is a tuple, unless only some are integers."""
     if type(x) is dict:
         return x.items()
     if type(x) in (list, tuple):
         kinds = set(map(type, x))
-        if kinds <= _FLOATS or kinds == {Value}:
+        if kinds <= {float, np.float64} or kinds == {Value}:
             return None
-        numbers = _TRUTHS.isdisjoint(kinds) and all(issubclass(kind, NUMBERS) for kind in kinds)
-        return None if numbers and (type(x) is list or is_whole(x)) else enumerate(x)
+        numbers = _TRUTHS.isdisjoint(kinds) and all(issubclass(kind, _NUMBERS) for kind in kinds)
+        return None if numbers and (type(x) is list or is_integer(x)) else enumerate(x)
     return enumerate(x) if isinstance(x, tuple) and hasattr(x, "_make") else None

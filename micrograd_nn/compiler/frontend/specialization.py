@@ -1,263 +1,147 @@
-"""A function traced and compiled for one form of its arguments.
+"""A function compiled for one signature, and the verification run by which plain Python judges it.
 
->>> tracer = Tracer(lambda x: (x[0] + x[1], x), ({0: [0.0, 0.0]}, {}), fixed=set())
->>> tracer.compiled().executable.run([[2, 3]])
-(5.0, array([2., 3.]))
+>>> from .signature import Hints
+>>> tracer = Tracer(lambda x: 2 * x, ({0: 1.0}, {}), Hints())
+>>> tracer.trace()
+>>> (found := Specialization(tracer)).compile()
+>>> found.verify([4.0], lambda: 8.0), found.verify([4.0], lambda: 9.0)
+((8.0, True), (9.0, False))
 """
 
-from collections.abc import Callable, Hashable
-from functools import partial
-from itertools import count, islice
-from math import prod
-from operator import is_
-from typing import Any, NamedTuple, cast
+import threading
+from collections.abc import Callable, Sequence
+from time import perf_counter
+from typing import Any
 
 import numpy as np
 
-from ...arrays.array import from_values, objects
-from ...core import clock, containers
-from ...core.origin import is_library, locate
+from ...core import containers
+from ...core.reals import NUMBERS
 from ...engine import Value
-from ...graph import tape, view, walks
-from ...graph.tape import TraceError
-from .batch_tape import STEPS, VMAP, BatchTape, Unroll
-from .batched import Batched
-from .executable import Call, Executable, interpret
-from .guards.guard import Guard
-from .guards.monitor import UNLIKE
-from .results import Results
-from .signature import Fixed, describe, form_of, is_whole, replaced
-from .trace import Trace, trace
+from ...graph import view
+from .checks import SpotChecks, agree
+from .results import learn_types, numbers_of
+from .signature import types_in, values_of
+from .state import Snapshot
+from .tracer import Tracer
+from .unusual import Unusual
 
-Arguments = tuple[dict[int, Any], dict[str, Any]]  # by position, and by keyword
-
-_MANY_ROWS, _MANY_NUMBERS = 16, 1000  # an array with both is traced for one row, if it can be
-_RETRY_NUMBERS = 100_000  # with more, unrolling to see whether an error goes away takes too long
+# Held while a step runs or is traced. Plain Python would hold the GIL, so nothing is lost by it.
+LOCK = threading.RLock()
+TOO_SLOW = 0.25  # seconds, for a plain run that takes far longer than the trace did
+_SECONDS_PER_OPERATION = 3e-6
 
 
-class Specialization(NamedTuple):
-    holds: Callable[[], bool]
-    executable: Executable
-    doubt: str  # why every call must be traced, if it must
+class Specialization:
+    """`run(leaves)` gives a call's result, or raises an error and changes nothing."""
 
+    run: Callable[[Sequence[Any]], Any]
 
-class Tracer:
-    """Whole numbers at the `fixed` places among the leaves are built in. It may add to those."""
+    def __init__(self, tracer: Tracer) -> None:
+        call, tape, self._executable = tracer.call, tracer.tape, tracer.executable
+        self.guard, self.holds = tracer.guard, tracer.guard.holds
+        self.outline, self._text, self._fresh = call.results.outline, tape.text, tracer.fresh
+        self._places = [*call.changes.places, *tape.kept]
+        used = [
+            *self._executable.captured,
+            *tape.needs()[0].grads,
+            *call.changes.data,
+            *call.changes.grads,
+        ]
+        self._values = list(dict.fromkeys(used))
+        self._used, self._is_step = set(used), any(call.changes)
+        self._stand_ins = [x for own in self._fresh.values() for x in own]
+        self._scale = tracer.run.largest()
+        kinds = [x for leaf in tracer.leaves for x in types_in(leaf) if issubclass(x, np.floating)]
+        self._precision = max([1e-7, *(100 * float(np.finfo(x).eps) for x in kinds)])
+        sources = [tracer.leaves[x] if isinstance(x, int) else x for x, _ in tape.row_tables]
+        self.rows = max(map(len, sources), default=0)
+        by_row = tape.per_row() if tape.sums or call.results.tables else ()
+        cost = self.rows * len(by_row) * _SECONDS_PER_OPERATION
+        self.checks = SpotChecks(cost if cost > TOO_SLOW else 0.0)
+        self.is_compiled, self.plain_seconds = False, float(cost)
+        self.countdown = self.calls = 0  # of the calls between two that are timed
+        self.seconds = np.inf  # the least that one has taken
 
-    def __init__(
-        self,
-        f: Callable[..., Any],
-        arguments: Arguments,
-        fixed: set[int],
-    ) -> None:
-        self._f, self._arguments = f, arguments
-        self._leaves: list[Any] = []
-        describe(arguments, self._leaves, ())
-        self.fixed = set(fixed)
-        self._unrolled: set[Hashable] = set()
-        self.objection = ""  # why what looks like a step was not taken for one
-        self._traced: Trace | None = None
-        self._executable: Executable | None = None
+    def compile(self) -> None:
+        self._executable.compile()
+        self.is_compiled = True
+        is_pure = not (self._is_step or self._fresh or self._text)
+        self.run = self._executable.run if is_pure else self._run_step
 
-    def is_step(self) -> bool:
-        """Whether the call changes Values and returns no graph, so machine code can stand in."""
+    def _run_step(self, leaves: Sequence[Any]) -> Any:
+        with LOCK:
+            result = self._compute(leaves) if self._fresh else self._executable.run(leaves)
+        if self._text:
+            print(self._text, end="")
+        return result
+
+    def _compute(self, leaves: Sequence[Any]) -> Any:
+        """The Values among the arguments go in and out by way of those that were traced."""
+        given = self._given(leaves)
+        is_plain = {Value}.issuperset(map(type, given)) and view.rules(given) <= {None}
+        if not (is_plain and len(set(given)) == len(given) and self._used.isdisjoint(given)):
+            raise Unusual
+        pairs = list(zip(self._stand_ins, given, strict=True))
+        for own, x in pairs:
+            own._data, own._grad = x._data, x._grad
+        result = self._executable.run(leaves)
+        for own, x in pairs:
+            x._grad = own._grad
+        return result
+
+    def _given(self, leaves: Sequence[Any]) -> list[Value]:
+        return [x for i in self._fresh for x in values_of(leaves[i])]
+
+    def snapshot(self, leaves: Sequence[Any]) -> Snapshot:
+        own = [x for x in self._values if x not in self._stand_ins] if self._fresh else self._values
+        return Snapshot(self._places, own + self._given(leaves))
+
+    def verify(self, leaves: Sequence[Any], plain: Callable[[], Any]) -> tuple[Any, bool]:
+        """Run the plain function for real. Give its result, and whether the machine code agreed."""
+        began, before = perf_counter(), self.snapshot(leaves)
         try:
-            self._traced = self._trace()
-        except Exception as error:  # plain Python will do the work, or raise the error itself
-            if isinstance(error, TraceError) and self._tape.effects:
-                self.objection = str(error)
+            found, predicted = self._compute(leaves), self.snapshot(leaves)
+        except Exception as error:
+            raise Unusual from error
+        finally:
+            before.restore()
+        real = plain()
+        self.plain_seconds = perf_counter() - began
+        states = zip(predicted.numbers(), self.snapshot(leaves).numbers(), strict=True)
+        agrees = all(self._agree(*pair) for pair in states) and self.holds()
+        if agrees and self._same(found, real):
+            learn_types(self.outline, real)
+        else:
+            agrees = agrees and self._is_chaotic(leaves, found)
+        self.checks.record(perf_counter() - began)
+        return real, agrees
+
+    def _agree(self, found: Any, real: Any) -> bool:
+        try:
+            return agree(numbers_of(found), numbers_of(real), self._scale, self._precision)
+        except (TypeError, ValueError):  # plain Python has left something else there
             return False
-        results = [x for x in self._call.results.numbers if isinstance(x, Value)]
-        sources = walks.upstream(results, view.differentiable)
-        has_graph = any(not (view.op(x) or isinstance(x, tape.Given)) for x in sources)
-        if self._call.changes.data and has_graph:
-            self.objection = f"{_title(self._f)} returns a Value, and not its .data."
-        return any(self._call.changes) and not (has_graph or self._call.results.tables)
 
-    def compiled(self) -> Specialization:
-        traced = self._traced or self._trace()
-        self._finish_guard(traced.guard)
-        executable = self._executable or Executable(self._call)
-        executable.compile()
-        return Specialization(
-            bool if traced.doubt else traced.guard.holds, executable, traced.doubt
-        )
+    def _same(self, found: Any, real: Any) -> bool:
+        if containers.mapped(_form, found) != containers.mapped(_form, real):
+            return False
+        pairs = zip(containers.flattened(found), containers.flattened(real), strict=True)
+        return all(self._agree(a, b) for a, b in pairs if type(_form(a)) is tuple)
 
-    def interpreted(self) -> Any:
-        """The call's result from its own trace, with no machine code."""
-        self._unrolled = self._everything()
-        self._trace()
-        return interpret(self._call)
-
-    def _everything(self) -> set[Hashable]:
-        return {VMAP, STEPS, *range(len(self._leaves))}
-
-    def _trace(self) -> Trace:
-        """Keep rows and whole numbers open, unless the code turns out to need them one by one."""
-        first: Exception | None = None
-        while True:
-            try:
-                self._compare(traced := self._attempt())
-                return traced
-            except Unroll as need:
-                self._unrolled |= (
-                    need.sources if need.sources - self._unrolled else self._everything()
-                )
-                if max(need.size, sum(map(prod, self._shapes().values()))) > tape.MAX_OPERATIONS:
-                    raise TraceError(
-                        f"{need.line} needs the rows of an array one by one, which would take "
-                        f"over {tape.MAX_OPERATIONS:,} operations. Treat the rows alike, as with "
-                        "mn.vmap, and then use .sum() or .mean(), or return the array."
-                    ) from None
-            except Exception as error:
-                if self._tape.postponed:
-                    self._unrolled.add(STEPS)
-                    continue
-                sizes = (x.size for x in self._leaves if isinstance(x, np.ndarray))
-                if self._tape.row_tables and sum(sizes) <= _RETRY_NUMBERS:
-                    self._unrolled = self._everything()
-                    continue
-                first = first or error
-                if not (isinstance(error, (TypeError, IndexError)) and (more := self._suspects())):
-                    raise (first if isinstance(error, TraceError) else error) from error.__cause__
-                self.fixed |= more
-
-    def _suspects(self) -> set[int]:
-        """The whole numbers that may have been meant as counts or indices, and shape the graph."""
-        whole = {i for i, x in enumerate(self._leaves) if is_whole(x) and self._is_open(i)}
-        if self._tape.culprit is None:
-            return whole
-        used = set(walks.upstream([self._tape.culprit]))
-        return {i for i in whole if not used.isdisjoint(self._placeholders.get(i, used))}
-
-    def _is_open(self, i: int) -> bool:
-        return not isinstance(form_of(self._leaves[i], i in self.fixed), Fixed)
-
-    def _shapes(self) -> dict[int, tuple[int, ...]]:
-        """Of the leaves that get a placeholder for each number. The other open ones go by rows."""
-        leaves = {i: x for i, x in enumerate(self._leaves) if self._is_open(i)}
-        tables = {
-            i: x
-            for i, x in leaves.items()
-            if isinstance(x, np.ndarray)
-            and x.ndim
-            and x.dtype != object
-            and i not in self._unrolled
-        }
-        lengths = {len(x) for x in tables.values() if x.size >= _MANY_NUMBERS}
-        by_rows = {
-            i for i, x in tables.items() if len(x) >= _MANY_ROWS and len(x) in lengths and x.size
-        }
-        return {i: np.shape(x) for i, x in leaves.items() if i not in by_rows}
-
-    def _attempt(self) -> Trace:
-        leaves, shapes = self._leaves, self._shapes()
-        example = [x for i in shapes for x in np.asarray(leaves[i], float).ravel().tolist()]
-        root = self._f, *(x for i, x in enumerate(leaves) if not self._is_open(i))
-        self._tape, self._executable = BatchTape(), None
-        return trace(
-            partial(self._body, shapes),
-            [example],
-            tape=partial(BatchTape, leaves, self._unrolled),
-            root=root,
-            for_rows=False,
-            finish=self._lower,
-        )
-
-    def _lower(self, _: Trace) -> None:
-        self._executable = Executable(self._call)
-
-    def _body(self, shapes: dict[int, tuple[int, ...]], inputs: list[Value]) -> list[Any]:
-        self._tape = own = cast(BatchTape, clock.listener())
-        supply, places = iter(inputs), count()
-        self._placeholders = {i: list(islice(supply, prod(shape))) for i, shape in shapes.items()}
-
-        def stand_in(leaf: Any) -> Any:
-            if (i := next(places)) not in shapes:
-                if not self._is_open(i):
-                    return leaf
-                table = Batched(own, own.row_of(leaf, i), len(leaf), {i})
-                table.place = i
-                return table
-            items = self._placeholders[i]
-            if getattr(leaf, "dtype", None) == "bool":
-                items = [x != 0 for x in items]
-            if not shapes[i]:
-                own.arguments[id(items[0])] = i, leaf, items[0]
-                return items[0]
-            new = (
-                from_values(items, shapes[i]) if isinstance(leaf, np.ndarray) else type(leaf)(items)
-            )
-            own.arguments[id(new)] = i, leaf, new
-            return new
-
-        args, kwargs = given = replaced(self._arguments, stand_in)
-        before = _contents(given)
-        results = Results(self._f(*args.values(), **kwargs))
-        if len(after := _contents(given)) != len(before) or not all(map(is_, before, after)):
-            raise TraceError(
-                f"{_title(self._f)} changes an argument in place, and compiled code would leave "
-                "the caller's as it was. Change a copy and return that, or keep the numbers in "
-                "an mn.array outside the function and assign its .data."
-            )
-        results.numbers[:] = map(own.current, results.numbers)
-        changes, numbers = own.changes(results.numbers)
-        self._call = Call(own, shapes, inputs, results, changes, [*results.numbers, *numbers])
-        cells = [x for table in results.tables for x in objects(table.cell).flat]
-        if own.row_tables and not own.per_row().isdisjoint(self._call.outputs):
-            own.unroll()
-        return [*self._call.outputs, *cells]
-
-    def _finish_guard(self, guard: Guard) -> None:
-        journal = self._call.tape
-        for owner, name in journal.needs()[0].attributes + self._call.changes.attributes:
-            guard.forget(vars(owner), name)
-        for owner, name in journal.built_in:
-            guard.add_name(vars(owner), name)
-
-    def _compare(self, traced: Trace) -> None:
-        """Refuse code that treats a Value and its number differently."""
-        journal = self._call.tape
-        if traced.giveaway:  # the two ways may agree on this call, and not on the next
-            raise TraceError(traced.giveaway)
-        if traced.doubt or not traced.ran_users_code or journal.effects or journal.row_tables:
-            return
-        expected, scale = np.array(view.plain(traced.results)), traced.largest()
-
-        def on_numbers(factor: float) -> Any:
-            places = count()
-
-            def copy(leaf: Any) -> Any:
-                if not self._is_open(next(places)) or is_whole(leaf):
-                    return leaf.copy() if isinstance(leaf, np.ndarray) and is_whole(leaf) else leaf
-                numbers = np.asarray(leaf, float) * factor
-                return type(leaf)(numbers.tolist()) if type(leaf) in (list, tuple) else numbers
-
-            args, kwargs = replaced(self._arguments, copy)
-            return np.array(view.plain(Results(self._f(*args.values(), **kwargs)).numbers))
-
-        def near(a: Any, b: Any) -> bool:
-            return bool(np.allclose(a, b, 1e-4, 1e-10 * scale, equal_nan=True))
-
+    def _is_chaotic(self, leaves: Sequence[Any], found: Any) -> bool:
+        """Where the last digit of the arguments decides the result, a difference proves nothing."""
+        nudged = [
+            np.nextafter(x, np.inf) if types_in(x) <= {float, np.float64} else x for x in leaves
+        ]
         try:
-            with np.errstate(all="ignore"):
-                found = on_numbers(1.0)
-                # Where rounding decides the result, as in chaos, a difference proves nothing.
-                differs = not near(found, expected) and near(found, on_numbers(1 + 1e-15))
-        except Exception:  # it is written for Values, as `x.relu()` is
-            return
-        if differs:
-            raise TraceError(f"{_title(self._f)} {UNLIKE}")
+            return not (self._is_step or self._same(self._compute(nudged), found))
+        except Exception:
+            return False
 
 
-def _contents(arguments: Any) -> list[Any]:
-    return [x for _, x in containers.leaves(arguments)]
-
-
-def _title(f: Any) -> str:
-    while isinstance(f, partial):  # such as grad(f)
-        f = next(filter(callable, f.args), f.func)
-    code = getattr(f, "__code__", None) or getattr(f.__call__, "__code__", None)
-    if code and not is_library(code.co_filename):
-        return f"The function at {locate(code.co_filename, code.co_firstlineno)}"
-    return "The function"
+def _form(x: Any) -> Any:
+    """The shape of a number or an array, or else what it is."""
+    if isinstance(x, (Value, np.ndarray, *NUMBERS)):
+        return getattr(x, "shape", ())
+    return x if x is None or isinstance(x, str) else type(x)

@@ -8,17 +8,15 @@
 import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, count
 from operator import is_
-from threading import active_count
 from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ... import ops
-from ...arrays.array import values_in
 from ...engine import Value
 from ...graph import view
 from ...graph.tape import Given, Placeholder, Tape, TraceError
@@ -31,12 +29,12 @@ from .lowering import Lowering
 
 Body = Callable[[list[Value]], Sequence[Any]]
 
-_rehearsed: Recent[bool] = Recent(64)  # graphs that came out the same on another row
+_verified: Recent[bool] = Recent(64)  # graphs that came out the same on another row
 _UNSTEADY = (
     ": the code does something different each time it runs. It draws random numbers, reads a "
     "clock or keeps state between calls. Pass what changes in as an input."
 )
-_MOST_REHEARSALS, _SECOND_CHANCES = 20, 2
+_MOST_REPEATS, SECOND_CHANCES = 20, 2
 _SPARE_SECONDS = 0.02  # for more runs of code that may be random in ways that cannot be seen
 
 
@@ -57,16 +55,19 @@ class Trace:
     ) -> None:
         self.inputs: list[Value] = [Given(x) for x in example]
         self._captured, self.guard = captured, Guard()
-        self.ran_users_code, self.giveaway = False, ""
-        self.has_gradient = self.is_guarded = False
-        self.doubt = ""  # why no guard can say whether this run is out of date
+        self.has_gradient = self.is_guarded = self.ran_users_code = False
+        self.unguarded = ""  # why no guard can say whether this run is out of date
         with np.errstate(all="ignore"), new_tape() as tape, _as_placeholders(self.inputs):
             self.results = body(list(self.inputs))
         self.nodes = tape.nodes
 
+    @property
+    def doubt(self) -> str:
+        return self.unguarded
+
     def holds(self) -> bool:
         """Whether another run is sure to give the same graph."""
-        return self.is_guarded and not self.doubt and self.guard.holds()
+        return self.is_guarded and not self.unguarded and self.guard.holds()
 
     @cached_property
     def lowering(self) -> Lowering:
@@ -160,94 +161,82 @@ def trace(
     examples: Sequence[Sequence[float]],
     captured: Sequence[Value] = (),
     *,
-    tape: Callable[[], Tape] = Tape,
-    root: Any = None,
     last: Trace | None = None,
-    for_rows: bool = True,
     once: bool = False,
     finish: Callable[[Trace], Any] = lambda run: run.program,
 ) -> Trace:
     """Trace `body` on the last example and check it on the first, or raise TraceError.
 
-    root: all that `body` reads, if that is less than it can reach.
     last: an earlier trace. A run that matches it needs no further checks.
-    for_rows: whether one run must speak for many rows, and not only for one call. Such code is
-        rehearsed, and may store Values that it has made, as a model does its last output.
     once: guard nothing unless the user's code runs, as it is quicker to trace ours again.
     finish: the work on a trace that runs the user's primitives.
 
-    A refused run is taken back, so that plain Python starts from where it would have.
+    One run must speak for many rows. The code may store Values that it has made, as a model does
+    its last output. A refused run is taken back, so plain Python starts from where it would have.
     """
-    runs: list[tuple[Monitor, list[Change]]] = []
-    dismissed: list[tuple[Monitor, list[Change]]] = []
+    runs: list[Monitor] = []
+    dismissed: list[Monitor] = []
+
+    def once_through(example: Sequence[float]) -> Trace:
+        run = Trace(body, example, captured)
+        if run.has_primitives:
+            finish(run)
+        return run
 
     def watched(example: Sequence[float]) -> Trace:
-        monitor = Monitor(body if root is None else root, once)
-        try:
-            with monitor:
-                run = Trace(body, example, captured, tape)
-                if run.has_primitives:
-                    finish(run)
-        finally:
-            runs.append((monitor, monitor.reach.guard.changes()))
-        if obstacle := monitor.obstacle():
-            # Another thread may have drawn from a generator that all share, as Dask's workers do.
-            by_chance = monitor.reach.drew() and active_count() > 1 and not runs[-1][1]
-            if by_chance and len(dismissed) < _SECOND_CHANCES:
+        runs.append(monitor := Monitor(body, once))
+        run = monitor.run(partial(once_through, example))
+        if errors := monitor.errors():
+            if monitor.drew_by_chance() and not monitor.changes and len(dismissed) < SECOND_CHANCES:
                 dismissed.append(runs.pop())
                 return watched(example)
-            raise TraceError(obstacle)
-        if not for_rows and (kept := [c for c in runs[-1][1] if values_in(c.new)]):
-            raise _stateful(monitor, kept)
-        run.ran_users_code, run.giveaway = bool(monitor.lines), monitor.giveaway
-        run.guard, run.doubt = monitor.reach.guard, monitor.doubt()
+            raise TraceError(errors[0])
+        run.guard, run.unguarded = monitor.reach.guard, monitor.unguarded()
+        run.ran_users_code = bool(monitor.lines)
         run.is_guarded = run.ran_users_code or not once
         return run
 
     try:
         first = run = watched(examples[-1])
-        if runs[0][1]:  # it may only have filled a cache, or stored what it never reads
+        if runs[0].changes:  # it may only have filled a cache, or stored what it never reads
             run = watched(examples[-1])
-            if not (all(_alike(c.old, c.new) for c in runs[1][1]) and run.matches(first)):
-                raise _stateful(runs[1][0], runs[1][1] or runs[0][1])
-        monitor, stored = runs[-1]
-        if monitor.lines and for_rows and not (last and run.matches(last)):
+            if not (all(_alike(c.old, c.new) for c in runs[1].changes) and run.matches(first)):
+                raise _stateful(runs[1], runs[1].changes or runs[0].changes)
+        monitor, stored = runs[-1], runs[-1].changes
+        if monitor.lines and not (last and run.matches(last)):
             # What the code stores must be left as the last example would leave it.
-            seen = stored or len(examples) < 2 or _rehearsed.get(hash(run.graph.key))
+            seen = stored or len(examples) < 2 or _verified.get(hash(run.graph.key))
             others = () if seen else examples[:-1]
-            for example in _rehearsals(others, examples[-1] if run.doubt else None):
-                if not run.matches(Trace(body, example, captured, tape)):
-                    raise TraceError(f"{run.doubt or monitor.where()}{_UNSTEADY}")
+            for example in _repeats(others, examples[-1] if run.unguarded else None):
+                again = Monitor(body, lazy=True).run(partial(Trace, body, example, captured))
+                if not run.matches(again):
+                    raise TraceError(f"{run.unguarded or monitor.where()}{_UNSTEADY}")
             if others:
-                _rehearsed.put(hash(run.graph.key), True)
-        if stored and not run.doubt:
-            run.doubt = f"{monitor.where(stored[0].name)} assigns `{stored[0].name}`"
+                _verified.put(hash(run.graph.key), True)
+        if stored and not run.unguarded:
+            run.unguarded = f"{monitor.where(stored[0].name)} assigns `{stored[0].name}`"
         return run
     except BaseException:
-        for monitor, changes in reversed(dismissed + runs):
-            monitor.reach.rewind()
-            for change in changes:
-                change.undo()
+        for monitor in reversed(dismissed + runs):
+            monitor.take_back()
         raise
 
 
-def _rehearsals(others: Sequence[Any], doubtful: Any) -> Iterator[Any]:
-    """Two equal runs prove little, so code that is in doubt gets as many as time allows."""
+def _repeats(others: Sequence[Any], unguarded: Any) -> Iterator[Any]:
+    """Two equal runs prove little, so unguarded code gets as many as time allows."""
     deadline = perf_counter() + _SPARE_SECONDS
     yield from others
-    if doubtful is not None:
-        for done in range(_MOST_REHEARSALS):
+    if unguarded is not None:
+        for done in range(_MOST_REPEATS):
             if done < 2 or perf_counter() < deadline:
-                yield doubtful
+                yield unguarded
 
 
 def _stateful(monitor: Monitor, changes: list[Change]) -> TraceError:
     name = next((c.name for c in changes if not _alike(c.old, c.new)), changes[0].name)
     return TraceError(
         f"{monitor.where(name)} keeps state between calls: it changes `{name}`, and compiled code "
-        "would not. Change it outside; or, under jit, keep each number in a Value and assign its "
-        ".data, as in `m = mn.array(m)` and then `m[i].data = ...`. If it only builds "
-        "something on first use, use it once before."
+        "would not. Change it outside. If it only builds something on first use, use it before."
     )
 
 

@@ -89,12 +89,10 @@ def _once(tape: BatchTape, call: Callable[..., Any], tables: list[Any]) -> Any:
     sources = {VMAP}.union(*(table._sources for table in tables))
     tape.depth += 1
     try:
-        with Monitor(call) as monitor:
-            result = call([table.cell for table in tables])
+        result = (monitor := Monitor(call)).run(lambda: call([table.cell for table in tables]))
     finally:
         tape.depth -= 1
-    marks = monitor.reach.guard.changes() or monitor.obstacle() or "print" in monitor.reach.doubts
-    if marks or tape.effects != effects:
+    if monitor.changes or monitor.errors() or tape.effects != effects:
         tape.unroll(sources, rows)
     return containers.mapped(lambda cell: Batched(tape, cell, rows, sources), result, _outputs)
 

@@ -81,7 +81,7 @@ def test_forms_of_arguments_and_results():
     f = mn.jit(lambda x, y, scale=1: {"sum": x[0] + y * scale, "pair": (x[1], [y, 7])})
     for x in [1, 2], (1.0, 2.0), np.array([1, 2], ">i2"), np.array([1.0, 0, 2])[::2]:
         result = f(x, np.float32(3), scale=2)
-        assert (result["sum"], result["pair"][0], result["pair"][1].tolist()) == (7, 2, [3, 7])
+        assert (result["sum"], result["pair"][0], result["pair"][1]) == (7, 2, [3, 7])
     repeat = mn.jit(lambda x, n: sum(x**k for k in range(n)))
     assert [repeat(2.0, n) for n in (3, 4, 3)] == [7, 15, 7]
 
@@ -142,10 +142,9 @@ def hand_made(x):
     "f, fix",
     [
         (lambda x: x if x > 0 else -x, "mn.where"),
-        (lambda x: max(x, 0), "mn.maximum"),
         (lambda x: sorted([x, 2 * x])[0], "mn.minimum"),
-        (lambda x: x * float(x), "mn's functions"),
-        (lambda x: math.exp(x), "mn's functions"),
+        (lambda x: x * round(x, 2), "mn's functions"),
+        (lambda x: math.exp(mn.Value(x)), "mn's functions"),
         (lambda x: x * random.random(), "random number"),
         (lambda x: x * np.random.rand(), "random number"),
         (lambda x: x * np.random.default_rng().random(), "random number"),

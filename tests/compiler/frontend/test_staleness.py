@@ -162,6 +162,7 @@ CASES |= {
     "slots": (Slotted, lambda s: s.twice, assign("gain", 2.0)),
     "a series": (lambda: pd.Series([1.0, 2]), lambda s: s.std(), put(0, 5.0)),
     "a format": (Slotted, lambda s: float("{0.gain}".format(s)), assign("gain", 2.0)),  # noqa: UP030, UP032
+    "a computed attribute": (Slotted, lambda s: getattr(s, "GAIN".lower()), assign("gain", 2.0)),
     "a set": (lambda: {1}, len, lambda s: s.add(2)),
     "an array's type": (lambda: np.ones(1), lambda a: int(a[0] > 1), assign("dtype", np.int64)),
     "Values in an array": (lambda: np.array([with_mask()]), lambda a: a[0], put(0, mn.Value(2))),
@@ -182,8 +183,7 @@ UNVOUCHED = {
         assign("val", 2),
     ),
     "a computed global": (lambda: "GAIN", lambda name: globals()[name], set_gain),
-    "a computed attribute": (Slotted, lambda s: getattr(s, "GAIN".lower()), assign("gain", 2.0)),
-    **{name: CASES.pop(name) for name in ("a scaler", "lru_cache")},
+    "a scaler": CASES.pop("a scaler"),
 }
 
 
@@ -205,9 +205,7 @@ def test_a_change_traces_again_and_nothing_else_does(make, read, change, calls, 
 
 
 @pytest.mark.parametrize("make, read, change", UNVOUCHED.values(), ids=UNVOUCHED)
-def test_what_no_guard_vouches_for_is_read_on_every_call(
-    make, read, change, tmp_path, monkeypatch, traces
-):
+def test_what_no_guard_vouches_for_is_read_on_every_call(make, read, change, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     item, X = make(), np.arange(1.0, 9)
 
@@ -221,8 +219,7 @@ def test_what_no_guard_vouches_for_is_read_on_every_call(
     with pytest.warns(UserWarning, match=r"test_staleness.py, line \d+.*pass it in as an argument"):
         before = compiled(3.0)
     assert mn.predict(model, X)[2, 0] == before
-    traces.clear()
-    assert (compiled(3.0), len(traces)) == (before, 1)
+    assert compiled(3.0) == before
     change(item)
     assert f(3.0) == compiled(3.0) == mn.predict(model, X)[2, 0] != before
     assert mn.predict(model, [3.0])[0, 0] == f(3.0)
@@ -254,13 +251,6 @@ def test_a_method_added_to_value(monkeypatch):
         assert compiled(1.0) == expected
 
 
-def test_a_side_effect_happens_once_a_call(capsys):
-    compiled = mn.jit(lambda x: print("called") or 2 * x)
-    with pytest.warns(UserWarning, match="`print`"):
-        assert [compiled(x) for x in (1.0, 2.0, 3.0)] == [2, 4, 6]
-    assert capsys.readouterr().out == "called\n" * 3
-
-
 def test_a_module_imported_inside_the_function(monkeypatch):
     monkeypatch.setitem(sys.modules, "own_settings", module := ModuleType("own_settings"))
 
@@ -286,17 +276,18 @@ def test_a_module_imported_inside_the_function(monkeypatch):
         (lambda df: df["b"].iloc[0], frame()),
         (lambda flag: 2 if flag is True else 1, True),
         (lambda n: {1: 5.0}.get(n, 0.0), 1),
-        (lambda indices: [3.0, 4.0][indices[0]], [1]),
+        (lambda counts: len(range(counts[0])), [1]),
     ],
 )
 def test_an_argument_means_what_it_does_in_python(f, argument):
     assert mn.jit(lambda x, argument: x * f(argument))(2.0, argument) == 2 * f(argument)
 
 
-@pytest.mark.parametrize("f", [lambda a, b: mn.where(a == b, 1, 0), lambda a, b: a in {b, 3}])
-def test_matching_by_identity_is_refused(f):
+def test_numbers_are_compared_but_are_no_keys():
+    equal = mn.jit(lambda a, b: mn.where(a == b, 1, 0))
+    assert (equal(3.0, 3.0), equal(3.0, 2.0)) == (1, 0)
     with pytest.raises(mn.TraceError, match="identity.*a - b == 0"):
-        mn.jit(f)(3.0, 3.0)
+        mn.jit(lambda a, b: a in {b, 3})(3.0, 3.0)
 
 
 def test_a_rule_that_compares_with_its_output():
@@ -304,59 +295,6 @@ def test_a_rule_that_compares_with_its_output():
     slope = mn.jit(mn.grad(lambda p: larger(*p)))
     assert (slope([1.0, 2.0]).tolist(), slope([2.0, 1.0]).tolist()) == ([0, 1], [1, 0])
     assert mn.grad(lambda x: larger(x, 1))(mn.Value(2)).data == 1
-
-
-def or_zero(f, x):
-    try:
-        return f(x)
-    except (ZeroDivisionError, OverflowError):
-        return 0.0
-
-
-@pytest.mark.parametrize("f", [lambda x: 1 / x, lambda x: x**-2, lambda x: 7 % x, lambda x: 7 // x])
-def test_a_handler_that_only_plain_floats_would_reach_is_refused(f):
-    assert or_zero(f, 0.0) == 0
-    with pytest.raises(mn.TraceError, match=r"test_staleness.py.*catches errors of arithmetic"):
-        mn.jit(lambda x: or_zero(f, x))(2.0)
-    with pytest.raises(mn.TraceError, match="catches errors of arithmetic"):
-        mn.jit(mn.vmap(lambda x: or_zero(f, x)))([2.0, 0.0])
-
-
-def test_a_handler_that_no_argument_can_reach_compiles():
-    w = mn.Value(4.0)  # on Values, plain Python gives inf too
-    f = mn.jit(lambda x: or_zero(lambda n: 1 / n, 0) + or_zero(lambda x: x / 2 + x / w, x) + 1 / x)
-    assert f(2.0) == 2
-
-    def scaled(x, n=4):
-        if not n:
-            raise OverflowError
-        try:
-            y = x**2 / n
-        except ZeroDivisionError:
-            y = 0.0
-        return y / x
-
-    assert mn.jit(scaled)(2.0) == 0.5
-
-
-def test_code_that_tells_a_value_from_a_number_is_refused():
-    with pytest.raises(mn.TraceError, match="unlike the plain number"):
-        mn.jit(lambda x: x if isinstance(x, mn.Value) else 2 * x)(1.0)
-
-
-@pytest.mark.parametrize(
-    "f, argument",
-    [
-        (lambda x, w=mn.Value(1): w.backward() if isinstance(x, float) else None, 1.0),  # noqa: B008
-        (lambda x: abs(x) if isinstance(x, float) else x, 1.0),
-        (lambda xs: xs[0] if isinstance(xs[1], float) else abs(xs[0]), [1.0, 2.0]),
-        (lambda x: np.where(pd.isna(x), 0, x).sum(), np.ones(2)),
-        (mn.vmap(lambda x: x if np.isscalar(x) else -x), np.ones(2)),
-    ],
-)
-def test_so_is_a_type_test_whose_first_result_is_right(f, argument):
-    with pytest.raises(mn.TraceError, match=r"test_staleness.py.*unlike the plain number"):
-        mn.jit(f)(argument)
 
 
 @pytest.mark.parametrize(
@@ -432,9 +370,13 @@ def test_a_warm_up_ends_where_it_does_in_python(make, count):
         found = predictions(True)
     assert found.tolist() == predictions(False).tolist() and found[[0, -1], 0].tolist() == [0, 1]
     state = make()
-    with pytest.raises(mn.TraceError, match="keeps state"):
-        mn.jit(lambda x: x * count(state))(1.0)
-    assert count(state) == 1
+    compiled = mn.jit(lambda x: x * count(state))
+    if isinstance(state, (list, deque, np.ndarray)):
+        with pytest.raises(mn.TraceError, match="keeps state"):
+            compiled(1.0)
+        assert count(state) == 1
+    else:
+        assert [compiled(2.0) for _ in range(4)] == [2, 4, 6, 8] and repr(count(state)) == "5"
 
 
 def test_an_iterator_is_state():

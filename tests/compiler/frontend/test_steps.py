@@ -1,5 +1,8 @@
 """A jitted step leaves every Value and optimizer as the same Python does."""
 
+import math
+from copy import deepcopy
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -114,7 +117,7 @@ def test_a_schedule_may_be_an_argument(traces):
         step(rate)
     with pytest.raises(ValueError, match="learning_rate must be"):
         step(-1.0)
-    assert (w.data, w.grad, optimizer.learning_rate, len(traces)) == (-2.75, 3, 0.25, 1)
+    assert (w.data, w.grad, optimizer.learning_rate, len(traces)) == (-2.75, 4, 0.25, 1)
 
 
 def test_weights_may_be_arguments(traces):
@@ -190,6 +193,25 @@ def input_slope(p, x):
     return inputs.grad.sum()
 
 
+def through_a_copy(p, x):
+    (mn.sin(twin := deepcopy(p)) * x).backward()
+    return twin.grad
+
+
+def inner_descent(p, x):
+    w, optimizer = mn.Value(p.data), mn.optimizers.Adam(0.1)
+    for _ in range(2):
+        ((w - x) ** 2).backward()
+        optimizer.step([w])
+    return w.data
+
+
+def momentum(state, gradient):
+    state["steps"] += 1
+    state["velocity"] = 0.5 * state["velocity"] + math.tanh(gradient) / state["steps"]
+    return state["velocity"]
+
+
 ACTIONS = {
     "forward": lambda s, p, x: s.graphs.append(mn.tanh(s.program([w * x for w in s.leaves]))),
     "extend": lambda s, p, x: s.graphs.append(s.graphs[-1] * p + s.graphs[0]),
@@ -212,12 +234,19 @@ ACTIONS = {
         mn.vmap(lambda r: mn.sin(sum(p * v for v in [p, x, r, p, r])))(Y).mean()
     ),
     "a written-out sum": lambda s, p, x: s.graphs.append(sum(p * v for v in [p, x, *s.graphs[:3]])),
+    "copy": lambda s, p, x: s.graphs.append(through_a_copy(p, x) * p),
+    "an inner optimizer": lambda s, p, x: s.graphs.append(inner_descent(p, x) * p),
+    "plain state": lambda s, p, x: set_data(p, p.data - 0.1 * momentum(s.state, p.grad)),
+    "integers": lambda s, p, x: s.graphs.append(p * ((s.index + 7) // 2 % 3 - s.state["steps"])),
+    "booleans": lambda s, p, x: s.graphs.append(p * np.sum(np.diff(x * Y > s.index / 4))),
+    "max and math": lambda s, p, x: s.graphs.append(max(s.leaves) * math.sqrt(max(p.grad, x))),
     "optimize": lambda s, p, x: s.optimizer.step(s.leaves),
 }
 
 
 class Scene:
-    def __init__(self, program, leaves, optimizer, index):
+    def __init__(self, program, leaves, optimizer, index, state):
+        self.state = state
         self.program, self.leaves, self.optimizer, self.index = program, leaves, optimizer, index
         self.graphs = [leaves[0] * leaves[-1]]
 
@@ -230,15 +259,16 @@ class Scene:
     ),
     st.booleans(),
 )
-def test_random_steps_with_changes_in_between(program, script, moves):
+def test_random_steps_with_changes_in_between(plain_runs, program, script, moves):
     count = len(program.inputs)
 
     def make():
         leaves = [mn.Value(x + 0.01234 * i) for i, x in enumerate(program.inputs, 1)]
         optimizer = mn.optimizers.SGD(0.01, momentum=0.5, clipvalue=1)
+        state = {"steps": 0, "velocity": 0.0}
 
         def step(x, index):
-            scene = Scene(program, leaves, optimizer, index)
+            scene = Scene(program, leaves, optimizer, index, state)
             for name, k in [*script, *[("descend", 0), ("extend", 0), ("backward", 0)] * moves]:
                 ACTIONS[name](scene, leaves[k % count], x)
             return [scene.graphs[-1].data, scene.graphs[0].grad, leaves[0].data]
@@ -250,20 +280,7 @@ def test_random_steps_with_changes_in_between(program, script, moves):
         leaves[-1].grad -= 0.5
 
     agree(make, [(1.013, 0), (0.911, count - 1), (1.107, count // 2)], between)
-
-
-def test_a_list_of_floats_is_refused_with_the_fix_and_nothing_changes():
-    w, velocity = mn.Value(1.0), [0.0]
-
-    @mn.jit
-    def step():
-        (w * w).backward()
-        velocity[0] = 0.9 * velocity[0] - 0.1 * w.grad
-        w.data += velocity[0]
-
-    with pytest.raises(mn.TraceError, match=r"test_steps.py.*`velocity`.*Value.*\.data"):
-        step()
-    assert (w.data, w.grad, velocity) == (1, 0, [0]) and type(velocity[0]) is float
+    assert not plain_runs
 
 
 @pytest.mark.parametrize("index", [3, -1, 0.5, float("nan")])
@@ -344,7 +361,7 @@ def test_a_step_runs_without_a_compiler(monkeypatch):
 
         return step, [w]
 
-    with pytest.warns(UserWarning, match="plain Values"):
+    with pytest.warns(UserWarning, match="plain Python"):
         agree(make, [(1.0,), (2.0,)])
 
 

@@ -10,17 +10,19 @@ import operator
 import os
 import random
 import re
+import sys
 import time
+from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import is_dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from numbers import Number
 from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....core.origin import is_library, is_users_module
+from ....core.origin import adopt, is_library, is_users_module
 from ....module import Module
 
 PACKAGE = __name__.partition(".")[0]
@@ -31,24 +33,25 @@ IMMUTABLE = (Number, str, bytes, range, slice, type(None), type(...), type(NotIm
              operator.itemgetter)
 CLOCKS = (time.time, time.time_ns, time.perf_counter, time.perf_counter_ns, time.monotonic,
           time.monotonic_ns, time.process_time, time.process_time_ns)
-NUMBER_TYPES = {"float", "int", "Number", "Real", "Integral", "floating", "integer", "generic"}
-BLIND = {"isna", "isnull", "notna", "notnull", "isscalar"}  # they pass over a Value in silence
 BY_NAME = {"getattr", "setattr", "hasattr", "delattr", "globals", "vars", "eval", "exec"}
 
 _STATELESS = {
     PACKAGE, "builtins", "abc", "bisect", "cmath", "collections", "contextlib", "copy",
-    "dataclasses", "enum", "fractions", "functools", "heapq", "itertools", "math", "numbers",
-    "operator", "random", "re", "reprlib", "statistics", "string", "types", "typing",
+    "dataclasses", "enum", "fractions", "functools", "heapq", "itertools", "logging", "math",
+    "numbers", "operator", "random", "re", "reprlib", "statistics", "string", "types", "typing",
     "numpy", "scipy.special", "scipy.linalg",
 }
 _EXCEPTIONS = {
     "builtins": {"open", "input", "print", "breakpoint", "__import__", "dir", "id", *BY_NAME},
+    "functools": {"singledispatch", "singledispatchmethod"},  # they would test a traced type
     "operator": {"attrgetter", "methodcaller"},
     "numpy": {"load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "memmap", "datetime64",
-              "save", "savez", "savez_compressed", "savetxt", "geterr", "get_printoptions"},
+              "save", "savez", "savez_compressed", "savetxt", "geterr", "get_printoptions",
+              "isscalar"},
     PACKAGE: {"load", "save"},
 }
 # fmt: on
+QUIET_LOGGING = {"debug", "info", "warning", "log", "isEnabledFor", "getLogger"}
 _ENTROPY = {vars(random.SystemRandom)[x].__code__ for x in ("random", "getrandbits", "randbytes")}
 
 
@@ -64,17 +67,40 @@ def home(item: Any) -> str:
 def is_users(item: Any) -> bool:
     """Whether a function, class or module is the user's own."""
     if isinstance(item, FunctionType):
-        return not is_library(item.__code__.co_filename)
-    return is_users_module(home(item), item if isinstance(item, ModuleType) else None)
+        return not is_library(item.__code__.co_filename) or _adopted(item.__globals__)
+    module = item if isinstance(item, ModuleType) else sys.modules.get(home(item))
+    return is_users_module(home(item), module) or _adopted(getattr(module, "__dict__", {}))
+
+
+def _adopted(namespace: dict[str, Any]) -> bool:
+    """An installed module that has imported this package is a program, and no mere library."""
+    if _is_listed(str(namespace.get("__name__"))) or not (file := namespace.get("__file__")):
+        return False
+    imported = (x for x in list(namespace.values()) if type(x) in (ModuleType, FunctionType, type))
+    if any(str(home(x)).partition(".")[0] == PACKAGE for x in imported):
+        adopt(file)
+    return not is_library(file)
+
+
+def adopt_function(f: Any) -> None:
+    """What the user compiles is the user's code, wherever it is installed."""
+    while isinstance(f, partial):  # such as grad(f)
+        f = next(filter(callable, f.args), f.func)
+    if (code := getattr(f, "__code__", None)) and not _is_listed(home(f)):
+        adopt(code.co_filename)
+
+
+def _is_listed(module: str) -> bool:
+    top, *rest = module.lstrip("_").split(".")
+    return top in _STATELESS or ".".join([top, *rest[:1]]) in _STATELESS
 
 
 def is_stateless(item: Any) -> bool:
     """Whether a library's function, class or module is on the allow-list."""
-    top, *rest = home(item).lstrip("_").split(".")
-    if isinstance(item, ModuleType) and top == "scipy" and not rest:
-        return True  # only the way to its parts
-    listed = top in _STATELESS or ".".join([top, *rest[:1]]) in _STATELESS
-    return listed and getattr(item, "__name__", "") not in _EXCEPTIONS.get(top, ())
+    exceptions = _EXCEPTIONS.get(home(item).lstrip("_").partition(".")[0], ())
+    if item is Namespace or (isinstance(item, ModuleType) and item.__name__ == "scipy"):
+        return True
+    return _is_listed(home(item)) and getattr(item, "__name__", "") not in exceptions
 
 
 def extends_ours(kind: type) -> bool:

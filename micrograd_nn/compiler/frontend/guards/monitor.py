@@ -2,77 +2,105 @@
 
 >>> import os
 >>> f = eval("lambda x: x * len(os.environ)", {"os": os})
->>> with Monitor(f) as monitor:
-...     _ = f(1.0)
->>> sorted(monitor.reach.doubts)
-['environ', 'os']
+>>> _ = (monitor := Monitor(f)).run(lambda: f(1.0))
+>>> sorted(monitor.reach.unguarded)
+['environ']
 """
 
 import builtins
+import logging
+import math
 import random
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib.util import resolve_name
+from threading import active_count
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from .... import ops
-from ....core import special
 from ....core.origin import OURS, is_library, locate, user_line
-from ....engine import Value
-from ....graph import view
 from ..journal import journal
-from . import allowlist
+from ..places import MISSING, Place
+from . import allowlist, shadows
 from .bytecode import Line, lines
-from .guard import MISSING
+from .guard import Change
 from .reach import COMPUTED, DRAWS, Found, Reach
 
+Result = TypeVar("Result")
+
 _PLUMBING = {"abc", "contextlib", "functools", "typing", "numpy"}  # which our own code calls
-_ERRORS = {"ZeroDivisionError", "OverflowError", "ArithmeticError"}
-_CATCHES = (
-    "catches errors of arithmetic, where compiled code would give inf or nan. "
-    "Test the number with mn.where."
-)
-UNLIKE = (
-    "treats a traced Value unlike the plain number that it stands for. It may test a type, as in "
-    "isinstance(x, float), or call a library that passes over a Value. Do that outside, or use "
-    "mn.where and mn's functions."
-)
 _ours: set[str] = set()  # files
 
 
-class Monitor:
-    """While it is entered, it follows this thread. `root` is the function that will be called."""
+class Unguarded(BaseException):
+    """Stops a trace before a line whose effect, such as writing a file, cannot be taken back."""
 
-    def __init__(self, root: Any, lazy: bool = False) -> None:
-        """If `lazy`, nothing is guarded until code runs that could keep state of its own."""
-        self.reach = Reach()
+
+class Monitor:
+    """`root` is the function that will be called. The guard passes over the `inputs`.
+
+    If `lazy`, nothing is guarded until code runs that could keep state of its own.
+    If `stops`, a line that reaches something unguarded does not run.
+    """
+
+    def __init__(
+        self, root: Any, lazy: bool = False, stops: bool = False, inputs: Iterable[Place] = ()
+    ) -> None:
+        self.reach, self._stops = Reach(inputs), stops
         self._unexplored: list[Found] = [("", root)]
         if not lazy:
             self._explore_root()
         self.lines: dict[tuple[int, int], tuple[CodeType, Line]] = {}  # in the order of running
+        self.changes: list[Change] = []  # those that the run made
         self._globals: set[tuple[int, str]] = set()
         self._users: set[str] = set()  # files
         self._imports: list[str] = []
-        self.giveaway = ""  # how the code can tell a placeholder from its plain number
-        self._tried: dict[FrameType, tuple[int, set[str], str]] = {}  # nodes before, errors, line
+        self._covered: list[Place] = []
+        self._is_followed = False
         self._seeded = ""  # the line that made a generator with no seed
 
-    def __enter__(self) -> "Monitor":
-        self._debugger = sys.gettrace()
-        outer = getattr(self._debugger, "__self__", None)
+    def run(self, f: Callable[[], Result]) -> Result:
+        """Call f, and follow this thread meanwhile.
+
+        The trace function is set and put back in one frame, as coverage.py pairs calls and returns.
+        """
+        before = sys.gettrace()
+        outer = getattr(before, "__self__", None)
         self._outer: Monitor | None = outer if isinstance(outer, Monitor) else None
         sys.settrace(self._on_call)
-        return self
+        try:
+            (lambda: None)()
+            if not self._is_followed:  # as at a debugger's prompt, inside a trace function
+                self.reach.unguarded["breakpoint"] = "a debugger"
+            return f()
+        finally:
+            if sys.gettrace() != self._on_call and not self.reach.unguarded:
+                self.reach.unguarded["breakpoint"] = "a debugger"
+            sys.settrace(before)
+            for place in self._covered:
+                shadows.uncover(place)
+            self.changes = self.reach.guard.changes()
+            self.reach.finish([(name, sys.modules.get(name)) for name in self._imports])
 
-    def __exit__(self, *_: Any) -> None:
-        if sys.gettrace() != self._on_call:
-            self.reach.doubts["breakpoint"] = "a debugger"
-        sys.settrace(self._debugger)
-        self._tried.clear()
-        self.reach.finish([(name, sys.modules.get(name)) for name in self._imports])
+    def take_back(self, draws: bool = True) -> None:
+        """Undo what the run changed, and put back the random numbers that it drew."""
+        if draws:
+            self.reach.rewind()
+        for change in self.changes:
+            change.undo()
+
+    def drew_by_chance(self) -> bool:
+        """Another thread may have drawn from a generator that all share, as Dask's workers do."""
+        return active_count() > 1 and self.reach.drew()
+
+    def look_up(self, name: str) -> None:
+        """The code is about to use an attribute whose name it has computed."""
+        self.reach.asks_for_attributes = True
+        self.reach.mention({name})
+        if self._outer:
+            self._outer.look_up(name)
 
     def where(self, *names: str) -> str:
         """The first line that ran with one of these names on it, or else the first of all."""
@@ -82,16 +110,17 @@ class Monitor:
                     return locate(code.co_filename, number)
         return "The code"
 
-    def obstacle(self) -> str:
-        """Why no trace of this run can stand in for the next run, if there is a reason."""
+    def errors(self) -> list[str]:
+        """Each reason why no trace of this run can stand in for the next run."""
+        found = [f"{self.where(name)} {why}" for name, why in self.reach.errors.items()]
         if self._seeded or self.reach.drew():
-            return f"{self._seeded or self.where(*self.reach.draws)} {DRAWS}"
-        return next((f"{self.where(name)} {why}" for name, why in self.reach.obstacles.items()), "")
+            found.insert(0, f"{self._seeded or self.where(*self.reach.draws)} {DRAWS}")
+        return found
 
-    def doubt(self) -> str:
+    def unguarded(self) -> str:
         """What the run touched that no guard can vouch for, if anything."""
-        for name, what in self.reach.doubts.items():
-            return f"{self.where(name)} uses {f'`{name}`, ' * bool(name)}{what}"
+        for name, what in self.reach.unguarded.items():
+            return f"{self.where(name)} uses {f'`{name}`, ' if name else ''}{what}"
         return ""
 
     def _explore_root(self) -> None:
@@ -104,6 +133,9 @@ class Monitor:
         if filename in self._users:
             return self._on_line
         if filename.startswith(OURS):
+            if filename == __file__:
+                self._is_followed = True
+                return None
             return _ours.add(filename)
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         if package.startswith("namedtuple_") and _is_ours(frame.f_back):
@@ -115,11 +147,31 @@ class Monitor:
         if not is_library(filename):
             self._users |= {frame.f_code.co_filename} - {"<string>"}
             return self._on_line
+        if filename == logging.__file__:
+            self._on_logging(frame)
         if filename == random.__file__ and allowlist.draws_entropy(frame):
             self._seeded = self._seeded or user_line(frame)
             if self._outer:
                 self._outer._seeded = self._seeded
         return None
+
+    def _on_logging(self, frame: FrameType) -> None:
+        """A message that is not logged has no effect, for as long as the level stays."""
+        name, caller = frame.f_code.co_name, frame.f_back
+        if frame.f_code is logging.Logger.isEnabledFor.__code__:
+            logger, level = frame.f_locals["self"], frame.f_locals["level"]
+            is_enabled = logger.isEnabledFor(level)
+            for monitor in filter(None, [self, self._outer]):
+                monitor.reach.guard.tests.append(lambda: logger.isEnabledFor(level) == is_enabled)
+        is_asked = caller is not None and caller.f_code.co_filename in self._users
+        if name == "_log" or (is_asked and name not in allowlist.QUIET_LOGGING):
+            for monitor in filter(None, [self, self._outer]):
+                monitor.reach.unguarded[""] = f"logging, at {user_line(frame)}"
+                monitor._stop_if_unguarded()
+
+    def _stop_if_unguarded(self) -> None:
+        if self._stops and self.reach.unguarded:
+            raise Unguarded
 
     def _on_line(self, frame: FrameType, event: str, _: Any) -> Any:
         if event == "line" and (key := (id(frame.f_code), frame.f_lineno)) not in self.lines:
@@ -131,60 +183,37 @@ class Monitor:
             self.reach.enter(frame.f_code)
             self.reach.mention(line.attributes)
             self.reach.explore(list(self._follow(line, frame.f_globals)))
-            if not self.giveaway and _tests_type(line, frame):
-                self.giveaway = f"{user_line(frame)} {UNLIKE}"
             if self._outer:
                 self._outer._on_line(frame, event, _)
-        if not _ERRORS.isdisjoint(frame.f_code.co_names):
-            (self._outer or self)._on_catching(frame, event)
+            self._stop_if_unguarded()
         return self._on_line
 
-    def _on_catching(self, frame: FrameType, event: str) -> None:
-        """A handler would run on plain floats, but never in a trace. Look at each line in a try."""
-        if not (tape := journal()):
-            return
-        start, caught, place = self._tried.pop(frame, (len(tape.nodes), set(), ""))
-        if any(tape.is_number(x) for x in tape.nodes[start:] if caught & _errors(x)):
-            self.giveaway = self.giveaway or f"{place} {_CATCHES}"
-        caught = lines(frame.f_code, frame.f_code.co_firstlineno)[frame.f_lineno].caught
-        if event == "line" and caught:
-            self._tried[frame] = len(tape.nodes), caught, user_line(frame)
+    def _cover(self, namespace: dict[str, Any], name: str) -> bool:
+        is_covered = shadows.cover(place := Place(namespace, name))
+        self._covered += [place] * is_covered
+        return is_covered
 
     def _follow(self, line: Line, namespace: dict[str, Any]) -> Iterator[Found]:
+        for name in line.attributes & vars(math).keys():
+            self._cover(vars(math), name)
+        for name in shadows.CLASSES if line.globals.intersection(shadows.CLASSES) else ():
+            self._cover(namespace, name)
         for name in line.globals:
             if (id(namespace), name) not in self._globals:
                 self._globals.add((id(namespace), name))
-                meaning = self.reach.guard.add_name(namespace, name)
-                yield name, getattr(builtins, name, None) if meaning is MISSING else meaning
+                found = self.reach.guard.add_name(namespace, name)
+                if not self._cover(namespace, name) or (name == "print" and not journal()):
+                    yield name, getattr(builtins, name, None) if found is MISSING else found
         for dots, name in line.imports:
             name = resolve_name("." * dots + name, namespace.get("__package__"))
             for module in name, name.partition(".")[0]:
                 self._imports.append(module)
                 yield module, sys.modules.get(module)
         if "__dict__" in line.attributes:
-            self.reach.doubts["__dict__"] = COMPUTED
+            self.reach.unguarded["__dict__"] = COMPUTED
+        if "dtype" in line.attributes and (tape := journal()) and tape.has_arrays:
+            self.reach.unguarded["dtype"] = "which a traced array does not have"
 
 
 def _is_ours(frame: FrameType | None) -> bool:
     return frame is not None and frame.f_code.co_filename.startswith(OURS)
-
-
-def _errors(node: Value) -> set[str]:
-    """The names that would catch what this operation can raise on Python's floats."""
-    is_power = view.op(node) in (ops.power, ops.pow_)
-    if not (is_power or view.op(node) in (ops.div, special.mod)):
-        return set()
-    second = view.inputs(node)[1]
-    if isinstance(second, Value) or (is_power and second < 0):
-        return _ERRORS if is_power else _ERRORS - {"OverflowError"}
-    return _ERRORS - {"ZeroDivisionError"} if is_power else set()
-
-
-def _tests_type(line: Line, frame: FrameType) -> bool:
-    names = line.globals | line.attributes
-    asks = names & allowlist.BLIND or (
-        names & {"isinstance", "type"} and names & allowlist.NUMBER_TYPES
-    )
-    if not (asks and (tape := journal())):
-        return False
-    return any(map(tape.is_number, map(frame.f_locals.get, line.tested)))

@@ -1,4 +1,4 @@
-"""All that some code can reach: what is on the allow-list goes into a guard, the rest is a doubt.
+"""What code can reach: a guard takes what is on the allow-list, and the rest is unguarded.
 
 Of a module or an object, only the attributes that the code mentions are followed.
 
@@ -15,21 +15,25 @@ import pickle
 from array import array
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from io import IOBase
-from itertools import chain
+from itertools import chain, filterfalse
+from logging import Logger
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from ....arrays.array import Array
 from ....core import containers, generators
 from ....core.operation import Op
 from ....engine import Value
 from ....module import Module
 from ..journal import journal
+from ..places import Place
 from . import allowlist
 from .guard import Guard
+from .shadows import meaning
 
 Found = tuple[str, Any]  # an object, after the name by which the code reaches it
 
@@ -41,14 +45,16 @@ DRAWS = (
 _CLOCK = "reads a clock, which would stand still in compiled code. Pass the time in as an input."
 _ITERATOR = "takes from an iterator, which keeps state between calls. Pass its items in as inputs."
 _CONTAINERS = (tuple, frozenset, list, dict, set, deque)
-_ATOMS = frozenset({Value, float, int, bool, str, type(None), np.float64, object})
+_CACHE = type(lru_cache(len))
+_SCALARS = frozenset({float, int, bool, str, type(None), np.float64})
+_ATOMS = _SCALARS | {Value, object}
 
 
 class Reach:
-    def __init__(self) -> None:
-        self.guard = Guard()
-        self.doubts: dict[str, str] = {}  # by name: what no guard can vouch for
-        self.obstacles: dict[str, str] = {}  # by name: what rules out any trace
+    def __init__(self, inputs: Iterable[Place] = ()) -> None:
+        self.guard = Guard(inputs)
+        self.unguarded: dict[str, str] = {}  # by name: what no guard can vouch for
+        self.errors: dict[str, str] = {}  # by name: what rules out any trace
         self.draws: list[str] = []  # the names of random generators, and of their methods
         self._generators: list[tuple[Any, Any]] = []  # each with its state
         self._seen: dict[int, Any] = {}
@@ -57,6 +63,9 @@ class Reach:
         self._unmentioned: dict[str, list[Any]] = defaultdict(list)
         self._collections: list[Iterable[Any]] = []  # that hold Values not yet looked into
         self._values: list[Value] = []
+        self._caches: list[tuple[str, Any]] = []
+        self._models: list[dict[str, Any]] = []  # the attributes of the user's Modules
+        self.asks_for_attributes = False  # so it matters which ones a Value lacks
         self._fields = {"label", "grad"}
         self._guarded_values: Counter[str] = Counter()
         self._functions: dict[int, list[FunctionType]] = defaultdict(list)  # by their code's id
@@ -68,6 +77,7 @@ class Reach:
             name, item = pending.pop()
             if isinstance(item, Value):
                 self._collections.append([item])
+                pending += [(name, type(item))] * (type(item) is not Value)
             elif type(item) not in _ATOMS and id(item) not in self._seen:
                 self._seen[id(item)] = item
                 pending += self._follow(name, item)
@@ -82,8 +92,9 @@ class Reach:
             self.explore(found)
 
     def add_patches(self) -> None:
-        """micrograd's users add methods to Value."""
-        own = {
+        """micrograd's users add methods and settings to Value."""
+        own = {name for name, x in vars(Value).items() if name[:2] != "__" and type(x) in _SCALARS}
+        own |= {
             x for x, y in vars(Value).items() if type(y) is FunctionType and allowlist.is_users(y)
         }
         self.explore(self._namespace(Value, own) if own else [])
@@ -94,15 +105,25 @@ class Reach:
             self._entered[id(code)] = code
             self._nested.update(id(x) for x in code.co_consts if isinstance(x, CodeType))
             if code.co_freevars and not (id(code) in self._functions or id(code) in self._nested):
-                self.doubts[code.co_freevars[0]] = "a variable of a function out of reach"
+                self.unguarded[code.co_freevars[0]] = "a variable of a function out of reach"
             self.explore([x for f in self._functions.get(id(code), ()) for x in self._closure(f)])
 
     def finish(self, imported: list[Found]) -> None:
-        """Take in the modules, and the parts of them, that were not loaded until their line ran."""
+        """Take in what was not there until its line ran: modules, their parts, cached results."""
         for owner, namespace in self._namespaces:
             if isinstance(owner, ModuleType):
-                imported += [(name, namespace[name]) for name in self._mentioned & namespace.keys()]
+                imported += [(x, meaning(namespace, x)) for x in self._mentioned & namespace.keys()]
+        for name, cache in self._caches:
+            held = gc.get_referents(cache)  # its keys and results are among these
+            self.guard.tests.append(partial(_still_holds, cache, held, set(map(id, held))))
+            imported += [(name, x) for x in held if type(x) is not dict]
         self.explore(imported)
+        if self.asks_for_attributes:
+            self.guard.tests.append(partial(_are_empty, self.guard.empty))
+        if self._mentioned & {"parameters", "zero_grad"}:  # which search all of a model
+            for attributes in self._models:
+                others = [name for name, x in attributes.items() if not _may_hold_values(x)]
+                self.guard.tests += [partial(_hold_no_values, attributes, others)] * bool(others)
 
     def drew(self) -> bool:
         if "spawn" in self._mentioned and any(hasattr(g, "spawn") for g, _ in self._generators):
@@ -125,24 +146,29 @@ class Reach:
         if isinstance(item, _CONTAINERS):
             subclassed = allowlist.kind_of(kind).is_users
             return self._container(name, item) + (self._object(name, item) if subclassed else [])
+        if kind is _CACHE:
+            self._caches.append((name, item))
+            return [(name, item.__wrapped__)]
+        if isinstance(item, Logger):  # the monitor sees to what it is asked to do
+            return self._namespace(item)
         if (parts := _wrapped(item)) is not None:
             self.draws += [name] * any(map(generators.is_generator, parts))
             return [(name, part) for part in parts]
         if allowlist.is_entropy(item):
-            self.obstacles[name] = DRAWS
+            self.errors[name] = DRAWS
         elif generators.is_generator(item):
             self.draws.append(name)
             self._generators.append((item, generators.state(item)))
-        elif isinstance(item, np.ndarray) and item.dtype == object and item.flags.forc:
-            return self._container(name, np.asarray(item).reshape(-1, order="A"))
         elif _is_array(item) and self.guard.add_contents(name, item):
-            return self._inside(name, list(item.flat)) if _holds_objects(item) else []
+            own = self._namespace(item) if isinstance(item, Array) else []
+            items = np.asarray(item).ravel().tolist() if _holds_objects(item) else []
+            return own + self._inside(name, items)
         elif isinstance(item, (type, ModuleType, FunctionType)):
             return self._code(name, item)
         elif allowlist.kind_of(kind).is_known:
             return self._object(name, item)
         elif isinstance(item, Iterator) and not isinstance(item, IOBase):
-            self.obstacles[name] = _ITERATOR
+            self.errors[name] = _ITERATOR
         elif hasattr(kind, "__get__") or (callable(item) and hasattr(item, "__name__")):
             return self._code(name, item)
         elif allowlist.is_stateless(kind) and (
@@ -150,17 +176,18 @@ class Reach:
         ):
             return self._object(name, item)  # such as a UserDict
         elif not isinstance(item, allowlist.IMMUTABLE) or kind is np.void:  # a record is a view
-            self.doubts[name] = f"a library's object ({kind.__name__})"
+            self.unguarded[name] = f"a library's object ({kind.__name__})"
             self.guard.add_contents(name, item)  # enough to see whether the run itself changes it
         return []
 
     def _container(self, name: str, container: Any) -> list[Found]:
-        if not isinstance(container, (tuple, frozenset)):
-            self.guard.add_container(name, container)
+        if isinstance(container, (tuple, frozenset)):
+            return self._inside(name, container)
+        items = self.guard.add_container(name, container)
         if isinstance(container, dict):
-            factory = container.default_factory if isinstance(container, defaultdict) else None
-            return self._inside(name, [*container, *container.values(), factory])
-        return self._inside(name, container)
+            items = [*container, *items]
+            items += [container.default_factory] if isinstance(container, defaultdict) else []
+        return self._inside(name, list(items))
 
     def _inside(self, name: str, items: Any) -> list[Found]:
         kinds = set(map(type, items))
@@ -169,11 +196,13 @@ class Reach:
 
     def _code(self, name: str, item: Any) -> list[Found]:
         users = isinstance(item, (type, ModuleType, FunctionType)) and allowlist.is_users(item)
+        # A module's attributes are judged one by one, unless it makes them up when asked.
+        is_open = isinstance(item, ModuleType) and "__getattr__" not in vars(item)
         if any(item is clock for clock in allowlist.CLOCKS):
-            self.obstacles[name] = _CLOCK
-        elif not (users or allowlist.is_stateless(item)):
+            self.errors[name] = _CLOCK
+        elif not (users or is_open or allowlist.is_stateless(item)):
             by_name = getattr(item, "__name__", "") in allowlist.BY_NAME
-            self.doubts[name] = COMPUTED if by_name else "which reaches outside the program"
+            self.unguarded[name] = COMPUTED if by_name else "which reaches outside the program"
         if isinstance(item, ModuleType):
             return self._namespace(item)
         if isinstance(item, type) and users:
@@ -215,12 +244,15 @@ class Reach:
         if not hasattr(item, "__dict__"):
             return found
         if kind.is_own_model:  # all that we read of one is where its parameters are
+            self._models.append(vars(item))
             holders = (x for x, part in vars(item).items() if x[0] == "_" or _may_hold_values(part))
             return found + self._namespace(item, {"trainable", *holders})
         if kind.unspoken is not None:
             return found + self._namespace(item, kind.unspoken)
-        self.guard.add_container("", vars(item))
+        guarded = set(map(id, self.guard.add_container("", vars(item))))
         for key, part in vars(item).items():
+            if id(part) not in guarded:
+                continue
             if type(part) in _ATOMS or key in self._mentioned or not _is_foreign(part):
                 found.append((key, part))
             else:
@@ -228,25 +260,33 @@ class Reach:
         return found
 
     def _namespace(self, owner: Any, unspoken: Iterable[str] = ()) -> list[Found]:
-        namespace = vars(owner) if _is_installed(owner) else self.guard.add_namespace(owner)
+        namespace = (
+            vars(owner) if isinstance(owner, ModuleType) else self.guard.add_namespace(owner)
+        )
         self._namespaces.append((owner, namespace))
         return self._attributes(owner, namespace, self._mentioned.union(unspoken))
 
     def _attributes(self, owner: Any, namespace: Mapping[str, Any], names: set[str]) -> list[Found]:
         present = [name for name in names if name in namespace]
-        if present and not _is_installed(owner):
-            return [(name, self.guard.add_name(namespace, name)) for name in present]
-        return [(name, namespace[name]) for name in present]
+        if isinstance(owner, ModuleType) and allowlist.is_users(owner):
+            present = list(names)  # its other names may come and go
+        elif isinstance(owner, ModuleType) and allowlist.is_stateless(owner):
+            return [(name, meaning(namespace, name)) for name in present]
+        return [(name, self.guard.add_name(namespace, name)) for name in present]
 
     def _follow_values(self) -> Iterator[Found]:
         """A Value's number is read on every call, but it may have other attributes."""
         values = [x for x in chain.from_iterable(self._collections) if isinstance(x, Value)]
         self._collections.clear()
         self._values += values
-        for value in filter(vars, values):
+        self.guard.empty += filterfalse(None, map(vars, values))
+        for value in filter(vars, values) if {*map(type, values)} <= {Value} else values:
             if id(value) not in self._seen:
                 self._seen[id(value)] = value
                 yield from self._namespace(value)
+                for name in allowlist.kind_of(type(value)).slots:
+                    if not hasattr(Value, name):
+                        yield name, self.guard.add_slot(value, name)
         if journal():  # which reads gradients on every call
             self._fields.discard("grad")
         for name in self._mentioned & self._fields:
@@ -258,7 +298,8 @@ class Reach:
 def _wrapped(item: Any) -> list[Any] | None:
     """What a wrapper with no state of its own calls, or None for any other object."""
     if isinstance(item, partial):
-        return [item.func, *item.args, *item.keywords.values()]
+        is_ours = allowlist.home(item.func).startswith(allowlist.PACKAGE) and not item.keywords
+        return [item.func, *item.args, None if is_ours else item.keywords]
     if isinstance(item, property):
         return [item.fget, item.fset]
     if isinstance(item, (cached_property, np.vectorize)):
@@ -284,8 +325,20 @@ def _holds_objects(item: Any) -> bool:
     return isinstance(item, np.ndarray) and item.dtype == object
 
 
-def _is_installed(owner: Any) -> bool:
-    return isinstance(owner, ModuleType) and not allowlist.is_users(owner)
+def _still_holds(cache: Any, _kept: list[Any], addresses: set[int]) -> bool:
+    return addresses.issubset(map(id, gc.get_referents(cache)))
+
+
+def _are_empty(namespaces: list[dict[str, Any]]) -> bool:
+    return not any(namespaces)
+
+
+def _hold_no_values(attributes: dict[str, Any], names: list[str]) -> bool:
+    for item in map(attributes.get, names):
+        kinds = map(type, item) if type(item) is list else [type(item)]
+        if not _SCALARS.issuperset(kinds) and _may_hold_values(item):
+            return False
+    return True
 
 
 def _may_hold_values(item: Any) -> bool:

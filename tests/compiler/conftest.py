@@ -1,0 +1,40 @@
+import math
+
+import pytest
+
+from micrograd_nn.compiler.frontend import budget, checks, jit, tracer
+
+
+@pytest.fixture(autouse=True)
+def no_budget(monkeypatch):
+    """What is compiled must not depend on how busy the machine is."""
+    monkeypatch.setattr(budget, "ALLOWANCE", math.inf)
+
+
+@pytest.fixture(autouse=True)
+def no_spot_checks(monkeypatch, request):
+    """Every result comes from machine code, unless the call is unusual."""
+    if "spot_checks" not in request.fixturenames:
+        monkeypatch.setattr(checks.SpotChecks, "is_due", lambda _: False)
+        monkeypatch.setattr(jit.Jitted, "_agrees_on_a_few_rows", lambda *_: True)
+
+
+@pytest.fixture
+def spot_checks():
+    """Ask for this to leave them on."""
+
+
+@pytest.fixture
+def traces(monkeypatch):
+    """Every call that `jit` traces from here on."""
+    found, real = [], tracer.Tracer.trace
+    monkeypatch.setattr(tracer.Tracer, "trace", lambda self: found.append(self) or real(self))
+    return found
+
+
+@pytest.fixture
+def plain_runs(monkeypatch):
+    """Every call that `jit` runs as plain Python from here on."""
+    found, real = [], jit.Jitted._plain
+    monkeypatch.setattr(jit.Jitted, "_plain", lambda *args: found.append(args) or real(*args))
+    return found
