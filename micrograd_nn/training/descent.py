@@ -166,12 +166,10 @@ class Compiled(Eager):
         self._guard_suffices = watched and not chooses_parameters(self.objective.model)
         self._clips = bool(self.optimizer.clipnorm), bool(self.optimizer.global_clipnorm)
         self._unread, self._unwritten, self._is_new = True, False, True
-        self._key = (
-            id(self.objective.model),
-            hash(self._trainer.trace.graph.key),
-            update.key,
-            self.batch,
-        )
+        # Our own layers give the same machine code for the same graph, whichever model has them.
+        traced = self._trainer.trace
+        owner = id(self.objective.model) if traced.ran_users_code else None
+        self._key = owner, hash(traced.graph.key), update.key, self.batch
         self._checks = _checks.get(self._key) or _checks.put(self._key, SpotChecks())
 
     def _trace(self, watched: bool) -> Any:
@@ -179,11 +177,8 @@ class Compiled(Eager):
         objective, key = self.objective, (id(self.objective.model), len(self.data))
         if not watched and (last := _last_fit.get(key)):  # a callback may change this fit's loss
             earlier, parameters, traced = last
-            if (
-                objective.work() == earlier.work()
-                and parameters == self.parameters
-                and traced.holds()
-            ):
+            is_same = objective.work() == earlier.work() and parameters == self.parameters
+            if is_same and traced.holds():
                 objective.dropout_key = earlier.dropout_key
                 return traced
         traced = trace_loss(objective.penalised, self.parameters, self.data, once=not watched)
@@ -233,7 +228,7 @@ class Compiled(Eager):
         """Try both ways on an epoch of just a few rows."""
         order = np.arange(min(_CHECKED_ROWS, self.batch), dtype=np.int64)
         order = (order * (self.rows // 2) + 7919 * self._checks.count) % self.rows
-        log, before = np.zeros((1, len(self.sums))), np.array(view.plain(self.parameters))
+        log, before = np.zeros((1, len(self.sums))), self._trainer.result()[0][0]
 
         def plain(weights: Table) -> list[Any]:
             sums, _, state, clocks = self._step(order, 0)
@@ -243,12 +238,8 @@ class Compiled(Eager):
         if self._trainer.advance(order, log, 0, self.memory.rows_seen) == 0:
             return not np.isfinite([expected[0][0], *np.concatenate(expected[1:])]).all()
         state, shared = self._trainer.result()
-        found = [
-            log[0],
-            state[0] - before,
-            *state[1 : len(expected) - 2],
-            shared[: len(expected[-1])],
-        ]
+        used, clocks = len(expected) - 2, shared[: self.optimizer.clock_count]
+        found = [log[0], state[0] - before, *state[1:used], clocks]
         scales = [0.0, abs(before).max(), *[0.0] * (len(found) - 2)]
         if all(map(agree, found, expected, scales)):
             return True
