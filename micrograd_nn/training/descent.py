@@ -228,7 +228,7 @@ class Compiled(Eager):
         """Try both ways on an epoch of just a few rows."""
         order = np.arange(min(_CHECKED_ROWS, self.batch), dtype=np.int64)
         order = (order * (self.rows // 2) + 7919 * self._checks.count) % self.rows
-        log, before = np.zeros((1, len(self.sums))), self._trainer.result()[0][0]
+        log, before = np.zeros((1, len(self.sums))), np.array(view.plain(self.parameters))
 
         def plain(weights: Table) -> list[Any]:
             sums, _, state, clocks = self._step(order, 0)
