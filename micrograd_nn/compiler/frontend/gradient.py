@@ -16,7 +16,7 @@ import numpy as np
 
 from ...calculus.derivatives import Part, added_up, is_felt, links, terms_of
 from ...engine import Value
-from ...graph import view, walks
+from ...graph import lookup, view, walks
 from ...graph.tape import Tape
 from ..program import Sums
 from .early_dots import join_sums
@@ -46,6 +46,9 @@ def add_gradient(parameters: list[Value], traced: Trace) -> None:
 
     def pass_on(node: Value) -> list[tuple[Value, Any]]:
         gradient = gradients[node]
+        if view.op(node) is lookup.table and own.issuperset(items := view.inputs(node)):
+            add(items, list(map(float, range(len(items)))), gradient)  # which is a scatter
+            return []
         if block := _block(node, own):
             ws, xs, bias = block
             add(ws, xs, gradient)

@@ -65,14 +65,17 @@ class Lowering:
 
     def _add_leaves(self, items: Sequence[Any], numbers: list[Any]) -> None:
         """Fill in the numbers that are None."""
-        place = -1
+        place, known = -1, self._index.get
         for _ in range(numbers.count(None)):
             place = numbers.index(None, place + 1)
-            numbers[place] = self._leaf(items[place])
+            numbers[place] = known(items[place]) or self._leaf(items[place])
 
     def _leaf(self, x: Any) -> int:
         if not isinstance(x, Value):
-            return self.program.constant(x)
+            number = self.program.constant(x)
+            if x:  # as a key, 0.0 would stand for -0.0 too
+                self._index[x] = number
+            return number
         if x not in self._index:
             self._index[x] = self.program.push(CAPTURED, ())
             self.program.captured.append(self._index[x])

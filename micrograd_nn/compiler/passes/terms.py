@@ -2,7 +2,8 @@
 
 A term is never stored row by row, and terms that share factors become a matrix product.
 
->>> from ..program import INPUT
+>>> from ...graph import lookup
+from ..program import INPUT
 >>> program = Program(2, [(INPUT, ())] * 2 + [(ops.mul, (0, 1))], outputs=[2])
 >>> print(as_terms(program, summed=1, zero_safe=False))
 sum 0 += x0 * x1
@@ -14,6 +15,7 @@ output 0 = v5
 from collections.abc import Sequence
 
 from ... import ops
+from ...graph import lookup
 from ..program import Program, Sums, products
 
 
@@ -39,6 +41,8 @@ def as_nodes(program: Program, targets: Sequence[int], zero_safe: bool) -> Progr
     left: list[list[int]] = [[] for _ in targets]
     right: list[list[int]] = [[] for _ in targets]
     for target, a, b in zip(*program.sums, strict=True):
+        if program.nodes[b][0] is lookup.scatter:
+            a, b = one, new.push(lookup.take, [a, b])
         left[target].append(a)
         right[target].append(b)
 

@@ -1,15 +1,19 @@
-"""How many threads may work at once, and how to cut work into parts for them.
+"""How many threads may work at once, how to cut work into parts for them, and when to work alone.
 
 >>> split(range(5), parts=3, multiple=2)
 [range(0, 2), range(2, 4), range(4, 5)]
 """
 
 import os
+import threading
 from collections.abc import Callable, Sequence
 from functools import cache
+from time import perf_counter, process_time
 from typing import Any
 
 MAX_THREADS = 4
+_TELLING = 0.03  # seconds; a process's time is counted in ticks, so a shorter run shows nothing
+_REST = 15  # times the length of a run that was short of cores, before all are tried again
 
 
 @cache
@@ -18,6 +22,38 @@ def count() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, min(cores or 1, MAX_THREADS, int(asked) if asked.isdecimal() else MAX_THREADS))
+
+
+class Team:
+    """Runs work with as many helper threads as have lately had a core each.
+
+    Threads that share a step wait for each other, so one that loses its core holds up the rest.
+    """
+
+    def __init__(self) -> None:
+        self._cores, self._until = 1, 0.0  # how many were free, and how long to go by that
+
+    def run(
+        self, work: Callable[[], None], assist: Callable[[int], None], dismiss: Callable[[], None]
+    ) -> None:
+        """Call `work` here, and `assist` on each helper with its number, until `dismiss`."""
+        size = min(count(), self._cores) if perf_counter() < self._until else count()
+        helpers = [threading.Thread(target=assist, args=[i]) for i in range(1, size)]
+        try:
+            for helper in helpers:
+                helper.start()
+            began, used = perf_counter(), process_time()
+            work()
+            took, used = perf_counter() - began, process_time() - used
+        finally:
+            dismiss()
+        for helper in helpers:
+            helper.join()
+        if took > _TELLING and (cores := max(1, int(used / took + 0.25))) < size:
+            self._cores, self._until = cores, perf_counter() + _REST * took
+
+
+team = Team()
 
 
 def split(items: Any, parts: int, multiple: int) -> list[Any]:

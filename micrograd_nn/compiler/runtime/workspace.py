@@ -12,7 +12,6 @@
 """
 
 import ctypes
-import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate, chain
@@ -29,6 +28,7 @@ from ..llvm.drivers import Job
 from ..llvm.lookups import Fault
 from ..llvm.sources import Source
 from ..llvm.threads import DISMISSED, OFFER, Offer, share
+from . import threads
 from .plan import Plan, Step, in_python
 
 Array = NDArray[np.float64]
@@ -95,16 +95,8 @@ class Workspace:
             address = self.plan.code[self.plan.assist].address
             _KERNEL(address)(self.work.ctypes.data, mailbox.ctypes.data, number)
 
-        workers = [threading.Thread(target=assist, args=[i]) for i in range(1, self.plan.assist[1])]
         mailbox[OFFER] = 0
-        try:
-            for worker in workers:
-                worker.start()
-            self._start()
-        finally:
-            mailbox[OFFER] = DISMISSED
-        for worker in workers:
-            worker.join()
+        threads.team.run(self._start, assist, partial(mailbox.put, OFFER, DISMISSED))
 
     def _written(self, steps: list[Step]) -> NDArray[np.int64]:
         return np.array([*chain.from_iterable(map(self._entry, steps)), 0], np.int64)

@@ -8,7 +8,7 @@ Rows with the same inputs are an outer product. What fits no matrix is a total o
 [[4, 5, 6], [9]]
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -132,12 +132,15 @@ def _clearing(addresses: Addresses, factors: Any) -> list[Step]:
 
 def _scatter_step(addresses: Addresses, terms: _Terms) -> Step:
     """Here a and b are nodes. An item that no sum wants is added to a spare number."""
-    spare, claims = addresses.plan.reserve(1), Counter[tuple[int, int]]()
-    lists: dict[tuple[int, int], list[int]] = {}
-    for target, index, scatter in zip(*(part.tolist() for part in terms), strict=True):
-        key = scatter, claims[scatter, index]  # two sums that want one item need a list each
-        claims[scatter, index] += 1
-        if key not in lists:
-            lists[key] = [spare] * addresses.length(scatter)
-        lists[key][int(addresses.program.constants[index])] = target
-    return addresses.scatter((scatter, targets) for (scatter, _), targets in lists.items())
+    spare, constants = addresses.plan.reserve(1), addresses.program.constants
+    lists = []
+    for scatter in np.unique(terms.b).tolist():
+        own = terms.part(terms.b == scatter)
+        targets, items = own.target, np.array([constants[x] for x in own.a.tolist()], int)
+        while len(items):  # two sums that want one item need a list each
+            first = np.unique(items, return_index=True)[1]
+            places = np.full(addresses.length(scatter), spare)
+            places[items[first]] = targets[first]
+            lists.append((scatter, places.tolist()))
+            targets, items = np.delete(targets, first), np.delete(items, first)
+    return addresses.scatter(lists)
