@@ -12,7 +12,6 @@ v3[row] = -(x0, v5[row])
 output 0 = v3[row]
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
 
@@ -30,16 +29,10 @@ def broadcast(program: Program) -> Program:
     operations, new = program.operations(), program.copy(order=[])
     new.per_row = per_row = differing(program, operations)
     rows = _Rows(new)
-    dots = {
-        node: _weights_first(program.nodes[node][1], per_row)
-        for node in operations
-        if node in per_row and program.nodes[node][0] in DOTS
-    }
-    rare = _rare_inputs([terms.values for terms in dots.values()])
     for node in operations:
         op, args = program.nodes[node]
-        if node in dots:
-            new.redefine(node, *rows.dot(op, dots[node], rare[dots[node].values]))
+        if node in per_row and op in DOTS:
+            new.redefine(node, *rows.dot(op, _weights_first(args, per_row)))
         elif op is lookup.scatter:  # it is added up over rows, even if all give the same
             new.redefine(node, op, [args[0], *map(rows.row, args[1:])])
             per_row.add(node)
@@ -65,16 +58,6 @@ def _weights_first(args: Sequence[int], per_row: set[int]) -> view.Terms[int]:
     return view.Terms(ws, xs, bias)
 
 
-def _rare_inputs(lists: list[Sequence[int]]) -> dict[Sequence[int], set[int]]:
-    """Of each sum's list of inputs, those that far fewer sums use than use the others."""
-    counts, users = Counter(lists), Counter[int]()
-    for inputs, count in counts.items():
-        for x in inputs:
-            users[x] += count
-    limits = {inputs: max(map(users.__getitem__, inputs)) / 2 for inputs in counts}
-    return {inputs: {x for x in inputs if users[x] < limit} for inputs, limit in limits.items()}
-
-
 class _Rows:
     """Adds per-row nodes to a program."""
 
@@ -91,17 +74,17 @@ class _Rows:
             self.per_row.add(node := self.program.append(BROADCAST, node))
         return node
 
-    def dot(self, op: ops.Op, terms: view.Terms[int], rare: set[int]) -> Node:
-        """Set apart the terms that would spoil a matrix: per-row weights, and inputs of its own."""
+    def dot(self, op: ops.Op, terms: view.Terms[int]) -> Node:
+        """Set apart the terms that would spoil a matrix: per-row weights, and shared inputs."""
         (ws, xs, bias), per_row = terms, self.per_row
         if per_row.issuperset(xs):
-            if not rare and bias not in per_row and per_row.isdisjoint(ws):
+            if bias not in per_row and per_row.isdisjoint(ws):
                 return op, (*ws, *xs, bias)
             if per_row.issuperset(ws):
                 return op, (*ws, *xs, self.row(bias))
         shared, odd, usual = ((list[int](), list[int]()) for _ in range(3))  # weights and inputs
         for w, x in zip(ws, xs, strict=True):
-            side = shared if x not in per_row else odd if w in per_row or x in rare else usual
+            side = shared if x not in per_row else odd if w in per_row else usual
             side[0].append(w)
             side[1].append(x)
         own, bias = (bias, self.zero) if bias in per_row else (self.zero, bias)

@@ -120,19 +120,14 @@ class Bundler:
         return codes
 
     def _dots(self, op: ops.Op, group: list[int]) -> None:
-        """A matrix product does what it can of each sum, and folds do the rest."""
+        """Matrix products do the sums that they can, and reductions do the rest."""
         at, of = self.addresses.at, self.addresses.of
         dots = [Dot(node, *view.terms(self.program.nodes[node][1])) for node in group]
-        begun = {}  # the address of the part of each sum that is done
+        begun = {}  # the address of each sum that lacks only its bias
         left = []
         for dot, part in self._grids.multiply(op, dots):
             if part is None:
                 left.append((dot.node, view.Terms(of(dot.a), of(dot.b), at[dot.bias])))
-            elif dot.a and dot.bias == self.addresses.zero:
-                left.append((dot.node, view.Terms(of(dot.a), of(dot.b), part)))
-            elif dot.a:
-                left.append((dot.node, view.Terms(of(dot.a), of(dot.b), at[dot.bias])))
-                begun[dot.node] = part
             elif dot.bias != self.addresses.zero:
                 at[dot.node], begun[dot.node] = at[dot.bias], part
             else:

@@ -8,9 +8,8 @@ several inputs, or the gradients of a matrix over its uses. One side's lists go 
 [4, 1]
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,23 +43,16 @@ class Grids:
         self._copies: dict[bytes, int] = {}
 
     def multiply(self, op: ops.Op, dots: list[Dot]) -> Iterator[tuple[Dot, int | None]]:
-        """What is left of each sum, with the address of the part that is done, if any is."""
-        whole = {dot.node: dot for dot in dots}
-        trimmed, odd = _without_odd_terms(dots)
-        for grid in _grids(trimmed):
-            done = self._product(op, grid) if len(grid) > 1 else None
-            for i, dot in enumerate(grid):
-                if done is None:
-                    yield whole[dot.node], None
-                else:
-                    bias = self.addresses.zero if done[1] else dot.bias
-                    a, b = odd.get(dot.node, ((), ()))
-                    yield Dot(dot.node, a, b, bias), done[0][i]
+        """Each sum, with its address if a product has done it, and the bias still to be added."""
+        for grid in _grids(dots):
+            places, with_bias = self._product(op, grid) or ([None] * len(grid), False)
+            for dot, place in zip(grid, places, strict=True):
+                yield dot._replace(bias=self.addresses.zero) if with_bias else dot, place
 
-    def _product(self, op: ops.Op, grid: list[Dot]) -> tuple[list[int], bool] | None:
+    def _product(self, op: ops.Op, grid: list[Dot]) -> tuple[list[Any], bool] | None:
         """Each sum's address, and whether that includes its bias; or None if folds are quicker."""
         budget = _FOLD * len(grid) * len(grid[0].a) - _STEP
-        if budget < _STEP:
+        if len(grid) == 1 or budget < _STEP:
             return None
         sides = [self._side([dot.a for dot in grid]), self._side([dot.b for dot in grid])]
         (units, unit_of), (lanes, lane_of) = min(
@@ -135,30 +127,3 @@ def _grids(dots: list[Dot]) -> list[list[Dot]]:
             reached = walks.upstream([first], linked.__getitem__)
             grids.append([dot for side in reached for dot in sums.pop(side, ())])
     return grids
-
-
-def _without_odd_terms(dots: list[Dot]) -> tuple[list[Dot], dict[int, Any]]:
-    """Take out terms that only one sum has, such as a penalty's, where that completes a grid."""
-
-    def loose(dots: list[Dot]) -> list[Dot]:
-        a, b = Counter(dot.a for dot in dots), Counter(dot.b for dot in dots)
-        return [dot for dot in dots if a[dot.a] == 1 or b[dot.b] == 1]
-
-    candidates = loose(dots) if len(dots) >= 2 * BLOCK else []
-    if not candidates:
-        return dots, {}
-    users = Counter(chain.from_iterable({*dot.a, *dot.b} for dot in dots))
-    once = {factor for factor, count in users.items() if count == 1}
-    trimmed, odd = {}, {}
-    for node, a, b, bias in candidates:
-        if not (once.isdisjoint(chain(a, b)) or once.issuperset(a) or once.issuperset(b)):
-            usual = list(map(once.isdisjoint, zip(a, b, strict=True)))
-            if any(usual):
-                trimmed[node] = Dot(
-                    node, tuple(compress(a, usual)), tuple(compress(b, usual)), bias
-                )
-                odd[node] = [tuple(compress(x, [not y for y in usual])) for x in (a, b)]
-    for dot in loose([trimmed.get(dot.node, dot) for dot in dots]) if trimmed else ():
-        if trimmed.pop(dot.node, None):
-            del odd[dot.node]
-    return [trimmed.get(dot.node, dot) for dot in dots], odd

@@ -1,7 +1,7 @@
 """A program on many rows, a tile at a time. Each per-row node owns one number for every row.
 
 Like operations of one level make one step, so the machine code does not grow with the program.
-Only a very small program is straight code. What all rows share is computed first, in bundles.
+What all rows share is computed first, in bundles.
 
 >>> from ..program import INPUT
 >>> nodes = [(INPUT, ())] * 2 + [(ops.sin, (0,)), (ops.sin, (1,))]
@@ -11,7 +11,7 @@ Only a very small program is straight code. What all rows share is computed firs
 2
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from itertools import chain
 from typing import Any
@@ -24,7 +24,7 @@ from ..llvm.tables import Table
 from ..passes.fuse import first_done, is_product
 from ..program import BROADCAST, DOTS, Program
 from ..runtime.plan import LINE, Plan, Step, in_python, padded
-from . import bundles, straight
+from . import bundles
 from .addresses import Addresses
 from .levels import levels
 from .matrices import matrix_steps
@@ -43,30 +43,21 @@ def schedule_rows(program: Program, plan: Plan, zero_safe: bool = False) -> None
     broadcasts = [node for node in per_row if nodes[node][0] is BROADCAST]
     vectors = {node for node in per_row if nodes[node][0] in (lookup.table, lookup.scatter)}
     stored = [node for node in per_row if nodes[node][0] is not BROADCAST]
-    is_straight = straight.size(program, stored, with_cost=True) <= straight.ROW_LIMIT
-    if is_straight:
-        groups = [[node] for node in sorted(program.roots().intersection(stored))]
-    else:
-        groups = [own for group in levels(program, stored) for own in _by_form(program, group)]
-        groups = [group for group in groups if group[0] not in vectors]
-    kept = program.roots().union(*(nodes[node][1] for node in vectors))
-    slots, count = _share_slots(program, groups, kept)
-    span = _choose_tile(plan, count + len(broadcasts))
+    groups = [own for group in levels(program, stored) for own in _by_form(program, group)]
+    groups = [group for group in groups if group[0] not in vectors]
+    slots = [*range(program.inputs), *chain.from_iterable(groups)]
+    span = _choose_tile(plan, len(slots) + len(broadcasts) or 1)
 
     addresses = Addresses(program, plan, plan.captured)
     bundler = bundles.Bundler(addresses)
     bundler.add(levels(program, (x for x in operations if x not in program.per_row)))
-    plan.inputs, plan.shared = plan.reserve(count * plan.tile), bundler.steps
-    for node, slot in slots.items():
+    plan.inputs, plan.shared = plan.reserve(len(slots) * plan.tile), bundler.steps
+    for slot, node in enumerate(slots):
         addresses.at[node] = plan.inputs + slot * plan.tile
     _broadcast(addresses, broadcasts)
     addresses.items |= {node: addresses.of(nodes[node][1]) for node in vectors}
 
-    if is_straight:
-        results = [(node, addresses.at[node]) for (node,) in groups]
-        plan.steps = straight.straight_steps(addresses, stored, results, min(span, 2 * plan.width))
-    else:
-        plan.steps = [step for group in groups for step in _steps(addresses, group, span)]
+    plan.steps = [step for group in groups for step in _steps(addresses, group, span)]
     if program.outputs:
         plan.outputs = start = plan.reserve(len(program.outputs) * plan.tile)
         sources = enumerate(addresses.of(program.outputs))
@@ -123,32 +114,3 @@ def _choose_tile(plan: Plan, slots: int) -> int:
     span = max(x for x in spans if x == plan.width or -plan.tile % x <= plan.tile // 16)
     plan.tile = padded(plan.tile, span)
     return span
-
-
-def _share_slots(
-    program: Program, groups: list[list[int]], kept: Iterable[int]
-) -> tuple[dict[int, int], int]:
-    """Number the per-row nodes, reusing the numbers of those that are finished with."""
-    nodes, inputs = program.nodes, program.inputs
-    stored, needed = set(chain.from_iterable(groups)), set(kept)
-    finished: list[set[int]] = []
-    for group in reversed(groups):
-        used = stored.intersection(chain.from_iterable(nodes[node][1] for node in group))
-        finished.append(used - needed)
-        needed |= used
-    slots, count = {node: node for node in range(inputs)}, inputs
-    free: list[int] = []
-    for group in groups:
-        spent = finished.pop()
-        # An elementwise result may overwrite an operand that it alone still reads.
-        in_place = bool(spent) and not is_product(program, group[0])
-        users = Counter(x for node in group for x in nodes[node][1]) if in_place else Counter()
-        for node in group:
-            own = [x for x in nodes[node][1] if x in spent and users[x] == 1] if in_place else []
-            if own:
-                slots[node] = slots[own[0]]
-                spent.remove(own[0])
-            else:
-                slots[node], count = (free.pop(), count) if free else (count, count + 1)
-        free += sorted(map(slots.__getitem__, spent), reverse=True)
-    return slots, max(count, 1)
