@@ -7,8 +7,9 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
-from functools import reduce
-from typing import Any
+from functools import lru_cache, reduce
+from itertools import chain
+from typing import Any, NamedTuple
 
 from .. import ops
 from ..engine import Value
@@ -19,6 +20,22 @@ Part = tuple[
     Any, Any
 ]  # a local derivative and a gradient, whose product is one term of the chain rule
 Terms = list[Any]  # local derivative, gradient, local derivative, gradient...
+Side = tuple[Value, ...]  # the weights of a dot, or its values, or the items of a table
+Use = tuple[Sequence[Any], Any]  # a local derivative for each Value of a side, and one gradient
+
+
+class Arrivals(NamedTuple):
+    """What the chain rule has sent to single Values and to whole sides, and the sums so far."""
+
+    parts: dict[Value, list[Part]]
+    uses: dict[Side, list[Use]]
+    gradients: dict[Value, Any]
+
+    def spread(self, side: Side) -> None:
+        """Hand each Value of the side its own parts."""
+        slopes, gradients = zip(*self.uses.pop(side), strict=True)
+        for x, own in zip(side, zip(*slopes, strict=True), strict=True):
+            self.parts[x] += zip(own, gradients)  # noqa: B905, as strict is slow
 
 
 def pullback(
@@ -28,24 +45,64 @@ def pullback(
 
     No node created before `since` may depend on them. `inner` adds the nodes between.
     """
-    ends, nodes = set(wrt), walks.recent(root, since=since)
+    ends = set(wrt)
+    sent = send_back(root, walks.recent(root, since=since), ends, seed, as_graph)
+    for side in list(sent.uses):
+        sent.spread(side)
+    found = {node: terms_of(parts) for node, parts in sent.parts.items() if node in ends}
+    return found | {node: [1.0, g] for node, g in sent.gradients.items()} if inner else found
+
+
+def send_back(
+    root: Value, nodes: Sequence[Value], ends: set[Value], seed: Any, as_graph: bool
+) -> Arrivals:
+    """Go through the nodes, newest first, and leave what reaches the `ends` unsummed.
+
+    Many dots share a side. Its uses are collected whole, and handed out just before the first of
+    its Values needs them, so the work in Python grows with the neurons and not with the weights.
+    """
     moving = walks.downstream(nodes, ends)  # only these need a gradient
-    found: dict[Value, Terms] = {}
-
-    def add_up(node: Value, parts: list[Part]) -> Any:
-        if node in ends:
-            found[node] = terms_of(parts)
-        elif parts and is_felt(gradient := added_up(node, parts)):
-            if inner:
-                found[node] = [1.0, gradient]
-            return gradient
-        return None
-
+    parts, uses, gradients = sent = Arrivals(defaultdict(list), {}, {})
+    due: dict[Value, list[Side]] = defaultdict(list)
     if root in moving:
-        path = [*ends - {root}, *(v for v in nodes if v in moving and (v not in ends or v is root))]
-        for _ in walks.walk_back(path, seed, lambda v: links(v, as_graph, moving), add_up):
-            pass
-    return {node: terms for node, terms in found.items() if terms}
+        parts[root].append((1.0, seed))
+    for node in reversed(nodes):
+        if node in ends or node not in moving:
+            continue
+        for side in due.pop(node, ()):
+            sent.spread(side)
+        if node not in parts or not is_felt(gradient := added_up(node, parts.pop(node))):
+            continue
+        gradients[node] = gradient
+        sides, singles = _sides(node) if as_graph else ([], [])
+        for source, slope in singles if sides else links(node, as_graph, moving):
+            parts[source].append((slope, gradient))
+        for side, slopes in sides:
+            if (own := uses.get(side)) is None:
+                if not ends.issuperset(side):
+                    if moving.isdisjoint(side):
+                        continue
+                    if between := moving.intersection(side) - ends:
+                        due[max(between, key=view.birth)].append(side)
+                own = uses[side] = []
+            own.append((slopes, gradient))
+    return sent
+
+
+def _sides(node: Value) -> tuple[list[tuple[Side, Sequence[Any]]], list[tuple[Value, float]]]:
+    """A node's sides, if it has any of Values alone, and its bias. Each has its derivatives."""
+    if view.is_dot(node):
+        ws, xs, bias = view.terms(inputs := view.inputs(node))
+        if float not in map(type, inputs[:-1]):
+            return [(tuple(ws), xs), (tuple(xs), ws)], [(bias, 1.0)] * (type(bias) is not float)
+    elif view.op(node) is lookup.table and float not in map(type, items := view.inputs(node)):
+        return [(items, _places(len(items)))], []
+    return [], []
+
+
+@lru_cache(4)  # an embedding has a table for each of its columns
+def _places(count: int) -> Sequence[lookup.At]:
+    return [lookup.At(float(k)) for k in range(count)]
 
 
 def pushforward(
@@ -89,25 +146,25 @@ def added_up(node: Value, parts: list[Part]) -> Any:
 
 
 def terms_of(parts: list[Part]) -> Terms:
-    """The parts in one flat list, with any look-ups done."""
-    terms: Terms = []
-    for part in parts:
-        terms += (1.0, part[0].of(part[1])) if type(part[0]) is lookup.At else part
+    """The parts in one flat list, with any linear maps applied, such as a `lookup.At`."""
+    terms = list(chain.from_iterable(parts))
+    if not {Value, float}.issuperset(map(type, terms[::2])):
+        for i, (slope, gradient) in enumerate(parts):
+            if isinstance(slope, tuple):
+                terms[2 * i : 2 * i + 2] = 1.0, slope.of(gradient)
     return terms
 
 
 def total(terms: Terms) -> Any:
     """Add up the terms of one gradient. It takes a single node, and none where none is needed."""
-    if terms and {Value}.issuperset(map(type, terms)):  # the usual long sum, and the quick way
-        return dots.unshared(ops.chain, (*terms[::2], *terms[1::2]), 0.0)
-    bias, slopes, gradients = [], [], []
-    for slope, gradient in zip(terms[::2], terms[1::2]):  # noqa: B905
-        if type(slope) is float and slope == 1:
-            bias.append(gradient)
-        elif type(gradient) is float and gradient == 1:
-            bias.append(slope)
-        else:
-            slopes.append(slope)
-            gradients.append(gradient)
-    bare = reduce(ops.add, bias) if bias else 0.0
-    return ops.chain(*slopes, *gradients, bare) if slopes else bare
+    slopes, gradients, bias = terms[::2], terms[1::2], []
+    for ones, others in (slopes, gradients), (gradients, slopes):
+        if float in map(type, ones):  # a factor of 1 needs no product
+            for i in reversed([i for i, x in enumerate(ones) if type(x) is float and x == 1]):
+                del ones[i]
+                bias.append(others.pop(i))
+    bare = reduce(ops.add, reversed(bias)) if bias else 0.0
+    if not slopes:
+        return bare
+    node = dots.unshared(ops.chain, factors := (*slopes, *gradients), bare)
+    return ops.chain(*factors, bare) if node is None else node

@@ -16,8 +16,8 @@ from .frontend.journal import Descend, Journal, journal
 from .frontend.mapper import Mapper
 from .frontend.trainer import Trainer, trace_loss, trace_update
 from .frontend.vmap import vmap
-from .runtime.updater import updater
 from .schedule.update import Update
+from .training_plan import updater
 
 # All that training needs. Users come in by `jit` and `vmap`.
 __all__ = ["Descend", "Journal", "Mapper", "Recent", "Trainer", "Update"]

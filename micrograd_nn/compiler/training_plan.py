@@ -7,6 +7,7 @@ of the rows, in a replica of the memory. Otherwise they split each large matrix 
 1
 """
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from .planner import MAX_TILE, for_rows, reserve_captured, schedule_once
 from .program import CAPTURED, Program, Sums
 from .runtime import threads
 from .runtime.plan import HEAVY, LINE, Plan, Step, padded
+from .runtime.workspace import Array, Workspace
 from .schedule.sums import positions
 from .schedule.tiles import schedule_rows
 from .schedule.update import Update, update_steps
@@ -113,3 +115,30 @@ def _replicate(plan: Plan, count: int, spans: list[drivers.Span]) -> None:
         tables.append(table.numbers())
     plan.parts = [plan.together([Step((drivers.train_part, plan.width), x) for x in tables])]
     plan.parts += [Step((drivers.add_part, plan.width), x) for x in tables[1:]]
+
+
+def updater(update: Update, count: int) -> Callable[[list[Array], Sequence[float]], list[float]]:
+    """A training plan's update alone, for one caller at a time.
+
+    The function that it gives changes the weights and the optimizer's state in place, and returns
+    the shared numbers.
+    """
+    plan = Plan()
+    starts = [plan.reserve(padded(count)) for _ in range(update.arrays)]
+    first = plan.reserve(update.shared)
+    plan.steps = update_steps(plan, update, starts, first, np.arange(count), plan.width)
+    plan.compile((drivers.once,))
+    space = Workspace(plan)
+    places, common = [space.work[x:][:count] for x in starts], space.work[first:][: update.shared]
+
+    def run(arrays: list[Array], shared: Sequence[float]) -> list[float]:
+        pairs = list(zip(places, arrays, strict=True))
+        for place, array in pairs:
+            place[:] = array
+        common[:] = shared
+        space.run()
+        for place, array in pairs[1:]:
+            array[:] = place
+        return common.tolist()  # type: ignore[no-any-return]
+
+    return run

@@ -9,14 +9,14 @@ A dot's weights go in as a block, so the work in Python grows with the neurons a
 'sum 0 += x0 * x1'
 """
 
-from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from ...calculus.derivatives import Part, added_up, is_felt, links, terms_of
+from ...calculus.derivatives import send_back, terms_of
 from ...engine import Value
-from ...graph import lookup, view, walks
+from ...graph import lookup
 from ...graph.tape import Tape
 from ..program import Sums
 from .early_dots import join_sums
@@ -30,54 +30,23 @@ def add_gradient(parameters: list[Value], traced: Trace) -> None:
     if not traced.has_primitives:  # or the trace has yet to be compared with others
         join_sums(traced.nodes)
     loss, share, own = traced.results[0], traced.inputs[-1], set(parameters)
-    moving = walks.downstream(traced.nodes, own)
-    gradients: dict[Value, Any] = {}
     targets, a, b = list[Value](), list[Any](), list[Any]()
-
-    def add(weights: Sequence[Value], slopes: Sequence[Any], gradient: Any) -> None:
-        targets.extend(weights)
-        a.extend(slopes)
-        b.extend([gradient] * len(weights))
-
-    def add_up(node: Value, parts: list[Part]) -> Any:
-        if parts and is_felt(gradient := added_up(node, parts)):
-            gradients[node] = gradient
-        return gradients.get(node)
-
-    def pass_on(node: Value) -> list[tuple[Value, Any]]:
-        gradient = gradients[node]
-        if view.op(node) is lookup.table and own.issuperset(items := view.inputs(node)):
-            add(items, list(map(float, range(len(items)))), gradient)  # which is a scatter
-            return []
-        if block := _block(node, own):
-            ws, xs, bias = block
-            add(ws, xs, gradient)
-            pairs = [x for x in zip((*xs, bias), (*ws, 1.0), strict=True) if x[0] in moving]
-        else:
-            pairs = links(node, True, moving)
-        for source, slope in [pair for pair in pairs if pair[0] in own]:
-            left, right = terms_of([(slope, gradient)])
-            add([source], [left], right)
-        return pairs
-
     with np.errstate(all="ignore"), Tape() as tape:
-        if loss in own:
-            add([loss], [1.0], share)
-        elif loss in moving:
-            path = [x for x in traced.nodes if x in moving and view.birth(x) <= view.birth(loss)]
-            for _ in walks.walk_back(path, share, pass_on, add_up):
-                pass
+        sent = send_back(loss, traced.nodes, own, share, as_graph=True)
+        for side in [side for side in sent.uses if not own.issuperset(side)]:
+            sent.spread(side)
+        for side, uses in sent.uses.items():
+            for slopes, gradient in uses:
+                targets += side
+                # A table's gradient is one scatter, from which each item takes its own.
+                a += [at.place for at in slopes] if type(slopes[0]) is lookup.At else slopes
+                b += repeat(gradient, len(side))
+        for weight in filter(own.__contains__, sent.parts):
+            terms = terms_of(sent.parts[weight])
+            targets += repeat(weight, len(terms) // 2)
+            a += terms[::2]
+            b += terms[1::2]
     numbers, count = traced.lowering.add([*targets, *a, *b], tape.nodes), len(targets)
     places = [x - len(traced.inputs) for x in numbers[:count]]
     traced.program.sums = Sums(places, numbers[count : 2 * count], numbers[2 * count :])
     traced.has_gradient = True
-
-
-def _block(node: Value, parameters: set[Value]) -> view.Terms[Any] | None:
-    """A dot's terms, if one side is all parameters and the other all Values."""
-    if view.is_dot(node):
-        a, b, bias = view.terms(view.inputs(node))
-        for ws, xs in (a, b), (b, a):
-            if parameters.issuperset(ws) and float not in map(type, xs):
-                return view.Terms(ws, xs, bias)
-    return None

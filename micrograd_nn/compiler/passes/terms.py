@@ -2,8 +2,7 @@
 
 A term is never stored row by row, and terms that share factors become a matrix product.
 
->>> from ...graph import lookup
-from ..program import INPUT
+>>> from ..program import INPUT
 >>> program = Program(2, [(INPUT, ())] * 2 + [(ops.mul, (0, 1))], outputs=[2])
 >>> print(as_terms(program, summed=1, zero_safe=False))
 sum 0 += x0 * x1
@@ -41,7 +40,7 @@ def as_nodes(program: Program, targets: Sequence[int], zero_safe: bool) -> Progr
     left: list[list[int]] = [[] for _ in targets]
     right: list[list[int]] = [[] for _ in targets]
     for target, a, b in zip(*program.sums, strict=True):
-        if program.nodes[b][0] is lookup.scatter:
+        if new.nodes[b][0] is lookup.scatter:
             a, b = one, new.push(lookup.take, [a, b])
         left[target].append(a)
         right[target].append(b)
