@@ -165,3 +165,20 @@ def test_look_ups_with_the_rows_shared_out_among_threads(batch, count, host, mon
     X[max(batch - 1, 1), 1] = 5
     with pytest.raises(IndexError, match="from 0 to 4, got 5"):
         mn.fit(Words(), X, y, loss="mse", optimizer="adam", batch_size=batch, shuffle=False)
+
+
+@pytest.mark.parametrize("cores, helpers", [(1.3, 0), (2.1, 1), (2.9, 2)])
+def test_threads_that_were_short_of_cores_rest_for_a_while(cores, helpers, monkeypatch):
+    now, team, helped = [0.0], threads.Team(), []
+    monkeypatch.setattr(threads, "count", lambda: 3)
+    monkeypatch.setattr(threads, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(threads, "process_time", lambda: now[0] * cores)
+
+    def helpers_of_a_run():
+        helped.clear()
+        team.run(lambda: now.insert(0, now[0] + 0.1), helped.append, lambda: None)
+        return len(helped)
+
+    assert [helpers_of_a_run() for _ in range(3)] == [2, helpers, helpers]
+    now[0] += 10
+    assert helpers_of_a_run() == 2

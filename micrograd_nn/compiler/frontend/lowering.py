@@ -12,6 +12,7 @@ output 0 = v3
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import chain, count
 from typing import Any
 
@@ -23,11 +24,21 @@ from ...graph import lookup, view
 from ...graph.primitives import Forward
 from ...graph.tape import Tape, require_rule
 from ...ops import BUILT_IN
-from ..passes.simplify import simplified
-from ..program import CAPTURED, DOTS, INPUT, Node, Program
+from ..passes.simplify import SIMPLIFIED, simplified
+from ..program import CAPTURED, INPUT, Node, Program
 
 _LOOKUPS = (lookup.table, lookup.take, lookup.scatter)
 _AS_THEY_ARE = {op for op in BUILT_IN if not op.definition} - {ops.detach, ops.step}
+
+
+@lru_cache(256)
+def _kept_input(op: ops.Op | None, arity: int) -> slice | None:
+    """Which input the operation passes on as it is, if it differs from that only in derivative."""
+    if op is None or op not in BUILT_IN or not op.definition:
+        return None
+    with np.errstate(all="ignore"), Tape():
+        result = op.definition(*(inputs := [Value(0.5) for _ in range(arity)]))
+    return next((slice(i, i + 1) for i, x in enumerate(inputs) if x is result), None)
 
 
 class Lowering:
@@ -46,19 +57,25 @@ class Lowering:
         unreached.difference_update(roots)
         for node in reversed(made):
             if node not in unreached and node not in index:
-                needed.append((node, inputs := view.inputs(node)))
+                op, inputs = view.op(node), view.inputs(node)
+                if op not in _AS_THEY_ARE and (kept := _kept_input(op, len(inputs))):
+                    op, inputs = ops.detach, inputs[kept]
+                needed.append((node, op, inputs))
                 unreached.difference_update(inputs)
-        append, constants = self.program.append, self.program.constants.keys()
-        for node, inputs in reversed(needed):
-            op = view.op(node)
-            args: Any = [*map(index.get, inputs)]
+        program, known = self.program, index.get
+        constants = program.constants.keys()
+        for node, op, inputs in reversed(needed):
+            args: Any = [*map(known, inputs)]
             if None in args:
                 self._add_leaves(inputs, args)
-            factors = args[:-1] if len(args) > 3 and op in DOTS else args
-            if op in _AS_THEY_ARE and constants.isdisjoint(factors):  # as most nodes are
-                index[node] = append(op, *args)
-            else:
+            if op is ops.detach:
+                index[node] = args[0]
+            elif op not in _AS_THEY_ARE or (args[0] in constants and constants >= set(args)):
                 index[node] = self._lower(node, inputs, args)
+            elif op in SIMPLIFIED and not constants.isdisjoint(args):
+                index[node] = simplified(program, op, args)
+            else:  # as most nodes are
+                index[node] = program.append(op, *args)
         numbers: Any = [*map(index.get, roots)]
         self._add_leaves(roots, numbers)
         return list(numbers)

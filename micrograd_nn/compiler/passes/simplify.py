@@ -14,15 +14,15 @@ from ... import ops
 from ...graph import lookup, view
 from ..program import Program
 
-_SPECIAL = {ops.detach, ops.mul, ops.power, ops.pow_, ops.step, ops.dot, ops.chain, lookup.take}
+SIMPLIFIED = {ops.mul, ops.power, ops.pow_, ops.step, ops.dot, ops.chain, lookup.take}
 
 
 def simplified(program: Program, op: ops.Op, args: list[int]) -> int:
     """Append the operation in its simplest form, and give the number of its result."""
-    if op not in _SPECIAL:
+    if op not in SIMPLIFIED:
         return program.append(op, *args)
     known = program.constants.get
-    if op is ops.detach or (op is ops.mul and known(args[1]) == 1):
+    if op is ops.mul and known(args[1]) == 1:
         return args[0]
     if op is ops.mul and known(args[0]) == 1:
         return args[1]
