@@ -24,7 +24,7 @@ from .passes.scatter import open_scatters
 from .passes.terms import as_terms
 from .program import Program
 from .runtime.plan import LINE, Plan, padded
-from .schedule import bundles, straight
+from .schedule import straight, vectorize
 from .schedule.addresses import Addresses
 from .schedule.levels import levels
 from .schedule.sums import positions
@@ -68,7 +68,7 @@ def schedule_once(
     operations = program.operations()
     program = program.copy(order=operations)
     size = straight.size(program, operations) + len(program.outputs)
-    # Long sums suit bundles best, so they count twice.
+    # Long sums suit vectorised groups best, so they count twice.
     long = (len(args) for node in operations if len(args := program.nodes[node][1]) > 2 * LINE)
     if size > straight.LIMIT or size + sum(long) > _SMALL:
         gathered = gather_dots(program)
@@ -84,7 +84,7 @@ def schedule_once(
         outputs = zip(program.outputs, chain(*runs), strict=True)
         plan.steps = straight.straight_steps(addresses, operations, outputs)
         return True
-    bundler, results = bundles.Bundler(addresses), iter(program.outputs)
+    vectorizer, results = vectorize.Vectorizer(addresses), iter(program.outputs)
     # A product that is only an output, as a weight's gradient is, is made in its final place.
     last = {x for x in program.outputs if program.nodes[x][0] is ops.mul}
     if 2 * len(last) > len(program.outputs):
@@ -92,15 +92,15 @@ def schedule_once(
         groups = [own for group in groups if (own := [x for x in group if x not in last])]
     else:
         last.clear()
-    bundler.add(groups)
+    vectorizer.add(groups)
     for run in filter(None, runs):
         nodes = list(islice(results, len(run)))
         if last.isdisjoint(nodes):
-            bundler.copy(addresses.of(nodes), run.start)
+            vectorizer.copy(addresses.of(nodes), run.start)
         else:
             pairs = [program.nodes[x][1] if x in last else (x, addresses.one) for x in nodes]
-            bundler.multiply(pairs, run.start)
-    plan.steps = bundler.steps
+            vectorizer.multiply(pairs, run.start)
+    plan.steps = vectorizer.steps
     return False
 
 

@@ -32,17 +32,17 @@ MAX_TURN = 4096  # rows that replicas take between returns to the driver
 _USES = 64  # of a weight by one replica, to be worth sending it there and its gradient back
 
 
-class State(NamedTuple):
+class Layout(NamedTuple):
     """Where training keeps what it changes. All of it lies in the first `size` numbers."""
 
-    arrays: list[int]  # of the gradients, the weights, and each memory of the optimizer
+    arrays: list[int]  # of the gradients, the weights, and each part of the optimizer's state
     order: np.ndarray  # each parameter's position in those
     shared: int  # the optimizer's other numbers
     size: int
 
 
 class TrainingPlan(Plan):
-    state: State
+    layout: Layout
 
 
 def plan_training(
@@ -62,7 +62,7 @@ def plan_training(
     others = reserve_captured(plan, len(program.captured) - parameters)
     plan.captured = np.concatenate([arrays[1] + order, others])
     plan.sums = np.concatenate([arrays[0] + order, plan.outputs + np.arange(logged)])
-    plan.state, width = State(arrays, order, shared, plan.size), plan.width
+    plan.layout, width = Layout(arrays, order, shared, plan.size), plan.width
     own = program.copy() if zero_safe else with_plain_products(program)
     if batch > 1:
         (targets, a, b), ones = own.sums, [own.constant(1.0)] * logged
@@ -76,14 +76,14 @@ def plan_training(
         end = plan.outputs + padded(logged + BLOCK)
         sums = [drivers.Span(arrays[0], arrays[1], 1), drivers.Span(plan.outputs, end, 1)]
         weights = drivers.Span(arrays[1], arrays[1] + parameters, 0)
-        _replicate(plan, replicas, [*sums, weights, drivers.Span(end, plan.state.size, 0)])
+        _replicate(plan, replicas, [*sums, weights, drivers.Span(end, plan.layout.size, 0)])
     plan.compile((drivers.train, plan.width if batch > 1 else 1, replicas > 1))
     return plan
 
 
 def _schedule_one_row(program: Program, plan: TrainingPlan, zero_safe: bool) -> bool:
     """With a batch of one row, gradients and running sums are the outputs of a single call."""
-    (gradients, *_), order, *_ = plan.state
+    (gradients, *_), order, *_ = plan.layout
     logs = range(plan.outputs, plan.outputs + len(program.outputs))
     so_far = [program.push(CAPTURED, ()) for _ in logs]
     program.captured += so_far

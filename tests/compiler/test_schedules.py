@@ -1,4 +1,4 @@
-"""Programs run in bundles and on rows, against each row's own forward function in Python."""
+"""Programs run in vectorised groups and on rows, against each row's own forward function in Python."""
 
 import math
 import random
@@ -64,7 +64,7 @@ def random_program(rng):
         neighbours = [pool[(start + i) % len(pool)] for i in range(count)]
         return rng.choice([neighbours, pool[-count:] * count, rng.choices(pool, k=count)])[:count]
 
-    def grid():
+    def product():
         length, op = rng.choice([1, 2, 3, 7, 16, 70]), rng.choice([ops.dot, ops.chain])
         left, right = ([some(length) for _ in range(rng.choice([1, 2, 5, 9]))] for _ in "ab")
         odd, holes, own_bias = (rng.random() < 0.3 for _ in range(3))
@@ -94,7 +94,7 @@ def random_program(rng):
         return [add(lookup.take, i, vector) for i in [*indices, *map(program.constant, range(3))]]
 
     for _ in range(rng.randint(1, 6)):
-        made = list(rng.choice([grid, grid, written_out, elementwise, looked_up])())
+        made = list(rng.choice([product, product, written_out, elementwise, looked_up])())
         program.outputs += made if rng.random() < 0.5 else []
         pool += [add(ops.tanh, x) for x in made]
     program.outputs += some(rng.randint(1, 9))
@@ -110,7 +110,7 @@ def numbers(seed, count, width):
 
 @settings(max_examples=100)
 @given(st.integers(0, 10**6))
-def test_random_programs_in_bundles(host, kernels, seed):
+def test_random_programs_in_vectorised_groups(host, kernels, seed):
     program = random_program(random.Random(seed))
     (inputs,), (shared,) = numbers(seed, 1, program.inputs), numbers(1, 1, len(program.captured))
     expected = interpret(program, inputs, shared)

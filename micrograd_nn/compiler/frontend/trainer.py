@@ -1,11 +1,11 @@
 """Gradient descent in machine code, on a copy of the weights that it keeps between calls.
 
 >>> w = Value(0.0)
->>> update = trace_update(lambda xs: [xs[1] - xs[2] * xs[0]], memories=0, shared=1)
+>>> update = trace_update(lambda xs: [xs[1] - xs[2] * xs[0]], states=0, shared=1)
 >>> data = [np.full((2, 1), 3.0)]
 >>> loss = trace_loss(lambda row: [(w - row[0]) ** 2], [w], data, once=True)
 >>> trainer = Trainer(loss, [w], update, data, batch=2)
->>> trainer.load(memories=[], shared=[0.25])
+>>> trainer.load(states=[], shared=[0.25])
 >>> trainer.advance(np.arange(2), log := np.zeros((1, 1)), done=0), log.tolist()
 (2, [[18.0]])
 >>> trainer.result()[0].tolist()
@@ -36,12 +36,12 @@ from .trace import Body, Trace, collector_paused, trace
 _SECONDS_PER_CALL = 0.1  # machine code hears no Ctrl-C, and draws no progress
 
 
-def trace_update(body: Body, memories: int, shared: int, groups: Sequence[int] = ()) -> Update:
+def trace_update(body: Body, states: int, shared: int, groups: Sequence[int] = ()) -> Update:
     """An optimizer's step for one weight. `Update` lists the body's inputs and outputs."""
-    traced = trace(body, [[0.5] * (2 + memories + shared + bool(groups))])
+    traced = trace(body, [[0.5] * (2 + states + shared + bool(groups))])
     if traced.lowering.captured:
         raise TraceError("The optimizer's descend() reads a Value. Use a plain number.")
-    return Update(traced.program, memories, groups)
+    return Update(traced.program, states, groups)
 
 
 def trace_loss(body: Body, parameters: list[Value], data: Sequence[Array], once: bool) -> Trace:
@@ -99,20 +99,20 @@ class Trainer:
         job = self._space.job
         job.batch, job.turn = self._batch, MAX_TURN
         job.output_count = len(traced.results)
-        self._state = self._space.work[: self._plan.state.size]
+        self._state = self._space.work[: self._plan.layout.size]
 
-    def load(self, memories: Any, shared: Sequence[float]) -> None:
-        """Take the Values' present numbers, and the update's. Any memories not given stay."""
-        layout = self._plan.state
+    def load(self, states: Any, shared: Sequence[float]) -> None:
+        """Take the Values' present numbers, and the update's. Any state not given stays."""
+        layout = self._plan.layout
         self._state[self._plan.captured] = np.fromiter(map(view.data, self._captured), float)
-        for start, numbers in zip(layout.arrays[2:], memories, strict=False):
+        for start, numbers in zip(layout.arrays[2:], states, strict=False):
             self._state[start + layout.order] = numbers
         self._state[layout.shared :][: len(shared)] = shared
         self._sound = self._state.copy()  # the latest state known to be finite
 
     def result(self) -> tuple[Array, list[float]]:
-        """A row for the weights and one for each memory, and the shared numbers."""
-        layout = self._plan.state
+        """A row for the weights and one for each part of the state, and the shared numbers."""
+        layout = self._plan.layout
         shared = self._sound[layout.shared :][: self.update.shared]
         return self._sound[np.add.outer(layout.arrays[1:], layout.order)], shared.tolist()
 

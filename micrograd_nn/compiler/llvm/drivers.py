@@ -78,10 +78,10 @@ def once(name: str) -> Function:
     return f
 
 
-def map_rows(name: str, width: int, woven: int) -> Function:
+def map_rows(name: str, width: int, interleaved: int) -> Function:
     """Run the steps on rows `start` to `stop`, and copy their outputs to `out`.
 
-    Unless it is 0, `woven` is the count of outputs, which then go out in whole vectors.
+    Unless it is 0, `interleaved` is the count of outputs, which then go out in whole vectors.
     """
     f, job = _start(name)
     _run(job, job.shared, 1)
@@ -92,15 +92,19 @@ def map_rows(name: str, width: int, woven: int) -> Function:
         _run(job, job.steps, count)
         whole, step = count & -width, job.output_count
         results, out = job.work + job.outputs, job.out + first * step
-        if woven:
+        if interleaved:
             with f.loop_if_any(0, whole, width) as rows:
-                columns = [(results + job.tile * k + rows.index).load(width) for k in range(woven)]
+                columns = [
+                    (results + job.tile * k + rows.index).load(width) for k in range(interleaved)
+                ]
                 numbers = [column.lane(i) for i in range(width) for column in columns]
                 for i in range(0, len(numbers), width):
-                    (out + rows.index * woven + i).store(f.pack(numbers[i : i + width]))
+                    (out + rows.index * interleaved + i).store(f.pack(numbers[i : i + width]))
+        leftover = (whole, count, 1)  # the rows that do not fill a vector
+        remaining = [leftover] if interleaved else [(0, whole, width), leftover]
         with f.loop_if_any(0, step) as column:
             source, target = results + column.index * job.tile, out + column.index
-            for start, stop, lanes in [(0, whole, width), (whole, count, 1)][bool(woven) :]:
+            for start, stop, lanes in remaining:
                 with f.loop_if_any(start, stop, lanes) as rows:
                     for i in range(lanes):
                         (target + (rows.index + i) * step).store((source + rows.index + i).load())

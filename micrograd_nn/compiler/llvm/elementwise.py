@@ -35,8 +35,8 @@ def broadcast(name: str, tile: int) -> Function:
     return f
 
 
-def _load_bundle(work: Reg, table: Reg, code: Reg, width: int) -> Reg:
-    """A bundle's code is its address if it lies side by side, ALIKE + that if it is one number
+def _load_vector(work: Reg, table: Reg, code: Reg, width: int) -> Reg:
+    """A vector's code is its address if it lies side by side, ALIKE + that if it is one number
     in every lane, or else ~(where its list starts)."""
     f = work.f
 
@@ -52,17 +52,17 @@ def _load_bundle(work: Reg, table: Reg, code: Reg, width: int) -> Reg:
 
 
 def across_nodes(name: str, op: ops.Op, arity: int, width: int) -> Function:
-    """A bundle of `width` nodes at a time. A record is its address, then its operands' codes."""
+    """A vector of `width` nodes at a time. A record is its address, then its operands' codes."""
     f, work, table, _ = kernel(name)
     with each_record(table, 1 + arity) as record:
-        args = [_load_bundle(work, table, record[1 + i], width) for i in range(arity)]
+        args = [_load_vector(work, table, record[1 + i], width) for i in range(arity)]
         (work + record[0]).store(apply(op, args))
     f.ret()
     return f
 
 
-class Fold(NamedTuple):
-    """A bundle of weighted sums. Its list has the codes of each term's two factors."""
+class Reduction(NamedTuple):
+    """A vector of weighted sums. Its list has the codes of each term's two factors."""
 
     result: Any
     bias: Any  # a code
@@ -70,15 +70,15 @@ class Fold(NamedTuple):
     stop: Any
 
 
-def folds(name: str, width: int, zero_safe: bool) -> Function:
+def reductions(name: str, width: int, zero_safe: bool) -> Function:
     """Weighted sums that form no matrix, `width` of them at a time."""
     f, work, table, _ = kernel(name)
-    with each_record(table, size(Fold)) as record:
-        fold = read(Fold, record)
-        bias = _load_bundle(work, table, fold.bias, width)
-        with f.loop(fold.start, fold.stop, 2, bias) as terms:
-            a, b = (_load_bundle(work, table, table[terms.index + i], width) for i in (0, 1))
+    with each_record(table, size(Reduction)) as record:
+        reduction = read(Reduction, record)
+        bias = _load_vector(work, table, reduction.bias, width)
+        with f.loop(reduction.start, reduction.stop, 2, bias) as terms:
+            a, b = (_load_vector(work, table, table[terms.index + i], width) for i in (0, 1))
             terms.carried = [add_product(terms.carried[0], a, b, zero_safe)]
-        (work + fold.result).store(terms.carried[0])
+        (work + reduction.result).store(terms.carried[0])
     f.ret()
     return f

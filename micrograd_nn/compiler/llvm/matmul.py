@@ -19,7 +19,7 @@ class Form(NamedTuple):
 
     shared: bool  # whether the weights and biases are the same in all lanes
     zero_safe: bool
-    finish: Any = ops.detach  # each result is this operation, of the sum and some extras
+    epilogue: Any = ops.detach  # each result is this operation, of the sum and some extras
     position: int = 0  # of the sum among its operands
     extras: int = 0
     over_rows: bool = False  # whether the rows in flight are the terms, and not the lanes
@@ -81,7 +81,7 @@ def products(name: str, count: int, width: int, depths: tuple[int, int], form: F
             for v in range(vectors):
                 args = [extra[v] for extra in extras]
                 args.insert(form.position, terms.carried[u * vectors + v])
-                (result + v * width).store(apply(form.finish, args))
+                (result + v * width).store(apply(form.epilogue, args))
 
     cut, lanes = read(Lanes, table + FIRST_LIST)
     lanes = lanes.test("eq", 0).select(rows, lanes)

@@ -80,5 +80,5 @@ def fuse(program: Program) -> Program:
 
     for _ in range(_ROUNDS):
         join(cheap, least=2)
-    join(products, least=8)  # a matrix product can finish each of its sums with one such operation
+    join(products, least=8)  # a matrix product can take one such operation as its epilogue
     return program.copy(order=(node for node in operations if node not in absorbed))

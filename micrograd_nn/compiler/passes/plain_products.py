@@ -2,7 +2,7 @@
 
 >>> from ..program import INPUT
 >>> program = Program(3, [(INPUT, ())] * 3 + [(ops.chain, (0, 1, 2))], outputs=[3])
->>> print(with_alarm(program))
+>>> print(with_nan_check(program))
 v3 = dot(x0, x1, x2)
 output 0 = v3
 output 1 = v3
@@ -24,31 +24,31 @@ def with_plain_products(program: Program) -> Program:
     return fast
 
 
-def with_alarm(program: Program, checked: int = 0) -> Program | None:
+def with_nan_check(program: Program, checked: int = 0) -> Program | None:
     """`with_plain_products`, with one more output that is nan whenever the two could differ.
 
     The caller itself looks for nan in the last `checked` outputs. The result is None if there is
     nothing to gain, or if a false nan could raise an error.
     """
-    doubtful: set[int] = set()
+    suspect: set[int] = set()  # these could be nan only because of a plain product
     watched: set[int] = set()
     program = program.copy(order=program.operations())
     for node in program.operations():
         op, args = program.nodes[node]
-        if op is ops.chain or not doubtful.isdisjoint(args):
-            # Which operand a `where` or a look-up uses must not itself be in doubt.
+        if op is ops.chain or not suspect.isdisjoint(args):
+            # Which operand a `where` or a look-up uses must not itself be suspect.
             choosers = [args[0]] if op in (ops.where, lookup.take) else []
             if op is lookup.scatter:
                 choosers = [index for index, _ in lookup.additions(args)]
-            if op in _KEEP_NAN or (choosers and doubtful.isdisjoint(choosers)):
-                doubtful.add(node)
+            if op in _KEEP_NAN or (choosers and suspect.isdisjoint(choosers)):
+                suspect.add(node)
             elif op in (lookup.take, lookup.scatter) or op not in ops.BUILT_IN:
                 return None
             else:  # such as a comparison, where a nan could get lost
-                watched.update(doubtful.intersection(args))
-    if not doubtful:
+                watched.update(suspect.intersection(args))
+    if not suspect:
         return None
-    watched.update(doubtful.intersection(program.outputs[: len(program.outputs) - checked]))
+    watched.update(suspect.intersection(program.outputs[: len(program.outputs) - checked]))
     fast = with_plain_products(program)
     zero, one = fast.constant(0.0), fast.constant(1.0)
     parts = sorted(watched) or [zero]
@@ -58,3 +58,6 @@ def with_alarm(program: Program, checked: int = 0) -> Program | None:
         parts = [fast.push(ops.dot, [*[one] * len(share), *share, zero]) for share in shares]
     fast.outputs = [*program.outputs, *parts]
     return fast
+
+
+with_alarm = with_nan_check

@@ -1,9 +1,10 @@
 """From a Program to the steps of a Plan. There are three ways to run its operations:
 
-straight  a small program, one instruction for each operation
-bundles   any program, with like nodes side by side in a vector; `grids` finds its matrix products
-tiles     a program on many rows, with rows side by side in a vector; `matrices` finds its
-          matrix products, and `sums` and `outer` add up over the rows
+straight   a small program, with one instruction for each operation
+vectorize  any program, with like nodes side by side in a vector; `product_finder` finds its
+           matrix products
+tiles      a program on many rows, with rows side by side in a vector; `matrices` finds its
+           matrix products, and `sums` and `outer` add up over the rows
 
 They share `addresses` and `levels`. `update` is an optimizer's step.
 """

@@ -28,13 +28,13 @@ class Product(NamedTuple):
 
 
 def _taken_apart(program: Program, node: int) -> tuple[Form, view.Terms[int], Sequence[int]]:
-    """A sum's form, its terms, and the other operands of the operation that finishes it."""
+    """A sum's form, its terms, and the other operands of its epilogue."""
     op, args = program.nodes[node]
-    finish, start, stop = ops.detach, 0, len(args)
+    epilogue, start, stop = ops.detach, 0, len(args)
     if isinstance(op, Fused):
-        finish, start, stop, op = op.outer, op.position, op.position + op.arity, op.inner
+        epilogue, start, stop, op = op.outer, op.position, op.position + op.arity, op.inner
     extras = args[:start] + args[stop:]
-    form = Form(args[start] not in program.per_row, op is ops.chain, finish, start, len(extras))
+    form = Form(args[start] not in program.per_row, op is ops.chain, epilogue, start, len(extras))
     return form, view.terms(args[start:stop]), extras
 
 

@@ -1,7 +1,7 @@
 """Steps that add gradient * input, summed over the rows of a tile, to a matrix of sums.
 
 With rows in the lanes, each sum ends by adding up its lanes. Where that would take longer than
-turning the inputs around, the matrix's columns go in the lanes instead.
+transposing the inputs, the matrix's columns go in the lanes instead.
 
 >>> from ..program import Program
 >>> addresses = Addresses(Program(0, []), Plan(tile=8), captured=[])
@@ -26,7 +26,7 @@ from .matrices import Product, product_step
 Inputs = Sequence[Sequence[int]]  # for each use of the matrix, one for each column
 
 _TALL = 8  # rows of a matrix, enough for its last few columns to be done one at a time
-_PANEL = 2048  # numbers of the turned inputs that are used together, and fit the L1 cache
+_PANEL = 2048  # numbers of the transposed inputs that are used together, and fit the L1 cache
 
 
 class Row(NamedTuple):
@@ -45,7 +45,7 @@ def outer_steps(
     cost = len(rows) * len(inputs) * columns * plan.tile if apart else 0  # else threads would race
     if len(rows) < _TALL:
         return [_rows_in_lanes(plan, inputs, rows, (count, BLOCK), cost, zero_safe)]
-    alone = len(plan.split(rows, cost, count)) == 1  # or the turned inputs would cross cores
+    alone = len(plan.split(rows, cost, count)) == 1  # or the transposed inputs would cross cores
     if alone and len(inputs) == 1 and plan.tile <= 4 * len(rows) and columns >= 2 * plan.width:
         cut = columns // plan.width * plan.width
         steps = _columns_in_lanes(addresses, inputs[0][:cut], rows, zero_safe)

@@ -1,7 +1,7 @@
 """A program on many rows, a tile at a time. Each per-row node owns one number for every row.
 
 Like operations of one level make one step, so the machine code does not grow with the program.
-What all rows share is computed first, in bundles.
+What all rows share is computed first, as a prologue.
 
 >>> from ..program import INPUT
 >>> nodes = [(INPUT, ())] * 2 + [(ops.sin, (0,)), (ops.sin, (1,))]
@@ -24,7 +24,7 @@ from ..llvm.tables import Table
 from ..passes.fuse import first_done, is_product
 from ..program import BROADCAST, DOTS, Program
 from ..runtime.plan import LINE, Plan, Step, in_python, padded
-from . import bundles
+from . import vectorize
 from .addresses import Addresses
 from .levels import levels
 from .matrices import matrix_steps
@@ -49,9 +49,9 @@ def schedule_rows(program: Program, plan: Plan, zero_safe: bool = False) -> None
     span = _choose_tile(plan, len(slots) + len(broadcasts) or 1)
 
     addresses = Addresses(program, plan, plan.captured)
-    bundler = bundles.Bundler(addresses)
-    bundler.add(levels(program, (x for x in operations if x not in program.per_row)))
-    plan.inputs, plan.shared = plan.reserve(len(slots) * plan.tile), bundler.steps
+    vectorizer = vectorize.Vectorizer(addresses)
+    vectorizer.add(levels(program, (x for x in operations if x not in program.per_row)))
+    plan.inputs, plan.shared = plan.reserve(len(slots) * plan.tile), vectorizer.steps
     for slot, node in enumerate(slots):
         addresses.at[node] = plan.inputs + slot * plan.tile
     _broadcast(addresses, broadcasts)

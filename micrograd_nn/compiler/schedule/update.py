@@ -2,8 +2,8 @@
 
 >>> from ... import ops
 >>> from ..program import INPUT
->>> nodes = [(INPUT, ())] * 3 + [(ops.mul, (0, 2)), (ops.sub, (1, 3))]  # w - g * rate
->>> Update(Program(3, nodes, outputs=[4]), memories=0).shared
+>>> nodes = [(INPUT, ())] * 3 + [(ops.mul, (0, 2)), (ops.sub, (1, 3))]  # w - g * lr
+>>> Update(Program(3, nodes, outputs=[4]), states=0).shared
 1
 """
 
@@ -19,7 +19,7 @@ from ..llvm.builder import Function, Reg
 from ..llvm.tables import kernel, read, size
 from ..program import CAPTURED, Program
 from ..runtime.plan import LINE, Plan, Step, padded
-from . import bundles
+from . import vectorize
 from .addresses import Addresses
 from .levels import levels
 
@@ -29,14 +29,14 @@ _COST = 20  # of one parameter, in multiplications
 class Update:
     """A program from one parameter's numbers, and some that all share, to their new values.
 
-    Its inputs are the gradient, the weight and its `memories`, and then the shared numbers. Its
-    outputs replace the weight, the memories and the first of the shared numbers, the clocks.
+    Its inputs are the gradient, the weight, `states` numbers of optimizer state, and then the
+    shared numbers. Its outputs replace the weight, its state, and the first few shared numbers.
     With `groups`, which has a number for each parameter, there is one more input at the very end:
     the sum of the squared gradients in the parameter's group.
     """
 
-    def __init__(self, program: Program, memories: int, groups: Sequence[int] = ()) -> None:
-        self.program, self.arrays, self.groups = program, 2 + memories, tuple(groups)
+    def __init__(self, program: Program, states: int, groups: Sequence[int] = ()) -> None:
+        self.program, self.arrays, self.groups = program, 2 + states, tuple(groups)
         self.shared = program.inputs - self.arrays - bool(self.groups)
         self.formula = _Formula(
             self.arrays,
@@ -59,11 +59,11 @@ class _Formula(NamedTuple):
 
 
 class _Part(NamedTuple):
-    """The whole table. Then come the addresses of gradients, weights, memories and any norms."""
+    """The whole table. Then come the addresses of gradients, weights, state and any norms."""
 
     length: Any
     shared: Any
-    new_clocks: Any
+    new_shared: Any
 
 
 def update_steps(
@@ -75,11 +75,11 @@ def update_steps(
         arrays = [*arrays, plan.reserve(padded(count))]
         steps = _norm_steps(plan, np.array(update.groups)[np.argsort(order)], arrays[0], arrays[-1])
 
-    def step(part: range, clocks: int) -> Step:
-        table = [*_Part(len(part), shared, clocks), *(at + part.start for at in arrays)]
+    def step(part: range, new_shared: int) -> Step:
+        table = [*_Part(len(part), shared, new_shared), *(at + part.start for at in arrays)]
         return Step((_update, update.formula, width), table)
 
-    # Every part reads the clocks, so only a last short one, on its own, may move them on.
+    # Every part reads the shared numbers, so only a last short one, on its own, may change them.
     cut = (count - 1) // LINE * LINE
     parts = plan.split(range(cut), cut * _COST, LINE) if cut else []
     if len(parts) < 2:
@@ -95,10 +95,10 @@ def _norm_steps(plan: Plan, groups: Any, gradients: int, norms: int) -> list[Ste
         own = np.flatnonzero(groups == group).tolist()
         sums[group] = program.push(ops.dot, [*own, *own, zero])
     addresses = Addresses(program, plan, gradients + np.arange(len(groups)))
-    bundler = bundles.Bundler(addresses)
-    bundler.add(levels(program, sums.values()))
-    bundler.copy(addresses.of(map(sums.__getitem__, groups.tolist())), norms)
-    return bundler.steps
+    vectorizer = vectorize.Vectorizer(addresses)
+    vectorizer.add(levels(program, sums.values()))
+    vectorizer.copy(addresses.of(map(sums.__getitem__, groups.tolist())), norms)
+    return vectorizer.steps
 
 
 def _update(name: str, formula: _Formula, width: int) -> Function:
@@ -111,7 +111,7 @@ def _update(name: str, formula: _Formula, width: int) -> Function:
     differ = walks.downstream(operations, own, lambda node: operations[node][1])
     known |= emit([x for x in operations.items() if x[0] not in differ], known.__getitem__)
     for i, node in enumerate(formula.outputs[arrays - 1 :]):
-        (work + part.new_clocks + i).store(known[node])
+        (work + part.new_shared + i).store(known[node])
     known = {node: x.broadcast(width) for node, x in known.items()}
     with f.loop(0, part.length, width) as parameters:
         places = [start + parameters.index for start in starts]

@@ -1,10 +1,11 @@
 """Find the matrix products among the sums of one level, in a program that has no rows.
 
-A sum has two lists of factors. Where sums share those lists they form a grid: the same weights on
-several inputs, or the gradients of a matrix over its uses. One side's lists go in the lanes.
+A sum has two lists of factors. A family of sums that share those lists is a matrix product: the
+same weights on several inputs, or the gradients of a matrix over its uses. The lists of one side
+go in the lanes of a vector.
 
 >>> dots = [Dot(0, a, b, 0) for a in [(1, 2), (3, 4)] for b in [(5, 6), (7, 8)]]
->>> [len(grid) for grid in _grids([*dots, Dot(0, (9, 9), (9, 9), 0)])]
+>>> [len(family) for family in _families([*dots, Dot(0, (9, 9), (9, 9), 0)])]
 [4, 1]
 """
 
@@ -21,8 +22,8 @@ from ..runtime.plan import Step, padded
 from .addresses import Addresses
 from .matrices import Product, product_step
 
-# Cycles, roughly, for one term in a fold, one vector in a product, one number copied, and a step.
-_FOLD, _PRODUCT, _COPY, _STEP = 1.5, 0.7, 0.9, 60
+# Cycles, roughly, for a term in a reduction, a vector in a product, a number copied, and a step.
+_REDUCTION, _PRODUCT, _COPY, _STEP = 1.5, 0.7, 0.9, 60
 
 
 class Dot(NamedTuple):
@@ -32,7 +33,7 @@ class Dot(NamedTuple):
     bias: int
 
 
-class Grids:
+class ProductFinder:
     """`copy` lays numbers side by side, by a step of its own, and gives their place."""
 
     def __init__(
@@ -44,17 +45,17 @@ class Grids:
 
     def multiply(self, op: ops.Op, dots: list[Dot]) -> Iterator[tuple[Dot, int | None]]:
         """Each sum, with its address if a product has done it, and the bias still to be added."""
-        for grid in _grids(dots):
-            places, with_bias = self._product(op, grid) or ([None] * len(grid), False)
-            for dot, place in zip(grid, places, strict=True):
+        for family in _families(dots):
+            places, with_bias = self._product(op, family) or ([None] * len(family), False)
+            for dot, place in zip(family, places, strict=True):
                 yield dot._replace(bias=self.addresses.zero) if with_bias else dot, place
 
-    def _product(self, op: ops.Op, grid: list[Dot]) -> tuple[list[Any], bool] | None:
-        """Each sum's address, and whether that includes its bias; or None if folds are quicker."""
-        budget = _FOLD * len(grid) * len(grid[0].a) - _STEP
-        if len(grid) == 1 or budget < _STEP:
+    def _product(self, op: ops.Op, family: list[Dot]) -> tuple[list[Any], bool] | None:
+        """Each sum's address, and whether it includes the bias. None if a product is too slow."""
+        budget = _REDUCTION * len(family) * len(family[0].a) - _STEP
+        if len(family) == 1 or budget < _STEP:
             return None
-        sides = [self._side([dot.a for dot in grid]), self._side([dot.b for dot in grid])]
+        sides = [self._side([dot.a for dot in family]), self._side([dot.b for dot in family])]
         (units, unit_of), (lanes, lane_of) = min(
             sides, sides[::-1], key=lambda pair: self._cost(pair[0][0], pair[1][0])
         )
@@ -64,8 +65,8 @@ class Grids:
             units = self._copied(units)
         if not _is_runs(lanes):
             lanes = self._copied(lanes.T).T
-        biases = dict(zip(unit_of, (dot.bias for dot in grid), strict=True))
-        with_bias = all(biases[unit] == dot.bias for unit, dot in zip(unit_of, grid, strict=True))
+        biases = dict(zip(unit_of, (dot.bias for dot in family), strict=True))
+        with_bias = all(biases[unit] == dot.bias for unit, dot in zip(unit_of, family, strict=True))
         stride = padded(len(lanes), self.width)
         start, at = self.addresses.plan.reserve(len(units) * stride), self.addresses.at
         records = [
@@ -111,7 +112,7 @@ def _is_runs(rows: Any) -> bool:
     return bool((np.diff(rows, axis=0) == 1).all())
 
 
-def _grids(dots: list[Dot]) -> list[list[Dot]]:
+def _families(dots: list[Dot]) -> list[list[Dot]]:
     """The sums that are linked by sharing their lists."""
     numbers: dict[Any, int] = {}
     linked: dict[int, list[int]] = defaultdict(list)
@@ -121,9 +122,9 @@ def _grids(dots: list[Dot]) -> list[list[Dot]]:
         linked[a].append(b)
         linked[b].append(a)
         sums[a].append(dot)
-    grids = []
+    families = []
     for first in list(sums):
         if first in sums:
             reached = walks.upstream([first], linked.__getitem__)
-            grids.append([dot for side in reached for dot in sums.pop(side, ())])
-    return grids
+            families.append([dot for side in reached for dot in sums.pop(side, ())])
+    return families

@@ -1,4 +1,4 @@
-"""Fill the lanes without a batch: like nodes of one level go side by side in a vector, a bundle.
+"""Vectorise a program that has no rows: like nodes of one level go side by side in a vector.
 
 A group's results lie in the order of its operands, so the next group mostly finds its own
 operands side by side. Any others are gathered. The machine code does not grow with the program.
@@ -6,9 +6,9 @@ operands side by side. Any others are gathered. The machine code does not grow w
 >>> from ..program import INPUT, Program
 >>> from ..runtime.plan import Plan
 >>> nodes = [(INPUT, ())] * 50 + [(ops.sin, (i,)) for i in range(50)]
->>> bundler = Bundler(Addresses(Program(50, nodes), Plan(), captured=[]))
->>> bundler.add([list(range(50, 100))])
->>> len(bundler.steps)
+>>> vectorizer = Vectorizer(Addresses(Program(50, nodes), Plan(), captured=[]))
+>>> vectorizer.add([list(range(50, 100))])
+>>> len(vectorizer.steps)
 1
 """
 
@@ -24,12 +24,12 @@ from ..llvm.tables import Table
 from ..program import DOTS
 from ..runtime.plan import Step, in_python, padded
 from .addresses import Addresses
-from .grids import Dot, Grids
+from .product_finder import Dot, ProductFinder
 
 _LONG = 64  # terms, past which a sum with no company is cut into pieces for the lanes
 
 
-class Bundler:
+class Vectorizer:
     """Gives nodes their addresses, and collects the `steps` that compute them."""
 
     def __init__(self, addresses: Addresses) -> None:
@@ -37,7 +37,7 @@ class Bundler:
         self.width, self.zero = self.plan.width, addresses.at[addresses.zero]
         self.steps: list[Step] = []
         self._constants: dict[tuple[int, ...], int] = {}
-        self._grids = Grids(addresses, self.steps, self.copy)
+        self._products = ProductFinder(addresses, self.steps, self.copy)
 
     def add(self, groups: list[list[int]]) -> None:
         # With hardly any like nodes, vectors would only make each operation wait longer.
@@ -58,7 +58,7 @@ class Bundler:
                 self._elementwise(op, group, list(map(addresses.of, columns)))
 
     def copy(self, sources: Sequence[int], start: int | None = None) -> int:
-        """Lay numbers side by side, and give their place. Zeros fill up the last bundle."""
+        """Lay numbers side by side, and give their place. Zeros fill up the last vector."""
         return self._apply(
             ops.detach, [[*sources, *[self.zero] * (-len(sources) % self.width)]], start
         )
@@ -98,7 +98,7 @@ class Bundler:
         return start
 
     def _codes(self, column: list[int], table: Table, lists: dict[Any, int]) -> list[int]:
-        """How to load each bundle of these addresses; see `elementwise._load_bundle`."""
+        """How to load each vector of these addresses; see `elementwise._load_vector`."""
         width, constants, codes = self.width, self.addresses.constants, []
         spare = -len(column) % width
         tail = column[spare - width :]
@@ -125,7 +125,7 @@ class Bundler:
         dots = [Dot(node, *view.terms(self.program.nodes[node][1])) for node in group]
         begun = {}  # the address of each sum that lacks only its bias
         left = []
-        for dot, part in self._grids.multiply(op, dots):
+        for dot, part in self._products.multiply(op, dots):
             if part is None:
                 left.append((dot.node, view.Terms(of(dot.a), of(dot.b), at[dot.bias])))
             elif dot.bias != self.addresses.zero:
@@ -133,40 +133,40 @@ class Bundler:
             else:
                 at[dot.node] = part
         if left:
-            self._fold(op, left)
+            self._reduce(op, left)
         if begun:
             self._elementwise(ops.add, list(begun), [list(begun.values()), of(begun)])
 
-    def _fold(self, op: ops.Op, sums: list[tuple[int, view.Terms[int]]]) -> None:
+    def _reduce(self, op: ops.Op, sums: list[tuple[int, view.Terms[int]]]) -> None:
         if len(sums) < self.width:
             sums = [(node, self._shortened(op, terms)) for node, terms in sums]
         sums.sort(key=lambda own: (len(own[1].weights), own[1].weights[0], own[1].values[0]))
         nodes, terms = zip(*sums, strict=True)
-        self._place(nodes, self._fold_terms(op, terms))
+        self._place(nodes, self._reduce_terms(op, terms))
 
     def _shortened(self, op: ops.Op, terms: view.Terms[int]) -> view.Terms[int]:
         if len(terms.weights) < _LONG:
             return terms
         (a, b, bias), count = terms, self.width
-        start = self._fold_terms(
+        start = self._reduce_terms(
             op, [view.Terms(a[i::count], b[i::count], self.zero) for i in range(count)]
         )
         return view.Terms(
             [self.addresses.at[self.addresses.one]] * count, range(start, start + count), bias
         )
 
-    def _fold_terms(self, op: ops.Op, sums: Sequence[view.Terms[int]]) -> int:
+    def _reduce_terms(self, op: ops.Op, sums: Sequence[view.Terms[int]]) -> int:
         width, table = self.width, Table()
         lists: dict[tuple[int, ...], int] = {}
         start = self.plan.reserve(padded(len(sums), width), align=width)
         for first in range(0, len(sums), width):
-            bundle = [*sums[first : first + width], *[sums[-1]] * (first + width - len(sums))]
-            *sides, biases = zip(*bundle, strict=True)
+            vector = [*sums[first : first + width], *[sums[-1]] * (first + width - len(sums))]
+            *sides, biases = zip(*vector, strict=True)
             columns = (chain(*zip_longest(*side, fillvalue=self.zero)) for side in sides)
             a, b, (bias,) = (self._codes(list(x), table, lists) for x in (*columns, biases))
             span = table.put(chain(*zip(a, b, strict=True)))
-            table.add(elementwise.Fold(start + first, bias, *span))
-        self.steps.append(Step((elementwise.folds, width, op is ops.chain), table.numbers()))
+            table.add(elementwise.Reduction(start + first, bias, *span))
+        self.steps.append(Step((elementwise.reductions, width, op is ops.chain), table.numbers()))
         return start
 
     def _take(self, group: list[int]) -> None:
