@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from .. import ops
 from ..engine import Value
-from ..graph import dots, lookup, view, walks
+from ..graph import lookup, view, walks
 from ..graph.tape import require_rule
 
 Part = tuple[
@@ -61,7 +61,7 @@ def send_back(
     Many dots share a side. Its uses are collected whole, and handed out just before the first of
     its Values needs them, so the work in Python grows with the neurons and not with the weights.
     """
-    moving = walks.downstream(nodes, ends)  # only these need a gradient
+    moving = walks.downstream(nodes, ends, view.inputs)  # only these need a gradient
     parts, uses, gradients = sent = Arrivals(defaultdict(list), {}, {})
     due: dict[Value, list[Side]] = defaultdict(list)
     if root in moving:
@@ -164,7 +164,4 @@ def total(terms: Terms) -> Any:
                 del ones[i]
                 bias.append(others.pop(i))
     bare = reduce(ops.add, reversed(bias)) if bias else 0.0
-    if not slopes:
-        return bare
-    node = dots.unshared(ops.chain, factors := (*slopes, *gradients), bare)
-    return ops.chain(*factors, bare) if node is None else node
+    return ops.chain(*slopes, *gradients, bare) if slopes else bare

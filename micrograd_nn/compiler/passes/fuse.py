@@ -15,8 +15,7 @@ output 1 = v5[row]
 from collections import Counter
 from typing import Any, NamedTuple
 
-from ... import ops
-from ...core import special
+from ... import ops, special
 from ...graph import lookup
 from ..program import DOTS, Node, Program
 
