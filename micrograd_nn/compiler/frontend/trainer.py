@@ -89,11 +89,12 @@ class Trainer:
         def build() -> tuple[TrainingPlan, list[int]]:
             self._gradient(traced)
             plan = plan_training(traced.program, self._count, self.update, self._batch, zero_safe)
-            place = dict(zip(outside, count()))
-            return plan, list(map(place.__getitem__, traced.lowering.captured))
+            place = dict(zip(outside[self._count :], count(self._count)))
+            return plan, [place[x] for x in traced.lowering.captured[self._count :]]
 
         self._plan, places = cached(key, build)
-        self._captured, self._zero_safe = list(map(outside.__getitem__, places)), zero_safe
+        self._captured = outside[: self._count] + [outside[i] for i in places]
+        self._zero_safe = zero_safe
         self._space = Workspace(self._plan)
         self._space.read_from(self._data, len(traced.inputs) - 2)
         job = self._space.job

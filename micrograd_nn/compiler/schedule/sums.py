@@ -125,7 +125,11 @@ def _matrices(terms: _Terms) -> dict[Inputs, list[Row]]:
 def _clearing(addresses: Addresses, factors: Any) -> list[Step]:
     """Lanes past the last row must add nothing. A broadcast keeps them, as it is not made again."""
     table, nodes = Table(), addresses.program.nodes
-    own = [node for node in sorted(set(factors.tolist())) if nodes[node][0] is not BROADCAST]
+    own = [
+        node
+        for node in np.flatnonzero(np.bincount(factors)).tolist()
+        if nodes[node][0] is not BROADCAST
+    ]
     table.add(addresses.of(own))
     return [Step((sums.clear_spare_lanes, addresses.plan.width), table.numbers())] * bool(own)
 
