@@ -151,7 +151,7 @@ def terms_of(parts: list[Part]) -> Terms:
     if not {Value, float}.issuperset(map(type, terms[::2])):
         for i, (slope, gradient) in enumerate(parts):
             if isinstance(slope, tuple):
-                terms[2 * i : 2 * i + 2] = 1.0, slope.of(gradient)
+                terms[2 * i : 2 * i + 2] = 1.0, slope.of(gradient)  # type: ignore[attr-defined]
     return terms
 
 

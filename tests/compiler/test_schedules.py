@@ -1,4 +1,4 @@
-"""Programs run in vectorised groups and on rows, against each row's own forward function in Python."""
+"""Programs run once and on rows, against each operation's own forward function in Python."""
 
 import math
 import random

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...engine import Value
-from ..passes.plain_products import with_alarm
+from ..passes.plain_products import with_nan_check
 from ..planner import plan_call
 from ..program import Program
 from ..runtime.objects import slot_reader
@@ -75,7 +75,7 @@ class Executable:
         self._changes, self._first_change = call.changes, len(call.results.numbers)
 
     def compile(self) -> None:
-        self._use(with_alarm(self._exact, checked=len(self._exact.outputs)) or self._exact)
+        self._use(with_nan_check(self._exact, checked=len(self._exact.outputs)) or self._exact)
 
     def _use(self, program: Program) -> None:
         plan, idle = plan_call(program), list[Any]()  # a workspace for each thread at once

@@ -58,6 +58,3 @@ def with_nan_check(program: Program, checked: int = 0) -> Program | None:
         parts = [fast.push(ops.dot, [*[one] * len(share), *share, zero]) for share in shares]
     fast.outputs = [*program.outputs, *parts]
     return fast
-
-
-with_alarm = with_nan_check

@@ -16,7 +16,7 @@ from itertools import chain
 import numpy as np
 
 from ... import ops
-from ..passes.plain_products import with_alarm
+from ..passes.plain_products import with_nan_check
 from ..planner import plan_rows
 from ..program import Program
 from . import threads
@@ -38,7 +38,7 @@ class RowMap:
         operations = [program.nodes[node] for node in program.operations()]
         self._cost = 10 + 4 * program.inputs + sum(len(args) + op.cost for op, args in operations)
         # In a few operations, zero-safe products cost less than the alarm would.
-        fast = with_alarm(program, checked=summed) if summed or self._cost > _FEW else None
+        fast = with_nan_check(program, checked=summed) if summed or self._cost > _FEW else None
         zero_safe = not fast and any(op is ops.chain for op, _ in operations)
         self._use(fast or program, zero_safe)
 
