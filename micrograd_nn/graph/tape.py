@@ -31,13 +31,13 @@ _PASSING_ON = {"made", "peek", "_peek", "_record", "method", "__hash__",
                "__repr__", "__format__"}  # fmt: skip
 PROBLEMS = {
     "branch": "branches on a Value (if, while, sorted, comparing an array...). "
-    "Use mn.where, mn.maximum or mn.minimum, which record both sides, and mn.array in place of "
-    "np.array or np.asarray",
+    "Use mn.where, mn.maximum, mn.minimum or np.argmax, which record both sides, and mn.array in "
+    "place of np.array or np.asarray",
     "identity": "matches Values by identity (== between two, or as a key), not by their numbers. "
     "Use `a - b == 0` with mn.where to compare numbers, or `is` for identity",
-    "number": "reads a Value's plain number (.data, float or a math function). "
-    "Use the Value itself with mn's functions, or v.detach() to stop a gradient. An array "
-    "that is to hold Values needs mn.array, as in mn.array(np.zeros(3))",
+    "number": "needs a Value's plain number, as round, an array of floats and most libraries do "
+    "(and, in a model, .data and math). Use mn's functions, or v.detach() to stop a gradient. An "
+    "array that is to hold Values needs mn.array, as in mn.array(np.zeros(3))",
     "text": "turns a Value into text (print, str or a format), which would show one call's "
     "number for ever. Return the Value, and print it outside this function",
     "add truths": "adds two comparisons, which counts them in Python but means `or` in NumPy. "
