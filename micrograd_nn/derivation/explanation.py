@@ -23,8 +23,9 @@ from ..engine import Value
 from ..graph import view
 from .folding import Routes
 from .latex import Latex
-from .names import history_of, names
+from .names import history_of, labels_of
 from .remarks import remarks
+from .softmax import Textbook
 from .terms import Call, Term, arguments, symbols, times
 from .text import SLOPE, SUM, Sentence, Text, rounded, with_numbers
 
@@ -65,7 +66,9 @@ def explain(e: Value, wrt: Value | str) -> "Explanation":
     """
     nodes = history_of(e, "explain")
     if isinstance(wrt, str):
-        known = {name: node for node, name in names(nodes).items()}
+        labels = labels_of(nodes)
+        name = Textbook(nodes, {*labels, e}).names(labels)
+        known = {name[node]: node for node in nodes}
         if wrt not in known:
             close = get_close_matches(wrt, known, 5, 0.5)
             hint = f"the closest are {close}" if close else "name them with mn.label(locals())"

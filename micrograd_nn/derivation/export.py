@@ -37,6 +37,13 @@ MOST_INLINE = 9  # the size of an unnamed expression that needs no variable
 WIDTH = 90
 
 
+class Source(str):
+    """Text that a notebook or a prompt shows as it would print, and not on one line in quotes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
 def to_python(e: Value) -> str:
     """Source code for `forward_backward(...)`, which gives `e` and its gradients in a dict.
 
@@ -49,7 +56,7 @@ def to_python(e: Value) -> str:
     for node in nodes:
         require_rule(node, "to_python")
     with quietly():
-        return Writer(nodes).source()
+        return Source(Writer(nodes).source())
 
 
 class Writer:

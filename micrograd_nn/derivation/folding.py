@@ -12,7 +12,7 @@ unnamed node becomes a stop too, so the work stays linear in the graph.
 """
 
 import math
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -21,9 +21,9 @@ from ..core.safe import quietly
 from ..engine import Value
 from ..graph import view, walks
 from ..graph.tape import require_rule
-from .names import labels_of, names
-from .rules import as_activation, local_terms
-from .softmax import Softmaxes
+from .names import labels_of
+from .rules import as_activation
+from .softmax import Textbook
 from .terms import Call, Term, arguments, evaluate, product, tidy, times, total
 from .text import DIRECT, SLOPE
 
@@ -53,10 +53,13 @@ class Folding:
         nodes: list[Value],
         labels: Mapping[Value, str] | None = None,
         longest: int = MOST_INLINE,
+        book: Textbook | None = None,
     ) -> None:
         self.nodes, self.root = nodes, nodes[-1]
         labels = labels_of(nodes) if labels is None else labels
-        self.name, self.named = names(nodes, labels), {*labels, self.root}
+        self.named = {*labels, self.root}
+        self.book = book or Textbook(nodes, self.named)
+        self.name = self.book.names(labels)
         self._longest = longest
         self._slopes: dict[Value, list[Term]] = {}
         self._steps: dict[Value, list[Step]] = {}
@@ -66,17 +69,16 @@ class Folding:
             self._fold()
 
     def _fold(self) -> None:
-        self._softmaxes = Softmaxes(self.nodes, self.named)
         self._stops = self._by_name = self._needing_names(self.named)
-        self._recognise_activations(self.nodes)
-        for node in self.nodes:
+        self._recognise_activations(self.book.nodes)
+        for node in self.book.nodes:
             self.links[node] = {} if view.is_hand_made(node) else self._join(node)
-        self.stops = [node for node in self.nodes if node in self._stops]
+        self.stops = [node for node in self.book.nodes if node in self._stops]
 
     def _needing_names(self, named: set[Value]) -> set[Value]:
-        return by_name(
-            self.nodes, named | self._softmaxes.scores, self._longest, self._softmaxes.inner
-        )
+        book = self.book
+        parts = (x for p in book.softmaxes for x in (p, *book.sources(p)))
+        return by_name(book.nodes, named.union(parts), self._longest, book.written)
 
     def _recognise_activations(self, nodes: list[Value]) -> None:
         for node in nodes:
@@ -94,8 +96,8 @@ class Folding:
         return links
 
     def seen_as(self, node: Value) -> Value:
-        """The node, or the one sigmoid or tanh that it and the steps before it spell out."""
-        return self._seen_as.get(node, node)
+        """The node, or the sigmoid, tanh or softmax that it and the steps before it spell out."""
+        return self._seen_as.get(node, self.book.written(node))
 
     def steps(self, node: Value) -> list[Step]:
         """The inputs that a gradient goes on to."""
@@ -110,7 +112,7 @@ class Folding:
     def gradient(self) -> dict[Value, float]:
         """The root's slope by each node."""
         with quietly():
-            return walks.gradients(self.nodes)
+            return self.book.completed(walks.gradients(self.nodes))
 
     @cached_property
     def values(self) -> dict[str, float]:
@@ -121,8 +123,9 @@ class Folding:
     def formula(self, node: Value, stop: Value) -> Term:
         """The slope of a node by a stop, with the steps between them folded in."""
         if node not in self._slopes:
-            twin = self.seen_as(node)
-            self._slopes[node] = local_terms(twin, self.term(node), self.operands(twin))
+            made = self._seen_as.get(node, node)
+            out, operands = self.term(node), self.operands(made)
+            self._slopes[node] = self.book.derivatives(made, out, operands, self.name)
         terms = []
         for index, source, _ in self.steps(node):
             if source is stop:
@@ -137,24 +140,14 @@ class Folding:
 
     def definition(self, node: Value) -> Term:
         """How a node was computed. One that has no rule is just its number."""
-        op = view.op(node)
-        if not op:
-            return view.data(node)
-        if node in self._softmaxes.shifts:
-            return 0.0
-        first = view.inputs(node)[0]
-        if op is ops.exp and first in self._softmaxes.logs and first not in self._by_name:
-            score, log_total = view.inputs(first)
-            above, below = Call(op, (self.term(score),)), self.operands(log_total)[0]
-            return tidy(ops.div, above, below)
-        operands = self.operands(node)
-        if op is ops.where and _is_guard(view.inputs(node)[0]):
-            # A guard against inf, as on the shift in a softmax. Show only the side that applies.
-            return operands[1 if view.numbers(node)[0] else 2]
-        return tidy(op, *operands)
+        if node in self.book.softmaxes:
+            return self.book.definition(node, self.operands(node))
+        op = view.op(self.book.written(node))
+        return tidy(op, *self.operands(node)) if op else view.data(node)
 
     def operands(self, node: Value) -> list[Term]:
         """A node's inputs, as they appear in a formula."""
+        node = self.book.written(node)
         return [
             self.term(x) if isinstance(x, Value) and (view.op(x) or x in self._by_name) else number
             for x, number in zip(view.inputs(node), view.numbers(node), strict=True)
@@ -163,7 +156,7 @@ class Folding:
     def sources(self, stop: Value) -> list[Value]:
         """The stops that this one was computed from, whether or not a gradient passes."""
         inner = walks.upstream(
-            view.sources(stop), lambda x: () if x in self._by_name else view.sources(x)
+            self.book.sources(stop), lambda x: () if x in self._by_name else self.book.sources(x)
         )
         return [x for x in inner if x in self._by_name]
 
@@ -178,8 +171,10 @@ class Routes(Folding):
         self, nodes: list[Value], wrt: Value, labels: Mapping[Value, str] | None = None
     ) -> None:
         self.wrt = wrt
-        super().__init__(nodes, labels)
-        self.name.setdefault(wrt, (labels or {}).get(wrt) or str(wrt.label) or "v0")
+        labels = labels_of(nodes) if labels is None else labels
+        super().__init__(nodes, labels, book=Textbook(nodes, {*labels, nodes[-1], wrt}))
+        self.name.setdefault(wrt, labels.get(wrt) or str(wrt.label) or "v0")
+        self._order = {stop: i for i, stop in enumerate(self.stops)}
         self.users: dict[Value, list[Value]] = {stop: [] for stop in self.stops}
         for stop in reversed(self.stops):
             for source in self.links[stop]:
@@ -187,8 +182,9 @@ class Routes(Folding):
 
     def _fold(self) -> None:
         self.named.add(self.wrt)
-        self._stops, self._softmaxes = set(self.named), Softmaxes(self.nodes, self.named)
-        route = walks.route(self.nodes, [self.wrt], cache(view.taken))
+        self._stops = self.named.union(*(x.probabilities for x in self.book.softmaxes.values()))
+        taken = cache(lambda node: view.taken(self.book.written(node)))
+        route = walks.route(self.book.nodes, [self.wrt], taken)
         self._recognise_activations(route[1:])
         if self._seen_as:
             route = walks.route(route, [self.wrt], lambda node: view.taken(self.seen_as(node)))
@@ -207,9 +203,7 @@ class Routes(Folding):
             self.links[node] = self._join(node)
             spent = 1 if view.op(node) in (ops.add, ops.sub, ops.neg) else 5
             spent += sum(cost.get(step.source, 1) for step in self.steps(node))
-            if node in self._softmaxes.inner:
-                cost[node] = 1
-            elif node in self._stops or spent > MOST_FOLDED:
+            if node in self._stops or spent > MOST_FOLDED:
                 self._stops.add(node)
             else:
                 cost[node] = spent
@@ -220,7 +214,7 @@ class Routes(Folding):
         """The name of a link. It is marked as direct if other routes join the same two stops."""
 
         def onward(stop: Value) -> list[Value]:
-            return self.users[stop] if view.birth(stop) < view.birth(user) else []
+            return self.users[stop] if self._order[stop] < self._order[user] else []
 
         others = (stop for stop in self.users[source] if stop is not user)
         direct = len(self.links[user]) > 1 and user in walks.upstream(others, onward)
@@ -236,18 +230,17 @@ class Routes(Folding):
 
 
 def by_name(
-    nodes: list[Value], named: set[Value], longest: int, never: Container[Value] = ()
+    nodes: list[Value],
+    named: set[Value],
+    longest: int,
+    written: Callable[[Value], Value] = lambda x: x,
 ) -> set[Value]:
     """The named nodes, and those that need a name as they cannot be written out in that size."""
     found, size = set(named), dict[Value, int]()
     for node in nodes:
-        if node not in found and node not in never and (inputs := view.inputs(node)):
+        if node not in found and (inputs := view.inputs(written(node))):
             size[node] = 1 + sum(size.get(x, 1) for x in inputs)
             if size[node] > longest or not view.op(node):
                 found.add(node)
                 del size[node]
     return found
-
-
-def _is_guard(test: Value | float) -> bool:
-    return isinstance(test, Value) and view.op(test) is ops.lt and view.numbers(test)[1] == math.inf

@@ -8,13 +8,14 @@
 
 import math
 from collections.abc import Iterator
+from itertools import islice
 
 from .. import ops
 from ..engine import Value
 from ..graph import view
 from .folding import Routes
 from .terms import Call, Term
-from .text import Sentence, rounded
+from .text import SLOPE, Sentence, rounded
 
 SATURATED = 0.01  # a squashing function with less slope than this is worth a remark
 MOST_REMARKS = 3
@@ -32,11 +33,21 @@ def remarks(routes: Routes) -> list[Sentence]:
         else:
             reason = "This {} was never used to compute {}, or only through .data or detach."
         found.append(Sentence(reason, (routes.name[routes.wrt], routes.name[routes.root])))
+    found += islice(_cancelled(routes), MOST_REMARKS)
     stoppers = list(_stoppers(routes))
     found += [_stopped(routes, *stopper) for stopper in stoppers[:MOST_REMARKS]]
     if more := len(stoppers[MOST_REMARKS:]):
         found.append(Sentence(f"Likewise at {more:,} more, further from the output."))
     return found
+
+
+def _cancelled(routes: Routes) -> Iterator[Sentence]:
+    """The `p - y` that the factors of a softmax and a cross-entropy multiply out to."""
+    if any(node in routes.book.softmaxes for node in routes.stops[1:-1]):
+        for score, formula in routes.book.cross_entropies(routes.name).items():
+            if score in routes.links:
+                derivative = Call(SLOPE, (routes.name[routes.root], routes.name[score]))
+                yield Sentence("Softmax and its log simplify to {} = {}.", (derivative, formula))
 
 
 def _about(routes: Routes, node: Value, remark: str, *terms: Term) -> Sentence:

@@ -1,66 +1,184 @@
-"""Find each softmax, so that formulas can leave out its shift, as a textbook does.
+"""A graph in which each softmax reads as in a textbook: scores, probabilities and their logs.
 
-`softmax`, `log_softmax` and `logsumexp` subtract the largest score. That cancels in their results
-and slopes, but not in the steps between, so none of those may get a name or a number of its own.
+`softmax`, `log_softmax` and `logsumexp` subtract the largest score so that `exp` cannot overflow.
+That shift cancels in their results and derivatives, so a learner need not see its steps.
 
->>> from micrograd_nn import softmax
+>>> from micrograd_nn import logsumexp
 >>> from micrograd_nn.engine import history
->>> z = [Value(1.0), Value(2.0)]
->>> Softmaxes(history(softmax(z)[0]), set()).scores == set(z)
-True
+>>> book = Textbook(history(logsumexp([Value(1.0), Value(2.0)])), set())
+>>> list(map(book.names({}).get, book.nodes))
+['v1', 'v2', 'p_0', 'p_1', 'e']
 """
 
+import math
+import re
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from .. import ops
 from ..engine import Value
 from ..graph import view, walks
+from .names import names
+from .recognition import exponents, inputs_if, unshifted
+from .rules import local_terms
+from .terms import Call, Term, product, tidy, total
+from .text import rounded
 
-MOST_SCORES = 10  # each formula lists them all
-LARGEST = 30  # beyond such a score, the shift is what keeps the numbers in range
+MOST_SCORES = 32  # each formula lists them all
+LARGEST = 300  # beyond such a score, the shift is what keeps the numbers in range
 
 
-class Softmaxes:
-    """The `scores` that go in, the `inner` steps with their `shifts`, and the `logs` of results."""
+@dataclass(eq=False)
+class Softmax:
+    """One call of `softmax`, `log_softmax` or `logsumexp`."""
 
-    def __init__(self, nodes: list[Value], named: set[Value]) -> None:
-        self.scores: set[Value] = set()
-        self.inner: set[Value] = set()
-        self.shifts: set[Value] = set()
-        self.logs: set[Value] = set()
+    scores: list[Any]  # Values or constants
+    probabilities: list[Value]
+    logsumexp: Value | None
+
+
+class Textbook:
+    """A `history` without the inner steps of any softmax, unless one of those is `named`.
+
+    `nodes` holds every probability of such a softmax. Those in `added` were not in the history,
+    and are there because derivatives mention them. Read a node's inputs from `written(node)`.
+    """
+
+    def __init__(self, history: list[Value], named: set[Value]) -> None:
+        self.history, self._named = history, named
+        self.softmaxes: dict[Value, Softmax] = {}  # for each probability and each logsumexp
+        self.added: list[Value] = []
+        self._written: dict[Value, Value] = {}
+        self._replaced: dict[Value, list[Value]] = {}
         self._users: dict[Value, list[Value]] = defaultdict(list)
-        shifts = [node for node in nodes if view.op(node) is ops.detach]
-        for node in nodes if shifts else ():
-            for source in view.sources(node):
-                self._users[source].append(node)
-        for shift in shifts:
-            self._add(shift, named)
+        if ops.detach in view.rules(history):
+            for node in history:
+                for source in view.sources(node):
+                    self._users[source].append(node)
+            for node in history:
+                if view.op(node) is ops.log:
+                    self._rewrite(node)
+        shown = [x for node in history[:-1] for x in self._replaced.get(node, [node])]
+        self.nodes = [*dict.fromkeys(x for x in shown if x is not history[-1]), history[-1]]
 
-    def _add(self, shift: Value, named: set[Value]) -> None:
-        shifted = self._made(ops.sub, [shift])
-        scores = [view.inputs(x)[0] for x in shifted]
+    def _rewrite(self, log_total: Value) -> None:
+        shifted = exponents(*view.inputs(log_total))
+        scores, shift = unshifted(shifted)
+        if not inputs_if(ops.detach, shift) or len(scores) > MOST_SCORES:
+            return
         given = {x for x in scores if isinstance(x, Value)}
-        if not 1 < len(scores) <= MOST_SCORES or shift in given:
+        inner = {*walks.upstream([log_total], lambda x: () if x in given else view.sources(x))}
+        inner -= given
+        made = {(view.op(x), *view.inputs(x)): x for step in inner for x in self._users[step]}
+        logs = [made.get((ops.sub, x, log_total)) for x in shifted]
+        logsumexp = made.get((ops.add, shift, log_total))
+        private = inner.union(logs, [logsumexp]).issuperset(made.values())
+        moderate = all(abs(view.numbers(x)[0]) < LARGEST for x in shifted)
+        if not (private and moderate and inner.isdisjoint(self._named)):
             return
-        terms = self._made(ops.exp, shifted)
-        if len(terms) != len(scores) or not all(abs(view.numbers(x)[0]) < LARGEST for x in shifted):
-            return
-        sums = terms[:1]
-        for term in terms[1:]:
-            sums = [x for x in self._made(ops.add, sums) if view.inputs(x)[1] is term]
-        logs = self._made(ops.log, sums)
-        if len(logs) != 1:
-            return
-        inner = set(walks.upstream(logs, lambda x: () if x in given else view.sources(x))) - given
-        results = {user for node in inner for user in self._users[node]} - inner
-        endings = {(ops.add, shift, *logs), *((ops.sub, x, *logs) for x in shifted)}
-        whole = all((view.op(x), *view.inputs(x)) in endings for x in results)
-        if whole and inner.isdisjoint(named) and all(map(view.op, inner)):
-            self.scores |= given
-            self.inner |= inner
-            self.shifts.add(shift)
-            self.logs.update(x for x in results if view.op(x) is ops.sub)
+        softmax = Softmax(scores, [], logsumexp)
+        numbers = [math.exp(view.data(x) - view.data(log_total)) for x in shifted]
+        for i, (p, log) in enumerate(zip(numbers, logs, strict=True)):
+            derivatives = [p * ((i == j) - q) for j, q in enumerate(numbers)]
+            self._add_probability(softmax, _node(p, scores, derivatives), log)
+        if logsumexp is not None:
+            self._written[logsumexp] = _node(view.data(logsumexp), scores, numbers)
+            self.softmaxes[logsumexp] = softmax
+        self._replaced |= dict.fromkeys(inner, []) | {log_total: softmax.probabilities}
 
-    def _made(self, op: Any, sources: list[Value]) -> list[Value]:
-        return [user for x in sources for user in self._users[x] if view.op(user) is op]
+    def _add_probability(self, softmax: Softmax, p: Value, log: Value | None) -> None:
+        """The program's own `exp(log)` serves as `p` if nothing else needs that logarithm."""
+        users = self._users[log] if log is not None and log not in self._named else []
+        if log is not None and [view.op(user) for user in users] == [ops.exp]:
+            self._written[users[0]], self._replaced[log] = p, []
+            p = users[0]
+        else:
+            self.added.append(p)
+            if log is not None:
+                self._written[log] = ops.log(p)
+                self._users[p].append(log)
+        self.softmaxes[p] = softmax
+        softmax.probabilities.append(p)
+
+    def written(self, node: Value) -> Value:
+        """The node, or one with the same number that is made as a textbook would make it."""
+        return self._written.get(node, node)
+
+    def sources(self, node: Value) -> Sequence[Value]:
+        return view.sources(self.written(node))
+
+    def names(self, labels: Mapping[Value, str]) -> dict[Value, str]:
+        """A distinct name for each node. The probability of a score `z1_2` is `p1_2`."""
+        root, suggested = self.history[-1], dict[Value, str]()
+        for softmax in dict.fromkeys(self.softmaxes.values()):
+            suggested |= _names_like(softmax, labels)
+        suggested.pop(root, None)
+        # Where a name repeats, the first keeps it, so the user's own come first.
+        order = dict.fromkeys(x for x in self.nodes if x not in suggested or x in labels)
+        order |= dict.fromkeys([*suggested, *self.history])
+        return names([*(x for x in order if x is not root), root], {**suggested, **labels})
+
+    def completed(self, gradients: Mapping[Value, float]) -> dict[Value, float]:
+        """These gradients, and those that follow from them for the added probabilities."""
+        reached = (p for p in self.added if any(x in gradients for x in view.sources(p)))
+        return dict(gradients) | {
+            p: sum(gradients.get(log, 0.0) for log in self._users[p]) / view.data(p)
+            for p in reached
+        }
+
+    def definition(self, node: Value, operands: Sequence[Term]) -> Term:
+        """The formula of one of `softmaxes`, given the terms for its scores."""
+        terms = [Call(ops.exp, (score,)) for score in operands]
+        whole = Call(ops.add, tuple(terms))
+        if node in (probabilities := self.softmaxes[node].probabilities):
+            return Call(ops.div, (terms[probabilities.index(node)], whole))
+        return Call(ops.log, (whole,))
+
+    def derivatives(
+        self, node: Value, out: Term, operands: Sequence[Term], name: Mapping[Value, str]
+    ) -> list[Term]:
+        """The formulas for any node's derivative with respect to each of its inputs."""
+        if node not in self.softmaxes:
+            return local_terms(self.written(node), out, operands)
+        probabilities = self.softmaxes[node].probabilities
+        if node not in probabilities:
+            return [name[p] for p in probabilities]
+        own = product([out, tidy(ops.sub, 1.0, out)])
+        return [own if p is node else product([-1.0, out, name[p]]) for p in probabilities]
+
+    def cross_entropies(self, name: Mapping[Value, str]) -> dict[Value, Term]:
+        """The root's derivative with respect to each score, where that comes down to `p - y`."""
+        gradient = self.completed(walks.gradients(self.history)) if self.softmaxes else {}
+        found: dict[Value, Term] = {}
+        for softmax in dict.fromkeys(self.softmaxes.values()):
+            pairs = list(zip(softmax.scores, softmax.probabilities, strict=True))
+            users = {view.op(self.written(x)) for _, p in pairs for x in self._users[p]}
+            scale = 0.0 if softmax.logsumexp is None else gradient[softmax.logsumexp]
+            scale -= sum(gradient[p] * view.data(p) for _, p in pairs)
+            distinct = len(gradient.keys() & softmax.scores) == len(pairs)
+            only_logs = users <= {ops.log} and self.history[-1] not in softmax.probabilities
+            if scale and distinct and only_logs:
+                targets = [round(view.data(p) - gradient[z] / scale, 9) for z, p in pairs]
+                if abs(sum(targets) - 1) < 1e-7:  # or else the scores have some other use too
+                    for (z, p), y in zip(pairs, targets, strict=True):
+                        found[z] = total([product([rounded(scale), name[p]]), rounded(-scale * y)])
+        return found
+
+
+def _node(number: float, scores: list[Value | float], derivatives: list[float]) -> Value:
+    """A node with the numbers of the recorded pass, even if a score has changed since."""
+    node: Value = ops.Op("softmax", lambda *_: number, lambda *_: derivatives)(*scores)
+    return node
+
+
+def _names_like(softmax: Softmax, labels: Mapping[Value, str]) -> dict[Value, str]:
+    """Names with the scores' indices, and with the stem of any probability that has a name."""
+    indices = [re.sub(r"^[^\d_]*", "", labels.get(z, "")) for z in softmax.scores]
+    if not all(indices) or len(set(indices)) < len(indices):
+        indices = [f"_{i}" for i in range(len(indices))]
+    pairs = list(zip(softmax.probabilities, indices, strict=True))
+    stems = (labels[p].removesuffix(i) for p, i in pairs if labels.get(p, "").endswith(i))
+    stem = next(stems, "p")
+    return {p: stem + index for p, index in pairs}

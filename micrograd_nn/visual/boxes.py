@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 from .. import ops
 from ..core.safe import quietly
-from ..derivation.rules import local_terms
 from ..derivation.terms import Call, Term, total
 from ..engine import Value
 from ..graph import view
@@ -35,6 +34,7 @@ class Link(NamedTuple):
 class Box:
     """A Value or a constant. `symbol` stands for it in formulas, and `caption` is on its card."""
 
+    scene: Scene
     symbol: Term
     kind: str
     data: float
@@ -56,7 +56,7 @@ class Box:
 
     def definition(self) -> Term:
         assert self.node is not None
-        return operation(self.node, [source.symbol for source in self.inputs])
+        return operation(self.scene, self.node, [source.symbol for source in self.inputs])
 
     def links(self) -> dict["Box", Link]:
         """The inputs that a gradient passes to, once each: the slope of a*a is 2*a."""
@@ -69,12 +69,13 @@ class Box:
 
     def _slopes(self) -> Iterable[tuple["Box", float, Term]]:
         assert self.node is not None
+        book, written = self.scene.book, self.scene.book.written(self.node)
         operands = [source.symbol for source in self.inputs]
-        operands += view.numbers(self.node)[len(operands) :]  # those that are left out
-        terms = local_terms(self.node, self.symbol, operands)
+        operands += view.numbers(written)[len(operands) :]  # those that are left out
+        terms = book.derivatives(self.node, self.symbol, operands, self.scene.names)
         with quietly():
-            slopes = view.slopes(self.node)
-        shown = [i for i in view.passing(self.node) if i < len(self.inputs)]
+            slopes = view.slopes(written)
+        shown = [i for i in view.passing(written) if i < len(self.inputs)]
         return [(self.inputs[i], slopes[i], terms[i]) for i in shown]
 
 
@@ -102,9 +103,11 @@ class Product(Box):
         return [(source, other.data, other.symbol) for source, other in pairs]
 
 
-def operation(node: Value, operands: Iterable[Term]) -> Term:
+def operation(scene: Scene, node: Value, operands: list[Term]) -> Term:
     """The node's one step, in written order. It may be hand-made."""
-    op = view.op(node) or ops.Op(view.name(node) or "f", float, tuple)
+    if node in scene.book.softmaxes:
+        return scene.book.definition(node, operands)
+    op = view.op(scene.book.written(node)) or ops.Op(view.name(node) or "f", float, tuple)
     return Call(op, tuple(operands))
 
 
@@ -112,7 +115,7 @@ def count_boxes(scene: Scene) -> int:
     """How many values there are to show, products included and constants not."""
     dots = filter(view.is_dot, scene.nodes)
     weights = chain.from_iterable(view.terms(view.inputs(node)).weights for node in dots)
-    return len(scene.nodes) + sum(not _is_one(weight) for weight in weights)
+    return len(scene.book.nodes) + sum(not _is_one(weight) for weight in weights)
 
 
 def _is_one(weight: Value | float) -> bool:
@@ -126,7 +129,8 @@ def spell_out(scene: Scene, most: int | None = None, deepest: int | None = None)
     The order follows the graph's shape alone, so the same graph gets the same layout.
     """
     speller = _Speller(scene)
-    roots = [speller.box(root) for root in scene.roots[: most and most // 4]]
+    ends = [*scene.book.added, *scene.roots] if most is None else scene.roots[: most // 4]
+    roots = list(map(speller.box, ends))
     queue = [(root, 0) for root in roots]
     seen, everywhere = set(roots), not any(root.on_path for root in roots)
     for box, depth in queue:
@@ -147,10 +151,14 @@ def spell_out(scene: Scene, most: int | None = None, deepest: int | None = None)
 
 def _caption(scene: Scene, node: Value) -> str:
     """The operation that made the node, for its card."""
-    operands = [_symbol(scene, x) for x in view.inputs(node)]
+    operands = [_symbol(scene, x) for x in view.inputs(scene.book.written(node))]
     if view.is_dot(node):
         return "sum" if operands[-1] == 0 else f"Σ + {formula(operands[-1])}"
-    return captioned(operation(node, operands)) if operands else shorten(view.name(node))
+    return (
+        captioned(operation(scene, node, operands), scene.blank)
+        if operands
+        else shorten(view.name(node))
+    )
 
 
 def _symbol(scene: Scene, x: Value | float) -> Term:
@@ -166,11 +174,11 @@ class _Speller:
 
     def box(self, x: Value | float) -> Box:
         if not isinstance(x, Value):
-            return Box(x, "constant", x)
+            return Box(self.scene, x, "constant", x)
         if x not in self.made:
             scene, kind = self.scene, Sum if view.is_dot(x) else Box
             facts = scene.names[x], scene.kind(x), scene.data[x], x, x in scene.path
-            self.made[x] = kind(*facts, _caption(scene, x))
+            self.made[x] = kind(scene, *facts, _caption(scene, x))
         return self.made[x]
 
     def inputs(self, box: Box) -> Iterator[Box]:
@@ -178,7 +186,7 @@ class _Speller:
             return
         if box.on_path:
             require_rule(box.node, "A picture of the chain rule")
-        sources = view.inputs(box.node)
+        sources = view.inputs(self.scene.book.written(box.node))
         if isinstance(box, Product):
             weights, values, _ = view.terms(sources)
             sources = weights[box.position], values[box.position]
@@ -195,7 +203,8 @@ class _Speller:
             return b
         symbol = formula(Call(ops.mul, (a.symbol, b.symbol)))
         on_path = node in self.scene.path and (a.on_path or b.on_path)
-        return Product(symbol, "result", a.data * b.data, node, on_path, position=position)
+        data = a.data * b.data
+        return Product(self.scene, symbol, "result", data, node, on_path, position=position)
 
 
 def inputs_first(roots: list[Box]) -> list[Box]:

@@ -32,8 +32,8 @@ class Folded(Box):
     def definition(self) -> Term:
         assert self.node is not None
         if view.is_hand_made(self.node):
-            sources = view.sources(self.node)
-            return operation(self.node, map(self.folding.term, sources))
+            operands = [self.folding.term(x) for x in view.sources(self.node)]
+            return operation(self.scene, self.node, operands)
         return self.folding.definition(self.node)
 
     def _slopes(self) -> Iterable[tuple[Box, float, Term]]:
@@ -55,6 +55,12 @@ def choose(scene: Scene, level: str, levels: tuple[str, ...]) -> str:
         raise ValueError(
             "this graph has no neurons: none of it was made by a Neuron, a Layer or an MLP. "
             'Use level="op", level="named" or level="auto"'
+        )
+    inner = (v for v in scene.nodes if v not in scene.roots or not view.inputs(v))
+    if level == "named" and not scene.blank and not any(v.label for v in inner):
+        raise ValueError(
+            'level="named" shows the nodes that have names, and none has one. Call '
+            'mn.label(locals()) after the forward pass, or use level="op"'
         )
     return level
 
@@ -102,12 +108,12 @@ def boxes(scene: Scene, level: str, most: int) -> list[Box]:
             z.hidden, a.caption = True, f"{shorten(unit.place.activation)}({z.caption})"
     if sum(not box.hidden for box in made.values()) > most:
         raise scene.too_large(problem)
-    return inputs_first([made[root] for root in scene.roots])
+    return inputs_first([made[end] for end in (*scene.book.added, *scene.roots)])
 
 
 def fold(scene: Scene, kept: Iterable[Value]) -> Folding:
     """The graph with all but these nodes folded away, as far as formulas stay short."""
-    return Folding(scene.nodes, {node: scene.names[node] for node in kept}, _LONGEST)
+    return Folding(scene.nodes, {node: scene.names[node] for node in kept}, _LONGEST, scene.book)
 
 
 def _named(scene: Scene) -> set[Value]:
@@ -120,7 +126,7 @@ def _folded(scene: Scene, folding: Folding) -> dict[Value, Box]:
     made: dict[Value, Box] = {}
     for node in folding.stops:
         facts = folding.name[node], scene.kind(node), scene.data[node], node, node in scene.path
-        box = made[node] = Folded(*facts, folding=folding)
+        box = made[node] = Folded(scene, *facts, folding=folding)
         box.inputs = [made[source] for source in folding.sources(node)]
         written = {name: i for i, name in enumerate(symbols(box.definition()))}
         box.inputs.sort(key=lambda source: written.get(str(source.symbol), len(written)))

@@ -15,12 +15,13 @@ from typing import Any
 
 from .. import ops
 from ..core.safe import quietly
-from ..derivation.names import labels_of, names
+from ..derivation.names import labels_of
+from ..derivation.softmax import Textbook
 from ..derivation.text import figure
 from ..derivation.units import last_passes, neuron_calls
 from ..engine import Value, history
 from ..graph import view, walks
-from .text import shorten
+from .text import reading, shorten
 
 # Bare Values do not say which of them are learned, but their customary names do.
 _WEIGHT = re.compile(r"(w|weights?|bias|theta|θ)([\d_\[]|$)|e\d+_\d+$", re.IGNORECASE)
@@ -42,6 +43,8 @@ class Scene:
     ) -> None:
         self.roots, self.blank = _roots(root), blank
         self.nodes = history(*self.roots)
+        marked = [highlight] if isinstance(highlight, Value) else []
+        self.book = Textbook(self.nodes, {*labels_of(self.nodes), *self.roots, *marked})
         self.calls = neuron_calls(self.nodes)
         self.layers = last_passes(self.calls)
         self.start = None if highlight is None else self._find(highlight)
@@ -49,14 +52,18 @@ class Scene:
 
     def _route(self, start: Value) -> set[Value]:
         # Which branch of a `where` was taken is one of an exercise's answers.
-        links = view.differentiable if self.blank else view.taken
-        moved = walks.downstream(self.nodes, [start], links)
+        passing = view.differentiable if self.blank else view.taken
+
+        def links(node: Value) -> list[Value]:
+            return passing(self.book.written(node))
+
+        moved = walks.downstream(self.book.nodes, [start], links)
         return moved.intersection(walks.upstream(self.roots, links)) | {start}
 
     @cached_property
     def names(self) -> dict[Value, str]:
         several = enumerate(self.roots if len(self.roots) > 1 else ())
-        return names(self.nodes, {root: f"out_{i}" for i, root in several} | labels_of(self.nodes))
+        return self.book.names({root: f"out_{i}" for i, root in several} | labels_of(self.nodes))
 
     def name(self, node: Value) -> str:
         return shorten(self.names[node])
@@ -68,7 +75,7 @@ class Scene:
     @cached_property
     def data(self) -> dict[Value, float]:
         """The numbers that the forward pass used, though training may since have moved a leaf."""
-        return view.recorded(self.nodes)
+        return view.recorded(self.nodes) | {p: view.data(p) for p in self.book.added}
 
     @cached_property
     def gradients(self) -> dict[Value, float]:
@@ -77,11 +84,11 @@ class Scene:
         # `backward` never touches a leaf that only zeros reach, but its gradient is known.
         if untouched := {v for v in self.nodes if v not in held and not view.inputs(v)}:
             held |= {x: 0.0 for node in held for x in view.sources(node) if x in untouched}
-        return {} if self.blank else held
+        return {} if self.blank else self.book.completed(held)
 
     def answer(self, x: float | None) -> str:
         """A computed number as it is shown: not at all, in an exercise."""
-        return "" if self.blank else figure(x)
+        return "" if self.blank else reading(x)
 
     @cached_property
     def off(self) -> set[Value]:
@@ -150,7 +157,7 @@ class Scene:
         if self.roots != [root] or held.get(root) != 1 or any(map(view.is_hand_made, self.nodes)):
             return
         with quietly():
-            fresh = walks.gradients(self.nodes)
+            fresh = self.book.completed(walks.gradients(self.nodes))
         differ = (v for v, g in held.items() if not math.isclose(g, fresh[v], abs_tol=1e-300))
         if stale := [v for v in differ if not view.inputs(v) and math.isfinite(fresh[v])]:
             leaf = min(stale, key=lambda v: (v is not self.start, self.kind(v) != "parameter"))
@@ -162,7 +169,7 @@ class Scene:
     def _find(self, wanted: Value | str) -> Value:
         if not isinstance(wanted, (Value, str)):
             raise TypeError(f"highlight must be a Value or its name, got {wanted!r:.60}")
-        for node in self.nodes:
+        for node in self.book.nodes:
             if node is wanted or (isinstance(wanted, str) and self.names[node] == wanted):
                 return node
         raise ValueError(

@@ -4,14 +4,15 @@ r"""Formulas and users' labels, made fit for a picture.
 ('a very …', 'a&lt;b\\\\N')
 """
 
+import math
 import re
 import textwrap
 from html import escape
 from unicodedata import east_asian_width
 
-from ..derivation.terms import Term
+from ..derivation.terms import Term, arguments
 from ..derivation.text import ATOM, CHOICE, Piece, Text, figure, rounded
-from ..ops import Op
+from ..ops import Op, detach
 
 LONGEST = 64  # characters of one label
 MOST_LINES = 3
@@ -29,6 +30,11 @@ class _AsTyped(Text):
     def name(self, name: str) -> str:
         return shorten(name, _IN_FORMULA).replace("\n", " ")
 
+    def piece(self, term: Term) -> Piece:
+        if inner := arguments(term, detach):  # or `b = a` would have a derivative of 0
+            return self.call(detach, inner)
+        return super().piece(term)
+
     def call(self, op: Op, args: tuple[Term, ...]) -> Piece:
         if len(args) == 2 and op.name in ("+", "-", "*", "/"):  # as a hand-made node may be named
             return f" {op.name} ".join(self.write(arg, ATOM) for arg in args), CHOICE
@@ -42,6 +48,21 @@ class _AsTyped(Text):
 def formula(term: Term, at_least: int = CHOICE) -> str:
     """In brackets, unless it holds together `at_least` so tightly."""
     return _AsTyped().write(term, at_least)
+
+
+def on_a_card(x: float) -> float:
+    """The number as `reading` shows it."""
+    gap = 1 - abs(x)
+    return math.copysign(1 - rounded(gap, 2), x) if 1e-15 < gap < 1e-3 else rounded(x, 4)
+
+
+def reading(x: float | None) -> str:
+    """A result for a card. A saturated unit shows its gap to 1, which sets its derivative."""
+    if x is None or not 1e-15 < (gap := 1 - abs(x)) < 1e-3:
+        return figure(x)
+    if gap > 1e-6:
+        return f"{on_a_card(x):.8g}"
+    return f"{'1-' if x > 0 else '-1+'}{figure(rounded(gap, 2))}"
 
 
 def captioned(term: Term, whole: bool = False) -> str:

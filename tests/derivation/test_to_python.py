@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from IPython.lib.pretty import pretty
 from matplotlib.mathtext import MathTextParser
 from support.derivations import hidden_layer, labelled
 
@@ -183,3 +184,8 @@ def test_latex():
     assert r"\frac{\partial e}{\partial w_{1,2}} &= " in explanation.latex()
     assert r"\sqrt{w_{1,2}}} = 2.5 \times 10^{-8}" in explanation.latex()
     assert explanation._repr_latex_() == f"$$\n{explanation.latex()}\n$$"
+
+
+def test_a_notebook_shows_the_source_as_it_prints():
+    source = mn.to_python(Value(2, label="x") ** 2)
+    assert isinstance(source, str) and pretty(source) == repr(source) == f"{source}"

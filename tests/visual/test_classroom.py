@@ -170,7 +170,7 @@ def test_a_softmax_reads_as_in_a_textbook():
     loss = -mn.log(p[1])
     mn.label(locals())
     shown = cards(mn.draw(loss, "named"))
-    assert set(shown) == {"z_0", "z_1", "z_2", "p_1", "loss"}
+    assert set(shown) == {"z_0", "z_1", "z_2", "p_0", "p_1", "p_2", "loss"}
     assert " ".join(shown["p_1"][:-4]) == "exp(z_1)/(exp(z_0) + exp(z_1) + exp(z_2))"
 
 
@@ -183,3 +183,23 @@ def test_many_inputs_fit_a_page():
 def test_a_constant_stays_in_the_row_that_uses_it():
     stubs = [g for g in groups(mn.draw(chain(25)), "node") if "_in" in g.get("id")]
     assert stubs and all(texts(g)[0].startswith("v") for g in stubs)
+
+
+@pytest.mark.parametrize("widths", [[1], [2, 1], [3, 1]])
+def test_a_small_network_can_be_read_in_a_notebook(widths):
+    assert 12 * 900 / size(mn.draw(squared_error(widths)[1]))[0] > 11  # pixels, in a cell of 900
+
+
+@pytest.mark.parametrize("level", ["op", "named"])
+def test_a_probability_behind_a_loss_has_its_gradient(level):
+    z = mn.array([0, np.log(3)], "z")
+    loss = mn.losses.SparseCategoricalCrossentropy(from_logits=True)(0, z)
+    assert cards(mn.draw(loss, level))["p_0"][-3:] == ["0.25", "grad", "?"]
+    loss.backward()
+    shown = cards(mn.draw(loss, level, highlight="z_1"))
+    assert [shown[name][-1] for name in ("p_0", "p_1", "z_0", "z_1")] == [
+        "-4",
+        "0",
+        "-0.75",
+        "0.75",
+    ]

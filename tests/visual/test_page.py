@@ -296,7 +296,7 @@ def test_a_quiz_is_as_strict_where_numbers_cancel_or_saturate(visit):
     x, y = Value(1, label="x"), Value(6, label="y")
     for root, right, wrong in [
         (x * 1.0 + x * -0.999, ["0.001"], ["-0.001", "0", "0.003"]),
-        (y.tanh(), ["2.5e-5", "0"], ["1.2e-5"]),  # the card's rounded 1 gives 1 - 1**2
+        (y.tanh(), ["2.5e-5", "2.4e-5"], ["1.2e-5", "0"]),  # the card's 0.999988 gives 2.4e-5
     ]:
         page = visit(mn.stepper(root, quiz=True))
         verdicts = "all => all.map(x => judge(parse(x), quiz.questions.at(-1)))"
@@ -321,3 +321,103 @@ def test_the_neurons_of_a_layer_stand_in_order(visit):
     page = visit(mn.stepper(network([3, 5, 1]), "neuron"))
     tops = [page.locator(".node", has_text=f"a{i}_2").bounding_box()["y"] for i in range(1, 6)]
     assert tops == sorted(tops)
+
+
+@pytest.mark.parametrize("size", [PROJECTOR, PHONE])
+def test_a_softmax_is_played_to_p_minus_1(visit, size):
+    page = visit(mn.stepper(-mn.log(mn.softmax(mn.array([0, 0, math.log(2)], "z"))[0])), size)
+    steps = page.evaluate(MEASURE)
+    assert len(steps) == 9 and min(step["smallest"] for step in steps) >= 12
+    assert all(step["staged"] and step["whole"] for step in steps)
+    assert "so ∂e/∂z_0 = p_0 - 1" in page.inner_text("#lines")
+    shown = shown_cards(page)
+    assert [shown[name] for name in ("p_0", "p_2")] == [("0.25", "-4"), ("0.5", "0")]
+    assert [shown[f"z_{i}"][1] for i in range(3)] == ["-0.75", "0.25", "0.5"]
+
+
+def carried_answers(nodes, slopes):
+    """Backpropagation by hand: each gradient to two digits, from the rounded ones before it."""
+    answers = {nodes[-1]: 1.0}
+    for node in reversed(nodes[:-1]):
+        exact = sum(answers[user] * slope for user, slope in slopes[node].items())
+        answers[node] = float(f"{exact:.2g}")
+    return answers
+
+
+def test_a_quiz_gives_full_marks_for_carried_roundings_and_can_be_tried_again(visit):
+    x, y, w1, w2, v1, v2 = map(Value, (0.7, 1.0, 0.31, 0.94, 0.45, 0.77))
+    z1, z2 = w1 * x, w2 * x
+    a1, a2 = z1.sigmoid(), z2.sigmoid()
+    z = v1 * a1 + v2 * a2
+    a = z.sigmoid()
+    e = (y - a) ** 2
+    mn.label(locals())
+    miss = 2 * (y.data - a.data)
+    slopes = {y: {e: miss}, a: {e: -miss}, x: {z1: w1.data, z2: w2.data}}
+    slopes |= {s: {out: out.data * (1 - out.data)} for s, out in [(z, a), (z1, a1), (z2, a2)]}
+    slopes |= {p: {z: q.data} for p, q in [(v1, a1), (a1, v1), (v2, a2), (a2, v2)]}
+    slopes |= {w1: {z1: x.data}, w2: {z2: x.data}}
+    carried = carried_answers([v for v in history(e) if v.label], slopes)
+    e.backward()
+    assert sum(carried[v] != float(f"{v.grad:.2g}") for v in slopes) >= 3  # the roundings matter
+    answers = {f"∂e/∂{v.label}": f"{carried[v]:.1e}" for v in slopes}
+
+    page = visit(mn.stepper(e, "named", quiz=True))
+    for _ in answers:
+        page.keyboard.press("End")
+        assert answer(page, answers[page.inner_text("#question")]) == ""
+    page.keyboard.press("End")
+    assert page.inner_text("#score") == "Score: 12 of 12 right at the first try."
+
+    page.click("#again")
+    assert page.inner_text("#question") == "∂e/∂y" and shown_cards(page)["x"][1] == "?"
+    for _ in answers:  # with nothing of her own to carry, the drifted numbers are wrong
+        page.keyboard.press("End")
+        name = page.inner_text("#question")
+        (node,) = (v for v in slopes if name == f"∂e/∂{v.label}")
+        if abs(carried[node] / node.grad - 1) > 0.02 and carried[node] != float(f"{node.grad:.2g}"):
+            assert "Not that" in answer(page, answers[name])
+        page.click("#reveal")
+    page.keyboard.press("End")
+    assert page.inner_text("#score").startswith("Score: 0 of 12")
+
+
+def test_a_quiz_reads_a_decimal_comma_and_brackets(visit):
+    page = visit(mn.stepper(Value(1, label="x") * -0.7, quiz=True))
+    right = ["-0,7", "(-0.7)", " ( −0,70 ) ", "(-7)/(10)", "(-7/10)"]
+    verdicts = "all => all.map(x => parse(x) && judge(parse(x), quiz.open()))"
+    assert page.evaluate(verdicts, right) == ["right"] * len(right)
+    assert page.evaluate(verdicts, ["0,7", "-0,7,0", "(-0.7"]) == ["wrong", None, None]
+
+
+def test_a_notebooks_frame_shrinks_again(visit):
+    frame = visit(mn.stepper(network([12, 1]))._repr_html_()).frames[1]
+    usual = frame.evaluate("innerHeight")
+    frame.click("#last")
+    frame.wait_for_function("usual => innerHeight > usual", arg=usual)
+    frame.click("#first")
+    frame.wait_for_function("usual => innerHeight === usual", arg=usual)
+
+
+def test_a_quiz_that_plays_leaves_the_keyboard_to_another_cell(visit):
+    page = visit(mn.stepper(Value(2).exp(), quiz=True)._repr_html_() + '<input id="cell">')
+    frame = page.frames[1]
+    frame.evaluate("() => { window.setInterval = (tick) => (window.tick = tick, 1); }")
+    frame.click("#play")
+    page.click("#cell")
+    frame.evaluate("() => { tick(); tick(); }")
+    assert frame.is_visible("#answer")
+    page.keyboard.type("print")
+    assert page.input_value("#cell") == "print" and frame.input_value("#answer") == ""
+
+
+def test_one_finger_pans_up_and_down(visit):
+    page = visit(mn.stepper(textbook()), PHONE, has_touch=True, is_mobile=True)
+    page.click("#next")
+    for _ in range(2):
+        page.click("#zoom-in")
+    before, touch = centre(page, ".node.focus"), page.context.new_cdp_session(page)
+    for kind, y in ("touchStart", 200), *(("touchMove", y) for y in range(220, 321, 20)):
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": 195, "y": y}]})
+    touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    assert centre(page, ".node.focus") == pytest.approx((before[0], before[1] + 120), abs=2)

@@ -1,6 +1,7 @@
 """The stepper's script. test_page.py plays it in a browser."""
 
 import json
+import math
 import re
 
 import pytest
@@ -113,10 +114,10 @@ def test_lines_read_as_a_teacher_would_write_them():
     assert steps_of(e)[1]["lines"][0][2] == "= log(-1) = nan"
 
 
-def test_the_level_is_the_one_that_draw_takes():
+def test_the_level_is_that_of_draw_or_finer():
     roots = [textbook(), *(squared_error(widths)[1] for widths in ([2, 1], [4, 4, 1]))]
     assert [mn.stepper(e).level for e in roots] == ["named", "op", "neuron"]
-    assert [mn.draw(e).level for e in roots] == ["named", "op", "neuron"]
+    assert [mn.draw(e).level for e in roots] == ["named", "neuron", "neuron"]
     assert mn.stepper(squared_error([30, 1])[1]).level == "neuron"  # where draw shows layers
 
 
@@ -136,3 +137,81 @@ def test_a_relu_that_is_off_and_a_long_constant():
     steps = steps_of((Value(-1, label="x") / 3**0.5).relu())
     assert steps[1]["lines"][0][1:] == ["= x/1.732", "= (-1)/1.732 = -0.5774"]
     assert "It is off" in steps[2]["title"] and steps[4]["lines"][0][1] == "= ∂e/∂e × (v1 > 0)"
+
+
+SCORES = [1.0, 2.0, 0.5]
+CHANCES = [math.exp(x) / sum(map(math.exp, SCORES)) for x in SCORES]
+
+
+@pytest.mark.parametrize("level", ["op", "named"])
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda z: -mn.log(mn.softmax(z)[0]),
+        lambda z: mn.logsumexp(z) - z[0],
+        lambda z: mn.losses.SparseCategoricalCrossentropy(from_logits=True)(0, z),
+        lambda z: mn.losses.CategoricalCrossentropy()([1, 0, 0], mn.softmax(z)),
+    ],
+)
+def test_a_softmax_is_the_textbooks_and_ends_in_p_minus_1(loss, level):
+    steps = steps_of(loss(mn.array(SCORES, "z")), level)
+    assert len(steps) <= 13 and not re.search("max|detach|inf| if ", json.dumps(steps))
+    assert steps[1]["lines"][0][:2] == ["p_0", "= exp(z_0)/(exp(z_0) + exp(z_1) + exp(z_2))"]
+    expected = {"z_0 = p_0 - 1": CHANCES[0] - 1, "z_1 = p_1": CHANCES[1], "z_2 = p_2": CHANCES[2]}
+    assert final_gradients(steps[-1]["lines"]) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("level", ["op", "named", "neuron"])
+def test_a_softmax_layer_ends_in_its_own_names(level):
+    model = mn.MLP(2, [3], output="softmax", seed=0)
+    e = -mn.log(model([1, 2])[1])
+    steps = steps_of(e, level)
+    notes = [line[3] for step in steps for line in step["lines"] if line[3:] and "so" in line[3]]
+    assert notes == ["so ∂e/∂z1_1 = a1_1", "so ∂e/∂z2_1 = a2_1 - 1", "so ∂e/∂z3_1 = a3_1"]
+    shown = final_gradients(steps[-1]["lines"])
+    e.backward()
+    assert all(shown[p.label] == pytest.approx(p.grad) for p in model.parameters())
+
+
+def test_where_the_shift_is_needed_its_detach_is_printed():
+    steps = steps_of(mn.logsumexp(mn.array([1000, 1001], "z")))
+    assert any(line[1].startswith("= detach(") for step in steps[1:9] for line in step["lines"])
+
+
+def test_the_gradient_stops_at_a_relu_that_is_off():
+    title = steps_of(Value(-1, label="x").relu() + 1)[-2]["title"]
+    assert title == "The gradient stops here: v1 is off, so it has a local derivative of 0."
+    assert "passed back" in steps_of(Value(1, label="x").relu() + 1)[-2]["title"]
+
+
+@pytest.mark.parametrize("show", [mn.stepper, mn.draw])
+def test_named_needs_names(show):
+    e = Value(2) * Value(3)
+    e.label = "loss"
+    with pytest.raises(ValueError, match=r"mn\.label"):
+        show(e, "named")
+
+
+def test_a_direct_part_is_marked_and_no_line_is_circular():
+    w = Value(0.5)
+    a = mn.sigmoid(2 * w)
+    e = (1 - a) ** 2 + 0.1 * w**2
+    mn.label(locals())
+    heads = [line[0] for step in steps_of(e, "named")[-3:-1] for line in step["lines"]]
+    assert heads == ["∂e/∂a", "∂e/∂w += ∂e/∂e × ∂e/∂w (direct)", "∂e/∂w += ∂e/∂a × ∂a/∂w"]
+
+
+@pytest.mark.parametrize(
+    ("f", "z", "shown"),
+    [
+        (mn.sigmoid, 12, "0.9999939"),
+        (mn.sigmoid, 20, "1-2.1e-9"),
+        (mn.tanh, -10, "-1+4.1e-9"),
+        (mn.sigmoid, 50, "1"),
+    ],
+)
+def test_a_saturated_unit_shows_its_gap_to_1(f, z, shown):
+    a = f(Value(z, label="z"))
+    step = steps_of(a)[1]
+    assert step["lines"][0][2].endswith(f" = {shown}") and [*step["data"].values()] == [shown]
+    assert f">{shown}<" in mn.draw(a).source

@@ -1,8 +1,8 @@
 """`draw`: choose a level of detail, and give a picture to save or show.
 
 >>> from micrograd_nn import MLP
->>> [draw(MLP(2, [width, 1], seed=0)([1, 2])).level for width in (2, 16, 200)]
-['op', 'neuron', 'layer']
+>>> [draw(MLP(2, [width, 1], seed=0)([1, 2])).level for width in (3, 200)]
+['neuron', 'layer']
 """
 
 from collections.abc import Iterable
@@ -103,6 +103,8 @@ def draw(
         if level == "auto" and chosen != "op":
             chosen = "named" if scene.layers else chosen or "op"  # these have every formula
     elif level == "auto":
+        if chosen == "op" and len(scene.layers) > 1:
+            chosen = "neuron"  # every operation of two layers is too wide to read in a notebook
         with suppress(TooLarge):
             if chosen:
                 return Picture(_diagram(scene, chosen, rankdir), chosen)

@@ -151,6 +151,9 @@ class Camera {
   draw() {
     this.graph.setAttribute("transform", `scale(${this.scale}) translate(${-this.x} ${-this.y})`);
     byId("follow").setAttribute("aria-disabled", this.chosen === null);
+    // One finger scrolls the page, unless some of the graph lies above or below the stage.
+    const taller = this.paper.getBBox().height * this.scale > this.stage.clientHeight;
+    this.stage.classList.toggle("tall", taller);
     this.sketches ??= this.sketch();
     for (const [card, rect] of this.sketches) {
       rect.setAttribute("fill", card.dataset.fill ?? "white");

@@ -4,6 +4,7 @@ const steps = JSON.parse(byId("steps").textContent);
 const last = steps.length - 1;
 const camera = new Camera(byId("stage"), byId("overview"), steps);
 const quiz = new Quiz(steps, () => go(current));
+const usualHeight = window.frameElement?.style.height;
 let current = 0;
 let timer = null;
 
@@ -72,7 +73,13 @@ function showControls() {
   for (const id of ["next", "last"]) byId(id).setAttribute("aria-disabled", current === furthest());
 }
 
+// A step is laid out in a notebook's frame at its usual height, which then grows if need be.
+function shrink() {
+  if (window.frameElement) frameElement.style.height = usualHeight;
+}
+
 function frame() {
+  shrink();
   if (!byId("stage").clientWidth) return; // a notebook has hidden the page
   // The first and last steps have no node, and look where their neighbours do.
   const { node, sources } = steps[clamp(current, 1, last - 1)];
@@ -84,6 +91,7 @@ function frame() {
 
 // Keeps room for the longest step, within reason, so that the picture does not jump about.
 function reserve() {
+  shrink();
   const length = (step) => JSON.stringify(step.lines.map((line) => line.parts)).length;
   const longest = steps.slice(0, -1).reduce((a, b) => (length(b) > length(a) ? b : a));
   byId("panel").style.minHeight = "";
@@ -128,6 +136,10 @@ const actions = {
   "zoom-out": () => camera.zoom(1 / 1.4),
   fit: () => camera.fit(),
   follow,
+  again: () => {
+    quiz.restart();
+    jump(furthest());
+  },
 };
 const keys = { Home: "first", ArrowLeft: "back", " ": "play", ArrowRight: "next", End: "last" };
 

@@ -2,7 +2,8 @@
 
 // A typed number with its count of significant digits and the size of its last digit, or null.
 function parse(typed) {
-  const text = typed.trim().toLowerCase().replaceAll("−", "-").replace(/^\+/, "");
+  const bare = typed.trim().replace(/^\(([^()]*)\)$/, "$1").trim();
+  const text = bare.toLowerCase().replaceAll("−", "-").replace(",", ".").replace(/^\+/, "");
   const special = { nan: NaN, inf: Infinity, "-inf": -Infinity };
   if (Object.hasOwn(special, text)) return { value: special[text], unit: 0 };
   const [above, below, ...more] = text.split("/");
@@ -19,11 +20,27 @@ function parse(typed) {
   return { value: Number(text), digits, unit: 10 ** (exponent - decimals.length + padding) };
 }
 
-// "right", "wrong", or "rough" if it is rounded too far to tell. The ranges hold the true
-// answer and the one that the numbers on the page lead to.
-function judge({ value, digits, unit }, { answer, ranges }) {
-  if (!ranges.length) return Object.is(value, parse(answer).value) ? "right" : "wrong";
-  const miss = Math.min(...ranges.map(([low, high]) => Math.max(low - value, value - high)));
+const ticked = new Map(); // what the learner typed for each card's gradient, if it was right
+
+// The results of honest working: from the true numbers, from the rounded ones on the page, and
+// from the learner's own earlier answers. Each part is a user's id, gradient and local derivative.
+function honestResults({ answer, parts, slopes }) {
+  const fourDigits = (x) => Number(x.toPrecision(4));
+  const own = (id, gradient) => ticked.get(id) ?? gradient;
+  const [earlier, [id, gradient]] = [parts.slice(0, -1), parts.at(-1)];
+  const total = earlier.reduce((sum, [, g, slope]) => sum + g * slope, 0);
+  const ownTotal = earlier.reduce((sum, [user, g, slope]) => sum + own(user, g) * slope, 0);
+  const lastParts = [fourDigits(gradient), own(id, gradient)].flatMap((g) =>
+    slopes.map((slope) => g * slope),
+  );
+  const sums = [fourDigits(total), ownTotal].flatMap((sum) => lastParts.map((last) => sum + last));
+  return [Number(answer), ...sums];
+}
+
+// "right", "wrong", or "rough" if it is rounded too far to tell.
+function judge({ value, digits, unit }, question) {
+  if (!question.parts) return Object.is(value, parse(question.answer).value) ? "right" : "wrong";
+  const miss = Math.min(...honestResults(question).map((x) => Math.abs(x - value))) - question.slack;
   if (miss <= 0) return "right";
   if (!(miss <= unit / 2)) return "wrong";
   if (digits >= 2) return "right";
@@ -44,7 +61,10 @@ class Quiz {
       event.preventDefault();
       const [question, guess] = [this.open(), parse(byId("answer").value)];
       const verdict = guess ? judge(guess, question) : "unread";
-      if (verdict === "right") return close("right");
+      if (verdict === "right") {
+        ticked.set(question.id, guess.value);
+        return close("right");
+      }
       question.missed ||= verdict === "wrong";
       byId("feedback").textContent = {
         unread: "Type a number, such as -0.25, 1.5e-3 or 1/3.",
@@ -58,6 +78,13 @@ class Quiz {
       changed();
     });
     byId("reveal").addEventListener("click", () => close("shown"));
+  }
+
+  restart() {
+    ticked.clear();
+    for (const question of this.questions) {
+      Object.assign(question, { outcome: undefined, missed: false, hinted: false });
+    }
   }
 
   open() {
@@ -79,10 +106,11 @@ class Quiz {
     byId("given").textContent = question?.given ?? "";
     byId("formula").textContent = question?.hinted ? question.hint : "";
     byId("feedback").textContent = "";
-    if (asking) byId("answer").focus({ preventScroll: true });
+    // While the page plays in a notebook, the keyboard may belong to another cell.
+    if (asking && document.hasFocus()) byId("answer").focus({ preventScroll: true });
     const right = this.questions.filter(({ outcome, missed }) => outcome === "right" && !missed);
     const hinted = right.filter((each) => each.hinted).length;
-    byId("score").hidden = !atEnd || !this.questions.length;
+    byId("score").hidden = byId("again").hidden = !atEnd || !this.questions.length;
     byId("score").textContent =
       `Score: ${right.length} of ${this.questions.length} right at the first try` +
       (hinted ? `, ${hinted} of them with a hint.` : ".");
