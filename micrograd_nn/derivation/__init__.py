@@ -1,12 +1,8 @@
-"""Gradients as formulas: read from the graph and the one table of rules, never written again.
+"""Gradients as formulas, read from the graph and from the derivative rules in `ops.py`.
 
-A formula is a term (`terms`), found from a row's own rule (`rules`) and joined up between named
-nodes (`folding`). One printer writes it as `text`, `latex` or `python`.
-
->>> from micrograd_nn import Value
->>> w = Value(3.0, label="w")
->>> explain(w * w, "w")
-dedw = 2*w = 6
+A formula is a term (`terms`). An operation's own rule gives its local derivatives (`rules`), and
+the chain rule joins those up between named nodes (`folding`). One printer writes a term as `text`,
+`latex` or `python`. `recognition` tells which nodes are activations or a softmax.
 """
 
 from .explanation import explain

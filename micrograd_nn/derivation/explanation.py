@@ -1,14 +1,4 @@
-"""The chain rule for one gradient, set out as a teacher would write it.
-
->>> w = Value(3.0, label="w")
->>> a = w * w
->>> a.label = "a"
->>> explain((1 - a) ** 2, w)
-dedw = deda * dadw
-  deda = -2*(1 - a) = 16
-  dadw = 2*w        = 6
-dedw = 16*6 = 96
-"""
+"""The chain rule for one gradient, set out as a teacher would write it."""
 
 from bisect import bisect
 from collections.abc import Iterable, Iterator
@@ -19,6 +9,7 @@ from typing import NamedTuple
 
 from .. import ops
 from ..core.safe import quietly
+from ..core.tracebacks import filtered
 from ..engine import Value
 from ..graph import view
 from .folding import Routes
@@ -52,17 +43,27 @@ class Line(NamedTuple):
 
 
 def _legible(term: Term) -> Term:
-    """Constants that never end, such as the log(2) in the slope of log2, cut to six digits."""
+    """Constants that never end, such as the log(2) in the derivative of log2, cut to six digits."""
     if isinstance(term, Call):
         return Call(term.op, tuple(map(_legible, term.args)))
     return rounded(term) if isinstance(term, float) and rounded(term, 14) != term else term
 
 
+@filtered
 def explain(e: Value, wrt: Value | str) -> "Explanation":
-    """The chain rule for the slope of `e` by `wrt`, which is a Value or the name of one.
+    """Work through the chain rule for the derivative of `e` with respect to `wrt`.
 
-    It goes through the named nodes (see `label`) and folds the other steps in. Print the result,
-    or use its `.value` and `.latex()`; a notebook shows it as mathematics. `.grad` is left alone.
+    `wrt` is a Value or the name of one. Each named node (see `label`) gives one factor. Print the
+    result, or use its `.value` and `.latex()`; a notebook typesets it. No `.grad` is changed.
+
+    >>> w = Value(3.0, label="w")
+    >>> a = w * w
+    >>> a.label = "a"
+    >>> explain((1 - a) ** 2, w)
+    dedw = deda * dadw
+      deda = -2*(1 - a) = 16
+      dadw = 2*w        = 6
+    dedw = 16*6 = 96
     """
     nodes = history_of(e, "explain")
     if isinstance(wrt, str):
@@ -76,7 +77,7 @@ def explain(e: Value, wrt: Value | str) -> "Explanation":
         wrt = known[wrt]
     if not isinstance(wrt, Value):
         raise TypeError(
-            f"explain needs a Value, or the name of one, to differentiate by; got "
+            f"explain needs a Value, or the name of one, as its second argument; got "
             f"{type(wrt).__name__}: {wrt!r:.60}. Wrap the number in Value before the forward pass"
         )
     return Explanation(Routes(nodes, wrt))

@@ -1,19 +1,4 @@
-"""The forward and backward passes as the Python that a learner would write by hand.
-
->>> w = Value(3.0, label="w")
->>> print(to_python(2 * w - w * w))
-def forward_backward(w=3.0):
-    # Forward
-    e = 2*w - w*w
-<BLANKLINE>
-    # Backward
-    dedw = 2 - 2*w
-<BLANKLINE>
-    return {
-        'e': e,
-        'dedw': dedw,
-    }
-"""
+"""The forward and backward passes as the Python that a learner would write by hand."""
 
 import math
 from collections import Counter
@@ -22,6 +7,7 @@ from typing import Any
 
 from .. import ops
 from ..core.safe import quietly
+from ..core.tracebacks import filtered
 from ..engine import Value
 from ..graph import view, walks
 from ..graph.tape import require_rule
@@ -44,13 +30,17 @@ class Source(str):
         return str(self)
 
 
+@filtered
 def to_python(e: Value) -> str:
-    """Source code for `forward_backward(...)`, which gives `e` and its gradients in a dict.
+    """Write the source of `forward_backward(...)`, which returns `e` and its gradients in a dict.
 
-    There is one argument for each named leaf (see `label`), and its default is the recorded
-    number; the keys are those of `gradients(e)`, and the name of `e`. The code needs only the
-    standard library and holds at any inputs. What the graph did not record stays as it was:
-    unnamed leaves, the result of `detach()`, and the side that a Python `if` took.
+    Each named leaf (see `label`) is an argument. The code needs only the standard library, and is
+    right at any inputs. Unnamed leaves, results of `detach()` and the side that a Python `if` took
+    stay as they were recorded.
+
+    >>> w = Value(3.0, label="w")
+    >>> "dedw = 2 - 2*w" in to_python(2 * w - w * w)
+    True
     """
     nodes = history_of(e, "to_python")
     for node in nodes:

@@ -1,4 +1,4 @@
-"""The graph as a derivation sees it: stops at the named nodes, joined by local slopes.
+"""The graph as a derivation sees it: the named nodes ("stops"), joined by local derivatives.
 
 Unnamed steps fold into the link between two stops. Where a formula would grow too long, an
 unnamed node becomes a stop too, so the work stays linear in the graph.
@@ -33,7 +33,7 @@ MOST_TERMS = 8  # of a longer sum, `shortened` gives the tail as one number
 
 
 class Step(NamedTuple):
-    """An input that gets a gradient: its position, the input, and the slope by it."""
+    """An input that gets a gradient: its position, the input, and the local derivative."""
 
     position: int
     source: Value
@@ -43,9 +43,9 @@ class Step(NamedTuple):
 class Folding:
     """A history with its unnamed steps folded away.
 
-    `stops` lists what is left, oldest first. `links[user][source]` is the slope between two
-    neighbouring stops. `labels` stands in for the nodes' own, and an unnamed expression that is
-    larger than `longest` is a stop too.
+    `stops` lists what is left, oldest first. `links[user][source]` is the derivative between
+    two neighbouring stops. `labels` stands in for the nodes' own, and an unnamed expression that
+    is larger than `longest` is a stop too.
     """
 
     def __init__(
@@ -96,7 +96,7 @@ class Folding:
         return links
 
     def seen_as(self, node: Value) -> Value:
-        """The node, or the sigmoid, tanh or softmax that it and the steps before it spell out."""
+        """The node, or the sigmoid, tanh or softmax that it and the steps before it amount to."""
         return self._seen_as.get(node, self.book.written(node))
 
     def steps(self, node: Value) -> list[Step]:
@@ -110,7 +110,7 @@ class Folding:
 
     @cached_property
     def gradient(self) -> dict[Value, float]:
-        """The root's slope by each node."""
+        """The root's derivative with respect to each node."""
         with quietly():
             return self.book.completed(walks.gradients(self.nodes))
 
@@ -121,7 +121,7 @@ class Folding:
         return {name: numbers.get(node, view.data(node)) for node, name in self.name.items()}
 
     def formula(self, node: Value, stop: Value) -> Term:
-        """The slope of a node by a stop, with the steps between them folded in."""
+        """A node's derivative with respect to a stop, with the steps between them folded in."""
         if node not in self._slopes:
             made = self._seen_as.get(node, node)
             out, operands = self.term(node), self.operands(made)
@@ -193,7 +193,7 @@ class Routes(Folding):
         for node in self.between:
             require_rule(node, "A derivation")
         if math.isfinite(self.gradient.get(self.wrt, 0.0)):
-            # Some zero must be cancelling any infinite slope. In one formula, that would be nan.
+            # Some zero must be cancelling any infinite derivative. One formula would give nan.
             for node in self.between:
                 for _, source, slope in self.steps(node):
                     if not math.isfinite(slope):

@@ -1,10 +1,4 @@
-"""Names for nodes: taken from variables, and made distinct where they repeat or are missing.
-
->>> w = [Value(2.0), Value(3.0)]
->>> label({"w": w})
->>> list(names(history(w[0] * w[1] + 1)).values())
-['w_0', 'w_1', 'v1', 'e']
-"""
+"""Names for nodes: taken from variables, and made distinct where they repeat or are missing."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -16,10 +10,15 @@ from ..graph import walks
 
 
 def label(namespace: Mapping[str, Any]) -> None:
-    """Name each unnamed Value after its variable. Call it as `label(locals())`.
+    """Name each unnamed Value in `namespace` after its variable. Call it as `label(locals())`.
 
     Values in arrays and other containers are named too: `w[0]` becomes `w_0`. A label
-    that is already there stays, and variables that start with `_` are passed over.
+    that is already there stays, and variables that start with `_` are skipped.
+
+    >>> w = [Value(2.0), Value(3.0)]
+    >>> label(locals())
+    >>> w[1].label
+    'w_1'
     """
     for name, node in variables(namespace):
         if not node.label:
@@ -27,9 +26,12 @@ def label(namespace: Mapping[str, Any]) -> None:
 
 
 def gradients(e: Value) -> dict[str, float]:
-    """The slope of `e` by each named node that it came from, as `{"dedw": ...}`.
+    """Return the derivative of `e` with respect to each named node that it was computed from.
 
-    The keys start with the name of `e`, which is "e" if it has none. `.grad` is left alone.
+    The keys start with the name of `e`, which is "e" if it has none. No `.grad` is changed.
+
+    >>> gradients(Value(3.0, label="w") ** 2)
+    {'dedw': 6.0}
     """
     nodes = history_of(e, "gradients")
     name, slopes = names(nodes), walks.gradients(nodes)

@@ -19,7 +19,7 @@ from .rules import is_closed, opened
 from .terms import Call, Term, arguments, pairs
 from .text import ATOM, Piece, Text
 
-LINK = ops.Op("chain", float, tuple)  # a gradient times slopes, as the generated code spells it
+LINK = ops.Op("chain", float, tuple)  # a gradient times local derivatives, in generated code
 
 
 def as_written(op: ops.Op, *args: Term) -> Term:
@@ -95,7 +95,7 @@ class Python(Text):
         if op is LINK:
             return self.operator("chain", *args)
         function = runtime.function_of(op)
-        # A row that a learner adds to the table may be a lambda, which has no source to copy.
+        # An operation that a learner adds may be a lambda, which has no source to copy.
         is_ours = op in ops.BUILT_IN and function.__name__ != "<lambda>"
         if not (is_ours or is_closed(op)):
             term = opened(Forward(op.name, function), args, as_written)

@@ -1,10 +1,4 @@
-"""Why a gradient is zero, tiny, nan or inf.
-
->>> from micrograd_nn.engine import history
->>> x = Value(-1.0, label="x")
->>> remarks(Routes(history(x.relu()), x))[0].template
-'{} = {} is off, with its input at {}, so no gradient passes through it.'
-"""
+"""Why a gradient is zero, tiny, nan or inf."""
 
 import math
 from collections.abc import Iterator
@@ -17,7 +11,7 @@ from .folding import Routes
 from .terms import Call, Term
 from .text import SLOPE, Sentence, rounded
 
-SATURATED = 0.01  # a squashing function with less slope than this is worth a remark
+SATURATED = 0.01  # a squashing function with a smaller derivative is worth a remark
 MOST_REMARKS = 3
 _PRODUCTS = (ops.mul, ops.dot, ops.chain)
 
@@ -65,7 +59,7 @@ def _about(routes: Routes, node: Value, remark: str, *terms: Term) -> Sentence:
 def _stoppers(routes: Routes) -> Iterator[tuple[Value, int, float]]:
     """The steps that get a gradient and hand on little or none, nearest the output first.
 
-    Each comes with the position of its steepest input, and the slope by that.
+    Each comes with the position of its steepest input, and the derivative with respect to that.
     """
     for node in reversed(routes.between):
         if routes.gradient[node]:
@@ -97,7 +91,7 @@ def _stopped(routes: Routes, node: Value, index: int, slope: float) -> Sentence:
     elif rule in (ops.maximum, ops.minimum):
         remark = " chose the other side, so no gradient goes to the one at {}."
     else:
-        remark = " has slope 0, with its input at {}, so no gradient passes through it."
+        remark = " has derivative 0, with its input at {}, so no gradient passes through it."
     return _about(routes, node, remark, rounded(view.numbers(twin)[index]))
 
 
@@ -117,11 +111,11 @@ def _not_finite(routes: Routes) -> Iterator[Sentence]:
     )
     if math.isfinite(routes.gradient.get(routes.wrt, 0.0)):
         for node, _, slope in steep:
-            yield _about(routes, node, " has slope {}, but a factor of 0 cancels even that.", slope)
+            yield _about(routes, node, " has derivative {}, but a factor of 0 cancels it.", slope)
             return
     elif math.isfinite(view.data(routes.root)):
         for node, at, slope in steep:
             if routes.gradient[node]:
-                yield _about(routes, node, " has slope {}, with its input at {}.", slope, at)
+                yield _about(routes, node, " has derivative {}, with its input at {}.", slope, at)
                 return
-        yield Sentence("Each slope is finite, but their product overflows.")
+        yield Sentence("Each local derivative is finite, but their product overflows.")

@@ -27,7 +27,7 @@ LONGEST = 100  # the size of a formula from a primitive
 def local_terms(
     node: Value, out: Term, inputs: Sequence[Term], everywhere: bool = False
 ) -> list[Term]:
-    """The slope of a node by each input, given the terms that stand for it and for them.
+    """A node's derivative with respect to each input, given the terms for it and for them.
 
     Some rules hold a guard for one bad point, such as a base of 0 in a power. Unless the terms
     must hold `everywhere`, they show only the side of the guard that applies here.
@@ -62,7 +62,7 @@ def _run_anywhere(op: ops.Op, count: int) -> tuple[Value, list[Any], list[Any]]:
 
 
 def as_activation(node: Value, stops: Container[Value]) -> Value | None:
-    """A sigmoid or tanh node to stand for this one, if its steps since any stop spell one out."""
+    """A sigmoid or tanh node to stand for this one, if it is one that was written out."""
     found = activation(node, stops)
     if not found or found.op not in (ops.sigmoid, ops.tanh) or found.op is view.op(node):
         return None
@@ -121,11 +121,11 @@ def _is_test(x: Value | float) -> bool:
 
 
 def is_closed(op: ops.Op | None) -> bool:
-    """Whether this stands for the slope of a primitive whose rule works only on numbers."""
+    """Whether this stands for the derivative of a primitive whose rule works only on numbers."""
     return bool(op and op not in ops.BUILT_IN and not isinstance(op.forward, Forward))
 
 
 def _primed(rule: ops.Op, index: int, count: int) -> ops.Op:
-    """`f'(x)`, or `f'2(x, y)` for the slope by a second input: it can be named, if not opened."""
+    """`f'(x)`, or `f'2(x, y)` for a second input: a derivative that has no formula to show."""
     name = f"{rule.name}'{index + 1 if count > 1 else ''}"
     return ops.Op(name, lambda *xs: rule.partials(rule.forward(*xs), *xs)[index], rule.partials)

@@ -1,6 +1,6 @@
 """The few functions that generated code carries with it, so that it needs only `math`.
 
-Each is a row's own forward function, copied. It gives inf or nan where Python would raise an error.
+Each is a copy of an operation's forward function, so it gives inf or nan where Python would raise.
 
 >>> print(standalone(ops.leaky_relu, 1, "leak"))
 def leak(x):
@@ -17,7 +17,7 @@ from typing import Any
 from .. import ops
 from ..graph.primitives import Forward
 
-# What stands in for `*`, `/` and `**`, which no row computes with `math` alone.
+# What stands in for `*`, `/` and `**`, which no operation computes with `math` alone.
 OPERATORS = {
     "chain": '''(*factors):
     """The chain rule's product. A zero passes nothing on, not even 0 * inf."""
@@ -38,7 +38,7 @@ OPERATORS = {
 
 
 def function_of(op: ops.Op) -> Any:
-    """The plain Python function inside a row."""
+    """The plain Python function inside an operation."""
     forward = op.forward
     return forward.function if isinstance(forward, Forward) else inspect.unwrap(forward)
 
@@ -54,7 +54,7 @@ def imported(module: str, name: str, alias: str) -> str:
 
 
 def standalone(op: ops.Op, arity: int, alias: str) -> str:
-    """An import or a definition that gives the row's forward function this name."""
+    """An import or a definition that gives the operation's forward function this name."""
     function = function_of(op)
     if inspect.isfunction(function):
         return ast.unparse(_copied(function, alias))
@@ -64,7 +64,7 @@ def standalone(op: ops.Op, arity: int, alias: str) -> str:
     lines = [f"def {alias}({names}):", "try:", f"    return math.{function.__name__}({names})"]
     if arity > 1:
         return "\n    ".join([*lines, "except (ValueError, OverflowError):", "    return math.nan"])
-    # The row itself says what it gives at its poles, beyond its domain, and when it overflows.
+    # The operation says what it gives at its poles, beyond its domain, and when it overflows.
     at = {x: op.forward(float(x)) for x in (0, 1, -1, -2, 1e308, -1e308)}
     infinite = {x: "-" * (y < 0) + "math.inf" for x, y in at.items() if math.isinf(y)}
     poles = "".join(f"{infinite[x]} if x == {x} else " for x in (0, 1, -1) if x in infinite)

@@ -1,6 +1,6 @@
 """A formula is a small tree, tidied as it is built: no `*1`, `+0` or `- -`.
 
-A term is a float, a name, or a `Call` of a row of the table on more terms. Terms are
+A term is a float, a name, or a `Call` of an operation on more terms. Terms are
 kept small by whoever builds them, so recursion over one is safe.
 
 >>> tidy(ops.mul, "x", 1.0), tidy(ops.add, "x", "x") == Call(ops.mul, (2.0, "x"))
@@ -28,9 +28,9 @@ class Call(NamedTuple):
 Term: TypeAlias = float | str | Call
 
 
-def arguments(term: Term, *rows: Op) -> tuple[Term, ...]:
-    """The arguments of a call of one of these rows, or nothing."""
-    return term.args if isinstance(term, Call) and term.op in rows else ()
+def arguments(term: Term, *wanted: Op) -> tuple[Term, ...]:
+    """The arguments of a call of one of these operations, or nothing."""
+    return term.args if isinstance(term, Call) and term.op in wanted else ()
 
 
 def is_test(term: Term) -> bool:

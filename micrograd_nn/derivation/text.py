@@ -82,7 +82,7 @@ class Sentence(NamedTuple):
 
 
 class Text:
-    """Writes terms. LaTeX and generated code override the parts that they spell differently."""
+    """Writes terms. LaTeX and generated code override the parts that they write differently."""
 
     def write(self, term: Term, at_least: int = CHOICE) -> str:
         text, strength = self.piece(term)

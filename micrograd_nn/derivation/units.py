@@ -25,7 +25,7 @@ from .recognition import Activation, activation
 
 @dataclass(eq=False)
 class Unit:
-    """One unit on one row. Its output is its sum if the graph holds no activation for it."""
+    """One unit on one example. Its output is its sum if the graph holds no activation for it."""
 
     place: Place
     sum: Value
@@ -37,7 +37,7 @@ class Unit:
 
 @dataclass(eq=False)
 class LayerCall:
-    """One layer on one row."""
+    """One layer on one example."""
 
     units: list[Unit]
     inner: list[Value] = field(default_factory=list)  # the steps of a softmax

@@ -1,12 +1,4 @@
-"""Record the weights during training, and replay any plot of the model as a GIF.
-
->>> from micrograd_nn import MLP
->>> film = Animation(MLP(1, [2, 1], seed=0))
->>> for epoch in range(3):  # as fit(..., callbacks=[film]) does
-...     film(epoch, {"loss": 0.5})
->>> film
-<Animation of 3 epochs: use .save(path, plot, X, y)>
-"""
+"""Record the weights during training, and replay any plot of the model as a GIF."""
 
 from collections.abc import Callable, Mapping
 from io import BytesIO
@@ -19,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from ..arguments import positive
+from ..core.tracebacks import filtered
 from ..module import is_model
 from ..nn import Module
 from ..visual.viewing import checked, write
@@ -36,11 +29,13 @@ class _Moment(NamedTuple):
 class Animation:
     """A callback for `fit` that remembers the weights, so that `save` can replay the training.
 
-        film = mn.plots.Animation(model)
-        mn.fit(model, X, y, ..., callbacks=[film])
-        film.save("training.gif", mn.plots.curve, X, y)
+    The GIF has at most `frames` frames. They are closer together early on, when most changes.
 
-    There are at most `frames` frames, closer together early on, when most changes.
+    >>> import micrograd_nn as mn
+    >>> model, (X, y) = mn.MLP(1, [2, 1], seed=0), mn.datasets.beans()
+    >>> film = Animation(model)
+    >>> _ = mn.fit(model, X, y, loss="mse", optimizer="sgd", callbacks=[film], verbose=False)
+    >>> film.save("training.gif", mn.plots.curve, X, y)  # doctest: +SKIP
     """
 
     def __init__(self, model: Module, frames: int = 24) -> None:
@@ -64,6 +59,7 @@ class Animation:
             moments.pop()
         moments.append(self._now(self._epochs, logs.get("loss")))
 
+    @filtered
     def save(
         self, path: str | PathLike[str], plot: Callable[..., Any], *args: Any, **options: Any
     ) -> Path:

@@ -1,8 +1,4 @@
-"""Panels, colours, and text that matplotlib leaves as it was typed.
-
->>> write(Text(), "$x$").get_parse_math()
-False
-"""
+"""Panels, colours, and text that matplotlib leaves as it was typed."""
 
 from collections.abc import Sequence
 from functools import cache

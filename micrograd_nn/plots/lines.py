@@ -1,10 +1,4 @@
-"""Line plots: the loss over the epochs, and a model of one input.
-
->>> import matplotlib.pyplot as plt
->>> loss({"loss": [0.9, 0.5, 0.4]}).lines[0].get_xdata().tolist()
-[1, 2, 3]
->>> plt.close()
-"""
+"""Line plots: the loss over the epochs, and a model of one input."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import hsv_to_rgb
 from matplotlib.ticker import MaxNLocator
 
+from ..core.tracebacks import filtered
 from ..visual.colours import ALARM, INK
 from .canvas import COLOURS, add_legend, panel
 from .inside import Inside, Model, Normalization
@@ -22,12 +17,15 @@ from .points import Names, Points
 _UNIT_COLOURS = COLOURS[2:]  # the first two belong to the data
 
 
+@filtered
 def loss(history: Any, *, label: str | None = None, ax: Axes | None = None) -> Axes:
-    """Plot the loss of each epoch, and the validation loss if there is one.
+    """Plot the loss of each epoch, and the validation loss if there is one. Return the Axes.
 
     `history` is what `fit` returned, or a list of losses. The scale is logarithmic
     if the losses are positive and span more than a factor of 30. To compare runs, plot them
     on one `ax`: each gets its own colour, and its `label` in the legend.
+
+    >>> ax = loss([0.9, 0.5, 0.4], label="SGD")
     """
     logs = getattr(history, "history", history)
     logs = logs if isinstance(logs, Mapping) else {"loss": logs}
@@ -70,6 +68,7 @@ def loss(history: Any, *, label: str | None = None, ax: Axes | None = None) -> A
     return ax
 
 
+@filtered
 def curve(
     model: Model,
     X: Any,
@@ -82,8 +81,11 @@ def curve(
 ) -> Axes:
     """Plot a model of one input over its data, with each unit of its last hidden layer.
 
-    It shows how units that only rise or only fall add up to a bump. `help(mn.plots)`
-    describes the options.
+    It shows how units that only rise or only fall add up to a bump, and returns the Axes.
+    `help(mn.plots)` describes the options.
+
+    >>> import micrograd_nn as mn
+    >>> ax = curve(mn.MLP(1, [2, 1], "sigmoid"), *mn.datasets.beans())
     """
     points = Points(X, y, names, classes)
     points.require("curve", 1)

@@ -1,12 +1,4 @@
-"""Maps of a model of two inputs: what it decides, and what each of its units has learnt.
-
->>> import matplotlib.pyplot as plt
->>> from micrograd_nn import MLP, datasets
->>> figure = units(MLP(2, [3, 1], "sigmoid", seed=0), *datasets.coffee())
->>> [ax.get_title() for ax in figure.axes[:3]]
-['a1_1', 'a2_1', 'a3_1']
->>> plt.close(figure)
-"""
+"""Maps of a model of two inputs: what it decides, and what each of its units has learnt."""
 
 import math
 from itertools import cycle
@@ -17,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, Normalize, PowerNorm, to_rgb
 from matplotlib.figure import Figure
 
+from ..core.tracebacks import filtered
 from ..training.data import Table
 from ..visual.colours import INK
 from .canvas import COLOURS, LOW_TO_HIGH, OFF_TO_ON, add_legend, finite_range, new_figure, write
@@ -51,6 +44,7 @@ class _Plane:
             ax.contour(self.xs, self.ys, grid, levels=[0], colors=INK, linewidths=1.3)
 
 
+@filtered
 def decision(
     model: Model,
     X: Any,
@@ -63,9 +57,12 @@ def decision(
 ) -> Figure:
     """Plot a classifier of two inputs: its probability, and beside that its decision.
 
-    One output is cut at `threshold`: by default 0.5 for a probability, 0 for a logit or a
-    margin, and midway between the two labels for an output that was fitted to them. Of several
-    outputs, the largest wins. `help(mn.plots)` describes the other options.
+    One output is cut at `threshold`. You may leave that out if the model ends in a sigmoid, or
+    was compiled with binary cross-entropy or the hinge loss. Of several outputs, the largest wins.
+    It returns the Figure. `help(mn.plots)` describes the other options.
+
+    >>> import micrograd_nn as mn
+    >>> figure = decision(mn.MLP(2, [3, 1]), *mn.datasets.coffee(), threshold=0)
     """
     points = Points(X, y, names, classes)
     points.require("decision", 2)
@@ -117,6 +114,7 @@ def decision(
     return figure
 
 
+@filtered
 def units(
     model: Model,
     X: Any,
@@ -129,8 +127,11 @@ def units(
 ) -> Figure:
     """Plot one map over the two inputs for each unit of a layer, of at most 36 units.
 
-    It shows how each unit learns one side of a region. `layer` is a number from 1, or a
-    Dense layer's name. `help(mn.plots)` describes the other options.
+    It shows how each unit learns one side of a region, and returns the Figure. `layer` is a number
+    from 1, or a Dense layer's name. `help(mn.plots)` describes the other options.
+
+    >>> import micrograd_nn as mn
+    >>> figure = units(mn.MLP(2, [3, 1], "sigmoid"), *mn.datasets.coffee())
     """
     points = Points(X, y, names, classes)
     points.require("units", 2)

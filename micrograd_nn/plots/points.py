@@ -1,8 +1,4 @@
-"""The labelled data: alone, or on top of a plot of a model.
-
->>> Points([[1, 2], [3, 4]], [0, 1]).names
-['x1', 'x2']
-"""
+"""The labelled data: alone, or on top of a plot of a model."""
 
 from collections.abc import Sequence
 from itertools import cycle
@@ -11,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from ..core.tracebacks import filtered
 from ..training.data import Table, column_names, examples
 from .canvas import COLOURS, add_legend, panel, write
 
@@ -80,13 +77,16 @@ def _one_each(given: Names, default: list[str], option: str, what: str) -> list[
     return names
 
 
+@filtered
 def data(
     X: Any, y: Any, *, names: Names = None, classes: Names = None, ax: Axes | None = None
 ) -> Axes:
     """Plot rows with one or two inputs, marked by their class or coloured by their y.
 
     `names` labels the inputs; a data frame's own names are the default. `classes` labels
-    the values of y, lowest first.
+    the values of y, lowest first. It returns the Axes.
+
+    >>> ax = data([[0, 1], [1, 0]], [0, 1], classes=["bad", "good"])
     """
     points = Points(X, y, names, classes)
     points.require("data", 1, 2)

@@ -1,11 +1,4 @@
-"""The output unit over its three inputs, in 3-D.
-
->>> import matplotlib.pyplot as plt
->>> from micrograd_nn import MLP, datasets
->>> output_unit(MLP(2, [3, 1], "sigmoid", seed=0), *datasets.coffee()).get_zlabel()
-'a3_1'
->>> plt.close()
-"""
+"""The output unit over its three inputs, in 3-D."""
 
 import math
 from collections.abc import Callable
@@ -18,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
+from ..core.tracebacks import filtered
 from ..training.data import Table
 from ..visual.colours import INK
 from .canvas import LOW_TO_HIGH, add_legend, finite_range, new_figure, write
@@ -25,6 +19,7 @@ from .inside import Inside, Model, Normalization
 from .points import Names, Points
 
 
+@filtered
 def output_unit(
     model: Model,
     X: Any,
@@ -37,8 +32,12 @@ def output_unit(
 ) -> Axes:
     """Plot in 3-D the output over the three units that feed it, and where the data land there.
 
-    It shows that the hidden layer moves the classes to where one plane can part them. `ax`
-    must have `projection="3d"`. `help(mn.plots)` describes the other options.
+    It shows that the hidden layer moves the classes to where one plane can separate them. That
+    plane is drawn if a `threshold` is known, as in `decision`. It returns the Axes; an `ax` of
+    your own must have `projection="3d"`. `help(mn.plots)` describes the other options.
+
+    >>> import micrograd_nn as mn
+    >>> ax = output_unit(mn.MLP(2, [3, 1], "sigmoid"), *mn.datasets.coffee(), threshold=0)
     """
     points = Points(X, y, None, classes)
     inside = Inside(model, points.X, normalization)

@@ -2,8 +2,4 @@
 
 They share the rest. A `Scene` gathers the facts, and `levels` chooses the `boxes` to show. `flow`
 gives them the looks from `cards`, `layout` writes that as DOT, and `render` hands it to Graphviz.
-
->>> from micrograd_nn import Value, draw
->>> draw(Value(2.0, label="a") * 3)
-<Picture at level 'op': use .save(path) or .show()>
 """

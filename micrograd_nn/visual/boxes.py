@@ -1,4 +1,4 @@
-"""The graph as a learner would write it: one box per value, with each `dot` spelled out.
+"""The graph as a learner would write it: one box per value, with each `dot` written out.
 
 >>> from micrograd_nn import dot
 >>> w, x = Value(2.0, label="w"), Value(3.0, label="x")
@@ -59,7 +59,7 @@ class Box:
         return operation(self.scene, self.node, [source.symbol for source in self.inputs])
 
     def links(self) -> dict["Box", Link]:
-        """The inputs that a gradient passes to, once each: the slope of a*a is 2*a."""
+        """The inputs that a gradient passes to, once each: the derivative of a*a is 2*a."""
         found: dict[Box, Link] = {}
         for source, slope, term in self._slopes():
             if source.node is not None:

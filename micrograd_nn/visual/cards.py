@@ -2,9 +2,6 @@
 
 Labels are Graphviz's HTML-like tables, in which, unlike in records, any text can be escaped.
 Cells for numbers have a fixed width, so the layout depends on the graph and not on its numbers.
-
->>> cell("a<b", width=20)
-'<td width="20">a&lt;b</td>'
 """
 
 from collections.abc import Iterable

@@ -1,11 +1,4 @@
-"""Boxes as cards joined by arrows, framed by neuron and layer.
-
->>> from micrograd_nn import Value
->>> from micrograd_nn.visual.boxes import spell_out
->>> scene = Scene(Value(3.0, label="a") - 1)
->>> "a - 1" in diagram(scene, spell_out(scene), "LR").source
-True
-"""
+"""Boxes as cards joined by arrows, framed by neuron and layer."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence

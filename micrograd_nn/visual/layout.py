@@ -1,11 +1,4 @@
-"""Nodes, arrows and frames as DOT. A graph too long for a screen is wrapped into rows, like text.
-
->>> a = Node("a", "a", {})
->>> "a -> b" in lay_out([a, Node("b", "b", {}, [Arrow(a, {})])], "LR").source
-True
->>> columns_in_a_row(12, width=230, height=190)
-4
-"""
+"""Nodes, arrows and frames as DOT. A graph too long for a screen is wrapped into rows."""
 
 import math
 from collections import Counter

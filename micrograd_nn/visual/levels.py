@@ -129,7 +129,8 @@ def _folded(scene: Scene, folding: Folding) -> dict[Value, Box]:
         box = made[node] = Folded(scene, *facts, folding=folding)
         box.inputs = [made[source] for source in folding.sources(node)]
         written = {name: i for i, name in enumerate(symbols(box.definition()))}
-        box.inputs.sort(key=lambda source: written.get(str(source.symbol), len(written)))
+        if node not in scene.book.softmaxes:  # whose scores stay in their own order
+            box.inputs.sort(key=lambda source: written.get(str(source.symbol), len(written)))
         box.caption = (
             captioned(box.definition(), scene.blank)
             if view.inputs(node)

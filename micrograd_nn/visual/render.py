@@ -1,9 +1,6 @@
 """Turn DOT into SVG, PNG or PDF: with `dot` if it is on the PATH, else with pygraphviz's copy.
 
 Either runs as a child process, so that Graphviz's chatter never reaches the terminal.
-
->>> b"<svg" in render("digraph { a -> b }", "svg")
-True
 """
 
 import os

@@ -109,7 +109,7 @@ class Scene:
         instead = 'level="neuron" or level="layer"' if self.layers else 'level="auto"'
         return TooLarge(
             f"this graph has {len(self.nodes):,} nodes, and {problem}. "
-            f"Use draw(root) with {instead}, or take a smaller graph, such as one row's loss"
+            f"Use draw(root) with {instead}, or take a smaller graph, such as one example's loss"
         )
 
     def kind(self, node: Value) -> str:
@@ -179,7 +179,7 @@ class Scene:
 
 
 def _is_relu(node: Value) -> bool:
-    """Also as NumPy code spells it, `maximum(z, 0)`."""
+    """Also as NumPy code writes it, `maximum(z, 0)`."""
     op = view.op(node)
     return op is ops.relu or (op is ops.maximum and len(view.sources(node)) == 1)
 

@@ -1,8 +1,4 @@
-"""Save a picture to a file, or show it: in the notebook that is running, or else in a browser.
-
->>> notebook() is None
-True
-"""
+"""Save a picture to a file, or show it: in the notebook that is running, or else in a browser."""
 
 import sys
 from os import PathLike

@@ -11,8 +11,9 @@ from support.derivations import FUNCTIONS, hidden_layer, labelled
 
 import micrograd_nn as mn
 from micrograd_nn import Value, ops
-from micrograd_nn.derivation.names import names
+from micrograd_nn.derivation.names import labels_of, names
 from micrograd_nn.derivation.rules import local_terms
+from micrograd_nn.derivation.softmax import Textbook
 from micrograd_nn.derivation.text import Text
 from micrograd_nn.engine import NO_GRADIENT, history
 from micrograd_nn.testing import expressions
@@ -28,7 +29,9 @@ def equations(explanation):
 
 
 def assert_each_formula_gives_its_number(e, explanation):
-    scope = FUNCTIONS | {name: node.data for node, name in names(history(e)).items()}
+    labels = labels_of(history(e))
+    names = Textbook(history(e), {*labels, e}).names(labels)
+    scope = FUNCTIONS | {name: node.data for node, name in names.items()}
     rows = equations(explanation)
     assert rows
     printed = {row[0]: float(row[-1]) for row in rows if row[0][0] == "d" and is_number(row[-1])}
@@ -207,14 +210,14 @@ def test_a_long_sum_keeps_its_total():
         (lambda x: mn.maximum(x, 5), 1, "chose the other side"),
         (lambda x: x * 0 + 1, 1, "\nx is multiplied by 0, so"),
         (lambda x: mn.dot([2, x], [5, Value(0, label="a")]), 1, "x is multiplied by a, which is 0"),
-        (lambda x: x**0 + 1, 2, "\nx**0 has slope 0"),
+        (lambda x: x**0 + 1, 2, "\nx**0 has derivative 0"),
         (lambda x: 0 / x + 1, 0, "\n0/x is the first nan"),
         (lambda x: mn.where(False, x, 3), 1, "a branch not taken"),
         (lambda x: (x > 0) * 2, 1, "only through a comparison"),
         (lambda x: Value(x.data) * 2, 1, "never used"),
         (lambda x: (x.log() + 1).exp(), -1, "log(x) is the first nan or inf: nan, from -1"),
         (lambda x: x + 1, math.inf, "x is the first nan or inf: inf"),
-        (lambda x: x.sqrt() + 1, 0, "sqrt(x) has slope inf"),
+        (lambda x: x.sqrt() + 1, 0, "sqrt(x) has derivative inf"),
         (lambda x: x.relu().sqrt(), -1, "a factor of 0 cancels"),
     ],
 )

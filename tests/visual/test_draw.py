@@ -166,7 +166,7 @@ def test_slopes_along_one_path_through_a_network_multiply_to_the_gradient():
     model, loss = squared_error([2, 1], activation="tanh")
     loss.backward()
     w = model.layers[0].neurons[1].w[0]
-    edges = groups(mn.draw(loss, highlight=w), "edge")
+    edges = groups(mn.draw(loss, "op", w), "edge")
     assert np.prod([float(t) for e in edges for t in texts(e)]) == pytest.approx(w.grad, rel=2e-3)
     assert mn.draw(loss, "neuron", w).source.count(MARKER) == 2  # tanh's slope, and w21_2
     assert mn.draw(loss, "layer", w).source != mn.draw(loss, "layer").source
@@ -205,8 +205,10 @@ def test_the_layout_does_not_depend_on_the_numbers(level):
 
 
 def test_auto_takes_the_finest_legible_level():
-    levels = [mn.draw(squared_error(widths)[1]).level for widths in ([3, 1], [16, 16, 1], [64, 1])]
-    assert levels == ["op", "neuron", "layer"]
+    levels = [
+        mn.draw(squared_error(widths)[1]).level for widths in ([1], [3, 1], [16, 16, 1], [64, 1])
+    ]
+    assert levels == ["op", "neuron", "neuron", "layer"]
 
 
 def test_a_large_plain_graph_shows_the_part_nearest_the_root():
@@ -270,8 +272,7 @@ def test_bad_arguments(call, error, words):
 def test_the_shift_inside_logsumexp_is_not_a_path():
     z = Value(0, label="z")
     edges = groups(mn.draw(mn.logsumexp([z, Value(0)]), highlight=z), "edge")
-    # z - shift, exp, the sum, log of 2, and the shift added back
-    assert sorted(text for edge in edges for text in texts(edge)) == ["0.5", "1", "1", "1", "1"]
+    assert sorted(text for edge in edges for text in texts(edge)) == ["0.5"]  # its probability
 
 
 def test_a_value_that_is_only_compared_has_no_path():

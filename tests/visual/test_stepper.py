@@ -155,7 +155,7 @@ CHANCES = [math.exp(x) / sum(map(math.exp, SCORES)) for x in SCORES]
 )
 def test_a_softmax_is_the_textbooks_and_ends_in_p_minus_1(loss, level):
     steps = steps_of(loss(mn.array(SCORES, "z")), level)
-    assert len(steps) <= 13 and not re.search("max|detach|inf| if ", json.dumps(steps))
+    assert len(steps) <= 13 and not re.search("max|detach|inf| else ", json.dumps(steps))
     assert steps[1]["lines"][0][:2] == ["p_0", "= exp(z_0)/(exp(z_0) + exp(z_1) + exp(z_2))"]
     expected = {"z_0 = p_0 - 1": CHANCES[0] - 1, "z_1 = p_1": CHANCES[1], "z_2 = p_2": CHANCES[2]}
     assert final_gradients(steps[-1]["lines"]) == pytest.approx(expected)

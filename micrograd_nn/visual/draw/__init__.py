@@ -1,9 +1,4 @@
-"""`draw`: choose a level of detail, and give a picture to save or show.
-
->>> from micrograd_nn import MLP
->>> [draw(MLP(2, [width, 1], seed=0)([1, 2])).level for width in (3, 200)]
-['neuron', 'layer']
-"""
+"""`draw`: choose a level of detail, and give a picture to save or show."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -11,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from ...core.tracebacks import filtered
 from ...engine import Value
 from .. import flow, levels, viewing
 from ..boxes import count_boxes, spell_out
@@ -41,6 +37,7 @@ class Picture:
         """The picture in Graphviz's DOT language."""
         return str(self._graph.source)
 
+    @filtered
     def save(self, path: str | PathLike[str]) -> Path:
         """Write an .svg, .png, .pdf or .dot file, as the name says, and return its path.
 
@@ -73,6 +70,7 @@ class Picture:
         return f"<Picture at level {self.level!r}: use .save(path) or .show()>"
 
 
+@filtered
 def draw(
     root: Value | Iterable[Value],
     level: str = "auto",
@@ -81,7 +79,7 @@ def draw(
     *,
     blank: bool = False,
 ) -> Picture:
-    """A picture of how `root`, one Value or several, was computed, with data and gradients.
+    """Draw how `root`, one Value or several, was computed, with data and gradients.
 
     `level` is "op" for every multiply and add, "named" for the named nodes with their formulas,
     "neuron" for the textbook diagram, "layer" for one card per layer, or "auto" for the finest
@@ -89,7 +87,10 @@ def draw(
     local derivatives. `rankdir` is "LR" for left to right, or "TB", "RL" or "BT". `blank` makes
     an exercise: it gives the leaves' numbers, and leaves the rest to fill in.
 
-    Call `backward()` first to see gradients, and then `.save("graph.svg")` or `.show()`.
+    Call `backward()` first to see gradients. The result has `.save("graph.svg")` and `.show()`.
+
+    >>> draw(Value(2.0, label="a") * 3)
+    <Picture at level 'op': use .save(path) or .show()>
     """
     if rankdir not in DIRECTIONS:
         raise ValueError(f"rankdir must be one of {', '.join(DIRECTIONS)}, got {rankdir!r:.60}")

@@ -1,9 +1,4 @@
-"""The coarsest picture: a card per layer, with the range of its numbers and gradients.
-
->>> from micrograd_nn import MLP
->>> "300 neurons" in diagram(Scene(MLP(2, [300, 1], seed=0)([1, 2])), "LR").source
-True
-"""
+"""The coarsest picture: a card per layer, with the range of its numbers and gradients."""
 
 from collections.abc import Iterable
 from typing import Any

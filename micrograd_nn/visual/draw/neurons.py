@@ -1,10 +1,6 @@
 """The textbook picture: a circle per neuron, in a column per layer, with the real numbers.
 
 Columns are simple enough to place here, so Graphviz only draws them.
-
->>> from micrograd_nn import MLP
->>> "w21_1" in diagram(Scene(MLP(2, [3, 1], seed=0)([1, 2])), "LR").source
-True
 """
 
 import math

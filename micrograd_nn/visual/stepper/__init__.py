@@ -1,8 +1,4 @@
-"""`stepper`: one HTML file that plays a graph forward and then backward.
-
->>> stepper(Value(2.0, label="a") * 3)
-<Stepper of 5 steps: use .save(path) or .show()>
-"""
+"""`stepper`: one HTML file that plays a graph forward and then backward."""
 
 import json
 from html import escape
@@ -10,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from string import Template
 
+from ...core.tracebacks import filtered
 from ...engine import Value
 from ...graph.tape import require_rule
 from .. import flow, levels, viewing
@@ -48,13 +45,17 @@ class Stepper:
         return f"<Stepper of {self._steps} steps: use .save(path) or .show()>"
 
 
+@filtered
 def stepper(root: Value, level: str = "auto", *, quiz: bool = False) -> Stepper:
-    """A page that plays the forward pass to `root` and then the backward pass, box by box.
+    """Make a page that plays the forward pass to `root` and then the backward pass, box by box.
 
     Each backward step shows its lines of the chain rule with the numbers. There is no need to
     call `backward()` first, and no `.grad` is changed. `level` is "op", "named", "neuron" or
     "auto", as in `draw`. A `quiz` asks for each gradient before it shows it, and keeps the score.
-    Use `.save("steps.html")` or `.show()`; a notebook shows it by itself.
+    The result has `.save("steps.html")` and `.show()`; a notebook shows it by itself.
+
+    >>> stepper(Value(2.0, label="a") * 3)
+    <Stepper of 5 steps: use .save(path) or .show()>
     """
     if not isinstance(root, Value):
         raise TypeError(f"stepper needs the one Value to start backward from, got {root!r:.60}")

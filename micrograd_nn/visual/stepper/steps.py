@@ -1,13 +1,6 @@
 """The script of the stepper: the forward pass, then the backward pass, one box at a time.
 
 Every number and every line of text is made here. The page only shows them.
-
->>> from micrograd_nn import Value
->>> from micrograd_nn.visual.boxes import spell_out
->>> x = Value(3.0, label="x")
->>> scene = Scene(x * x)
->>> script(scene, spell_out(scene))[0][-2]["lines"][0]["parts"]
-['∂e/∂x', '= ∂e/∂e × (2*x)', '= 1 × 6 = 6', '']
 """
 
 import math
