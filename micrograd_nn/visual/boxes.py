@@ -129,7 +129,7 @@ def spell_out(scene: Scene, most: int | None = None, deepest: int | None = None)
     The order follows the graph's shape alone, so the same graph gets the same layout.
     """
     speller = _Speller(scene)
-    ends = [*scene.book.added, *scene.roots] if most is None else scene.roots[: most // 4]
+    ends = [*scene.book.softmaxes, *scene.roots] if most is None else scene.roots[: most // 4]
     roots = list(map(speller.box, ends))
     queue = [(root, 0) for root in roots]
     seen, everywhere = set(roots), not any(root.on_path for root in roots)

@@ -91,8 +91,10 @@ def _frames(scene: Scene, boxes: list[Box]) -> dict[Box, Frames]:
         inside.update(dict.fromkeys(call.inner, layer))
         for j, unit in enumerate(call.units):
             home = layer + ((f"{i}_{j}", f"neuron {unit.place.neuron}"),) * opened
-            inside.update(dict.fromkeys([unit.sum, *unit.inner], home))
             inside[unit.output] = layer if call.inner else home
+            inside.update(dict.fromkeys([unit.sum, *unit.inner], home))
+    for i, softmax in enumerate(dict.fromkeys(scene.book.softmaxes.values())):
+        inside.update(dict.fromkeys(softmax.probabilities, ((f"s{i}", "softmax"),)))
     frames = {box: inside.get(box.node, ()) for box in boxes}
     users: dict[Box, set[Frames]] = defaultdict(set)
     for box in boxes:

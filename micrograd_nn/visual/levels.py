@@ -108,7 +108,7 @@ def boxes(scene: Scene, level: str, most: int) -> list[Box]:
             z.hidden, a.caption = True, f"{shorten(unit.place.activation)}({z.caption})"
     if sum(not box.hidden for box in made.values()) > most:
         raise scene.too_large(problem)
-    return inputs_first([made[end] for end in (*scene.book.added, *scene.roots)])
+    return inputs_first([made[end] for end in (*scene.book.softmaxes, *scene.roots)])
 
 
 def fold(scene: Scene, kept: Iterable[Value]) -> Folding:

@@ -203,3 +203,9 @@ def test_a_probability_behind_a_loss_has_its_gradient(level):
         "-0.75",
         "0.75",
     ]
+
+
+def test_each_neuron_of_a_softmax_layer_has_its_frame():
+    picture = mn.draw(-mn.log(mn.MLP(2, [3], output="softmax", seed=0)([1, 2])[1]), "op")
+    titles = {texts(frame)[0] for frame in groups(picture, "cluster")}
+    assert titles == {"layer 1", "neuron 1", "neuron 2", "neuron 3", "softmax"}

@@ -104,8 +104,8 @@ def draw(
         if level == "auto" and chosen != "op":
             chosen = "named" if scene.layers else chosen or "op"  # these have every formula
     elif level == "auto":
-        if chosen == "op" and len(scene.layers) > 1:
-            chosen = "neuron"  # every operation of two layers is too wide to read in a notebook
+        if chosen == "op" and scene.layers and (scene.layers[1:] or scene.book.softmaxes):
+            chosen = "neuron"  # with every operation, that is too wide to read in a notebook
         with suppress(TooLarge):
             if chosen:
                 return Picture(_diagram(scene, chosen, rankdir), chosen)
