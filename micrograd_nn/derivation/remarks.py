@@ -8,7 +8,7 @@ from .. import ops
 from ..engine import Value
 from ..graph import view
 from .folding import Routes
-from .terms import Call, Term
+from .terms import Call, Term, arguments
 from .text import SLOPE, Sentence, rounded
 
 SATURATED = 0.01  # a squashing function with a smaller derivative is worth a remark
@@ -38,7 +38,9 @@ def remarks(routes: Routes) -> list[Sentence]:
 def _cancelled(routes: Routes) -> Iterator[Sentence]:
     """The `p - y` that the factors of a softmax and a cross-entropy multiply out to."""
     if any(node in routes.book.softmaxes for node in routes.stops[1:-1]):
-        for score, formula in routes.book.cross_entropies(routes.name).items():
+        simplified = routes.book.cross_entropies(routes.name).items()
+        # Only a few are shown, so the right class's `p - 1` goes before each plain `p`.
+        for score, formula in sorted(simplified, key=lambda x: not arguments(x[1], ops.add)):
             if score in routes.links:
                 derivative = Call(SLOPE, (routes.name[routes.root], routes.name[score]))
                 yield Sentence("Softmax and its log simplify to {} = {}.", (derivative, formula))

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import hsv_to_rgb
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
 from ..core.tracebacks import filtered
 from ..visual.colours import ALARM, INK
@@ -71,8 +72,8 @@ def loss(history: Any, *, label: str | None = None, ax: Axes | None = None) -> A
 @filtered
 def curve(
     model: Model,
-    X: Any,
-    y: Any,
+    X: ArrayLike,
+    y: ArrayLike,
     *,
     normalization: Normalization = None,
     names: Names = None,

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, Normalize, PowerNorm, to_rgb
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 from ..core.tracebacks import filtered
 from ..training.data import Table
@@ -47,8 +48,8 @@ class _Plane:
 @filtered
 def decision(
     model: Model,
-    X: Any,
-    y: Any,
+    X: ArrayLike,
+    y: ArrayLike,
     *,
     threshold: float | None = None,
     normalization: Normalization = None,
@@ -117,8 +118,8 @@ def decision(
 @filtered
 def units(
     model: Model,
-    X: Any,
-    y: Any,
+    X: ArrayLike,
+    y: ArrayLike,
     *,
     layer: int | str = 1,
     normalization: Normalization = None,

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
 from ..core.tracebacks import filtered
 from ..training.data import Table, column_names, examples
@@ -19,7 +20,9 @@ _MARKERS = "o^sDvP*X<>"  # shapes as well as colours, for print
 class Points:
     """Checked rows of X with one y each. `levels` holds the classes, if y has classes."""
 
-    def __init__(self, X: Any, y: Any, names: Names = None, classes: Names = None) -> None:
+    def __init__(
+        self, X: ArrayLike, y: ArrayLike, names: Names = None, classes: Names = None
+    ) -> None:
         self.X, targets = examples(X, y)
         self.width = self.X.shape[1]
         if targets.shape[1] > 1 and not np.allclose(targets.sum(axis=1), 1):
@@ -79,7 +82,12 @@ def _one_each(given: Names, default: list[str], option: str, what: str) -> list[
 
 @filtered
 def data(
-    X: Any, y: Any, *, names: Names = None, classes: Names = None, ax: Axes | None = None
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    names: Names = None,
+    classes: Names = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Plot rows with one or two inputs, marked by their class or coloured by their y.
 

@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
+from numpy.typing import ArrayLike
 
 from ..core.tracebacks import filtered
 from ..training.data import Table
@@ -22,8 +23,8 @@ from .points import Names, Points
 @filtered
 def output_unit(
     model: Model,
-    X: Any,
-    y: Any,
+    X: ArrayLike,
+    y: ArrayLike,
     *,
     threshold: float | None = None,
     normalization: Normalization = None,
