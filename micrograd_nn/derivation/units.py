@@ -40,7 +40,6 @@ class LayerCall:
     """One layer on one example."""
 
     units: list[Unit]
-    inner: list[Value] = field(default_factory=list)  # the steps of a softmax
     passes: int = 1
 
     @property
@@ -90,7 +89,7 @@ def neuron_calls(nodes: Sequence[Value]) -> list[LayerCall]:
         elif id(place) in latest:
             unit = latest[id(place)]
             unit.output = node
-            (calls[-1] if place.activation == "softmax" else unit).inner += between
+            unit.inner += [] if place.activation == "softmax" else between
         between = []
     return calls
 
@@ -143,7 +142,6 @@ def last_passes(calls: Iterable[LayerCall]) -> list[LayerCall]:
         known = (homes[id(unit.place)] for unit in call.units if id(unit.place) in homes)
         layer = next(known, None) or LayerCall([], passes=0)
         layer.passes += 1
-        layer.inner = call.inner
         mine = units.setdefault(layer, {})
         for unit in call.units:
             homes[id(unit.place)], mine[id(unit.place)] = layer, unit

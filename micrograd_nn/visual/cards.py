@@ -12,7 +12,7 @@ from ..engine import Value
 from ..graph import view
 from .colours import ALARM, ALARM_FILL, FAINT, INK, LINE, MARKER, MUTED, UNKNOWN, Scale
 from .scene import Scene
-from .text import markup, shorten
+from .text import markup, reading, shorten
 
 FONT = "Arial,Helvetica,sans-serif"
 NUMBER_WIDTH = 70
@@ -71,7 +71,7 @@ def number_cell(text: str, fill: str = "", **looks: Any) -> str:
 
 def data_text(scene: Scene, node: Value) -> str:
     if not view.inputs(node):
-        return figure(scene.data[node])
+        return reading(scene.data[node])
     return scene.answer(scene.data[node]) + " (off)" * (node in scene.off)
 
 

@@ -88,11 +88,11 @@ def _frames(scene: Scene, boxes: list[Box]) -> dict[Box, Frames]:
     opened = not any(box.hidden for box in boxes)  # or else a neuron is one box
     for i, call in enumerate(scene.calls):
         layer = ((f"{i}", shorten(call.name)),)
-        inside.update(dict.fromkeys(call.inner, layer))
         for j, unit in enumerate(call.units):
             home = layer + ((f"{i}_{j}", f"neuron {unit.place.neuron}"),) * opened
-            inside[unit.output] = layer if call.inner else home
             inside.update(dict.fromkeys([unit.sum, *unit.inner], home))
+            if call.activation != "softmax":  # whose outputs belong to all the neurons
+                inside[unit.output] = home
     for i, softmax in enumerate(dict.fromkeys(scene.book.softmaxes.values())):
         inside.update(dict.fromkeys(softmax.probabilities, ((f"s{i}", "softmax"),)))
     frames = {box: inside.get(box.node, ()) for box in boxes}

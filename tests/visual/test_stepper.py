@@ -33,6 +33,9 @@ OPERATIONS = [
     lambda a, b: mn.dot([a, 0.5], [b, a], b),
     lambda a, b: mn.where(a > b, -a, b.relu()),
     lambda a, b: mn.maximum(a, b) ** 2,
+    lambda a, b: mn.softmax([a, b, 0.5])[1],
+    lambda a, b: mn.logsumexp([a, b, a]),
+    lambda a, b: mn.dot(mn.softmax([a, b]), [b, 2.0]),
 ]
 
 

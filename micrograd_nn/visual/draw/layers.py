@@ -63,7 +63,7 @@ def _parameters(group: Group) -> list[Value]:
 def _members(group: Group) -> set[Value]:
     members = {*group.nodes, *_parameters(group)}
     if group.layer:
-        members.update(group.layer.inner, *([f.sum, *f.inner] for f in group.layer.units))
+        members.update(*([f.sum, *f.inner] for f in group.layer.units))
     return members
 
 

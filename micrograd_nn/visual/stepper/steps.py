@@ -66,7 +66,7 @@ def _line(*parts: str) -> Line:
 
 
 def _forward(scene: Scene, values: list[Box], quiz: bool) -> Iterator[Step]:
-    leaves = {box.id: figure(box.data) for box in values if not box.inputs and not box.hidden}
+    leaves = {box.id: reading(box.data) for box in values if not box.inputs and not box.hidden}
     onward = "Step forward, or press Last for the first question." if quiz else "Step forward."
     yield _step("start", f"The inputs and parameters are known. {onward}", [], data=leaves)
     for card, covered in _by_card(values):
