@@ -40,13 +40,6 @@ class Activation(NamedTuple):
     input: Value
 
 
-class Share(NamedTuple):
-    """A node that equals `exp(exponent) / total`, or the logarithm of that."""
-
-    exponent: Any
-    total: Value
-
-
 def inputs_if(op: ops.Op, node: Any) -> tuple[Any, ...]:
     """The node's inputs if this operation made it, or else nothing."""
     return view.inputs(node) if isinstance(node, Value) and view.op(node) is op else ()
@@ -101,27 +94,21 @@ def logit(probability: Any) -> Value | None:
     return found.input if found and found.op is ops.sigmoid else None
 
 
-def log_share(node: Any) -> Share | None:
-    """The parts of `x - log(total)`."""
-    exponent, log_total = inputs_if(ops.sub, node) or (None, None)
-    return Share(exponent, *total) if (total := inputs_if(ops.log, log_total)) else None
-
-
-def share(node: Any) -> Share | None:
-    """The parts of `exp(x) / total`, `exp(x) * total**-1` or `exp(x - log(total))`."""
+def _share(node: Any) -> tuple[Any, Any]:
+    """The x and total of `exp(x) / total`, `exp(x) * total**-1` or `exp(x - log(total))`."""
     if logarithm := inputs_if(ops.exp, node):
-        return log_share(*logarithm)
+        exponent, log_total = inputs_if(ops.sub, *logarithm) or (None, None)
+        return exponent, next(iter(inputs_if(ops.log, log_total)), None)
     term, total = inputs_if(ops.div, node) or (None, None)
     if factors := inputs_if(ops.mul, node):
         base, power = inputs_if(ops.power, factors[1]) or (None, None)
         term, total = factors[0], base if power == -1 else None
-    exponent = inputs_if(ops.exp, term)
-    return Share(exponent[0], total) if exponent and isinstance(total, Value) else None
+    return next(iter(inputs_if(ops.exp, term)), None), total
 
 
-def exponents(total: Value) -> list[Value]:
+def exponents(total: Any) -> list[Value]:
     """Each x, if the total is `exp(x) + exp(x) + ...`, and otherwise nothing."""
-    pending: list[Any] = [total]
+    pending = [total]
     found: list[Value] = []
     while pending and len(found) < _MOST_ADDENDS:
         node = pending.pop()
@@ -149,11 +136,11 @@ def unshifted(exponents: Sequence[Value]) -> tuple[list[Any], Any]:
 
 def softmax_scores(outputs: Sequence[Any]) -> list[Any] | None:
     """The scores, in the order of the outputs, if the outputs are the whole of one softmax."""
-    shares = [found for found in map(share, outputs) if found]
-    if len(outputs) < 2 or len(shares) < len(outputs) or len({x.total for x in shares}) > 1:
+    shares = list(map(_share, outputs))
+    if len(shares) < 2 or len({id(total) for _, total in shares}) > 1:
         return None
-    given = [x.exponent for x in shares]
-    whole = sorted(map(id, given)) == sorted(map(id, exponents(shares[0].total)))
+    given = [exponent for exponent, _ in shares]
+    whole = sorted(map(id, given)) == sorted(map(id, exponents(shares[0][1])))
     return unshifted(given)[0] if whole else None
 
 

@@ -6,7 +6,7 @@ from itertools import islice
 
 from .. import ops
 from ..engine import Value
-from ..graph import view
+from ..graph import view, walks
 from .folding import Routes
 from .terms import Call, Term, arguments
 from .text import SLOPE, Sentence, rounded
@@ -24,6 +24,8 @@ def remarks(routes: Routes) -> list[Sentence]:
             reason = (
                 "{} reaches {} only through a comparison, rounding, detach or a branch not taken."
             )
+        elif routes.root in walks.upstream([routes.wrt]):
+            reason = "{} is computed from {}. Give the result first: explain(result, input)."
         else:
             reason = "This {} was never used to compute {}, or only through .data or detach."
         found.append(Sentence(reason, (routes.name[routes.wrt], routes.name[routes.root])))

@@ -7,6 +7,7 @@
 """
 
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -46,8 +47,12 @@ class Inside:
     def outputs(self, X: Table) -> Table:
         return predict(self._model, self._prepare(X))
 
-    def threshold(self) -> float | None:
-        """The output that separates two classes, if a last sigmoid or the compiled loss says."""
+    def threshold(self, given: float | None) -> float | None:
+        """The output that separates two classes, if the user, a last sigmoid or the loss says."""
+        if given is not None:
+            if not (isinstance(given, Real) and np.isfinite(given)):
+                raise ValueError(f"threshold must be a finite number, got {given!r:.60}")
+            return given
         loss = getattr(self._model, "loss", None)
         if self.ending == "sigmoid":
             return 0.5

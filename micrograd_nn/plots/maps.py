@@ -75,7 +75,7 @@ def decision(
     inside, plane = Inside(model, points.X, normalization), _Plane(points)
     outputs = inside.outputs(plane.rows)
     if outputs.shape[1] == 1:
-        threshold = inside.threshold() if threshold is None else threshold
+        threshold = inside.threshold(threshold)
         if threshold is None:
             raise ValueError(
                 "this model does not end in a sigmoid, so plots.decision cannot tell where its "

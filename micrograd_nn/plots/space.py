@@ -63,7 +63,7 @@ def output_unit(
     handles = points.scatter(space, places)
     for handle in handles:
         handle.set_depthshade(False)
-    cut = inside.threshold() if threshold is None else threshold
+    cut = inside.threshold(threshold)
     if cut is not None and len(corners := _border(output, ranges, cut)) > 2:
         border = Poly3DCollection([corners], facecolor=INK + "18", edgecolor=INK, zorder=2)
         border.set_label(f"output = {cut:g}")

@@ -174,7 +174,7 @@ class Scene:
                 return node
         raise ValueError(
             f"cannot highlight {wanted!r:.80}: the root was not computed from it. "
-            "Give a Value that the forward pass used, or its name"
+            "Give a Value that the forward pass used, or the name that mn.label gave it"
         )
 
 

@@ -264,3 +264,10 @@ def test_mistakes_in_the_call_are_explained():
         mn.explain(x * x, 2.0)
     with pytest.raises(TypeError, match="without .data"):
         mn.gradients(4.0)
+
+
+def test_swapped_arguments_are_pointed_out():
+    w = Value(2, label="w")
+    e = w * w
+    e.label = "e"
+    assert "e is computed from w. Give the result first" in str(mn.explain(w, e))

@@ -171,6 +171,16 @@ def test_output_unit_colours_its_three_inputs(coffee):
     np.testing.assert_allclose(dots.get_array(), sigmoid(lattice @ W2 + B2)[:, 0], atol=1e-12)
 
 
+def test_output_unit_draws_its_plane_only_at_a_known_threshold():
+    model, rows = mn.MLP(2, [3, 1], "tanh", seed=0), (X - X.mean(axis=0)) / X.std(axis=0)
+
+    def words(**options):
+        (key,) = plots.output_unit(model, rows, y, **options).figure.legends
+        return [text.get_text() for text in key.get_texts()][2:]
+
+    assert words() == [] and words(threshold=0) == ["output = 0"]
+
+
 def test_output_unit_refuses_a_way_round_the_hidden_layer():
     model = mn.MLP(2, [3, 1], seed=0)
     with pytest.raises(ValueError, match="another way"):
@@ -257,6 +267,7 @@ def test_a_long_training_keeps_few_snapshots():
         (lambda: plots.loss(0.5), TypeError, "what fit returned"),
         (lambda: plots.decision(mn.MLP(2, [1]), X, X[:, 0]), ValueError, "classes"),
         (lambda: plots.decision(mn.MLP(2, [2]), X, y, threshold=1), ValueError, "largest wins"),
+        (lambda: plots.decision(mn.MLP(2, [1]), X, y, threshold=np.nan), ValueError, "finite"),
         (lambda: plots.units(mn.MLP(2, [3, 1]), X, y, layer=0), ValueError, "1 to 2"),
         (lambda: plots.units(mn.MLP(2, [37, 1]), X, y), ValueError, "37 units"),
         (lambda: plots.units(lambda row: row[0], X, y), ValueError, "no units"),
