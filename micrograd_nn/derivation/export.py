@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from .. import ops
+from .. import ops, special
 from ..core.safe import quietly
 from ..core.tracebacks import filtered
 from ..engine import Value
 from ..graph import view, walks
-from ..graph.tape import require_rule
+from ..graph.tape import TraceError, require_rule
 from .folding import by_name
 from .names import history_of, names
 from .python import LINK, Python, as_written
@@ -45,6 +45,11 @@ def to_python(e: Value) -> str:
     nodes = history_of(e, "to_python")
     for node in nodes:
         require_rule(node, "to_python")
+        if view.op(node) in (special.custom, special.given):
+            raise TraceError(
+                "to_python cannot write out a Value(data, children, local_gradients), which holds "
+                "only numbers and no formula. Use mn's own functions, or mn.primitive"
+            )
     with quietly():
         return Source(Writer(nodes).source())
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..core import containers
+from ..core.tracebacks import filtered
 from ..engine import Value, history
 from ..graph import walks
 
@@ -25,6 +26,7 @@ def label(namespace: Mapping[str, Any]) -> None:
             node.label = name
 
 
+@filtered
 def gradients(e: Value) -> dict[str, float]:
     """Return the derivative of `e` with respect to each named node that it was computed from.
 

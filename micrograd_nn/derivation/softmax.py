@@ -17,7 +17,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .. import ops
+from .. import ops, special
 from ..engine import Value
 from ..graph import view, walks
 from .names import names
@@ -43,7 +43,8 @@ class Textbook:
     """A `history` without the inner steps of any softmax, unless one of those is `named`.
 
     `nodes` holds every probability of such a softmax. Those in `added` were not in the history,
-    and are there because derivatives mention them. Read a node's inputs from `written(node)`.
+    and are there because derivatives mention them. Read a node's inputs from `written(node)`,
+    which also turns `Value(data, children, local_gradients)` into `f(*children)`.
     """
 
     def __init__(self, history: list[Value], named: set[Value]) -> None:
@@ -53,7 +54,12 @@ class Textbook:
         self._written: dict[Value, Value] = {}
         self._replaced: dict[Value, list[Value]] = {}
         self._users: dict[Value, list[Value]] = defaultdict(list)
-        if ops.detach in view.rules(history):
+        used = view.rules(history)
+        for node in history if special.custom in used else ():
+            if inputs := inputs_if(special.custom, node):  # its data, children and derivatives
+                count, numbers = len(inputs) // 2, view.numbers(node)
+                self._written[node] = _node("f", numbers[0], inputs[1:-count], numbers[-count:])
+        if ops.detach in used:
             for node in history:
                 for source in view.sources(node):
                     self._users[source].append(node)
@@ -82,9 +88,9 @@ class Textbook:
         numbers = [math.exp(view.data(x) - view.data(log_total)) for x in shifted]
         for i, (p, log) in enumerate(zip(numbers, logs, strict=True)):
             derivatives = [p * ((i == j) - q) for j, q in enumerate(numbers)]
-            self._add_probability(softmax, _node(p, scores, derivatives), log)
+            self._add_probability(softmax, _node("softmax", p, scores, derivatives), log)
         if logsumexp is not None:
-            self._written[logsumexp] = _node(view.data(logsumexp), scores, numbers)
+            self._written[logsumexp] = _node("logsumexp", view.data(logsumexp), scores, numbers)
             self.softmaxes[logsumexp] = softmax
         self._replaced |= dict.fromkeys(inner, []) | {log_total: softmax.probabilities}
 
@@ -167,9 +173,9 @@ class Textbook:
         return found
 
 
-def _node(number: float, scores: list[Value | float], derivatives: list[float]) -> Value:
-    """A node with the numbers of the recorded pass, even if a score has changed since."""
-    node: Value = ops.Op("softmax", lambda *_: number, lambda *_: derivatives)(*scores)
+def _node(name: str, number: float, inputs: Sequence[Any], derivatives: Sequence[float]) -> Value:
+    """A node with the numbers of the recorded pass, even if an input has changed since."""
+    node: Value = ops.Op(name, lambda *_: number, lambda *_: derivatives)(*inputs)
     return node
 
 

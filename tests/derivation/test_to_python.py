@@ -189,3 +189,12 @@ def test_latex():
 def test_a_notebook_shows_the_source_as_it_prints():
     source = mn.to_python(Value(2, label="x") ** 2)
     assert isinstance(source, str) and pretty(source) == repr(source) == f"{source}"
+
+
+def test_a_node_with_given_gradients_is_explained_but_not_written_out():
+    x, y = Value(2, label="x"), Value(3, label="y")
+    e = Value(6.0, (x, y), (3.0, 2.0)) * x
+    assert str(mn.explain(e, x)) == "dedx = 3*x + f(x, y) = 12"
+    assert "f(x, y)" in mn.draw(e).source and "f(2, 3) = 6" in mn.stepper(e).html
+    with pytest.raises(mn.TraceError, match="local_gradients"):
+        mn.to_python(e)
