@@ -56,8 +56,9 @@ class Textbook:
         self._users: dict[Value, list[Value]] = defaultdict(list)
         used = view.rules(history)
         for node in history if special.custom in used else ():
-            if inputs := inputs_if(special.custom, node):  # its data, children and derivatives
-                count, numbers = len(inputs) // 2, view.numbers(node)
+            inputs = inputs_if(special.custom, node)  # its data, children and derivatives
+            count, numbers = len(inputs) // 2, view.numbers(node)
+            if any(isinstance(x, Value) for x in inputs[1:-count]):
                 self._written[node] = _node("f", numbers[0], inputs[1:-count], numbers[-count:])
         if ops.detach in used:
             for node in history:

@@ -196,5 +196,6 @@ def test_a_node_with_given_gradients_is_explained_but_not_written_out():
     e = Value(6.0, (x, y), (3.0, 2.0)) * x
     assert str(mn.explain(e, x)) == "dedx = 3*x + f(x, y) = 12"
     assert "f(x, y)" in mn.draw(e).source and "f(2, 3) = 6" in mn.stepper(e).html
+    assert mn.draw(Value(1.0, (2.0,), (1.0,)) * x).level == "op"  # a child may be a plain number
     with pytest.raises(mn.TraceError, match="local_gradients"):
         mn.to_python(e)
