@@ -17,6 +17,7 @@ from .core.reals import NO_GRADIENT, PLAIN, number  # a 0.0; float and int; a st
 from .protocols import Protocols, split, watch_updates  # comparing, printing, `exp` and so on
 
 _new = object.__new__  # gives an empty node, for `_record` to fill in
+_birth = attrgetter("_birth")
 
 
 def _record(
@@ -37,20 +38,21 @@ def _record(
 
 def binary(op: ops.Op) -> Callable[[Any, Any], Value]:
     """The method for an operator such as `*`. It computes the result and records a new node."""
-    forward = op.forward
+    forward, with_number = op.forward, ops.power if op is ops.pow_ else op
 
     def method(a: Any, b: Any) -> Any:
         if isinstance(b, Value) and isinstance(a, Value):
-            x, y, rule = a._data, b._data, op
-        elif type(b) in PLAIN and isinstance(a, Value):
-            x, y, b, rule = a._data, float(b), None, ops.power if op is ops.pow_ else op
+            x, y = a._data, b._data
+            return _record(_new(Value), forward(x, y), op, a, x, b, y)
+        if type(b) in PLAIN and isinstance(a, Value):
+            x, y = a._data, float(b)
             if a._grad:
                 watch_updates(op, a)  # it warns of `w = w - 0.1 * w.grad`
-        elif type(a) in PLAIN and isinstance(b, Value):
-            x, y, a, rule = float(a), b._data, None, op
-        else:
-            return op(a, b)  # an array, say: calling the operation deals with those
-        return _record(_new(Value), forward(x, y), rule, a, x, b, y)
+            return _record(_new(Value), forward(x, y), with_number, a, x, None, y)
+        if type(a) in PLAIN and isinstance(b, Value):
+            x, y = float(a), b._data
+            return _record(_new(Value), forward(x, y), op, None, x, b, y)
+        return op(a, b)  # an array, say: calling the operation deals with those
 
     return method
 
@@ -166,8 +168,11 @@ def history(*roots: Value, leaves: bool = True) -> list[Value]:
     pending: list[Any] = [*roots]
     while pending:  # a loop and not recursion, so that no graph is too deep
         v = pending.pop()
-        while v is not None and (v._rule or leaves) and v not in found:
+        while v is not None and (v._rule is not None or leaves) and v not in found:
             found[v] = None
-            pending += v._inputs or (v._b,)  # these wait while we follow the first input
+            if v._inputs:
+                pending += v._inputs
+            else:
+                pending.append(v._b)  # it waits while we follow the first input
             v = v._a
-    return sorted(found, key=attrgetter("_birth"))
+    return sorted(found, key=_birth)
