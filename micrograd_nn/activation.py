@@ -4,7 +4,7 @@
 0.0
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,6 @@ import numpy as np
 from . import functions, ops
 from .engine import Value
 from .graph import view, walks
-from .graph.view import Place
-from .module import Module
 
 Activation = str | Callable[[Value], Any] | None
 
@@ -26,65 +24,6 @@ ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
     "tanh": Value.tanh,
     "softmax": lambda z: z,  # it needs all the sums, so the layer applies it
 }
-
-
-class Activated(Module):
-    """The base class of Neuron. It applies the activation, and labels nodes for the pictures."""
-
-    _settings = ("activation", "nonlin")
-    activation: Any
-    w: list[Value]
-    b: Value
-
-    def __setattr__(self, name: str, x: Any) -> None:
-        if name == "activation" and hasattr(self, "place"):
-            x = choose_activation(x, False)
-            self.place: Place = self.place._replace(activation=activation_name(x))
-        super().__setattr__(name, x)
-
-    @property
-    def nonlin(self) -> bool:
-        """Whether there is an activation. Assigning True gives relu."""
-        return bool(self.activation != "linear")
-
-    @nonlin.setter
-    def nonlin(self, nonlin: bool) -> None:
-        self.activation = choose_activation(None, nonlin)
-
-    def _label_weights(self, layer: int, index: int) -> None:
-        for i, weight in enumerate(self.w, 1):
-            # w111_1 could be input 11 to neuron 1 or the reverse, so wide indices stay apart.
-            weight.label = f"w{i}{'_' * (max(i, index) > 9)}{index}_{layer}"
-        self.b.label, labels = f"b{index}_{layer}", (f"z{index}_{layer}", f"a{index}_{layer}")
-        self.place = Place(layer, index, activation_name(self.activation), f"layer {layer}", labels)
-
-    def _activate(self, z: Value) -> Any:
-        """The output for this sum."""
-        if self.activation == "softmax":
-            raise ValueError("softmax compares neurons, so it needs a Layer of two or more")
-        place = self.place
-        z.label, z._place = place.labels[0], place
-        a = activate(self.activation, z)
-        if isinstance(a, Value) and not a.label:
-            a.label, a._place = place.labels[1], place
-        return a
-
-
-def softmax_layer(neurons: Sequence[Activated], sums: list[Value]) -> list[Value]:
-    """The outputs of these neurons, labelled as `_activate` would."""
-    outputs: list[Value] = functions.softmax(sums)
-    for neuron, z, a in zip(neurons, sums, outputs, strict=True):
-        z.label, a.label = neuron.place.labels
-        z._place = a._place = neuron.place
-    return outputs
-
-
-def describe(layers: Sequence[Sequence[Activated]]) -> str:
-    """The call that makes an MLP with these layers of neurons."""
-    first, last = layers[0][0], layers[-1][0]
-    hidden = f", activation={first.place.activation!r}" if len(layers) > 1 else ""
-    output = f", output={last.place.activation!r}" if last.nonlin else ""
-    return f"MLP({len(first.w)}, {list(map(len, layers))}{hidden}{output})"
 
 
 def choose_activation(activation: Activation, nonlin: Any, width: int | None = None) -> Any:

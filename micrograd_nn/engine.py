@@ -171,7 +171,9 @@ def history(*roots: Value, leaves: bool = True) -> list[Value]:
         while v is not None and (v._rule is not None or leaves) and v not in found:
             found[v] = None
             if v._inputs:
-                pending += v._inputs
+                for other in v._inputs:
+                    if other is not None and (other._rule is not None or leaves):
+                        pending.append(other)
             else:
                 pending.append(v._b)  # it waits while we follow the first input
             v = v._a

@@ -81,7 +81,7 @@ class Module:
 
     def zero_grad(self) -> None:
         """Set every parameter's gradient to 0, ready for the next `backward`."""
-        for parameter in self.parameters() if _overrides(self) else weights(self):
+        for parameter in self.parameters() if _overrides(self) else _search(self)[0]:
             parameter.grad = 0.0
 
     def __setattr__(self, name: str, x: Any) -> None:
@@ -202,8 +202,9 @@ def weights(model: Any) -> list[Value]:
 def _search(model: Any) -> tuple[list[Value], Iterable[Module]]:
     """A model's own Values, and the Modules in which they were found."""
     found: dict[Value, None] = {}
-    entered: dict[int, Module] = {}
-    _collect([model] if isinstance(model, Module) else _within(model, model), model, found, entered)
+    entered = {id(model): model}
+    inside = model.__dict__.values() if type(model) in _OURS else _within(model, model)
+    _collect(inside, model, found, entered)
     for value in found:
         if value._rule is not None:
             return _underived(found), entered.values()
@@ -211,28 +212,31 @@ def _search(model: Any) -> tuple[list[Value], Iterable[Module]]:
 
 
 def _collect(
-    attributes: Iterable[Any], model: Any, found: dict[Value, None], entered: dict[int, Module]
+    items: Iterable[Any], model: Any, found: dict[Value, None], entered: dict[int, Module]
 ) -> None:
-    for attribute in attributes:
-        for item in attribute if type(attribute) is list else (attribute,):
-            if (kind := type(item)) is Value:
-                found[item] = None
-            elif kind in _ATOMS or id(item) in entered:
-                continue
-            elif isinstance(item, Module):
-                entered[id(item)] = item
-                if kind.parameters is not Module.parameters and item is not model:
-                    inside: Iterable[Any] = item.parameters()
+    """A training loop comes here twice a step, so the usual kinds of item come first."""
+    for item in items:
+        if (kind := type(item)) is Value:
+            found[item] = None
+        elif kind in _ATOMS:
+            pass
+        elif kind is list and type(items) is not list:  # `_within` guards against a cycle
+            _collect(item, model, found, entered)
+        elif kind in _OURS or isinstance(item, Module):
+            if (key := id(item)) not in entered:
+                entered[key] = item
+                if kind.parameters is not Module.parameters:  # it has its own, so ask that
+                    inside = item.parameters()
                 else:
                     inside = item.__dict__.values() if kind in _OURS else _within(item, model)
                 _collect(inside, model, found, entered)
-            elif not isinstance(item, Value):
-                _collect(_within(item, model), model, found, entered)
-            elif not isinstance(item, Given):
-                found[item] = None
+        elif not isinstance(item, Value):
+            _collect(_within(item, model), model, found, entered)
+        elif not isinstance(item, Given):
+            found[item] = None
 
 
-def _within(holder: Any, model: Any) -> list[Any]:
+def _within(holder: Any, model: Any) -> tuple[Any, ...]:
     """The Values, lists of Values and Modules that it holds, however deep in other objects."""
 
     def parts(item: Any) -> containers.Parts:
@@ -241,7 +245,7 @@ def _within(holder: Any, model: Any) -> list[Any]:
         is_end = item is not holder and isinstance(item, (Value, Module))
         return None if is_end else children(item, model)
 
-    return [item for _, item in containers.leaves(holder, parts)]
+    return tuple(item for _, item in containers.leaves(holder, parts))
 
 
 def _underived(found: dict[Value, None]) -> list[Value]:
@@ -262,14 +266,14 @@ def flag(item: Any) -> bool | None:
 
 
 def _unfrozen(model: Any, parts: Iterable[Any], values: Iterable[Value]) -> list[Value]:
-    """A Value is frozen if a frozen module leads to it, except through one that was thawed."""
+    """A Value is frozen if a frozen module leads to it, except through one that was unfrozen."""
     starts = [part for part in parts if flag(part) is False]
 
     def inside(item: Any) -> Iterable[tuple[Any, Any]]:
         if item is starts:
             return enumerate(starts)
-        thawed = flag(item) or (item is model and flag(item) is None)
-        return () if thawed else children(item, model)
+        is_exempt = flag(item) or (item is model and flag(item) is None)
+        return () if is_exempt else children(item, model)
 
     frozen = _values(item for _, item in walk(starts, inside))
     return list(filterfalse(frozen.__contains__, values))

@@ -8,13 +8,15 @@ from itertools import pairwise
 from typing import Any
 
 from . import ops
-from .activation import Activated, Activation, choose_activation, describe, softmax_layer
+from .activation import Activation, activate, choose_activation
 from .arguments import Seed, as_row, check_widths, generator
 from .engine import Value, apply
+from .functions import softmax
+from .labels import Labelled, describe
 from .module import Module as Module
 
 
-class Neuron(Activated):
+class Neuron(Labelled):
     """activation(w . x + b) of `nin` inputs. `w` starts uniform on (-1, 1), and `b` at 0.
 
     `activation` is a name or any function of a Value; the default is relu, and `nonlin=False`
@@ -35,13 +37,15 @@ class Neuron(Activated):
         self._label_weights(layer, index)
 
     def __call__(self, x: Any) -> Any:
-        return self._activate(self._sum(as_row(x, self)))
+        if self.activation == "softmax":
+            raise ValueError("softmax compares neurons, so it needs a Layer of two or more")
+        return self._output(as_row(x, self))
 
-    def _sum(self, x: list[Value]) -> Value:
-        """w[0]*x[0] + w[1]*x[1] + ... + b, as a single node."""
+    def _output(self, x: list[Value]) -> Any:
         if len(x) != len(self.w):
             raise ValueError(f"this neuron takes {len(self.w)} inputs, got {len(x)}")
-        return apply(ops.dot, (*self.w, *x, self.b))
+        z = apply(ops.dot, (*self.w, *x, self.b))  # w[0]*x[0] + w[1]*x[1] + ... + b, as one node
+        return self._label_nodes(z, activate(self.activation, z))
 
     def __repr__(self) -> str:
         return f"Neuron({len(self.w)}, activation={self.place.activation!r})"
@@ -69,9 +73,9 @@ class Layer(Module):
 
     def __call__(self, x: Any) -> Any:
         x = as_row(x, self)
-        if self.neurons[0].activation == "softmax":  # it needs all the sums at once
-            return softmax_layer(self.neurons, [neuron._sum(x) for neuron in self.neurons])
-        outputs = [neuron._activate(neuron._sum(x)) for neuron in self.neurons]
+        outputs = [neuron._output(x) for neuron in self.neurons]
+        if self.neurons[0].activation == "softmax":  # which needs all the sums at once
+            outputs = list(map(Neuron._label_nodes, self.neurons, outputs, softmax(outputs)))
         return outputs[0] if len(outputs) == 1 else outputs
 
     def __repr__(self) -> str:

@@ -29,6 +29,13 @@ from typing import Any
 from .core import safe  # such as math.log, but giving -inf or nan where that raises an error
 from .core.operation import Op as Op
 
+
+def _dot_partials(out: Any, *inputs: Any) -> Sequence[Any]:
+    """Of n weights, n values and a bias: a weight's derivative is its value, and the reverse."""
+    n = len(inputs) // 2
+    return inputs[n:-1] + inputs[:n] + (1.0,)
+
+
 # fmt: off
 # The rules say div(1.0, y) for 1 / y, since on floats it gives inf where Python raises an error.
 add = Op("+",   operator.add, lambda out, x, y: (1.0, 1.0))
@@ -77,8 +84,8 @@ pow_  = Op("**", safe.power, lambda out, x, y: _pow_partials(out, x, y),        
 
 # dot(w1, w2, x1, x2, b) is w1*x1 + w2*x2 + b: a neuron's whole sum as one node. `chain` is the
 # same with 0 * inf = 0. It is the chain rule's own sum, for a gradient that is built of Values.
-dot   = Op("dot",   safe.dot,   lambda out, *inputs: _dot_partials(inputs))
-chain = Op("chain", safe.chain, lambda out, *inputs: _dot_partials(inputs))
+dot   = Op("dot",   safe.dot,   _dot_partials)
+chain = Op("chain", safe.chain, _dot_partials)
 # fmt: on
 
 
@@ -90,12 +97,6 @@ def _share(x: Any, y: Any) -> Any:
 def _pow_partials(out: Any, x: Any, y: Any) -> Sequence[Any]:
     """y * x**(y - 1), and x**y * log(x). Where one is 0 at x = 0, a base of 1 avoids 0 * inf."""
     return y * pow_(where(abs(x) + abs(y), x, 1.0), y - 1.0), out * log(where(x, x, 1.0))
-
-
-def _dot_partials(inputs: tuple[Any, ...]) -> Sequence[Any]:
-    """Of n weights, n values and a bias: a weight's derivative is its value, and the reverse."""
-    n = len(inputs) // 2
-    return inputs[n:-1] + inputs[:n] + (1.0,)
 
 
 # For code that goes through all the operations, such as the tests. special.py adds rarer ones.
