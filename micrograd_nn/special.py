@@ -25,7 +25,7 @@ from .ops import div, eq, exp, gt, log, lt, maximum, minimum, ne, sigmoid, sin, 
 
 
 def _libm(name: str, libm: str, partials: Callable[..., Any], **traits: Any) -> Op:
-    """An operation for a function of `math`. Where that raises an error, NumPy's gives inf or nan."""
+    """An operation for a function of `math`. Where that raises, NumPy's gives inf or nan."""
     careful = getattr(np, name, _pole)
     return Op(name, safe.ieee(getattr(math, libm), careful), partials, **traits)
 

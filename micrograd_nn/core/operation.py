@@ -62,23 +62,22 @@ class Op:
                 return self.forward(x)
             if type(y) is float and not more:
                 return self.forward(x, y)
-        inputs = (x,) if y is ... else (x, y, *more)
-        kind: Any = None
-        for each in set(map(type, inputs)):
-            if each is not float:
-                if not hasattr(each, "_apply"):
+        inputs, node = (x,) if y is ... else (x, y, *more), None
+        for each in inputs:
+            if type(each) is not float:
+                if not hasattr(each, "_birth"):  # which only a Value has
                     return self._convert(inputs)
-                kind = each
-        return self.forward(*inputs) if kind is None else kind._apply(self, inputs)
+                node = each
+        return self.forward(*inputs) if node is None else node._apply(self, inputs)
 
     def _convert(self, inputs: Sequence[Any]) -> Any:
-        if all(hasattr(type(x), "_apply") or isinstance(x, NUMBERS) for x in inputs):
-            out = self(*[x if hasattr(type(x), "_apply") else float(x) for x in inputs])
+        if all(hasattr(x, "_birth") or isinstance(x, NUMBERS) for x in inputs):
+            out = self(*[x if hasattr(x, "_birth") else float(x) for x in inputs])
             return Float(out) if type(out) is float and Float in map(type, inputs) else out
         for x in inputs:
             if hasattr(x, "_map_cells"):  # a table that the compiler traces for one row only
                 return x._map_cells(self, *inputs)
-            if not (hasattr(x, "__array__") or hasattr(type(x), "_apply")):
+            if not (hasattr(x, "__array__") or hasattr(x, "_birth")):
                 number(x)  # which refuses a list or text
         return numpy_side.elementwise(self, *inputs)
 

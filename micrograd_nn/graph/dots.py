@@ -16,6 +16,7 @@ from operator import mul
 from typing import Any
 
 from .. import ops
+from ..core.reals import PLAIN
 from ..engine import Value, _new, _record
 from ..protocols import split
 from ..special import shared_dot
@@ -58,6 +59,12 @@ def dot(weights: Side, values: Side, data: float | None = None) -> Value:
 
 
 def unshared(op: ops.Op, factors: Sequence[Any], bias: Any) -> Value | None:
-    """An ordinary `dot` or `chain`. None if it has no Values."""
-    node = op(*factors, bias)
-    return node if isinstance(node, Value) else None
+    """An ordinary `dot` or `chain`, made quickly. None unless all the factors are Values."""
+    try:
+        source, last = (None, float(bias)) if type(bias) in PLAIN else (bias, bias._data)
+        numbers = *[x._data for x in factors], last
+    except AttributeError:
+        return None
+    if type(data := op.forward(*numbers)) is not float:  # a masked array has a `_data` too
+        return None
+    return _record(_new(Value), data, op, inputs=(*factors, source), numbers=numbers)

@@ -38,10 +38,23 @@ class Fields:
 
 def split(given: Iterable[Any]) -> tuple[tuple[Any, ...], tuple[float, ...]]:
     """Many inputs as a node keeps them: the Values, with None for a number, and all the numbers."""
-    items = [x.item() if type(x) is not float and isinstance(x, np.ndarray) else x for x in given]
-    values = [x if type(x) is not float and isinstance(x, Fields) else None for x in items]
-    pairs = zip(values, items, strict=True)
-    return tuple(values), tuple([number(x) if v is None else v._data for v, x in pairs])
+    values: list[Any] = []
+    found: list[float] = []
+    for x in given:
+        if type(x) is float:
+            values.append(None)
+            found.append(x)
+        elif isinstance(x, Fields) or isinstance(x := _item(x), Fields):
+            values.append(x)
+            found.append(x._data)
+        else:
+            values.append(None)
+            found.append(number(x))
+    return tuple(values), tuple(found)
+
+
+def _item(x: Any) -> Any:
+    return x.item() if isinstance(x, np.ndarray) else x
 
 
 def inputs(node: Fields) -> tuple[Any, ...]:
