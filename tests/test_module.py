@@ -217,3 +217,29 @@ def test_a_patched_class_has_its_say(monkeypatch):
     monkeypatch.undo()
     monkeypatch.setattr(mn.Layer, "trainable", False)
     assert mn.MLP(1, [1, 1]).parameters() == []
+
+
+@pytest.mark.parametrize("name", ["lr", "learning_rate"])
+def test_a_learning_rate_is_pointed_to_the_optimizer(name):
+    with pytest.raises(AttributeError, match="optimizer"):
+        setattr(mn.MLP(1, [1]), name, 0.1)
+
+
+def test_trainable_reaches_every_module_within():
+    model = mn.Module()
+    model.parts = {"net": mn.MLP(1, [1, 1]), "pair": Pair()}
+    neurons = [model.parts["net"].layers[1].neurons[0], model.parts["pair"].first]
+    neurons[0].trainable = True
+    model.trainable = False
+    assert [n.trainable for n in neurons] == [False, False]
+    assert model.parameters() == neurons[0].parameters() == neurons[1].parameters() == []
+    model.trainable = True
+    assert len(model.parameters()) == 8
+
+
+def test_containers_and_modules_may_lead_back_to_themselves():
+    model = mn.MLP(1, [1])
+    model.loop = [gain := mn.Value(1)]
+    model.loop.append(model.loop)
+    model.layers[0].owner = model
+    assert model.parameters() == [*model.layers[0].neurons[0].parameters(), gain]

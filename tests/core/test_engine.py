@@ -1,4 +1,5 @@
 import gc
+import inspect
 import math
 import operator
 import weakref
@@ -198,3 +199,73 @@ def test_freezing_in_the_manner_of_other_frameworks_is_refused(name, usual):
 def test_numpy_can_tell_nan_among_values():
     for _ in range(10):  # Python specialises a comparison that runs often
         assert np.nansum([Value(1), Value(NAN), Value(2)]).data == 3
+
+
+def test_the_recorded_pass_includes_a_nodes_own_result():
+    w, s = Value(3.0), 1 / (1 + math.exp(-6))
+    p = mn.sigmoid(w * 2)
+    p.data = np.clip(p.data, 0.1, 0.9)
+    (-mn.log(p)).backward()
+    assert w.grad == pytest.approx(-1 / 0.9 * s * (1 - s) * 2, rel=1e-12)
+
+
+@pytest.mark.parametrize("x", [-5.0, 5.0, -0.3, 0.0, 7.5, -7.5, 1e17])
+@pytest.mark.parametrize("y", [INF, -INF, 2.5, -2.5, 0.1])
+def test_floor_division_is_pythons(x, y):
+    assert (Value(x) // y).data == (x // Value(y)).data == x // y
+
+
+@pytest.mark.parametrize(
+    "habit, fix",
+    [
+        (lambda: Value(1.0, "w"), "label='w'"),
+        (lambda: Value([1, 2]), "mn.array"),
+        (lambda: Value(np.ones(2)), "mn.array"),
+        (lambda: round(Value(1.26), 1), r"write round\(v.data, 1\)$"),
+        (lambda: round(Value(1.26)), r"write round\(v.data\)$"),
+    ],
+)
+def test_a_habit_gets_its_fix(habit, fix):
+    with pytest.raises(TypeError, match=fix):
+        habit()
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda: mn.log(Value(0)),
+        lambda: Value(1) / 0,
+        lambda: mn.arcsin(2),
+        lambda: np.sqrt(mn.array([-1])),
+        lambda: mn.sqrt(Value(0)).backward(),
+    ],
+)
+def test_a_numeric_warning_names_the_users_line_and_obeys_errstate(f):
+    with pytest.warns(RuntimeWarning, match="encountered in") as said:
+        f()
+    assert {(w.filename, w.lineno) for w in said} == {(__file__, f.__code__.co_firstlineno)}
+    with np.errstate(all="ignore"):
+        f()
+    with np.errstate(all="raise"), pytest.raises(FloatingPointError):
+        f()
+
+
+@pytest.mark.parametrize("make", [Value, lambda x: mn.array([x, x])])
+def test_the_update_that_keeps_every_step_is_pointed_out_once(make):
+    w, b = make(1.0), make(2.0)
+    with pytest.warns(UserWarning, match=r"w\.data -= ") as said:
+        for _ in range(20):
+            np.sum(w * w + b * b).backward()
+            w, line = w - 0.03 * w.grad, inspect.currentframe().f_lineno
+            b = b + -0.03 * b.grad
+    assert [(each.filename, each.lineno) for each in said] == [(__file__, line)]
+    assert w.data == pytest.approx(0.94**20)
+
+
+def test_other_arithmetic_after_backward_is_not_taken_for_that_update():
+    w = Value(1.0)
+    for _ in range(20):
+        loss = w - 1 - 2 - 3 - 4
+        loss.backward()
+        w.data -= 0.03 * (loss - 5).data
+    assert w.grad == 20

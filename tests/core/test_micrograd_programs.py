@@ -1,6 +1,7 @@
 """Programs in micrograd's idioms, which must give its numbers with only the import changed."""
 
 import math
+import pickle
 import random
 from types import SimpleNamespace
 
@@ -157,3 +158,39 @@ def test_a_graph_cut_loose_leaves_its_weights_adding_up():
         for node in loss, w:
             node._prev, node._backward = set(), lambda: None
     assert w.grad == 12
+
+
+def times(a, b):
+    """A node in microgpt's manner: its number, its children and its local gradients."""
+    return Value(a.data * b.data, (a, b), (b.data, a.data))
+
+
+def test_a_node_may_be_given_its_local_gradients():
+    x, y = Value(3.0), Value(2.0)
+    e = times(times(x, x), y) + Value(max(0, y.data), (y,), (int(y.data > 0),))
+    x.data = 100.0
+    e.backward()
+    assert (e.data, x.grad, y.grad) == (20, 12, 10)
+    assert times(x, y)._prev == {x, y}
+    twin, x_twin = pickle.loads(pickle.dumps((e, x)))
+    twin.backward()
+    assert (x.grad, x_twin.grad) == (12, 24)
+
+
+def test_given_gradients_are_first_derivatives_only():
+    assert mn.grad(lambda x: times(x, x))(3.0) == 6
+    with pytest.raises(TypeError, match="first derivatives only"):
+        mn.hessian(lambda x: times(x, x))(3.0)
+
+
+def test_each_child_needs_a_local_gradient():
+    with pytest.raises(ValueError, match="got 1 for 2"):
+        Value(6.0, (Value(2), Value(3)), (3.0,))
+
+
+def test_children_may_be_given_after_the_step():
+    x, out = Value(3.0), Value(6.0)
+    out._backward = lambda: setattr(x, "grad", x.grad + 2 * out.grad)
+    out._prev = {x}
+    (out * 5).backward()
+    assert x.grad == 10
