@@ -183,7 +183,11 @@ def floor_divide(x: Any, y: Any) -> Any:
 
 
 def clip(x: Any, low: Any, high: Any) -> Any:
-    """x, held between low and high; either may be None. On a bound, the derivative is a half."""
+    """x, held between low and high; either may be None. On a bound, the derivative is a half.
+
+    >>> clip(5, 0, 1)
+    1.0
+    """
     x = x if low is None else maximum(x, low)
     return x if high is None else minimum(x, high)
 

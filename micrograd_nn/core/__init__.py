@@ -1,1 +1,1 @@
-"""What a first reading of `ops.py` and `engine.py` can skip."""
+"""What ops.py and engine.py stand on. Nothing here imports them, or anything above them."""
