@@ -66,9 +66,8 @@ def test_the_links(page):
 
 
 def test_the_guided_reading_quotes_the_real_source():
-    source = "".join(
-        (ROOT / "micrograd_nn" / f).read_text("utf-8") for f in ("ops.py", "engine.py")
-    )
+    files = "ops.py", "engine.py", "nn.py"
+    source = "".join((ROOT / "micrograd_nn" / file).read_text("utf-8") for file in files)
     page = (ROOT / "docs" / "how-it-works.md").read_text(encoding="utf-8")
     quoted = "".join(re.findall(r"^```py\n(.*?)^```", page, re.DOTALL | re.MULTILINE)).splitlines()
     assert quoted and [line for line in quoted if line.strip() not in source] == []
