@@ -158,7 +158,12 @@ def warm_up(run):
 
 def measure(name):
     sys.setrecursionlimit(100_000)  # for micrograd
-    rivals, results = CASES[name][1](), []
+    return side_by_side(CASES[name][1]())
+
+
+def side_by_side(rivals):
+    """Check that the two agree. Give the time of a later call of each, and then of the first."""
+    results = []
     first = [clock(lambda run=run: results.append(run())) for run in rivals]
     results += [run() for run in rivals]
     np.testing.assert_allclose(results[::2], results[1::2], rtol=1e-7, atol=1e-12)

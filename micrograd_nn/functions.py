@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import ops, special
-from .arrays.array import Array, grouped, holds_values, objects, wrapped
+from .arrays.array import Array, grouped, holds_values, kept_whole, objects, wrapped
 from .engine import Value
 from .graph import dots
 from .special import clip
@@ -148,18 +148,25 @@ def dot(ws: Iterable[Any], xs: Iterable[Any], bias: Any = 0) -> Any:
     return ops.dot(*ws, *xs, bias) if node is None else node
 
 
+def _shift(largest: Any) -> Any:
+    return ops.detach(ops.where(ops.lt(abs(largest), float("inf")), largest, 0.0))
+
+
 def _shifted(xs: list[Any]) -> tuple[Any, list[Any], Any]:
     """Subtract the largest, so that exp cannot overflow. The shift cancels out of any gradient."""
     if not xs:
         raise ValueError("softmax and logsumexp need at least one number, got none")
-    largest = reduce(ops.maximum, xs)
-    shift = ops.detach(ops.where(ops.lt(abs(largest), float("inf")), largest, 0.0))
+    shift = _shift(reduce(ops.maximum, xs))
     shifted = [x - shift for x in xs]
     return shift, shifted, ops.log(reduce(ops.add, map(ops.exp, shifted)))
 
 
 def _along(f: Callable[[list[Any]], Any], xs: Any, axis: Any, reduces: bool = False) -> Any:
     """f of one row, or of each run of an array along an axis."""
+    if (whole := kept_whole([xs])) is not None and (axis is not None or whole.ndim == 1):
+        shift = _shift(whole.max(axis, keepdims=True))
+        log_total = ops.log(ops.exp(shifted := whole - shift).sum(axis, keepdims=True))
+        return np.squeeze(shift + log_total, axis) if reduces else ops.exp(shifted - log_total)
     if hasattr(xs, "_map_cells") and isinstance(axis, int) and axis % xs.ndim:
         return xs._map_cells(lambda cell: _along(f, cell, axis % xs.ndim - 1, reduces), xs)
     if axis is None and not isinstance(xs, np.ndarray):

@@ -85,6 +85,12 @@ def test_digits(tmp_path):
     assert float(re.search(r"(\S+)% of 450 held-out", said)[1]) >= 96 and files == {"digits.png"}
 
 
+def test_digits_in_numpy(tmp_path):
+    said, _ = run("digits_in_numpy", tmp_path)
+    assert float(re.search(r"(\S+)% of 450 held-out", said)[1]) >= 96
+    assert "W2[0, 0] is Value(data=" in said
+
+
 def test_curve_fit(tmp_path):
     said, files = run("curve_fit", tmp_path)
     rows = [tuple(map(float, row)) for row in re.findall(r"(\S+) \+- (\S+), true (\S+)", said)]

@@ -16,12 +16,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core import containers
-from ..core.clock import listener
+from ..core.clock import listener, listeners
 from ..core.operation import numpy_side
 from ..core.reals import number
 from ..engine import Value
 from ..graph.tape import is_tracing
 from .fields import Field
+from .store import Store, assign
 
 Objects: TypeAlias = NDArray[Any]  # a plain array of Values and floats
 
@@ -108,6 +109,19 @@ def grouped(x: Objects, axis: Any) -> tuple[Objects, tuple[int, ...], tuple[int,
     return rows.reshape(math.prod(rest), math.prod(rows.shape[len(rest) :])), rest, kept
 
 
+def kept_whole(operands: Iterable[Any]) -> Any:
+    """The compiler's stand-in for the first array among these, if its trace keeps arrays whole."""
+    if not (listeners and hasattr(tape := listener(), "whole")):
+        return None
+    arrays = [x for x in operands if isinstance(x, np.ndarray) and x.ndim]
+    return tape.whole(arrays) if arrays else None
+
+
+def _is_element(key: Any, ndim: int) -> bool:
+    parts = key if type(key) is tuple else (key,)
+    return len(parts) == ndim and {int}.issuperset(map(type, parts))
+
+
 def _routine(name: str) -> Callable[..., Any]:
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
         return getattr(np, name)(self, *args, **kwargs)
@@ -120,18 +134,29 @@ class Array(Field):
     """What `array` gives, and what NumPy gives for Values."""
 
     def _read(self, name: str) -> Any:
-        items = list(map(attrgetter(name), self.flat))
+        if kept_whole([self]) is not None:
+            return listener().read_array(self, name)
         if is_tracing():
-            field: Field = from_values(items, self.shape)
+            field: Field = from_values(map(attrgetter(name), self.flat), self.shape)
         else:
+            store = Store.in_use(self)
+            items = store.read(name) if store else list(map(attrgetter(name), self.flat))
             field = np.array(items, float).reshape(self.shape).view(Field)
         field._source, field.flags.writeable = (self, name), False
         return field
 
     def _write(self, name: str, given: Any) -> None:
-        items = objects(0.0 if given is None and name == "grad" else given)
-        if not is_tracing() and holds_values(given):
-            raise TypeError(f".{name} takes plain numbers, got Values; use their .data")
+        given = 0.0 if given is None and name == "grad" else given
+        if kept_whole([self]) is not None:
+            return listener().write_array(self, name, given)  # type: ignore[no-any-return]
+        if not is_tracing():
+            if holds_values(given):
+                raise TypeError(f".{name} takes plain numbers, got Values; use their .data")
+            if (store := Store.in_use(self)) and not hasattr(given, "mask"):
+                if (floats := np.asarray(given)).dtype.kind in "fiub":
+                    flat = np.broadcast_to(floats, self.shape).astype(float, "C").ravel()
+                    return assign([(store, name, flat)])
+        items = objects(given)
         for node, x in zip(self.flat, np.broadcast_to(items, self.shape).flat, strict=True):
             setattr(node, name, x)
 
@@ -156,6 +181,8 @@ class Array(Field):
 
     def detach(self) -> "Array":
         """The same numbers, with no gradient flowing back through them."""
+        if (whole := kept_whole([self])) is not None:
+            return whole.detach()  # type: ignore[no-any-return]
         return from_values([node.detach() for node in self.flat], self.shape)
 
     __pandas_priority__ = 5000  # so that `series * array` comes to us too
@@ -168,11 +195,16 @@ class Array(Field):
         return numpy_side.function(function, types, args, kwargs)
 
     def __getitem__(self, key: Any) -> Any:
+        if listeners and not _is_element(key, self.ndim):
+            if (whole := kept_whole([self])) is not None:
+                return whole[key]
         if type(key) is int or type(key) is slice:
             return super().__getitem__(key)
         return numpy_side.get(self, key)
 
     def _put(self, key: Any, value: Any) -> None:
+        if (whole := kept_whole([self])) is not None:
+            whole[key] = value
         numpy_side.put(self, key, value)
 
     def astype(self, dtype: Any, *args: Any, **kwargs: Any) -> Any:

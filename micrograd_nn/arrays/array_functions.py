@@ -15,10 +15,11 @@ import numpy as np
 
 from .. import ops, special
 from ..core import containers
+from ..core.clock import listeners
 from ..engine import Value
 from ..graph.tape import is_tracing
 from .advice import unsupported
-from .array import Array, array, from_values, grouped, holds_values, numbers, objects, wrapped
+from .array import Array, array, from_values, grouped, holds_values, kept_whole, numbers, objects, wrapped
 from .masks import cast, gives_booleans, is_mask, is_recorded_mask
 from .ufuncs import elementwise, matmul, weighted_sum
 
@@ -46,6 +47,8 @@ def dispatch(function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str,
     name = function.__name__
     if any(hasattr(kind, "_map_cells") for kind in types):  # a compiled table takes the lead
         return NotImplemented
+    if listeners and (whole := kept_whole(containers.flattened(args))) is not None:
+        return whole.__array_function__(function, types, args, kwargs)
     if name in _ON_NUMBERS:
         args, kwargs = containers.mapped(_plain, (args, kwargs))
         return function(*args, **kwargs)

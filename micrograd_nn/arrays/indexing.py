@@ -23,6 +23,7 @@ from .array import (
     from_values,
     grouped,
     holds_values,
+    kept_whole,
     numbers,
     objects,
     wrapped,
@@ -40,6 +41,8 @@ def take(items: Any, index: Any) -> Any:
     >>> take([10.0, 20.0, 30.0], 2), take(np.eye(2), [1, 1]).tolist()
     (30.0, [[0.0, 1.0], [0.0, 1.0]])
     """
+    if (whole := kept_whole([items])) is not None:
+        return whole._take(index)
     if hasattr(index, "_map_cells"):
         return index._map_cells(lambda cell: take(items, cell), index)
     if isinstance(items, (dict, set, str)) or not hasattr(items, "__len__"):

@@ -24,7 +24,7 @@ from ..graph import dots, view
 from ..graph.tape import is_tracing
 from ..protocols import is_truth
 from .advice import unsupported
-from .array import Array, Objects, from_values, grouped, holds_values, numbers, objects, wrapped
+from .array import Array, Objects, from_values, grouped, holds_values, kept_whole, numbers, objects, wrapped
 from .labelled import Labelled, axes_of, match, with_labels
 from .masks import cast, gives_booleans, is_mask
 
@@ -42,7 +42,7 @@ _TESTS: dict[str, Callable[..., Any]] = {
     "logical_xor": lambda x, y: ops.ne(ops.ne(x, 0.0), ops.ne(y, 0.0)),
 }
 # By the ufunc's name, so that SciPy's work without our importing it.
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
+FUNCTIONS: dict[str, Callable[..., Any]] = {
     **ops.TABLE, **_TESTS,
     "subtract": ops.sub, "multiply": ops.mul, "divide": ops.div, "negative": ops.neg,
     "power": ops.pow_, "float_power": ops.pow_, "absolute": ops.abs_, "fabs": ops.abs_,
@@ -65,7 +65,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "xlog1py": lambda x, y: x * ops.log1p(ops.where(abs(x) + abs(1.0 + y), y, 0.0)),
     "betaln": lambda a, b: special.gammaln(a) + special.gammaln(b) - special.gammaln(a + b),
 }
-_ON_MASKS = {
+ON_MASKS = {
     "add": "logical_or", "multiply": "logical_and", "invert": "logical_not",
     "bitwise_or": "logical_or", "bitwise_and": "logical_and", "bitwise_xor": "logical_xor",
 }
@@ -77,10 +77,12 @@ def dispatch(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[
     """What `__array_ufunc__` does, for a Value and for an Array."""
     name = ufunc.__name__
     single = _SINGLE.issuperset(map(type, inputs)) and method == "__call__" and not options
-    if single and isinstance(op := _FUNCTIONS.get(name), ops.Op) and not is_truth(inputs[0]):
+    if single and isinstance(op := FUNCTIONS.get(name), ops.Op) and not is_truth(inputs[0]):
         return op(*[x if type(x) is Value else float(x) for x in inputs])  # as in np.float64(2) * v
     if any(hasattr(x, "_map_cells") for x in inputs):  # a compiled table, which takes the lead
         return NotImplemented
+    if (whole := kept_whole(inputs)) is not None:
+        return whole.__array_ufunc__(ufunc, method, *inputs, **options)
     if name.endswith("(vectorized)") and not options:  # a Python function, by np.vectorize
         return wrapped(getattr(ufunc, method)(*map(objects, inputs)))
     (out,) = options.get("out", [None])
@@ -88,26 +90,26 @@ def dispatch(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[
         raise TypeError(f"out must be an array, got a {type(out).__name__}")
     on_masks = method != "at" and all(map(is_mask, inputs))
     if on_masks:
-        name = _ON_MASKS.get(name, name) if method == "__call__" else name
+        name = ON_MASKS.get(name, name) if method == "__call__" else name
         kept = {key: x for key, x in options.items() if key in ("axis", "dtype", "initial")}
         boolean = gives_booleans(getattr(ufunc, method), inputs, kept)
     if name in _TESTS and not is_tracing() and any(map(np.ndim, inputs)):
         return getattr(getattr(np, name), method)(*map(numbers, inputs), **options)
     mask = options.pop("where", True)
     options = {k: x for k, x in options.items() if k not in ("out", "subok", "order", "casting")}
-    if name != "matmul" and name not in _FUNCTIONS:
+    if name != "matmul" and name not in FUNCTIONS:
         raise unsupported(f"the function {name}")
     if np.dtype(options.pop("dtype", None)).kind not in ("fOb" if name in _TESTS else "fO"):
         raise unsupported(f"{name} with a dtype other than float")
     if method == "at":
-        return _at(_FUNCTIONS[name], *inputs)
+        return _at(FUNCTIONS[name], *inputs)
     if method == "reduce" and name == "add" and mask is not True:
         inputs, mask = [elementwise(ops.where, mask, *inputs, 0.0)], True
     if method == "reduce" and mask is True:
         result = _reduce(ufunc, *inputs, **options)
     elif method == "accumulate":
         result = wrapped(
-            np.frompyfunc(_FUNCTIONS[name], 2, 1).accumulate(objects(*inputs), **options)
+            np.frompyfunc(FUNCTIONS[name], 2, 1).accumulate(objects(*inputs), **options)
         )
     elif options or method not in ("__call__", "outer") or (mask is not True and out is None):
         raise unsupported(f"{name}.{method} with these arguments")
@@ -115,9 +117,9 @@ def dispatch(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[
         result = matmul(*inputs)
     elif method == "outer":
         left, right = map(objects, inputs)
-        result = elementwise(_FUNCTIONS[name], left[(..., *[None] * right.ndim)], right)
+        result = elementwise(FUNCTIONS[name], left[(..., *[None] * right.ndim)], right)
     else:
-        result = elementwise(_FUNCTIONS[name], *inputs)
+        result = elementwise(FUNCTIONS[name], *inputs)
     result = cast(result, boolean) if on_masks else result
     if out is None:
         return result
@@ -143,6 +145,8 @@ def _into(out: Any, result: Any, mask: Any, name: str, broadcasts: bool) -> Any:
 
 def operate(op: ops.Op, *inputs: Any) -> Any:
     """An operation that was given an array. NumPy's booleans add and subtract in their own way."""
+    if (whole := kept_whole(inputs)) is not None:
+        return whole._map_cells(op, *inputs)
     if op in (ops.add, ops.sub) and all(map(is_mask, inputs)):
         return (np.add if op is ops.add else np.subtract)(*inputs)
     return elementwise(op, *inputs)
@@ -182,7 +186,7 @@ def _folded(name: str, xs: list[Any]) -> Any:
         found = view.plain(xs)
         if is_tracing() or found.count(whole.forward(*found)) > 2:
             return whole(*xs)
-    return reduce(_FUNCTIONS[name], xs)
+    return reduce(FUNCTIONS[name], xs)
 
 
 def weighted_sum(x: Any, axis: Any, keepdims: bool, mean: bool = False) -> Any:

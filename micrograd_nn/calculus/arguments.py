@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.array import from_values
+from ..arrays.array import from_values, kept_whole
 from ..arrays.labelled import with_labels
 from ..core import containers
 from ..core.reals import NUMBERS, number
@@ -46,6 +46,9 @@ class Blocks:
     def _block(self, x: Any) -> Block:
         if isinstance(x, np.matrix) or np.any(getattr(x, "_mask", False)):
             raise TypeError(f"{self._what} cannot be a {type(x).__name__}; use a plain array")
+        if (whole := kept_whole([x])) is not None:  # one item stands for all its elements
+            self.items.append(whole._shaped.node)
+            return Block(slice(len(self.items) - 1, len(self.items)), whole.shape, whole)
         start, array = len(self.items), np.array(x, object)
         try:
             self.items += [v if isinstance(v, Value) else number(v) for v in array.flat]
@@ -66,6 +69,8 @@ class Blocks:
         def fill(block: Block) -> Any:
             if as_given and type(block.given) in (list, tuple):
                 return type(block.given)(items[block.span])
+            if _is_whole(block):
+                return block.given._like(*items[block.span])
             array = shaped(items[block.span], block.shape, as_values)
             return with_labels(array, [block.given]) if as_given else array
 
@@ -78,9 +83,15 @@ class Blocks:
 
         def fill(block: Block) -> Any:
             items = [x for row in rows for x in row[block.span]]
+            if _is_whole(block):
+                return block.given._like(*items)
             return shaped(items, shape + block.shape, as_values)
 
         return self.mapped(fill)
+
+
+def _is_whole(block: Block) -> bool:
+    return hasattr(type(block.given), "_like")
 
 
 def _is_array(x: Any, nested: bool | None) -> bool:

@@ -15,10 +15,12 @@ from functools import partial
 from operator import index
 from typing import Any
 
+import numpy as np
+
 from ..arrays.advice import with_advice
 from ..arrays.array import values_in
 from ..core import containers
-from ..core.clock import began
+from ..core.clock import began, listener
 from ..engine import Value
 from ..graph import view, walks
 from ..graph.tape import Given, is_tracing
@@ -109,6 +111,9 @@ def _differentiate(
     f: Function, argnums: Any, has_aux: bool, wanted: str, /, *args: Any, **kwargs: Any
 ) -> Any:
     """A partial of this can be pickled, which a closure cannot."""
+    keeps_arrays = getattr(tape := listener(), "keeps_arrays", False)
+    if keeps_arrays and (wanted == "jacobian" or _nested.get()):  # these go element by element
+        tape.unroll()
     several = isinstance(argnums, tuple)
     positions = _resolved(argnums if several else (argnums,), len(args))
     given = Blocks([args[i] for i in positions], "the argument to differentiate")
@@ -122,6 +127,8 @@ def _differentiate(
         if not isinstance(result, (tuple, list)) or len(result) != 2:
             raise TypeError("with has_aux=True, the function must return a pair (result, extra)")
         result, extra = result
+    if keeps_arrays and isinstance(result, np.ndarray):
+        result = result.item()
     by_row = result if hasattr(result, "_map_cells") else None  # what vmap gives under jit
     nested = several or not given.is_one_block
     outputs = Blocks([result if by_row is None else by_row.cell], "the function's result", nested)

@@ -15,6 +15,7 @@ import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
 from itertools import chain
+from math import prod
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -31,6 +32,9 @@ from ...graph.tape import Given
 from .journal import Descend, Journal, Postponed, State
 
 VMAP, STEPS = "vmap", "steps"  # beside the places of arguments, the things that can be unrolled
+# And the two ways to trace arrays, of which a trace may give up either for the other.
+WHOLE, ELEMENTS = "whole", "elements"
+MANY_NUMBERS = 1000  # in an array that is worth keeping whole
 _MANY_WEIGHTS = 1000  # for fewer, an optimizer's step is quicker traced than on arrays
 
 
@@ -73,6 +77,8 @@ class _Step(NamedTuple):
 
 
 class BatchTape(Journal):
+    keeps_arrays = False
+
     def __init__(self, leaves: Sequence[Any] = (), unrolled: Iterable[Hashable] = ()) -> None:
         super().__init__()
         self.leaves, self.unrolled = leaves, frozenset(unrolled)
@@ -100,6 +106,12 @@ class BatchTape(Journal):
         size = sum(not isinstance(node, Given) for node in self.per_row()) * rows
         self._unroll = self._unroll or Unroll(sources, user_line(sys._getframe()), size)
         raise self._unroll
+
+    def whole(self, arrays: Sequence[Any]) -> Any:
+        """The code is about to work on these arrays. If that is much work, keep them whole."""
+        sizes = [x.size for x in arrays]
+        if WHOLE not in self.unrolled and max(*sizes, prod(sizes[:2]) // 20) >= MANY_NUMBERS:
+            self.unroll([ELEMENTS])
 
     def row_of(self, numbers: np.ndarray, place: int | None = None) -> Any:
         """Placeholders for any one row of a fixed array, or of the argument at `place`."""

@@ -72,6 +72,12 @@ class Reg:
             "i1", self.width, f"{opcode} {predicate} {self}, {self.like(other).name}"
         )
 
+    def any(self) -> Reg:
+        """Whether a test is true in any lane."""
+        if (width := self.width) == 1:
+            return self
+        return self.f.emit(f"i{width}", 1, f"bitcast {self} to i{width}").test("ne", 0)
+
     def select(self, yes: Any, no: Any) -> Reg:
         model = yes if isinstance(yes, Reg) else no if isinstance(no, Reg) else None
         model = model or self.f.constant(0.0, "double", self.width)
@@ -246,8 +252,7 @@ class Function:
 
     def either(self, condition: Reg, yes: Callable[[], Reg], no: Callable[[], Reg]) -> Reg:
         """`yes() if condition else no()`. A vector counts as true if any lane is."""
-        if (width := condition.width) > 1:
-            condition = self.emit(f"i{width}", 1, f"bitcast {condition} to i{width}").test("ne", 0)
+        condition = condition.any()
         first, second, after = self.fresh("b"), self.fresh("b"), self.fresh("b")
         self._enter(first, f"br {condition}, label %{first}, label %{second}")
         a, a_block = yes(), self.block

@@ -2,14 +2,17 @@
 
 Each takes a table of addresses that begins with its own length.
 
->>> read_slots("k").header
+>>> read_slots("k", id(float)).header
 'void @k(ptr %table)'
 """
 
 import ctypes
+from collections.abc import Iterator
 from typing import Any
 
 from .builder import Function, Reg
+
+_ANY_SLOT = "_data"
 
 
 def _call(f: Function, result: str, name: str, *args: Any) -> Any:
@@ -21,21 +24,38 @@ def _call(f: Function, result: str, name: str, *args: Any) -> Any:
     return f.emit(result, 1, f"call {result} {callee.name}({', '.join(map(str, args))})")
 
 
-def read_slots(name: str) -> Function:
-    """Copy floats out of objects. The records are the addresses of a slot and of a number."""
+def array_in_list(items: Reg, index: Reg) -> Reg:
+    """Where the numbers of a NumPy array lie. That is the first field after an object's header."""
+    array = _call(items.f, "ptr", "PyList_GetItem", items, index)
+    place: Reg = array + object.__basicsize__ // 8
+    return place.load(1, "ptr")
+
+
+def _each_slot(f: Function, plain: int) -> Iterator[tuple[Reg, Reg]]:
+    """The records are the addresses of an object, its slot and a number.
+
+    An object whose type is not at `plain` may keep its numbers elsewhere until it is next used.
+    """
+    with f.loop(1, (table := f.args[0])[0], 3) as records:
+        owner, slot, number = ((table + records.index + i).load(1, "ptr") for i in range(3))
+        with f.when(owner[object.__basicsize__ // 8 - 1].test("ne", plain)):
+            _call(f, "i32", "PyObject_HasAttr", owner, f.whole(id(_ANY_SLOT)))
+        yield slot, number
+
+
+def read_slots(name: str, plain: int) -> Function:
+    """Copy floats out of objects."""
     f = Function(name, table="ptr")
-    with f.loop(1, (table := f.args[0])[0], 2) as records:
-        slot, number = ((table + records.index + i).load(1, "ptr") for i in range(2))
+    for slot, number in _each_slot(f, plain):
         number.store(_call(f, "double", "PyFloat_AsDouble", slot[0]))
     f.ret()
     return f
 
 
-def write_slots(name: str) -> Function:
-    """The reverse. No bytecode runs meanwhile, so Ctrl-C cannot leave it half done."""
+def write_slots(name: str, plain: int) -> Function:
+    """The reverse. No bytecode runs for plain objects, so Ctrl-C cannot leave it half done."""
     f = Function(name, table="ptr")
-    with f.loop(1, (table := f.args[0])[0], 2) as records:
-        slot, number = ((table + records.index + i).load(1, "ptr") for i in range(2))
+    for slot, number in _each_slot(f, plain):
         item = _call(f, "i64", "PyFloat_FromDouble", number.load())
         with f.when(item.test("ne", 0)):
             old = slot[0]

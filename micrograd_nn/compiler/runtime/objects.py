@@ -52,10 +52,12 @@ def _slots(write: Any, data: list[Value], grads: list[Value], numbers: Array) ->
     if not HAS_GIL:
         names = ["_data"] * len(data) + ["_grad"] * len(grads)
         return partial(_by_name, write is objects.write_slots, nodes, names, numbers[: len(nodes)])
-    slots = np.array(list(map(id, nodes))) + np.repeat([_DATA, _GRAD], [len(data), len(grads)])
+    owners = np.array(list(map(id, nodes)))
+    slots = owners + np.repeat([_DATA, _GRAD], [len(data), len(grads)])
+    places = numbers.ctypes.data + numbers.itemsize * np.arange(len(nodes))
     order = np.argsort(slots, kind="stable")  # so that each Value is fetched once
-    table = np.column_stack([slots[order], numbers.ctypes.data + numbers.itemsize * order]).ravel()
-    return _bound((write,), None, table, nodes, numbers)  # type: ignore[no-any-return]
+    table = np.column_stack([owners, slots, places])[order].ravel()
+    return _bound((write, id(Value)), None, table, nodes, numbers)  # type: ignore[no-any-return]
 
 
 def _by_name(writes: bool, nodes: list[Value], names: list[str], numbers: Array) -> None:

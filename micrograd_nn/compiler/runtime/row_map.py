@@ -10,8 +10,10 @@ Memory does not grow with the rows, and the result does not depend on the number
 ([[2.0], [12.0]], [14.0])
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +25,7 @@ from . import threads
 from .workspace import Array, Workspace
 
 _ROUND = 200_000_000  # operands between returns to Python, which is when Ctrl-C is heard
+_WORTH_COPYING = 20_000  # numbers
 _FEW = 200
 _WORTH_THREADS = 4_000_000
 
@@ -46,6 +49,43 @@ class RowMap:
         alarms = len(program.outputs) - len(self._program.outputs)
         idle: list[Workspace] = []
         self._current = plan_rows(program, self._summed + alarms, zero_safe), zero_safe, idle
+
+    def bind(self, rows: int, tables: Sequence[tuple[Any, int]]) -> Callable[..., Any]:
+        """For one caller at a time: a function of a list of arguments, and of `shared`.
+
+        Each table is an array or a place in that list, and comes with its number of columns.
+        """
+
+        def in_place(arguments: Sequence[Any], shared: Array) -> tuple[Array, Array]:
+            found = (arguments[x] if isinstance(x, int) else x for x, _ in tables)
+            return self([np.require(x, float, "A").reshape(rows, -1) for x in found], shared)
+
+        (plan, _, _), has_table = self._current, len(self._program.outputs) > self._summed
+        is_long = rows * self._cost >= _WORTH_THREADS or self._summed > _FEW
+        if has_table or is_long or rows * self._program.inputs > _WORTH_COPYING:
+            return in_place
+        # For a few rows, copying them to where the code already looks is the quickest way.
+        space, copies = Workspace(plan), [np.empty((rows, count)) for _, count in tables]
+        space.read_from(copies, self._program.inputs)
+        space.job.stop, work, start, places = rows, space.work, space.run, plan.sums
+        captured, arguments_to = work[: len(plan.captured)], []
+        for (source, _), copy in zip(tables, copies, strict=True):
+            if isinstance(source, int):
+                arguments_to.append((source, copy.reshape(-1)))
+            else:
+                copy[...] = source.reshape(rows, -1)
+
+        def copied(arguments: Sequence[Any], shared: Array, _: Any = (space, copies)) -> Any:
+            for place, flat in arguments_to:
+                flat[...] = np.asarray(arguments[place]).ravel()
+            captured[...], work[places] = shared, 0.0
+            start()
+            sums = work[places]
+            if math.isnan(sum(sums.tolist())):  # it may be for the zero-safe plan
+                return in_place(arguments, shared)
+            return None, sums[: self._summed]
+
+        return copied
 
     def __call__(
         self, tables: Sequence[Array], shared: Array | Sequence[float]

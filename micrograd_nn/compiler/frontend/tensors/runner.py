@@ -1,0 +1,161 @@
+"""Run the part of a traced call that works on whole arrays.
+
+The single numbers that it gives, such as a loss, are inputs of the call's scalar program.
+
+>>> from micrograd_nn import jit
+>>> jit(lambda X: (X - X.mean(axis=0)).max())(np.arange(3000.0).reshape(-1, 3))
+1498.5
+"""
+
+import ctypes
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from .... import ops
+from ....arrays import store
+from ....engine import Value
+from ....graph import view, walks
+from ..lowering import Lowering
+from ...llvm import machine
+from .fusion import Schedule, Step
+from .operations import ArrayOp, Shape, Shaped
+from .tape import EXACT, TensorTape
+from .tensor import Tensor
+
+_KERNEL = ctypes.PYFUNCTYPE(None)
+_WORTH_RECYCLING = range(8_000, 2_000_000)  # numbers. Larger arrays are not worth holding on to
+
+
+class ArrayProgram:
+    """It computes `results`, what the tape's stores are to hold, and all that `scalars` need.
+
+    shared  the single Values that it reads: the scalar program's `inputs`, and captured ones
+    sums    the nodes among the scalars' sources that it computes
+    """
+
+    def __init__(
+        self, tape: TensorTape, inputs: list[Value], scalars: list[Any], results: list[Tensor]
+    ) -> None:
+        def through(node: Value) -> Sequence[Value]:
+            return () if isinstance(view.op(node), ArrayOp) else view.sources(node)
+
+        reached = walks.upstream([x for x in scalars if isinstance(x, Value)], through)
+        self.sums = [node for node in reached if isinstance(view.op(node), ArrayOp)]
+        assigned = [(source, x) for source, x in tape.assigned if isinstance(x, Value)]
+        self._changes = [source for source, _ in assigned]
+        self._fills = [  # as after `W.grad = 0`. A store never changes its array, so one serves
+            (source.origin, source.field, np.full(prod(source.shape), x))
+            for source, x in tape.assigned
+            if not isinstance(x, Value)
+        ]
+        outputs = [x._shaped for x in results]
+        outputs += [Shaped(x, source.shape) for source, x in assigned]
+        outputs += [Shaped(node, ()) for node in self.sums]
+        lowering, known = Lowering(list(tape.sources)), set(inputs)
+        program, made = lowering.program, [x for x in tape.nodes if x not in known]
+        program.outputs = lowering.add([x.node for x in outputs] + tape.finite, made)
+        self._dtypes = [x.dtype for x in results]
+        for node, dtype in zip(program.outputs, self._dtypes, strict=False):
+            if dtype.kind in "iu":
+                program.outputs.append(program.append(ops.mul, node, program.constant(EXACT)))
+        self.shared, self._scalars = lowering.captured, program.captured
+        shapes = [x.shape for x in tape.sources.values()] + [()] * len(self.shared)
+        self._schedule = Schedule(program, shapes, [x.shape for x in outputs])
+        self._sources = list(tape.sources.values())
+
+    def compile(self) -> None:
+        self.shared, self.sums = [], []  # and with them the graph
+        self._code = machine.load(x.what for x in self._schedule.steps if type(x.what) is tuple)
+
+    def bind(self, work: Any, shared: Any, sums: Any) -> tuple[Callable[..., Any], Any]:
+        """Two functions for one caller at a time. `shared` and `sums` are places in `work`.
+
+        The first takes the arguments, fills in the sums and gives the results, or None if it met
+        inf or nan. The second then hands the stores their new numbers, or is None.
+        """
+        schedule, flag, shapes = self._schedule, np.zeros(1), self._schedule.shapes
+        # The array of each node. The last is for the flag, which kernels find by its index.
+        arrays: list[Any] = [None] * (max(shapes, default=0) + 1) + [flag]
+        outputs = schedule.outputs[: len(schedule.outputs) - len(sums)]
+        results = list(zip(outputs, self._dtypes, strict=False))
+        changed = outputs[len(results) :]
+        scalars = self._scalars + schedule.outputs[len(outputs) :]
+        for node, place in zip(scalars, [*shared, *sums], strict=True):
+            arrays[node] = work[place, ...]
+        arguments, reads = [], []
+        for node, (origin, shape, field) in enumerate(self._sources):
+            if isinstance(origin, np.ndarray):
+                arrays[node] = origin
+            elif isinstance(origin, int):
+                arguments.append((node, origin))
+            else:
+                reads.append((node, origin.read, field, shape))
+        steps = [step for x in schedule.steps for step in self._bound(x, arrays)]
+        fixed, fresh = list(arrays), [(node, _allocator(shapes[node])) for node in outputs]
+        changes: list[Any] = list(self._fills)
+
+        def compute(leaves: Sequence[Any]) -> list[Any] | None:
+            flag[0] = 0.0
+            for node, place in arguments:
+                arrays[node] = leaves[place]
+            for node, read, field, shape in reads:
+                arrays[node] = read(field).reshape(shape)
+            for node, allocate in fresh:
+                arrays[node] = allocate()
+            with np.errstate(all="ignore"):
+                for step in steps:
+                    step()
+                found = [arrays[node].astype(dtype, copy=False) for node, dtype in results]
+            pairs = zip(self._changes, changed, strict=True)
+            changes[len(self._fills) :] = [(x.origin, x.field, arrays[i].ravel()) for x, i in pairs]
+            arrays[:] = fixed  # let go of the caller's
+            return None if flag[0] else found
+
+        return compute, partial(store.assign, changes) if changed or changes else None
+
+    def _bound(self, step: Step, arrays: list[Any]) -> list[Callable[[], Any]]:
+        """A step as a function, with room for what it writes. A view may need no step at all."""
+        what, nodes, written = step
+        for node in set(written).difference(self._schedule.outputs):
+            arrays[node] = np.empty(self._schedule.shapes[node])
+        if not isinstance(what, ArrayOp):
+            table = (ctypes.c_int64 * (len(nodes) + 1))(*nodes, len(arrays) - 1)
+            return [partial(_KERNEL(self._code[what].address), ctypes.c_void_p(id(arrays)), table)]
+        function, first, (*inputs, out) = what.function, nodes[0], nodes
+        if what.role == "view" and arrays[first] is not None:
+            if np.may_share_memory(fixed := function(arrays[first]), arrays[first]):
+                arrays[out] = fixed
+                return []
+
+        def product() -> None:
+            function(arrays[first], arrays[inputs[1]], arrays[out])
+
+        def view() -> None:
+            arrays[out] = function(arrays[first])
+
+        def call() -> None:
+            arrays[out] = np.asarray(function(*[arrays[i] for i in inputs]), float, "C")
+
+        return [{"product": product, "view": view, "call": call}[what.role]]
+
+
+def _allocator(shape: Shape) -> Callable[[], Any]:
+    """It gives an array that nobody else has. New memory from the system is ten times slower to
+    write to, so it keeps two large ones, and gives a view of one that has no views left."""
+    if prod(shape) not in _WORTH_RECYCLING:
+        return partial(np.empty, shape)
+    kept = [np.empty(shape), np.empty(shape)]
+    unused = sys.getrefcount(kept[0])
+
+    def allocate() -> Any:
+        kept.reverse()
+        if sys.getrefcount(kept[0]) > unused:
+            kept[0] = np.empty(shape)
+        return kept[0][...]
+
+    return allocate

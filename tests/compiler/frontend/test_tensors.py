@@ -1,0 +1,334 @@
+"""Arrays that stay whole, against the same code in plain Python."""
+
+import copy
+import pickle
+import random
+import threading
+
+import numpy as np
+import pytest
+
+import micrograd_nn as mn
+from micrograd_nn.arrays.store import Store
+from micrograd_nn.compiler.frontend import batch_tape, checks
+from micrograd_nn.compiler.frontend.tensors.runner import ArrayProgram
+from micrograd_nn.core import containers
+
+
+@pytest.fixture(autouse=True)
+def runs(monkeypatch):
+    """It counts the runs on whole arrays. Small ones are kept whole, and no plain run checks."""
+    monkeypatch.setattr(batch_tape, "MANY_NUMBERS", 1)
+    monkeypatch.setattr(checks.SpotChecks, "is_due", lambda self: False)
+    heard, bind = [], ArrayProgram.bind
+
+    def counting(self, *args):
+        compute, commit = bind(self, *args)
+
+        def counted(leaves):
+            found = compute(leaves)
+            heard.extend([1] * (found is not None))
+            return found
+
+        return counted, commit
+
+    monkeypatch.setattr(ArrayProgram, "bind", counting)
+    return heard
+
+
+def same(found, expected):
+    pairs = zip(containers.flattened([found]), containers.flattened([expected]), strict=True)
+    for a, b in pairs:
+        assert np.shape(a) == np.shape(b) and np.asarray(a).dtype.kind == np.asarray(b).dtype.kind
+        np.testing.assert_allclose(a, b, rtol=1e-9, atol=1e-10)
+
+
+def normal(*shapes, seed=0):
+    rng = np.random.default_rng(seed)
+    return [rng.normal(size=shape) for shape in shapes]
+
+
+def random_program(seed, shapes):
+    """Each line takes the one before and any earlier one. NumPy says which lines make sense."""
+    rng = random.Random(seed)
+
+    def axis(x):
+        return rng.choice([None, *range(-x.ndim, x.ndim)])
+
+    def draw(x, y):
+        i, j, keep = axis(x), rng.randrange(-x.ndim, x.ndim), rng.random() < 0.6
+        cut = tuple(
+            rng.choice([slice(None), slice(1, None), slice(None, None, -2), 0, None, [0, -1, 0]])
+            for _ in range(rng.randint(1, x.ndim))
+        )
+        order, flat = rng.sample(range(x.ndim), x.ndim), rng.choice([(-1,), (1, -1), (-1, 1)])
+        fixed = normal(x.shape[-1:], seed=seed)[0]
+        return rng.choice([
+            lambda x, y: x + y, lambda x, y: x * y, lambda x, y: y - x, lambda x, y: x / (2 + y * y),
+            lambda x, y: x @ y, lambda x, y: y @ x, lambda x, y: x.T @ y, lambda x, y: x @ y.T,
+            lambda x, y: np.dot(x, y), lambda x, y: np.outer(x, y), lambda x, y: x * fixed,
+            lambda x, y: np.tanh(x), lambda x, y: mn.sigmoid(x) ** 3, lambda x, y: mn.relu(x),
+            lambda x, y: np.log(1 + x**2), lambda x, y: np.arctan(x) % 0.7, lambda x, y: -abs(x),
+            lambda x, y: np.maximum(x, y / 3), lambda x, y: np.clip(x, -0.5, 0.6),
+            lambda x, y: np.where((x > 0.1) & ~(y < -0.2), x, 2 * y), lambda x, y: (y > 0.1) * x,
+            lambda x, y: x * y.sum(), lambda x, y: x - x.mean(i, keepdims=True) / 2,
+            lambda x, y: x.sum(i, keepdims=keep), lambda x, y: np.mean(x, axis=i, keepdims=keep),
+            lambda x, y: x.max(i, keepdims=keep), lambda x, y: mn.relu(x).min(i, keepdims=keep),
+            lambda x, y: np.var(x, i, keepdims=keep), lambda x, y: np.linalg.norm(1 + x * x, axis=j),
+            lambda x, y: mn.softmax(x, j), lambda x, y: mn.logsumexp(x, j, keepdims=keep),
+            lambda x, y: x[cut], lambda x, y: x.transpose(order), lambda x, y: x.reshape(flat),
+            lambda x, y: np.concatenate([x, y], j), lambda x, y: np.stack([y, x], j),
+            lambda x, y: np.roll(x, 1, i), lambda x, y: np.swapaxes(x, 0, j),
+            lambda x, y: np.sort(x + np.arange(x.size).reshape(x.shape) / 97, j),
+        ])  # fmt: skip
+
+    lines, found = [], normal(*shapes)
+    while len(lines) < 7:
+        other = rng.randrange(len(found))
+        line = draw(found[-1], found[other])
+        try:
+            result = line(found[-1], found[other])
+        except (ValueError, IndexError):
+            continue
+        if np.ndim(result) and 0 < result.size < 400:
+            lines.append((line, other))
+            found.append(result)
+
+    def program(*arrays):
+        found = list(arrays)
+        for line, other in lines:
+            found.append(line(found[-1], found[other]))
+        return found[-1], sum(np.sin(x).mean() for x in found[len(arrays) :: 3])
+
+    return program
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_random_programs(seed, runs):
+    a, b, c = random.Random(seed).choices([1, 2, 3, 8, 11], k=3)
+    shapes = [(a, b), (b,), (2, c, b), (b, c)]
+    program = random_program(seed, shapes)
+
+    def both(*arrays):
+        return program(*arrays)[0], mn.grad(lambda xs: program(*xs)[1])(arrays)
+
+    compiled = mn.jit(both)
+    for order in "CF"[:: 1 if seed % 2 else -1]:
+        arrays = [np.asarray(x, order=order) for x in normal(*shapes, seed=seed + ord(order))]
+        same(compiled(*arrays), both(*arrays))
+    ends = []
+    for wrap in (lambda f: f), mn.jit:
+        weights = [mn.array(x) for x in normal(*shapes[1:])]
+
+        @wrap
+        def step(X, rate, weights=weights):
+            (loss := program(X, *weights)[1]).backward()
+            for w in weights:
+                w.data -= rate * w.grad
+                w.grad *= 0.5
+            return loss.data
+
+        losses = [step(normal(shapes[0], seed=k)[0], 0.1 * k) for k in (1, 2, 3)]
+        ends.append([losses, [[v.data, v.grad] for w in weights for v in w.flat]])
+    same(*ends)
+    assert len(runs) == 5
+
+
+def assigned(X, y):
+    Z = X * 2
+    Z[np.arange(len(y)), y] -= 1
+    Z[Z < -1] = 0.5
+    Z[1:, 0] = X[:-1, 1]
+    Z += X[0]
+    return Z
+
+
+def aliased(X, y):
+    row = (Z := X * 2)[0]
+    Z += 1
+    return row
+
+
+WHOLE = {
+    "standardised": lambda X, y: (X - X.mean(0)) / X.std(0, ddof=1),
+    "labels": lambda X, y: -mn.softmax(X, axis=1)[np.arange(len(y)), y].mean(),
+    "accuracy": lambda X, y: (X.argmax(axis=1) == y).mean(),
+    "indices": lambda X, y: (np.argmax(X, axis=0), X[y - 1], mn.take(X, y), 2 * y - 1),
+    "masks": lambda X, y: ((X > 0) + (X < -1), (X > 0).sum(0), (X > 2).any(1), (y > 0) * 1.0),
+    "medians": lambda X, y: (np.median(X), np.median(X[1:], axis=0)),
+    "the same twice": lambda X, y: (X, X, X.T, X[0, 1], np.zeros_like(X)),
+    "assigned": assigned,
+    "a list of Values": lambda X, y: X @ [X[0, 0], 2.0, X.sum()],
+}
+BY_ELEMENTS = {
+    "a view of what changes": aliased,
+    "a loop": lambda X, y: sum(row * k for k, row in enumerate(X)),
+    "unknown": lambda X, y: np.cumsum(X, 0),
+    "other options": lambda X, y: X.sum(initial=1.0),
+    "a Jacobian": lambda X, y: mn.jacobian(lambda w: np.tanh(X @ w))(X[0]),
+    "a second derivative": lambda X, y: mn.grad(mn.grad(lambda w: np.sin(w * X).sum()))(0.5),
+}
+
+
+@pytest.mark.parametrize("name", WHOLE | BY_ELEMENTS)
+def test_it_equals_plain_python(name, runs):
+    compiled = mn.jit(f := (WHOLE | BY_ELEMENTS)[name])
+    for seed in range(3):
+        X, y = normal((10, 3), seed=seed)[0], np.random.default_rng(seed).integers(0, 3, 10)
+        same(compiled(X, y), f(X, y))
+    assert len(runs) == 3 * (name in WHOLE)
+
+
+@pytest.mark.parametrize("name", ["standardised", "labels", "assigned", "medians"])
+def test_its_gradient_equals_finite_differences(name, runs):
+    def f(X, y):
+        return sum(np.sum(np.sin(x)) for x in containers.flattened([WHOLE[name](X, y)]))
+
+    (X, step), y = normal((10, 3), (10, 3)), np.arange(10) % 3
+    change = (f(X + 1e-6 * step, y) - f(X - 1e-6 * step, y)) / 2e-6
+    assert np.sum(mn.jit(mn.grad(f))(X, y) * step) == pytest.approx(change, 1e-6) and runs
+
+
+def test_a_zero_gradient_beats_infinity_in_a_product():
+    def loss(W, X):
+        return np.where(X[:, :1] < 9, X @ W, 0.0).sum()
+
+    W, X = normal((3, 2), (5, 3))
+    cleaned = mn.jit(lambda W, X: np.where((g := mn.grad(loss)(W, X)) > -99, g, 0.0))
+    cleaned(W, X)
+    X[2, 0] = np.inf
+    same(cleaned(W, X), np.tile(np.delete(X, 2, 0).sum(0)[:, None], 2))
+
+
+def test_integers_stay_exact_and_bad_indices_raise():
+    compiled = mn.jit(lambda t: (t - t[::-1]) * 1.0)
+    same(compiled(np.array([5, 2])), np.array([3.0, -3.0]))
+    same(compiled(np.array([2**60 + 1, 2**60])), np.array([1.0, -1.0]))
+    for f, bad in (lambda X, i: X[i], 3), (mn.take, -1):
+        compiled = mn.jit(f)
+        same(compiled(np.eye(3), np.array([2])), np.eye(3)[[2]])
+        with pytest.raises(IndexError):
+            compiled(np.eye(3), np.array([bad]))
+
+
+def test_results_that_are_kept_are_never_overwritten():
+    double = mn.jit(lambda X: 2 * X)
+    kept = [double(np.full((100, 100), float(k)))[3] for k in range(6)]
+    assert [row[0] for row in kept] == [0, 2, 4, 6, 8, 10]
+
+
+def descent(W, wrap=mn.jit):
+    @wrap
+    def step(X):
+        W.grad = 0
+        np.sum(np.tanh(X @ W.T)).backward()
+        W.data -= 0.1 * W.grad
+
+    return step
+
+
+def scalar_code(W):
+    v = W[0, 0]
+
+    def double():
+        v.data *= 2
+
+    return double
+
+
+BETWEEN_STEPS = {
+    "an element": lambda W: lambda: setattr(W[1, 1], "data", W[0, 0].data + W[0, 1].grad),
+    "the whole": lambda W: lambda: setattr(W, "data", W.data * 2 + W.grad),
+    "a row": lambda W: lambda: W.data.__setitem__(0, 1.0),
+    "a new Value": lambda W: lambda: W.__setitem__((0, 0), mn.Value(3.0)),
+    "a swap": lambda W: lambda: np.asarray(W).__setitem__([0, 1], np.asarray(W)[[1, 0]]),
+    "plain arithmetic": lambda W: lambda: (W * W).sum().backward(),
+    "compiled scalar code": scalar_code,
+    "a step on a part": lambda W: (lambda step: lambda: step(np.ones((1, 3))))(descent(W[1:])),
+}
+
+
+@pytest.mark.parametrize("name", BETWEEN_STEPS)
+def test_each_element_is_still_a_value(name, runs):
+    ends = []
+    for wrap in (lambda f: f), mn.jit:
+        start, X = normal((4, 3), (5, 3))
+        step, between = descent(W := mn.array(start), wrap), BETWEEN_STEPS[name](W)
+        between = wrap(between) if "compiled" in name else between
+        for _ in range(3):
+            between()
+            step(X)
+        ends.append([W.data, W.grad, [v.data for v in W.flat]])
+    same(*ends)
+    assert len(runs) >= 3
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_copies_have_the_latest_numbers(duplicate):
+    descent(W := mn.array(np.ones((2, 3))))(np.zeros((1, 3)) + 0.1)
+    expected = W.data.copy()
+    assert Store.in_use(W) and expected[0, 0] < 1
+    twin = duplicate(W)
+    assert {type(v) for v in twin.flat} == {mn.Value} and (twin.data == expected).all()
+
+
+def view_then_update(W, X):
+    rows = W[1:]
+    W.data *= 2
+    return (rows * X[0]).sum().data
+
+
+def element_and_whole(W, X):
+    ((X @ W.T).sum() * W[0, 0]).backward()
+    W.data -= W.grad
+
+
+def element_of_a_view(W, X):
+    (X @ W.T).sum().backward()
+    W[1:][0, 0].data = 5.0
+
+
+def through_a_name(W, X):
+    (X @ W.T).sum().backward()
+    numbers = W.data
+    numbers -= W.grad
+    W.grad[0] = 7.0
+    W.T.data = W.T.data * X[0, :, None]
+    return (X @ W.T).data
+
+
+def overlapping(W, X):
+    (np.sum(W * X[0]) + np.sum(W.ravel()[::2] ** 2) + np.sum(W.flatten() ** 3)).backward()
+
+
+@pytest.mark.parametrize(
+    "f", [view_then_update, element_and_whole, element_of_a_view, through_a_name, overlapping]
+)
+def test_two_ways_to_one_value(f):
+    ends = []
+    for wrap in (lambda f: f), mn.jit:
+        start, X = normal((4, 3), (5, 3))
+        step = wrap(lambda X, W=(W := mn.array(start)): f(W, X))
+        ends.append([[np.zeros(0) if (x := step(X)) is None else x for _ in "ab"], W.data, W.grad])
+    same(*ends)
+
+
+def test_reading_from_another_thread_loses_no_update(runs):
+    W, done = mn.array(np.zeros((3, 3))), threading.Event()
+
+    @mn.jit
+    def step(X):
+        W.data += X
+
+    step(np.ones((3, 3)))
+
+    def read():
+        while not done.is_set():
+            assert W[1, 1].data >= 1
+
+    (reader := threading.Thread(target=read)).start()
+    for _ in range(2000):
+        step(np.ones((3, 3)))
+    done.set()
+    reader.join()
+    assert (W.data == 2001).all() and runs
