@@ -22,7 +22,7 @@ from ..core.reals import number
 from ..engine import Value
 from ..graph.tape import is_tracing
 from .fields import Field
-from .store import Store, assign
+from .store import Store
 
 Objects: TypeAlias = NDArray[Any]  # a plain array of Values and floats
 
@@ -140,7 +140,7 @@ class Array(Field):
             field: Field = from_values(map(attrgetter(name), self.flat), self.shape)
         else:
             store = Store.in_use(self)
-            items = store.read(name) if store else list(map(attrgetter(name), self.flat))
+            items = store[name] if store else list(map(attrgetter(name), self.flat))
             field = np.array(items, float).reshape(self.shape).view(Field)
         field._source, field.flags.writeable = (self, name), False
         return field
@@ -148,14 +148,15 @@ class Array(Field):
     def _write(self, name: str, given: Any) -> None:
         given = 0.0 if given is None and name == "grad" else given
         if kept_whole([self]) is not None:
-            return listener().write_array(self, name, given)  # type: ignore[no-any-return]
+            listener().write_array(self, name, given)
+            return
         if not is_tracing():
             if holds_values(given):
                 raise TypeError(f".{name} takes plain numbers, got Values; use their .data")
             if (store := Store.in_use(self)) and not hasattr(given, "mask"):
                 if (floats := np.asarray(given)).dtype.kind in "fiub":
-                    flat = np.broadcast_to(floats, self.shape).astype(float, "C").ravel()
-                    return assign([(store, name, flat)])
+                    store[name] = np.broadcast_to(floats, self.shape).astype(float, "C").ravel()
+                    return
         items = objects(given)
         for node, x in zip(self.flat, np.broadcast_to(items, self.shape).flat, strict=True):
             setattr(node, name, x)

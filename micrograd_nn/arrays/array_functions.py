@@ -19,7 +19,17 @@ from ..core.clock import listeners
 from ..engine import Value
 from ..graph.tape import is_tracing
 from .advice import unsupported
-from .array import Array, array, from_values, grouped, holds_values, kept_whole, numbers, objects, wrapped
+from .array import (
+    Array,
+    array,
+    from_values,
+    grouped,
+    holds_values,
+    kept_whole,
+    numbers,
+    objects,
+    wrapped,
+)
 from .masks import cast, gives_booleans, is_mask, is_recorded_mask
 from .ufuncs import elementwise, matmul, weighted_sum
 

@@ -5,15 +5,14 @@ arrays hold their numbers, the Values have a subclass, and the first use of any 
 numbers back and makes them all plain Values again.
 
 >>> store = Store.of(np.array([v := Value(1.0), Value(2.0)]))
->>> assign([(store, "data", 10 * store.read("data"))])
+>>> store["data"] = 10 * store["data"]
 >>> v.data, type(v) is Value
 (10.0, True)
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from itertools import repeat
-from operator import setitem
 from threading import RLock
 from typing import Any
 from weakref import WeakValueDictionary
@@ -81,10 +80,14 @@ class Store:
         found = issubclass(kind, _Stored) and kind.store._addresses == items.tobytes()
         return kind.store if found else None  # type: ignore[attr-defined]
 
-    def read(self, field: str) -> Floats:
+    def __getitem__(self, field: str) -> Floats:
         """The "data" or the "grad" of every Value, in a flat array."""
         with _lock:
             return (self._fields or self._take_over())[field]
+
+    def __setitem__(self, field: str, numbers: Floats) -> None:
+        with _lock:
+            (self._fields or self._take_over())[field] = numbers
 
     def _take_over(self) -> dict[str, Floats]:
         _for_each(_release, set(map(type, self.values)))
@@ -105,10 +108,3 @@ class Store:
             self._fields, self._in_slots = {}, {}
             if type(self.values[0]) is self._kind:
                 _for_each(object.__setattr__, self.values, repeat("__class__"), repeat(Value))
-
-
-def assign(changes: Sequence[tuple[Store, str, Floats]]) -> None:
-    """Give each store's "data" or "grad" a flat array to keep, all at one moment."""
-    with _lock:
-        stores, fields, arrays = zip(*changes, strict=True)
-        _for_each(setitem, [s._fields or s._take_over() for s in stores], fields, arrays)

@@ -24,7 +24,17 @@ from ..graph import dots, view
 from ..graph.tape import is_tracing
 from ..protocols import is_truth
 from .advice import unsupported
-from .array import Array, Objects, from_values, grouped, holds_values, kept_whole, numbers, objects, wrapped
+from .array import (
+    Array,
+    Objects,
+    from_values,
+    grouped,
+    holds_values,
+    kept_whole,
+    numbers,
+    objects,
+    wrapped,
+)
 from .labelled import Labelled, axes_of, match, with_labels
 from .masks import cast, gives_booleans, is_mask
 

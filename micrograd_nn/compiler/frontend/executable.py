@@ -1,4 +1,4 @@
-"""A traced call as machine code: its sums over rows, then the rest, then what it leaves behind.
+"""A traced call as machine code: its work on arrays, then the rest, then what it leaves behind.
 
 Nothing is assigned until all of that has succeeded.
 
@@ -28,7 +28,9 @@ from .journal import State
 from .lowering import Lowering
 from .results import Results, reader
 from .state import assigner, loaders
-from .sweeps import sweeps
+from .sweeps import RowProgram
+from .tensors.runner import ArrayProgram
+from .tensors.tape import TensorTape
 from .unusual import Unusual, with_check
 
 Array = NDArray[np.float64]
@@ -57,11 +59,15 @@ class Executable:
         gathers = call.tape.gathers
         self._gathers = [(table, index, len(own)) for table, index, own in gathers]
         inputs = [*call.inputs, *(x for gather in gathers for x in gather.inputs), *needed]
-        sums, tables = sweeps(
-            call.tape, inputs, [*call.outputs, *call.watched], call.results.tables
-        )
-        inputs += [node for sweep in sums for node in sweep.sums]
-        shared = {x: None for sweep in sums + tables for x in sweep.shared}
+        scalars, tables = [*call.outputs, *call.watched], call.results.tables
+        self._arrays: ArrayProgram | RowProgram | None = None
+        if isinstance(call.tape, TensorTape):
+            self._arrays = ArrayProgram(call.tape, inputs, scalars, tables)
+        elif call.tape.row_tables:
+            self._arrays = RowProgram(call.tape, inputs, scalars, tables)
+        reads, sums = (self._arrays.shared, self._arrays.sums) if self._arrays else ([], [])
+        inputs += sums
+        shared = dict.fromkeys(reads)
         for node in inputs:
             shared.pop(node, None)
         lowering = Lowering(inputs, list(shared))
@@ -70,11 +76,13 @@ class Executable:
         self._exact = with_check(lowering.program, [*range(len(call.inputs)), *watched])
         self.captured = lowering.captured
         position = dict(zip([*inputs, *shared], count()))
-        self._sums, self._tables = ([x.placed(position) for x in xs] for xs in (sums, tables))
+        self._positions = [[position[x] for x in nodes] for nodes in (reads, sums)]
         self._shapes, self._outline = call.shapes, call.results.outline
         self._changes, self._first_change = call.changes, len(call.results.numbers)
 
     def compile(self) -> None:
+        if self._arrays:
+            self._arrays.compile()
         self._use(with_nan_check(self._exact, checked=len(self._exact.outputs)) or self._exact)
 
     def _use(self, program: Program) -> None:
@@ -123,17 +131,18 @@ class Executable:
         if self.captured:
             loads.append(slot_reader(self.captured, [], work[plan.captured[0] :]))
         addresses = np.append(plan.inputs + np.arange(self._exact.inputs), plan.captured)
-        steps += [partial(sweep.add_up, work, addresses) for sweep in self._sums]
         tables: list[Any] = []
-        if self._tables:
+        commit = None
+        if self._arrays:
+            compute, commit = self._arrays.bind(work, *(addresses[x] for x in self._positions))
 
             def fill(leaves: Sequence[Any]) -> None:
-                tables[:] = [sweep.run(work, addresses, leaves)[0] for sweep in self._tables]
+                tables[:] = compute(leaves)
 
             steps.append(fill)
         outputs = work[plan.outputs :]
         checks = outputs[len(self._exact.outputs) - 1 : outputs_count]
-        assign = assigner(self._changes, outputs[self._first_change :])
+        assign = assigner(self._changes, outputs[self._first_change :], commit)
         read = reader(self._outline, outputs, tables)
         return places, loads, steps, space.run, checks.data, read, assign, space
 

@@ -22,6 +22,7 @@ from ...engine import Value
 from ...graph import view
 from ...protocols import is_truth
 from .batched import Batched
+from .tensors.tensor import Tensor
 
 _KINDS = "a jitted function must return numbers, arrays, or lists, tuples and dicts of them"
 
@@ -88,13 +89,17 @@ def _cast_like(real: Any) -> Callable[[Any], Any]:
     if _has_values(real):
         if objects(real).size and all(map(is_truth, objects(real).flat)):
             return _as_truth
-        return Detached if isinstance(real, Value) else lambda x: np.asarray(x).view(DetachedArray)
+        return Detached if isinstance(real, Value) else _as_detached
     if isinstance(real, np.ndarray):
         return partial(np.asarray, dtype=real.dtype)
     kind = type(real)
     if issubclass(kind, (float, np.floating)):
         return kind
     return lambda x: kind(x) if kind(x) == x else x  # `max(0, x)` is an int on some calls only
+
+
+def _as_detached(x: Any) -> Any:
+    return np.asarray(x).view(DetachedArray)
 
 
 def _as_truth(x: Any) -> Any:
@@ -114,13 +119,17 @@ class Results:
 
     def __init__(self, result: Any, is_number: Callable[[Any], bool] = lambda _: True) -> None:
         self.numbers: list[Any] = []
-        self.tables: list[Batched] = []  # those that have a row for each row of the data
+        self.tables: list[Any] = []  # the arrays that are traced whole, or for one row
         self._is_number = is_number
         self.outline = containers.mapped(self._span, result)
 
     def _span(self, x: Any) -> Any:
         if x is None or isinstance(x, (str, int, np.integer, np.bool_)):
             return x
+        if type(x) is Tensor:
+            self.tables.append(x)
+            cast = np.asarray if x.dtype != float or self._is_number(x) else _as_detached
+            return _Span(len(self.tables) - 1, x.shape, cast, True)
         if not isinstance(x, (Value, *NUMBERS)) and not hasattr(x, "__array__"):
             raise TypeError(f"{_KINDS}, but got a {type(x).__name__}")
         try:

@@ -10,6 +10,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from statistics import mode
 from time import perf_counter
 from typing import Any
 
@@ -23,6 +24,7 @@ from .checks import SpotChecks, agree
 from .results import learn_types, numbers_of
 from .signature import types_in, values_of
 from .state import Snapshot
+from .tensors.tape import TensorTape
 from .tracer import Tracer
 from .unusual import Unusual
 
@@ -49,7 +51,7 @@ class Specialization:
             *call.changes.grads,
         ]
         self._values = list(dict.fromkeys(used))
-        self._used, self._is_step = set(used), any(call.changes)
+        self._used, self._is_step = set(used), any(call.changes) or bool(tape.kept)
         self._stand_ins = [x for own in self._fresh.values() for x in own]
         self._scale = tracer.run.largest()
         kinds = [x for leaf in tracer.leaves for x in types_in(leaf) if issubclass(x, np.floating)]
@@ -58,6 +60,10 @@ class Specialization:
         self.rows = max(map(len, sources), default=0)
         by_row = tape.per_row() if tape.sums or call.results.tables else ()
         cost = self.rows * len(by_row) * _SECONDS_PER_OPERATION
+        if isinstance(tape, TensorTape):
+            lengths = [shape[0] for origin, shape in tape.sources.values() if type(origin) is int]
+            self.rows, self._scale = mode(lengths or [0]), tape.scale()
+            cost = tape.plain_operations * _SECONDS_PER_OPERATION
         self.checks = SpotChecks(cost if cost > TOO_SLOW else 0.0)
         self.is_compiled, self.plain_seconds = False, float(cost)
         self.countdown = self.calls = 0  # of the calls between two that are timed

@@ -78,13 +78,17 @@ def loaders(needs: State, inputs: Array) -> list[Callable[[], None]]:
     return [*loads, slot_reader([], needs.grads, rest)] if needs.grads else loads
 
 
-def assigner(changes: State, outputs: Array) -> Callable[[], None] | None:
-    """A function that leaves a call's changes behind, from these outputs as they then are."""
+def assigner(changes: State, outputs: Array, arrays: Any = None) -> Callable[[], None] | None:
+    """A function that leaves a call's changes behind, from these outputs as they then are.
+
+    `arrays` does the same for whole arrays.
+    """
     places, data, grads, steps = changes
     singles, spans, rest = _spans(places, outputs)
     stores: list[Any] = [*(x.store for x in singles), *(partial(_store, *span) for span in spans)]
     stores += [slot_writer(data, grads, rest)] if data or grads else []
-    if not (places or steps):
+    stores += [arrays] if arrays else []
+    if not (places or steps or arrays):
         return stores[0] if stores else None
     descents, at = [], len(data) + len(grads)
     for weights, prepare in steps:

@@ -24,8 +24,8 @@ from ...core.origin import is_library, locate
 from ...engine import Value
 from ...graph import tape, view, walks
 from ...graph.tape import Fresh, Given, TraceError
-from . import unusual
-from .batch_tape import STEPS, VMAP, BatchTape, Unroll
+from . import batch_tape, unusual
+from .batch_tape import ELEMENTS, STEPS, VMAP, WHOLE, BatchTape, Unroll
 from .batched import Batched
 from .executable import Call, Executable
 from .guards.guard import Change
@@ -42,6 +42,7 @@ from .signature import (
     types_in,
     values_of,
 )
+from .tensors.tape import TensorTape
 from .trace import SECOND_CHANCES, Trace
 
 Arguments = tuple[dict[int, Any], dict[str, Any]]  # by position, and by keyword
@@ -171,7 +172,13 @@ class Tracer:
         integers = [i for i, x in leaves.items() if is_integer(x) and self._is_input(i)]
         if isinstance(error, Unguarded):
             return False
-        if self.tape.postponed and error:
+        if isinstance(self.tape, TensorTape):
+            # Element by element, it would take long to meet the same problem again.
+            is_refused = error is None or isinstance(error, TraceError) or self.tape.peeks
+            if self._rows or (is_refused and self.tape.plain_operations > _RETRY_NUMBERS):
+                return False
+            self._unrolled.add(WHOLE)
+        elif self.tape.postponed and error:
             self._unrolled.add(STEPS)
         elif self.tape.row_tables and size <= _RETRY_NUMBERS:
             self._unrolled = self._everything()
@@ -188,12 +195,18 @@ class Tracer:
         return True
 
     def _everything(self) -> set[Hashable]:
-        return {VMAP, STEPS, *range(len(self.leaves))}
+        return {WHOLE, VMAP, STEPS, *range(len(self.leaves))}
 
     def _is_input(self, i: int) -> bool:
         """Whether the leaf's plain numbers are inputs of the machine code."""
         is_static = isinstance(signature_of(self.leaves[i], i, self._hints), Static)
         return not (is_static or values_of(self.leaves[i]))
+
+    def _keeps_arrays(self) -> bool:
+        """Whether to trace arrays whole, which is tried first if any is large."""
+        sizes = (getattr(x, "size", 0) for i, x in enumerate(self.leaves) if self._is_input(i))
+        is_large = ELEMENTS in self._unrolled or max(sizes, default=0) >= batch_tape.MANY_NUMBERS
+        return WHOLE not in self._unrolled and (is_large or bool(self._rows))
 
     def _shapes(self) -> dict[int, tuple[int, ...]]:
         """Of the leaves that get a placeholder for each number. The other inputs go by rows."""
@@ -211,6 +224,7 @@ class Tracer:
             len(x) for x in tables.values() if x.size >= _MANY_NUMBERS and len(x) >= MANY_ROWS
         }
         by_rows = {i for i, x in tables.items() if len(x) in lengths or len(x) == self._rows}
+        by_rows = set(tables) if self._keeps_arrays() else by_rows
         return {i: np.shape(x) for i, x in leaves.items() if i not in by_rows}
 
     def _attempt(self) -> tuple[Monitor, BaseException | None]:
@@ -225,7 +239,8 @@ class Tracer:
         constants = [
             x for i, x in enumerate(self.leaves) if not (self._is_input(i) or i in self.fresh)
         ]
-        self.tape, self._placeholders = BatchTape(self.leaves, self._unrolled), dict[int, Any]()
+        kind = TensorTape if self._keeps_arrays() else BatchTape
+        self.tape, self._placeholders = kind(self.leaves, self._unrolled), dict[int, Any]()
         monitor = Monitor((self._f, *constants), stops=True, inputs=self._places)
 
         def run() -> None:
@@ -274,16 +289,17 @@ class Tracer:
         self.call = Call(
             own, shapes, inputs, results, changes, [*results.numbers, *numbers], watched
         )
-        cells = [x for table in results.tables for x in objects(table.cell).flat]
         if own.row_tables and not own.per_row().isdisjoint(self.call.outputs):
             own.unroll()
-        return [*self.call.outputs, *cells]
+        return self.call.outputs
 
     def _stand_in(self, i: int, leaf: Any) -> Any:
         own = self.tape
         if not (items := self.fresh.get(i) or self._placeholders.get(i)) and not self._is_input(i):
             return leaf
         own.has_arrays |= isinstance(leaf, np.ndarray)
+        if items is None and isinstance(own, TensorTape):
+            return own.source(i, leaf)
         if items is None:
             table = Batched(own, own.row_of(leaf, i), len(leaf), {i})
             table.place = i

@@ -52,6 +52,9 @@ def watched(tape: BatchTape) -> list[Value]:
     """The nodes that must be finite, for a tape that is still listening."""
     with tape.as_recorded():
         found = [*tape.watched, *_raising_or_out_of_range(tape)]
+        if tape.keeps_arrays:  # then any of them may be an array, and the arrays' loops check them
+            tape.watched = found
+            return []
         if not tape.row_tables:
             return found
         by_row = tape.per_row().intersection(found)

@@ -10,16 +10,15 @@ import pytest
 
 import micrograd_nn as mn
 from micrograd_nn.arrays.store import Store
-from micrograd_nn.compiler.frontend import batch_tape, checks
+from micrograd_nn.compiler.frontend import batch_tape
 from micrograd_nn.compiler.frontend.tensors.runner import ArrayProgram
 from micrograd_nn.core import containers
 
 
 @pytest.fixture(autouse=True)
 def runs(monkeypatch):
-    """It counts the runs on whole arrays. Small ones are kept whole, and no plain run checks."""
+    """It counts the runs on whole arrays. Small ones are kept whole too."""
     monkeypatch.setattr(batch_tape, "MANY_NUMBERS", 1)
-    monkeypatch.setattr(checks.SpotChecks, "is_due", lambda self: False)
     heard, bind = [], ArrayProgram.bind
 
     def counting(self, *args):
@@ -27,7 +26,7 @@ def runs(monkeypatch):
 
         def counted(leaves):
             found = compute(leaves)
-            heard.extend([1] * (found is not None))
+            heard.append(1)
             return found
 
         return counted, commit

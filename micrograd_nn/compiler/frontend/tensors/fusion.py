@@ -128,7 +128,9 @@ class Schedule:
         if op.role == "product" and len(op.shape) == 2:
             (a, b), (rows, columns), target = args, op.shape, host()
             terms, (down, along) = self.shapes[b][0], self._strides(b)
-            if (along == 1 or columns == 1) and rows * terms * -(-columns // target.width) < _SMALL_PRODUCT:
+            if (along == 1 or columns == 1) and rows * terms * -(
+                -columns // target.width
+            ) < _SMALL_PRODUCT:
                 form = Product(rows, terms, columns, self._strides(a), down)
                 return Step((product, form, target), [a, b, node], [node])
         return Step(op, [*args, node], [node] * (op.role == "product"))

@@ -23,6 +23,7 @@ from .... import ops
 from ....core.operation import Op
 from ....engine import Value
 from ....graph import view
+from ....graph.tape import Given
 
 Shape = tuple[int, ...]
 
@@ -69,7 +70,7 @@ def record(role: Any, function: Any, inputs: Sequence[Any], shape: Shape, *rules
     kind: Any = "smooth" if rules else "flat"
     fields = {"role": role, "function": function, "shapes": shapes, "shape": shape}
     op = ArrayOp(role, lambda *_: 1.0, partials, kind=kind, **fields)
-    return Shaped(op(*[x if isinstance(x, Value) else Value(x) for x, _ in inputs]), shape)
+    return Shaped(op(*[x if isinstance(x, Value) else Given(x) for x, _ in inputs]), shape)
 
 
 class Broadcast(Op):

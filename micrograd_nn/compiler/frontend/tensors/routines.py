@@ -26,11 +26,11 @@ UFUNCS: dict[Any, Any] = {
     for name in "add subtract multiply less less_equal greater greater_equal equal not_equal".split()  # noqa: SIM905
 }
 _ON_INTEGERS = {np.add, np.subtract, np.multiply, np.negative, np.maximum, np.minimum, np.absolute}
+_TERMS_PER_OPERATION = 20  # of a weighted sum, in the time of one operation on Values
 _REDUCTIONS = {np.add: ops.add, np.maximum: ops.maximum, np.minimum: ops.minimum}
 
 
-def ufunc(f: Any, method: str, given: Sequence[Any], xs: Sequence[Any], options: Any) -> Any:
-    """`xs` are the `given` inputs as tensors."""
+def ufunc(f: Any, method: str, xs: Sequence[Any], options: Any) -> Any:
     first, name = xs[0], f.__name__
     if all(x.dtype == bool for x in xs):
         name = ON_MASKS.get(name, name)
@@ -43,8 +43,7 @@ def ufunc(f: Any, method: str, given: Sequence[Any], xs: Sequence[Any], options:
     if f is np.matmul:
         return _matmul(*xs)
     with np.errstate(all="ignore"):
-        pairs = zip(given, xs, strict=True)
-        dtype = f(*(x if np.isscalar(x) else np.ones(1, own.dtype) for x, own in pairs)).dtype
+        dtype = f(*(x._example for x in xs)).dtype
     if (dtype.kind in "iu" and f not in _ON_INTEGERS) or f in (np.positive, np.conjugate):
         first._give_up()
     result = elementwise(FUNCTIONS[name], *(x._shaped for x in xs))
@@ -56,10 +55,12 @@ def _computed(result: Shaped, dtype: Any, *inputs: Any) -> Any:
     first = inputs[0]
     if dtype not in (np.float64, np.float32, np.int64, np.bool_):
         first._give_up()
+    if dtype == np.int64 and any(not x.ndim and isinstance(x._array.node, Value) for x in inputs):
+        first._give_up()  # the type of a traced number is not known exactly
     for array, kind in [(result, np.dtype(dtype)), *((x._shaped, x.dtype) for x in inputs)]:
         if kind.kind in "iu" and kind.itemsize == 8:
             first._tape.require_exact(array)
-    return first._made(result, dtype)
+    return first._count(prod(result.shape), first._made(result, dtype))
 
 
 def _axes(x: Any, axis: Any) -> list[int]:
@@ -101,7 +102,8 @@ def _matmul(a: Any, b: Any) -> Any:
     if len(right) == 2:  # a stack times one matrix is a single product
         left = prod(left[:-1]), left[-1]
     found = operations.matmul(*map(operations.reshape, (a._shaped, b._shaped), (left, right)))
-    return _computed(operations.reshape(found, shape), dtype, a)
+    result = _computed(operations.reshape(found, shape), dtype, a)
+    return a._count(prod(shape) * right[-2] / _TERMS_PER_OPERATION, result)
 
 
 def _dot(a: Any, b: Any) -> Any:
@@ -112,7 +114,7 @@ def _dot(a: Any, b: Any) -> Any:
 
 def _where(condition: Any, x: Any, y: Any) -> Any:
     result = elementwise(ops.where, condition._shaped, x._shaped, y._shaped)
-    return _computed(result, np.result_type(x.dtype, y.dtype), x)
+    return _computed(result, np.result_type(x._example, y._example), x, y)
 
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None) -> Any:
@@ -128,7 +130,9 @@ def _places(f: Any, a: Any, *args: Any, **options: Any) -> Any:
     def find(array: Any) -> Any:
         return f(array, *args, **options)
 
-    return _computed(record("call", find, [a._shaped], np.shape(find(np.zeros(a.shape)))), np.intp, a)
+    return _computed(
+        record("call", find, [a._shaped], np.shape(find(np.zeros(a.shape)))), np.intp, a
+    )
 
 
 def _take_along_axis(arr: Any, indices: Any, axis: int = -1) -> Any:
@@ -171,7 +175,7 @@ def _joined(f: Any, tape: Any, arrays: Sequence[Any], /, *args: Any, **options: 
     order = f(places, *args, **options)
     joined = _computed(operations.concatenate([x._shaped for x in parts], order), dtype, *parts)
     if any(x._weights_as_of is not None for x in parts):
-        joined._weights_as_of = tape.updates
+        joined._weights_as_of = tape.weights.updates
     return joined
 
 
@@ -256,7 +260,9 @@ def with_items(a: Any, key: Any, items: Any) -> Shaped:
     if type(key) is type(a) and (key.dtype, key.shape, items.ndim) == (bool, a.shape, 0):
         return elementwise(ops.where, key._shaped, items._shaped, a._shaped)
     if key is ... or (isinstance(key, slice) and key == slice(None)):
-        return operations.broadcast(elementwise(lambda x, _: x * 1.0, items._shaped, a._shaped), a.shape)
+        return operations.broadcast(
+            elementwise(lambda x, _: x * 1.0, items._shaped, a._shaped), a.shape
+        )
     (make_key, indices, _), shapes = parsed(a._tape, key), (a.shape, items.shape)
 
     def sources(_: Any, *indices: Any) -> Any:

@@ -11,17 +11,20 @@ import ctypes
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from .... import ops
-from ....arrays import store
+from ....arrays.store import Store
 from ....engine import Value
 from ....graph import view, walks
 from ..lowering import Lowering
 from ...llvm import machine
+from ..places import Place
+from ..unusual import Unusual
 from .fusion import Schedule, Step
 from .operations import ArrayOp, Shape, Shaped
 from .tape import EXACT, TensorTape
@@ -46,19 +49,21 @@ class ArrayProgram:
 
         reached = walks.upstream([x for x in scalars if isinstance(x, Value)], through)
         self.sums = [node for node in reached if isinstance(view.op(node), ArrayOp)]
-        assigned = [(source, x) for source, x in tape.assigned if isinstance(x, Value)]
-        self._changes = [source for source, _ in assigned]
-        self._fills = [  # as after `W.grad = 0`. A store never changes its array, so one serves
-            (source.origin, source.field, np.full(prod(source.shape), x))
-            for source, x in tape.assigned
-            if not isinstance(x, Value)
-        ]
+        # After `W.grad = 0`, one array of zeros serves every call, as a store never changes it.
+        self._fills, assigned = [], []
+        for (place, shape), x in tape.assigned:
+            if type(x) is float and type(place.owner) is Store:
+                self._fills.append((place, np.full(prod(shape), x)))
+            else:
+                assigned.append((place, Shaped(x, shape)))
+        self._changes = [place for place, _ in assigned]
+        self._optimizer_state = tape.weights.optimizer_state
         outputs = [x._shaped for x in results]
-        outputs += [Shaped(x, source.shape) for source, x in assigned]
+        outputs += [array for _, array in assigned]
         outputs += [Shaped(node, ()) for node in self.sums]
         lowering, known = Lowering(list(tape.sources)), set(inputs)
         program, made = lowering.program, [x for x in tape.nodes if x not in known]
-        program.outputs = lowering.add([x.node for x in outputs] + tape.finite, made)
+        program.outputs = lowering.add([x.node for x in outputs] + tape.watched, made)
         self._dtypes = [x.dtype for x in results]
         for node, dtype in zip(program.outputs, self._dtypes, strict=False):
             if dtype.kind in "iu":
@@ -75,8 +80,8 @@ class ArrayProgram:
     def bind(self, work: Any, shared: Any, sums: Any) -> tuple[Callable[..., Any], Any]:
         """Two functions for one caller at a time. `shared` and `sums` are places in `work`.
 
-        The first takes the arguments, fills in the sums and gives the results, or None if it met
-        inf or nan. The second then hands the stores their new numbers, or is None.
+        The first takes the arguments, fills in the sums and gives the results. The second then
+        leaves the call's changes behind, or is None.
         """
         schedule, flag, shapes = self._schedule, np.zeros(1), self._schedule.shapes
         # The array of each node. The last is for the flag, which kernels find by its index.
@@ -88,35 +93,44 @@ class ArrayProgram:
         for node, place in zip(scalars, [*shared, *sums], strict=True):
             arrays[node] = work[place, ...]
         arguments, reads = [], []
-        for node, (origin, shape, field) in enumerate(self._sources):
+        for node, (origin, shape) in enumerate(self._sources):
             if isinstance(origin, np.ndarray):
                 arrays[node] = origin
             elif isinstance(origin, int):
                 arguments.append((node, origin))
             else:
-                reads.append((node, origin.read, field, shape))
+                reads.append((node, *origin, shape, type(origin.owner) is Store))
         steps = [step for x in schedule.steps for step in self._bound(x, arrays)]
         fixed, fresh = list(arrays), [(node, _allocator(shapes[node])) for node in outputs]
-        changes: list[Any] = list(self._fills)
+        changes: list[tuple[Place, Any]] = []
 
-        def compute(leaves: Sequence[Any]) -> list[Any] | None:
+        def compute(leaves: Sequence[Any]) -> list[Any]:
             flag[0] = 0.0
             for node, place in arguments:
                 arrays[node] = leaves[place]
-            for node, read, field, shape in reads:
-                arrays[node] = read(field).reshape(shape)
+            for node, owner, key, shape, is_flat in reads:
+                held = arrays[node] = owner[key].reshape(shape) if is_flat else owner[key]
+                if type(held) is not np.ndarray or held.shape != shape or held.dtype != float:
+                    raise Unusual
             for node, allocate in fresh:
                 arrays[node] = allocate()
             with np.errstate(all="ignore"):
                 for step in steps:
                     step()
                 found = [arrays[node].astype(dtype, copy=False) for node, dtype in results]
-            pairs = zip(self._changes, changed, strict=True)
-            changes[len(self._fills) :] = [(x.origin, x.field, arrays[i].ravel()) for x, i in pairs]
+            changes[:] = zip(self._changes, map(arrays.__getitem__, changed), strict=True)
             arrays[:] = fixed  # let go of the caller's
-            return None if flag[0] else found
+            if flag[0]:
+                raise Unusual
+            return found
 
-        return compute, partial(store.assign, changes) if changed or changes else None
+        def commit() -> None:
+            for (owner, key), numbers in self._fills + changes:
+                owner[key] = numbers.ravel() if type(owner) is Store else numbers
+            for attribute in chain(*self._optimizer_state):
+                setattr(*attribute)
+
+        return compute, commit if changed or self._fills else None
 
     def _bound(self, step: Step, arrays: list[Any]) -> list[Callable[[], Any]]:
         """A step as a function, with room for what it writes. A view may need no step at all."""

@@ -1,7 +1,6 @@
 """A tape on which arrays stay whole. It gives up on code that needs their elements one by one.
 
->>> from ....arrays.array import array
->>> W = array(np.ones((50, 50)))
+>>> W = np.array([Value(1.0) for _ in range(2500)]).reshape(50, 50).view(Array)
 >>> with TensorTape() as tape:
 ...     np.sum(W @ W).backward()
 ...     W.data -= 0.1 * W.grad
@@ -9,7 +8,7 @@
 True
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, NoReturn
 
@@ -17,17 +16,18 @@ import numpy as np
 
 from .... import ops
 from ....arrays.array import Array
-from ....arrays.store import Store
-from ....protocols import is_truth
 from ....core.reals import NUMBERS
 from ....engine import Value
 from ....graph import lookup, view
 from ....graph.tape import Given
+from ....protocols import is_truth
 from ..batch_tape import WHOLE, BatchTape
-from ..journal import State, has_primitives
+from ..journal import Descend, State, has_primitives
+from ..places import Place
 from . import operations
 from .operations import ArrayOp, Shape, Shaped, record
 from .tensor import Tensor
+from .weights import Weights
 
 EXACT = 2.0**971  # floats hold every integer up to 2**53, and that times this overflows
 _MOST_NODES = 20_000  # with more, the work is hardly on arrays
@@ -35,11 +35,10 @@ _MOST_SCALARS = 64  # in an array that the code assembles from single Values
 
 
 class Source(NamedTuple):
-    """Where a call finds an array: at a place among the arguments, in a store, or as it is."""
+    """Where a call finds an array: at a position among the arguments, in a place, or as it is."""
 
-    origin: int | Store | np.ndarray
+    origin: Any
     shape: Shape
-    field: str = ""  # of a store
 
 
 class TensorTape(BatchTape):
@@ -47,29 +46,30 @@ class TensorTape(BatchTape):
 
     def __init__(self, leaves: Sequence[Any] = (), unrolled: Iterable[Hashable] = ()) -> None:
         super().__init__(leaves, unrolled)
+        self.weights = Weights(self)
         self.sources: dict[Value, Source] = {}
-        self.assigned: list[tuple[Source, Any]] = []  # what the call leaves in stores
-        self.finite: list[Value] = []  # if one of these is not, the call is no job for floats
-        self.updates = 0  # how often the code has assigned to the `.data` of an array
-        self._weights: dict[Store, Shaped] = {}
-        self._constants: dict[tuple[Shape, bytes], Value] = {}
+        self.assigned: list[tuple[Source, Any]] = []  # the arrays that the call leaves in places
+        self.plain_operations = 0.0  # roughly how many a plain run would do on Values
+        self._constants: dict[Hashable, Tensor] = {}
 
     def unroll(self, sources: Iterable[Hashable] | None = None, rows: int = 0) -> NoReturn:
         super().unroll([WHOLE])
-
-    def row_of(self, numbers: np.ndarray, place: int | None = None) -> NoReturn:
-        self.unroll()
 
     def made(self, node: Value) -> None:
         super().made(node)
         if len(self.nodes) > _MOST_NODES:
             self.unroll()
 
-    def argument(self, place: int, numbers: np.ndarray) -> Tensor:
+    def whole(self, arrays: Sequence[Any]) -> Tensor:
+        return self.tensor(arrays[0])
+
+    def source(self, origin: Any, numbers: np.ndarray) -> Tensor:
+        """An array that each call finds anew. It is converted to floats only if it has to be."""
         if not numbers.size or type(numbers) is not np.ndarray:
             self.unroll()
-        self.sources[node := Given(1.0)] = Source(place, numbers.shape)
-        as_passed: Any = Shaped(node, None)  # type: ignore[arg-type]
+        self.sources[node := Given(1.0)] = Source(origin, numbers.shape)
+        self.declare([node], [np.float64])
+        as_passed = Shaped(node, None)  # type: ignore[arg-type]
         # Given as `X.T`, it stays as it lies in memory. Any other layout then costs a copy.
         if numbers.flags.f_contiguous and not numbers.flags.c_contiguous:
             floats = record("call", np.transpose, [as_passed], numbers.shape[::-1])
@@ -80,15 +80,14 @@ class TensorTape(BatchTape):
         tensor._as_passed, tensor._is_shared = as_passed, True
         return tensor
 
-    def whole(self, arrays: Sequence[Any]) -> Tensor:
-        return self.tensor(arrays[0])
-
     def tensor(self, x: Any) -> Tensor:
         """Any operand as a tensor. Here alone, one may have no axes."""
         if type(x) is Tensor:
             return x
         if isinstance(x, Value):
-            return Tensor(self, Shaped(self.current(x), ()), bool if is_truth(x) else float)
+            kinds = self.types_of(x) if self.is_number(x) else ()
+            dtype = int if any(issubclass(kind, int | np.integer) for kind in kinds) else float
+            return Tensor(self, Shaped(self.current(x), ()), bool if is_truth(x) else dtype)
         if type(x) not in (Array, np.ndarray, list, tuple, range) and not isinstance(x, NUMBERS):
             self.unroll()
         if not (items := np.asarray(x)).size or items.dtype.kind not in "fiubO":
@@ -96,68 +95,51 @@ class TensorTape(BatchTape):
         if items.dtype == object:
             return self._of_values(items, type(x) is Array or items.size > _MOST_SCALARS)
         if not items.ndim:
-            return Tensor(self, Shaped(float(items), ()), items.dtype)
-        numbers = np.array(items, float, order="C")  # the code may go on to change its own
-        if (key := (items.shape, numbers.tobytes())) not in self._constants:
-            self._constants[key] = node = Given(1.0)
-            self.sources[node] = Source(numbers, items.shape)
-        return Tensor(self, Shaped(self._constants[key], items.shape), items.dtype)
+            tensor = Tensor(self, Shaped(float(items), ()), items.dtype)
+            tensor._example = x  # NumPy lets a Python number take on the other operand's dtype
+            return tensor
+        if (key := (items.shape, items.dtype, items.tobytes())) not in self._constants:
+            numbers = items.copy()  # the code may go on to change its own
+            self._constants[key] = self.source(numbers.astype(float, copy=False), numbers)
+        return self._constants[key]
 
     def _of_values(self, items: np.ndarray, may_store: bool) -> Tensor:
         first = items.flat[0]
-        is_old = isinstance(first, Value) and view.birth(first) < self._start
-        if not (may_store and is_old) or view.op(first) or isinstance(first, Given):
-            if items.size > _MOST_SCALARS or any(map(is_truth, items.flat)):
-                self.unroll()
-            parts = [self.tensor(x)._shaped for x in items.flat]
-            array = operations.concatenate(parts, np.arange(items.size).reshape(items.shape))
+        if may_store and type(first) is Value and not (view.op(first) or self.is_local(first)):
+            array = self.weights.values(items)
         else:
-            weights, order = self._in_store(items)
-            array = self._arranged(self.current(weights.node), weights, items, order)
+            parts = [self.tensor(x) for x in items.ravel()[:_MOST_SCALARS]]
+            if items.size > len(parts) or not any(x.dtype == float for x in parts):
+                self.unroll()
+            order = np.arange(items.size).reshape(items.shape)
+            array = operations.concatenate([x._shaped for x in parts], order)
         tensor = Tensor(self, array)
-        tensor._weights_as_of, tensor._is_shared = self.updates, True
+        tensor._weights_as_of, tensor._is_shared = self.weights.updates, True
         return tensor
 
-    def _in_store(self, items: np.ndarray) -> tuple[Shaped, list[int]]:
-        """The node of the store that has these Values, and the order of their axes in memory."""
-        order = np.argsort([-stride for stride in items.strides], kind="stable").tolist()
-        store = Store.of(items := items.transpose(order))
-        if store not in self._weights:
-            store.release()
-            if set(map(type, store.values)) != {Value} or view.rules(store.values) != {None}:
-                self.unroll()
-            if max(map(view.birth, store.values)) > self._start:
-                self.unroll()
-            node = Value(1.0)
-            self.nodes.pop()  # like the Values that it stands for, it is older than the trace
-            node._birth = view.birth(store.values[0])
-            self._weights[store] = Shaped(node, items.shape)
-            self.sources[node] = Source(store, items.shape, "data")
-        return self._weights[store], order
+    def scalar(self, node: Any, dtype: np.dtype[Any]) -> Any:
+        """A result with no axes."""
+        if self.is_number(node):
+            self.declare([node], [dtype.type])
+        return node != 0 if dtype == np.bool_ else node
 
-    def _arranged(self, node: Any, weights: Shaped, items: np.ndarray, order: list[int]) -> Shaped:
-        """A node in the store's shape, as an array in the shape of the items."""
-        with self.as_recorded():
-            array = operations.reshape(Shaped(node, weights.shape), items.transpose(order).shape)
-            return operations.transpose(array, np.argsort(order).tolist())
+    def is_number(self, x: Any) -> bool:
+        if type(x) is Tensor:
+            return type(node := x._array.node) is float or super().is_number(node)
+        return super().is_number(x)
+
+    def require_exact(self, integers: Shaped) -> None:
+        self.watch(ops.mul(integers.node, EXACT))
 
     def read_array(self, owner: Array, field: str) -> Tensor:
         """What the code gets for the `.data` or `.grad` of an mn.array."""
-        weights, order = self._in_store(items := np.asarray(owner))
-        tensor = Tensor(self, self._arranged(self.read(weights.node, field), weights, items, order))
+        tensor = Tensor(self, self.weights.values(np.asarray(owner), field))
+        self.declare([tensor._array.node], [np.float64])
         tensor._source = owner, field, self.effects
         return tensor
 
     def write_array(self, owner: Array, field: str, given: Any) -> None:
-        weights, order = self._in_store(items := np.asarray(owner))
-        array = self.tensor(given)._shaped
-        if np.broadcast_shapes(array.shape, items.shape) != items.shape:
-            self.unroll()
-        if array.shape:
-            array = operations.transpose(operations.broadcast(array, items.shape), order)
-            array = operations.reshape(array, weights.shape)
-        self.updates += field == "data"
-        self.write(weights.node, field, array.node)
+        self.weights.assign(np.asarray(owner), field, self.tensor(given)._shaped)
 
     def read(self, node: Value, field: str) -> Any:
         if field == "grad" and isinstance(view.op(node), ArrayOp):
@@ -167,39 +149,65 @@ class TensorTape(BatchTape):
     def write(self, node: Value, field: str, x: Any) -> None:
         if isinstance(view.op(node), ArrayOp) or type(x) is Tensor:
             self.unroll()
-        self.updates += field == "data" and node not in self.sources
+        self.weights.updates += field == "data"
         super().write(node, field, x)
 
-    def postpone(self, *_: Any) -> bool:
-        return False
+    def gather_gradients(self) -> None:
+        """`zero_grad` assigns to each Value of an array, which is the same as to the whole."""
+        for store, (node, _) in self.weights.nodes.items():
+            if type(x := self._grads.get(store.values[0])) is float:
+                if not all(self._grads.pop(value, None) is x for value in store.values):
+                    self.unroll()
+                self._grads[node] = x
 
-    def scalar(self, node: Any, dtype: np.dtype[Any]) -> Any:
-        """A result with no axes."""
-        return node != 0 if dtype == np.bool_ else node
+    def backward(self, root: Value) -> None:
+        self.gather_gradients()
+        super().backward(root)
 
-    def require_exact(self, integers: Shaped) -> None:
-        self.finite.append(ops.mul(integers.node, EXACT))
+    def postpone(self, weights: Sequence[Value], rate: Any, prepare: Callable[[], Descend]) -> bool:
+        if not self.weights.nodes:
+            return False
+        self.gather_gradients()
+        self.weights.step(weights, self.tensor(rate)._shaped, prepare)
+        return True
+
+    def load_place(self, place: Place) -> Any:
+        held = place.get()
+        return self.source(place, held) if np.ndim(held) and hasattr(held, "flags") else super().load_place(place)
+
+    def store_place(self, place: Place, numbers: Any) -> None:
+        if type(numbers) is not Tensor:
+            return super().store_place(place, numbers)
+        if self.is_local(place.owner) or any(x.origin.identity == place.identity for x, _ in self.assigned) or numbers.dtype != float:
+            self.unroll()
+        self._note_effect()
+        self.assigned.append((Source(place, numbers.shape), numbers._shaped.node))
+
+    def scale(self) -> float:
+        """About the size of the largest sum, which sets the size of the rounding errors."""
+        origins = (source.origin for source in self.sources.values())
+        arrays = (self.leaves[x] if type(x) is int else x for x in origins if type(x) is not Place)
+        return float(np.nan_to_num(max(map(np.linalg.norm, arrays), default=1.0), posinf=0.0))
 
     def _joinable(self) -> list[Value]:
         return []
 
-    def needs(self) -> tuple[State, list[Any]]:
-        for store, (node, shape) in self._weights.items():
-            if node in self._old_grads:
-                self.sources[self._old_grads.pop(node)] = Source(store, shape, "grad")
-        return super().needs()
-
     def changes(self, results: Sequence[Any] = ()) -> tuple[State, list[Any]]:
-        """Only those to single Values. None of the stores' Values may have been used alone."""
-        used = chain(results, self._data, self._grads, self._old_grads, self._grads.values(),
-                     self._data.values(), *map(view.sources, self.nodes))  # fmt: skip
-        stored = [id(x) for store in self._weights for x in store.values]
-        if len(distinct := set(stored)) < len(stored) or not distinct.isdisjoint(map(id, used)):
-            self.unroll()
+        """Only those to single numbers. The rest become `sources` and `assigned`."""
+        self.gather_gradients()
+        self.weights.require_whole(
+            chain(results, self._data, self._grads, self._old_grads, *map(view.sources, self.nodes))
+        )
         if has_primitives(self.nodes) or lookup.table in view.rules(self.nodes):
             self.unroll()
-        for store, (node, shape) in self._weights.items():
-            for field, assigned in ("data", self._data), ("grad", self._grads):
-                if node in assigned:
-                    self.assigned.append((Source(store, shape, field), assigned.pop(node)))
-        return super().changes(results)
+        for store, (node, shape) in self.weights.nodes.items():
+            data, grad = Source(Place(store, "data"), shape), Source(Place(store, "grad"), shape)
+            self.sources[node] = data
+            if node in self._old_grads:
+                self.sources[self._old_grads.pop(node)] = grad
+            for source, new in (data, self._data), (grad, self._grads):
+                self.assigned += [(source, new.pop(node))] if node in new else []
+        self.kept += [source.origin for source, _ in self.assigned]
+        state, numbers = super().changes(results)
+        self.weights.require_whole(numbers + [node for _, node in self.assigned])
+        return state, numbers

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .... import ops
+from ....calculus.transforms import is_differentiating
 from ....engine import Value
 from . import operations, routines
 from .operations import Shaped
@@ -47,6 +48,7 @@ class Tensor(NDArrayOperatorsMixin):
     def __init__(self, tape: Any, array: Shaped, dtype: Any = float) -> None:
         self._tape, self._array, self.dtype = tape, array, np.dtype(dtype)
         self.shape, self.ndim, self.size = array.shape, len(array.shape), prod(array.shape)
+        self._example: Any = np.ones(1, self.dtype)  # on which NumPy shows the dtype of a result
         self._as_passed: Shaped | None = None  # an argument, before it is converted to floats
         self._is_shared = False  # whether a change in place would show in another array
         self._weights_as_of: int | None = None  # if it holds an mn.array's Values: the tape's time
@@ -74,7 +76,7 @@ class Tensor(NDArrayOperatorsMixin):
 
     @property
     def _shaped(self) -> Shaped:
-        if self._weights_as_of not in (None, self._tape.updates):  # its Values have new numbers
+        if self._weights_as_of not in (None, self._tape.weights.updates):  # its Values have new numbers
             self._give_up()
         return self._array
 
@@ -85,9 +87,15 @@ class Tensor(NDArrayOperatorsMixin):
         """An array, or a Value if it has no axes."""
         if not prod(array.shape):
             self._give_up()
-        if array.shape:
-            return Tensor(self._tape, array, dtype)
-        return self._tape.scalar(array.node, np.dtype(dtype))
+        if not array.shape:
+            return self._tape.scalar(array.node, np.dtype(dtype))
+        return Tensor(self._tape, array, dtype)
+
+    def _count(self, operations: float, result: Any) -> Any:
+        """Plain code would do so many operations on Values, unless it has only floats."""
+        if is_differentiating() or not self._tape.is_number(result):
+            self._tape.plain_operations += operations
+        return result
 
     def _moved(self, array: Shaped, is_view: bool = True) -> Any:
         """Some of the same elements, in another arrangement."""
@@ -117,6 +125,7 @@ class Tensor(NDArrayOperatorsMixin):
         if f in routines.UFUNCS:
             return routines.UFUNCS[f](*map(self._tape.tensor, inputs))
         array = operations.elementwise(f, *(self._tape.tensor(x)._shaped for x in inputs))
+        self._tape.plain_operations += prod(array.shape) / 2  # even on floats, it goes one by one
         return self._made(array) if isinstance(array.node, Value | float) else self._give_up()
 
     @_or_give_up
@@ -124,7 +133,7 @@ class Tensor(NDArrayOperatorsMixin):
         (out, *more), operands = options.pop("out", [None]), list(map(self._tape.tensor, inputs))
         if more or not (out is None or type(out) is Tensor):
             self._give_up()
-        result = routines.ufunc(ufunc, method, inputs, operands, options)
+        result = routines.ufunc(ufunc, method, operands, options)
         if out is None:
             return result
         if type(result) is not Tensor or result.dtype != out.dtype:
@@ -149,7 +158,9 @@ class Tensor(NDArrayOperatorsMixin):
     def _take(self, index: Any) -> Any:
         """As `mn.take`, for which a negative index is out of range."""
         places = self._tape.tensor(index)
-        checked = operations.elementwise(lambda i: ops.where(ops.lt(i, 0.0), len(self), i), places._shaped)
+        checked = operations.elementwise(
+            lambda i: ops.where(ops.lt(i, 0.0), len(self), i), places._shaped
+        )
         return self[self._made(checked, np.intp) if places.dtype != bool else self._give_up()]
 
     def fill(self, number: Any) -> None:

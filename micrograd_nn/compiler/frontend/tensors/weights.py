@@ -1,0 +1,92 @@
+"""The `.data` and `.grad` of each mn.array in a trace, as those of one Value that stands for it.
+
+>>> from .tape import TensorTape
+>>> W = np.array([[Value(1.0), Value(2.0), Value(3.0)]])
+>>> with TensorTape() as tape:
+...     tape.weights.values(W.T).shape, len(tape.weights.nodes)
+((3, 1), 1)
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ....arrays.store import Store
+from ....engine import Value
+from ....graph import view
+from ..journal import Descend
+from . import operations
+from .operations import Shaped, record
+
+
+class Weights:
+    def __init__(self, tape: Any) -> None:
+        self._tape = tape
+        self.nodes: dict[Store, Shaped] = {}
+        self.updates = 0  # how often the code has assigned to any `.data`
+        self.optimizer_state: list[list[tuple[Any, str, Any]]] = []  # for `setattr`, at the end
+        self._stepped: set[Store] = set()
+
+    def _find(self, items: np.ndarray) -> tuple[Shaped, list[int]]:
+        """The node for these Values, and the order of their axes in memory."""
+        order = np.argsort([-stride for stride in items.strides], kind="stable").tolist()
+        store = Store.of(items := items.transpose(order))
+        if store not in self.nodes:
+            store.release()
+            are_leaves = {*map(type, store.values)} == {Value} and not any(view.rules(store.values))
+            if not are_leaves or self._tape.is_local(max(store.values, key=view.birth)):
+                self._tape.unroll()
+            node = Value(1.0)
+            self._tape.nodes.pop()  # like the Values that it stands for, it is older than the trace
+            node._birth = view.birth(store.values[0])
+            self.nodes[store] = Shaped(node, items.shape)
+            self._tape.plain_operations += items.size
+        self._tape.gather_gradients()
+        return self.nodes[store], order
+
+    def values(self, items: np.ndarray, field: str = "") -> Shaped:
+        """The Values themselves, or their "data" or "grad"."""
+        (node, shape), order = self._find(items)
+        node = self._tape.read(node, field) if field else self._tape.current(node)
+        array = operations.reshape(Shaped(node, shape), items.transpose(order).shape)
+        return operations.transpose(array, np.argsort(order).tolist())
+
+    def assign(self, items: np.ndarray, field: str, array: Shaped) -> None:
+        (node, shape), order = self._find(items)
+        if np.broadcast_shapes(array.shape, items.shape) != items.shape:
+            self._tape.unroll()
+        if array.shape:
+            array = operations.transpose(operations.broadcast(array, items.shape), order)
+            array = operations.reshape(array, shape)
+        self._tape.write(node, field, array.node)
+
+    def require_whole(self, used: Iterable[Any]) -> None:
+        """No Value may be in two stores, or be used both in one and alone."""
+        stored = [id(x) for store in self.nodes for x in store.values]
+        if len(distinct := set(stored)) < len(stored) or not distinct.isdisjoint(map(id, used)):
+            self._tape.unroll()
+
+    def step(self, values: Sequence[Value], rate: Shaped, prepare: Callable[[], Descend]) -> None:
+        """An optimizer's step on whole arrays, whose Values must come one array after another."""
+        first = {id(store.values[0]): store for store in self.nodes.keys() - self._stepped}
+        stores = [first[id(x)] for x in values if id(x) in first]
+        if [id(x) for store in stores for x in store.values] != list(map(id, values)):
+            self._tape.unroll()
+        self._stepped.update(stores)
+        self.optimizer_state.append(state := [])
+        prepared, count, own = cache(prepare), len(stores), [self.nodes[x] for x in stores]
+
+        def descend(rate: Any, *arrays: Any) -> Any:
+            data, grad = np.concatenate(arrays[:count], None), np.concatenate(arrays[count:], None)
+            state[:] = prepared()(data, grad, rate.item())
+            return data
+
+        read = self._tape.read
+        fields = [Shaped(read(x, field), shape) for field in ("data", "grad") for x, shape in own]
+        moved, start = record("call", descend, [rate, *fields], (len(values),)), 0
+        for store, (node, shape) in zip(stores, own, strict=True):
+            key = (slice(start, start := start + len(store.values)),)
+            part = operations.index(moved, lambda key=key: key, [], (len(store.values),))
+            self._tape.write(node, "data", operations.reshape(part, shape).node)
