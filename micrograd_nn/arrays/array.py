@@ -117,6 +117,12 @@ def kept_whole(operands: Iterable[Any]) -> Any:
     return tape.whole(arrays) if arrays else None
 
 
+def reserve(operations: int) -> None:
+    """Tell a trace how much work is coming, so that it can refuse before any is done."""
+    if listeners and hasattr(tape := listener(), "reserve"):
+        tape.reserve(operations)
+
+
 def _is_element(key: Any, ndim: int) -> bool:
     parts = key if type(key) is tuple else (key,)
     return len(parts) == ndim and {int}.issuperset(map(type, parts))
@@ -150,13 +156,14 @@ class Array(Field):
         if kept_whole([self]) is not None:
             listener().write_array(self, name, given)
             return
-        if not is_tracing():
-            if holds_values(given):
-                raise TypeError(f".{name} takes plain numbers, got Values; use their .data")
-            if (store := Store.in_use(self)) and not hasattr(given, "mask"):
-                if (floats := np.asarray(given)).dtype.kind in "fiub":
-                    store[name] = np.broadcast_to(floats, self.shape).astype(float, "C").ravel()
-                    return
+        if not is_tracing() and holds_values(given):
+            raise TypeError(f".{name} takes plain numbers, got Values; use their .data")
+        is_plain = type(given) in (float, int, np.ndarray, Field) and np.can_cast(
+            np.asarray(given).dtype, float
+        )
+        if is_plain and not is_tracing() and (store := Store.in_use(self)):
+            store[name] = np.broadcast_to(given, self.shape).astype(float, "C").ravel()
+            return
         items = objects(given)
         for node, x in zip(self.flat, np.broadcast_to(items, self.shape).flat, strict=True):
             setattr(node, name, x)
@@ -196,9 +203,9 @@ class Array(Field):
         return numpy_side.function(function, types, args, kwargs)
 
     def __getitem__(self, key: Any) -> Any:
-        if listeners and not _is_element(key, self.ndim):
-            if (whole := kept_whole([self])) is not None:
-                return whole[key]
+        is_part = listeners and not _is_element(key, self.ndim)
+        if is_part and (whole := kept_whole([self])) is not None:
+            return whole[key]
         if type(key) is int or type(key) is slice:
             return super().__getitem__(key)
         return numpy_side.get(self, key)

@@ -9,6 +9,7 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from .array import (
     kept_whole,
     numbers,
     objects,
+    reserve,
     wrapped,
 )
 from .masks import cast, gives_booleans, is_mask, is_recorded_mask
@@ -215,12 +217,13 @@ def _sort(a: Any, axis: Any = -1) -> Any:
         items, axis = items.ravel(), -1
     if not is_tracing():
         return wrapped(np.take_along_axis(items, np.argsort(numbers(items), axis, "stable"), axis))
-    items = np.moveaxis(array(items), axis, 0)
-    for i, j in _exchanges(len(items)):
-        low, high = items[[i]], items[[j]]
-        swap = (high < low) | np.isnan(low)
-        items[[i]], items[[j]] = np.where(swap, high, low), np.where(swap, low, high)
-    return np.moveaxis(items, 0, axis)
+    items = np.moveaxis(items, axis, -1)
+    reserve(10 * items.size * items.shape[-1].bit_length() ** 2)  # each exchange is slow to compile
+    rows = [objects(array(items[place])).tolist() for place in np.ndindex(items.shape[:-1])]
+    for row, (i, j) in product(rows, _exchanges(items.shape[-1])):
+        swap = ops.where(ops.ne(row[i], row[i]), 1.0, ops.lt(row[j], row[i]))
+        row[i], row[j] = ops.where(swap, row[j], row[i]), ops.where(swap, row[i], row[j])
+    return np.moveaxis(from_values(chain(*rows), items.shape), -1, axis)
 
 
 def _exchanges(count: int) -> Iterator[tuple[int, int]]:

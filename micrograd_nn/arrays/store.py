@@ -76,9 +76,8 @@ class Store:
     @staticmethod
     def in_use(items: NDArray[Any]) -> "Store | None":
         """The store that has the numbers of just these Values at present, if there is one."""
-        kind = type(items.flat[0]) if items.size else Value
-        found = issubclass(kind, _Stored) and kind.store._addresses == items.tobytes()
-        return kind.store if found else None  # type: ignore[attr-defined]
+        store = getattr(type(items.flat[0]), "store", None) if items.size else None
+        return store if isinstance(store, Store) and store._addresses == items.tobytes() else None
 
     def __getitem__(self, field: str) -> Floats:
         """The "data" or the "grad" of every Value, in a flat array."""

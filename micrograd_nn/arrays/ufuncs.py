@@ -33,6 +33,7 @@ from .array import (
     kept_whole,
     numbers,
     objects,
+    reserve,
     wrapped,
 )
 from .labelled import Labelled, axes_of, match, with_labels
@@ -169,6 +170,7 @@ def elementwise(f: Callable[..., Any], *inputs: Any) -> Any:
     if not any(map(holds_values, inputs)):
         floats = np.array(list(map(f, *columns)), float).reshape(shape)
         return floats if shape else floats.item()
+    reserve(len(columns[0]))
     if f in ops.COMPARISONS and shape and not is_tracing():
         return elementwise(f, *map(numbers, inputs)) != 0
     if isinstance(f, ops.Op) and len(inputs) == 2:
@@ -221,6 +223,7 @@ def matmul(a: Any, b: Any) -> Any:
     left, right = (np.reshape(view.plain(x.flat), x.shape) for x in (a, b))
     with np.errstate(all="ignore"):
         result = np.asarray(left @ right)  # which also checks the shapes
+    reserve(result.size * a.shape[-1])
     a, b = np.atleast_2d(a), np.swapaxes(b, -1, -2) if b.ndim > 1 else b[None]
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     a, b = (np.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))

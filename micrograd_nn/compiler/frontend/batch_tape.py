@@ -1,13 +1,13 @@
 """Rows of data in a trace. One row stands for all, and a sum over them is one node.
 
-That node's slope by each Value that the rows share is another such sum, so calculus needs to know
-nothing about rows.
+That node's derivative with respect to each Value that the rows share is another such sum, so
+calculus needs to know nothing about rows.
 
 >>> w = Value(2.0)
->>> with BatchTape() as tape:
-...     x = tape.row_of(np.ones(1000))
-...     (slope,) = view.op(e := tape.sum(w * x, 1000)).partials(e, w)
->>> tape.sums[slope].term is x
+>>> with BatchTape() as rows:
+...     x = rows.row_of(np.ones(1000))
+...     (derivative,) = view.op(e := rows.sum(w * x, 1000)).partials(e, w)
+>>> rows.sums[derivative].term is x
 True
 """
 
@@ -27,7 +27,7 @@ from ...calculus.transforms import is_differentiating
 from ...core.operation import Op
 from ...core.origin import user_line
 from ...engine import Value
-from ...graph import lookup, view, walks
+from ...graph import lookup, tape, view, walks
 from ...graph.tape import Given
 from .journal import Descend, Journal, Postponed, State
 
@@ -115,11 +115,20 @@ class BatchTape(Journal):
         if WHOLE not in self.unrolled and max(*sizes, prod(sizes[:2]) // 20) >= MANY_NUMBERS:
             self.unroll([ELEMENTS])
 
-    def row_of(self, numbers: np.ndarray, place: int | None = None) -> Any:
-        """Placeholders for any one row of a fixed array, or of the argument at `place`."""
+    def reserve(self, operations: int) -> None:
+        if (size := len(self.nodes) + operations) > tape.MAX_OPERATIONS:
+            self._unroll = self._unroll or Unroll([WHOLE], user_line(sys._getframe()), size)
+            raise self._unroll
+
+    def row_of(self, numbers: np.ndarray, place: int | None = None, types: Any = ()) -> Any:
+        """Placeholders for any one row of a fixed array, or of the argument at `place`.
+
+        `types` are those of its numbers in plain code, if that does not have an array.
+        """
         columns: list[Value] = list(map(Given, np.ravel(numbers[-1]).astype(float).tolist()))
         self.row_tables.append(Table(numbers if place is None else place, columns))
         self._per_row.update(columns)
+        self.declare(columns, types or [numbers.dtype.type])
         row = [x != 0 if numbers.dtype == bool else x * 1.0 for x in columns]
         return from_values(row, numbers.shape[1:]) if numbers.ndim > 1 else row[0]
 
@@ -131,6 +140,7 @@ class BatchTape(Journal):
         numbers = self.leaves[place][picks]
         inputs: list[Value] = list(map(Given, np.ravel(numbers).astype(float).tolist()))
         self.gathers.append(Gather(place, index, inputs))
+        self.declare(inputs, [numbers.dtype.type])
         items = [x != 0 if numbers.dtype == bool else x for x in inputs]
         return wrapped(from_values(items, np.shape(numbers)))
 
@@ -186,7 +196,7 @@ class BatchTape(Journal):
         shared, since = ([origin], 0) if origin is not None else self._shared(term)
 
         @cache
-        def slopes(again: bool) -> Sequence[Any]:
+        def derivatives(again: bool) -> Sequence[Any]:
             if origin is not None:
                 self.unroll()
             with self.unwatched():
@@ -195,13 +205,15 @@ class BatchTape(Journal):
                 if again:
                     each = with_nans(term, shared, each)
                 # Finding what each depends on takes time, so wait until someone will ask.
-                return [self.sum(slope, rows, None if again else node) for slope in each]
+                return [self.sum(x, rows, None if again else node) for x in each]
 
         estimate = view.data(term) * rows
-        rule = _OverRows("sum", lambda *_: estimate, lambda *_: slopes(is_differentiating()))
+        rule = _OverRows("sum", lambda *_: estimate, lambda *_: derivatives(is_differentiating()))
         with self.as_recorded():
             node: Value = rule(*shared)
         self.sums[node] = Sum(term, rows)
+        if all(map(self.is_number, shared)):
+            self.declare([node], [np.float64])
         return node
 
     def _shared(self, term: Value) -> tuple[list[Value], int]:

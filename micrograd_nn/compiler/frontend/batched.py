@@ -1,4 +1,5 @@
-"""An array with many rows while it is traced: what `vmap` gives, or a large argument.
+"""An array with many rows while it is traced: what `vmap` gives, or a large argument of
+code whose arrays cannot stay whole, such as a Hessian.
 
 It knows how to do the same to each row, and to sum over rows. Any other use unrolls it.
 
@@ -17,6 +18,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ...arrays.array import from_values, objects, wrapped
+from ...core import containers
 from ...engine import Value
 from ...graph import view as view
 from .batch_tape import BatchTape
@@ -32,6 +34,7 @@ def batched(tape: BatchTape, x: Any) -> "Batched | None":
     place, numbers, _ = tape.arguments.get(id(x), (None, x, None))
     if place in tape.unrolled or hasattr(x, "mask") and isinstance(x, np.ndarray):
         return None
+    types = set(map(type, containers.flattened(numbers))) if type(numbers) in (list, tuple) else ()
     try:
         numbers = np.asarray(numbers)
     except ValueError:  # its rows differ in length
@@ -40,7 +43,7 @@ def batched(tape: BatchTape, x: Any) -> "Batched | None":
         return None
     if place is None and numbers.flags.writeable:
         numbers = numbers.copy()  # the code may go on to change its own
-    return Batched(tape, tape.row_of(numbers, place), len(numbers), {place} - {None})
+    return Batched(tape, tape.row_of(numbers, place, types), len(numbers), {place} - {None})
 
 
 def _method(function: Any) -> Callable[..., Any]:
@@ -74,8 +77,6 @@ class Batched(NDArrayOperatorsMixin):
     def __getattr__(self, name: str) -> Any:
         if name[0] == "_" or not hasattr(Value, name) and not hasattr(np.ndarray, name):
             raise AttributeError(name)
-        if name == "T" and self.ndim < 3:
-            return _Transposed(self) if self.ndim == 2 else self
         self._unroll()
 
     __array__ = __setitem__ = __iter__ = __bool__ = __float__ = __repr__ = _unroll
@@ -123,19 +124,13 @@ class Batched(NDArrayOperatorsMixin):
             return self._reduce(function, *args[1:], **options)
         if not options and function in _ELEMENTWISE and len(args) == 3:
             return self._map_cells(function, *args)
-        if (
-            not options
-            and function is np.dot
-            and (type(args[0]) is _Transposed or all(map(np.ndim, args)))
-        ):
+        if not options and function is np.dot and all(map(np.ndim, args)):
             return self._product(*args)
         if function in (np.shape, np.ndim, np.size) and len(args) == 1 and not options:
             return getattr(self, function.__name__)
         self._unroll()
 
     def _product(self, a: Any, b: Any) -> Any:
-        if type(a) is _Transposed:
-            return a @ b
         if np.ndim(a) == np.ndim(b) == 1 and len(a) == len(b):
             return self._map_cells(np.multiply, a, b).sum()
         if a is not self or self.ndim != 2 or type(b) is Batched or np.ndim(b) > 2:
@@ -190,34 +185,3 @@ class Batched(NDArrayOperatorsMixin):
         return self.reshape(-1)
 
     sum, mean, max, min, dot = map(_method, [np.sum, np.mean, np.max, np.min, np.dot])
-
-
-class _Transposed(NDArrayOperatorsMixin):
-    """`X.T`, which is of use only in `X.T @ r`: a sum over rows."""
-
-    _guarded = ()
-    __class__ = np.ndarray  # type: ignore[assignment]
-
-    def __init__(self, table: Batched) -> None:
-        self._table, table._has_views = table, True
-
-    def _unroll(self, *_: Any, **__: Any) -> NoReturn:
-        self._table._unroll()
-
-    __array__ = __array_ufunc__ = __getitem__ = __setitem__ = __iter__ = __len__ = _unroll
-
-    def __getattr__(self, name: str) -> Any:
-        if name[0] == "_":
-            raise AttributeError(name)
-        self._unroll()
-
-    def __matmul__(self, other: Any) -> Any:
-        table = self._table
-        rows = batched(table._tape, other)
-        if rows is None or rows.ndim > 2 or len(rows) != len(table):
-            table._tape.unroll()
-        return (table * rows[:, None] if rows.ndim == 1 else table[:, :, None] * rows[:, None]).sum(
-            0
-        )
-
-    dot = __matmul__

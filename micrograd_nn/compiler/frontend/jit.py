@@ -330,7 +330,9 @@ def _builds_graph(tracer: Tracer) -> bool:
     call = tracer.call
     results = [x for x in call.results.numbers if isinstance(x, Value)]
     has_graph = not all(map(tracer.tape.is_number, results)) or bool(call.results.tables)
-    return not (tracer.tape.went_backward or (any(call.changes) and not has_graph))
+    return not (
+        tracer.tape.went_backward or ((any(call.changes) or tracer.tape.kept) and not has_graph)
+    )
 
 
 def _as_values(leaf: Any) -> Any:

@@ -128,7 +128,7 @@ class Results:
             return x
         if type(x) is Tensor:
             self.tables.append(x)
-            cast = np.asarray if x.dtype != float or self._is_number(x) else _as_detached
+            cast: Any = np.asarray if x.dtype != float or self._is_number(x) else _as_detached
             return _Span(len(self.tables) - 1, x.shape, cast, True)
         if not isinstance(x, (Value, *NUMBERS)) and not hasattr(x, "__array__"):
             raise TypeError(f"{_KINDS}, but got a {type(x).__name__}")

@@ -5,13 +5,14 @@
 (<class 'dict'>, [[1.0, 2.0], 'net'])
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from types import MethodType
 from typing import Any
 
 import numpy as np
 
+from ...arrays.array import Array
 from ...core import containers
 from ...engine import Value
 from .places import Place
@@ -53,9 +54,14 @@ class Static:
 class Weights(Static):
     """The signature of a leaf that holds Values. A new list of the same ones is the same."""
 
-    def __init__(self, item: Any, items: list[Value]) -> None:
+    def __init__(self, item: Any, items: Sequence[Value] = ()) -> None:
+        """The guard keeps an array's Values alive. Its bytes are their addresses."""
         self.item, self.values = item, items
-        self._key = type(item), getattr(item, "shape", ()), *map(id, items)
+        addresses = item.tobytes() if isinstance(item, np.ndarray) else tuple(map(id, items))
+        self._key = type(item), getattr(item, "shape", ()), addresses
+
+    def __hash__(self) -> int:
+        return hash(self._key[-1][:64])
 
 
 def describe(x: Any, leaves: list[Any], hints: Hints) -> Any:
@@ -71,6 +77,8 @@ def signature_of(leaf: Any, position: int, hints: Hints) -> Any:
         return Static(leaf)
     if isinstance(leaf, _NUMBERS):
         return type(leaf)
+    if type(leaf) is Array and leaf.size and position not in hints.fresh:
+        return Weights(leaf)  # with no visit to each Value
     if values := values_of(leaf):
         if position in hints.fresh:
             return Value, type(leaf), getattr(leaf, "shape", ()), len(values)

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from ...arrays.advice import with_advice
-from ...arrays.array import from_values, objects, values_in
+from ...arrays.array import from_values, values_in
 from ...core import containers
 from ...core.origin import is_library, locate
 from ...engine import Value
@@ -73,6 +73,7 @@ class Tracer:
         self.leaves: list[Any] = []
         describe(arguments, self.leaves, hints)
         self._unrolled: set[Hashable] = set()
+        self._needs_elements = ""  # the line at which arrays could not stay whole
         self.advice: list[str] = []  # on lines that compile, but for each new argument anew
         self.tape = BatchTape()
 
@@ -158,11 +159,13 @@ class Tracer:
 
     def _unroll(self, need: Unroll) -> None:
         self._unrolled |= need.sources if need.sources - self._unrolled else self._everything()
+        if WHOLE in need.sources and not self._needs_elements:
+            self._needs_elements = need.line
         if max(need.size, sum(map(prod, self._shapes().values()))) > tape.MAX_OPERATIONS:
             raise TraceError(
-                f"{need.line} needs the rows of an array one by one, which would take "
-                f"over {tape.MAX_OPERATIONS:,} operations. Treat the rows alike, as with "
-                "mn.vmap, and then use .sum() or .mean(), or return the array."
+                f"{self._needs_elements or need.line} needs the rows or elements of an array one "
+                f"by one, which would take over {tape.MAX_OPERATIONS:,} operations. Work on whole "
+                "arrays, or use mn.vmap and then .sum() or .mean(), or move this line outside."
             ) from None
 
     def _retreat(self, error: Any) -> bool:
@@ -276,11 +279,6 @@ class Tracer:
                 "the caller's as it was. Change a copy and return that, or keep the numbers "
                 "outside the function."
             )
-        for table in own.row_tables:
-            source = self.leaves[table.source] if isinstance(table.source, int) else table.source
-            own.declare(table.columns, types_in(source))
-        for gather in own.gathers:
-            own.declare(gather.inputs, types_in(self.leaves[gather.table]))
         results.numbers[:] = map(own.current, results.numbers)
         watched = unusual.watched(own)
         changes, numbers = own.changes([*results.numbers, *watched])
@@ -297,9 +295,9 @@ class Tracer:
         own = self.tape
         if not (items := self.fresh.get(i) or self._placeholders.get(i)) and not self._is_input(i):
             return leaf
-        own.has_arrays |= isinstance(leaf, np.ndarray)
         if items is None and isinstance(own, TensorTape):
             return own.source(i, leaf)
+        own.has_arrays |= isinstance(leaf, np.ndarray)
         if items is None:
             table = Batched(own, own.row_of(leaf, i), len(leaf), {i})
             table.place = i

@@ -13,6 +13,7 @@ import numpy as np
 from ...arrays.array import objects, wrapped
 from ...core import clock, containers
 from ...core.reals import NUMBERS
+from ...core.tracebacks import filtered
 from ...engine import Value
 from .batch_tape import VMAP, BatchTape
 from .batched import Batched, batched
@@ -31,6 +32,9 @@ def vmap(f: Callable[..., Any], in_axes: Axes = 0) -> Callable[..., Any]:
 
     Under `jit`, f is traced for a single row, so long as the result is summed, averaged or
     returned, perhaps after more arithmetic. That holds inside `grad`, `jacobian` and `hessian`.
+
+    >>> vmap(lambda x, y: x @ y)(np.eye(2), np.array([[1, 2], [3, 4]]))
+    array([1., 4.])
     """
     if not callable(f):
         raise TypeError(f"vmap needs a function, got {f!r:.60}")
@@ -40,6 +44,7 @@ def vmap(f: Callable[..., Any], in_axes: Axes = 0) -> Callable[..., Any]:
     return partial(_map, f, axes if isinstance(in_axes, (list, tuple)) else in_axes)
 
 
+@filtered
 def _map(f: Callable[..., Any], in_axes: Any, /, *args: Any, **kwargs: Any) -> Any:
     axes = in_axes if isinstance(in_axes, tuple) else (in_axes,) * len(args)
     if len(axes) != len(args):
@@ -51,7 +56,8 @@ def _map(f: Callable[..., Any], in_axes: Any, /, *args: Any, **kwargs: Any) -> A
         own, keywords = containers.filled(mapped, row, _parts)
         return f(*(own.get(i, x) for i, x in enumerate(args)), **keywords)
 
-    tape = clock.listener()
+    if isinstance(tape := clock.listener(), BatchTape) and tape.keeps_arrays:
+        tape.unroll()
     if isinstance(tape, BatchTape) and not tape.depth and VMAP not in tape.unrolled:
         by_row = [batched(tape, table) for table in tables]
         if all(x is not None for x in by_row):

@@ -28,7 +28,9 @@ _IDENTITY = {ops.add: 0.0, ops.maximum: -math.inf, ops.minimum: math.inf}
 class Output(NamedTuple):
     array: int
     node: int
-    reduction: ops.Op | None = None  # it combines the elements that fall on one place
+    reduction: Any = (
+        None  # the operation, if any, that combines the elements that fall on one place
+    )
 
 
 class Loop(NamedTuple):

@@ -4,6 +4,7 @@ import copy
 import pickle
 import random
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -63,7 +64,7 @@ def random_program(seed, shapes):
         order, flat = rng.sample(range(x.ndim), x.ndim), rng.choice([(-1,), (1, -1), (-1, 1)])
         fixed = normal(x.shape[-1:], seed=seed)[0]
         return rng.choice([
-            lambda x, y: x + y, lambda x, y: x * y, lambda x, y: y - x, lambda x, y: x / (2 + y * y),
+            lambda x, y: x + y, lambda x, y: x * y, lambda x, y: y - x, lambda x, y: x / (2 + y**2),
             lambda x, y: x @ y, lambda x, y: y @ x, lambda x, y: x.T @ y, lambda x, y: x @ y.T,
             lambda x, y: np.dot(x, y), lambda x, y: np.outer(x, y), lambda x, y: x * fixed,
             lambda x, y: np.tanh(x), lambda x, y: mn.sigmoid(x) ** 3, lambda x, y: mn.relu(x),
@@ -73,7 +74,7 @@ def random_program(seed, shapes):
             lambda x, y: x * y.sum(), lambda x, y: x - x.mean(i, keepdims=True) / 2,
             lambda x, y: x.sum(i, keepdims=keep), lambda x, y: np.mean(x, axis=i, keepdims=keep),
             lambda x, y: x.max(i, keepdims=keep), lambda x, y: mn.relu(x).min(i, keepdims=keep),
-            lambda x, y: np.var(x, i, keepdims=keep), lambda x, y: np.linalg.norm(1 + x * x, axis=j),
+            lambda x, y: np.var(x, i, keepdims=keep), lambda x, y: np.linalg.norm(1 + x**2, axis=j),
             lambda x, y: mn.softmax(x, j), lambda x, y: mn.logsumexp(x, j, keepdims=keep),
             lambda x, y: x[cut], lambda x, y: x.transpose(order), lambda x, y: x.reshape(flat),
             lambda x, y: np.concatenate([x, y], j), lambda x, y: np.stack([y, x], j),
@@ -307,7 +308,7 @@ def test_two_ways_to_one_value(f):
     ends = []
     for wrap in (lambda f: f), mn.jit:
         start, X = normal((4, 3), (5, 3))
-        step = wrap(lambda X, W=(W := mn.array(start)): f(W, X))
+        step = wrap(partial(f, W := mn.array(start)))
         ends.append([[np.zeros(0) if (x := step(X)) is None else x for _ in "ab"], W.data, W.grad])
     same(*ends)
 

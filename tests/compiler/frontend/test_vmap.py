@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import micrograd_nn as mn
-from micrograd_nn.compiler.frontend.batch_tape import BatchTape
+from micrograd_nn.compiler.frontend.batch_tape import ELEMENTS, WHOLE, BatchTape
 from micrograd_nn.core import containers
 from micrograd_nn.graph import tape
 from micrograd_nn.testing import expressions
@@ -30,7 +30,14 @@ def same(found, expected):
 
 @pytest.fixture
 def no_unrolling(monkeypatch):
-    monkeypatch.setattr(BatchTape, "unroll", lambda *_: pytest.fail("it was unrolled"))
+    """Arrays may stay whole, or go by rows."""
+
+    def unroll(self, sources=None, rows=0, real=BatchTape.unroll):
+        if sources not in ([WHOLE], [ELEMENTS]):
+            pytest.fail("it was unrolled")
+        real(self, sources)
+
+    monkeypatch.setattr(BatchTape, "unroll", unroll)
 
 
 def test_it_is_a_loop_that_stacks():
@@ -122,7 +129,6 @@ def in_place(w, X, y):
 
 KEPT_BY_ROW = {
     "in place": in_place,
-    "a transpose": lambda w, X, y: np.sum((X.T @ by_row(w, X)) ** 2) + np.dot(X.T, X * w)[0, 1],
     "arithmetic": lambda w, X, y: ((by_row(w, X) - y) ** 2).mean() + w[0] ** 2,
     "two passes": lambda w, X, y: np.sum((by_row(w, X) - np.mean(by_row(w, X))) ** 2),
     "by column": lambda w, X, y: np.sum(mn.vmap(lambda x: x * w)(X).mean(axis=0) ** 2),
@@ -162,6 +168,7 @@ def aliased(w, X, y):
 
 
 UNROLLED = {
+    "a transpose": lambda w, X, y: np.sum((X.T @ by_row(w, X)) ** 2) + np.dot(X.T, X * w)[0, 1],
     "Python's sum": lambda w, X, y: sum(by_row(w, X), 1.0) * sum(X * w)[1],
     "an iterator": enumerated,
     "a view of what changes": aliased,

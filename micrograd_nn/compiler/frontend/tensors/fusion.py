@@ -23,7 +23,6 @@ from ...program import INPUT as INPUT
 from ...program import Program
 from .operations import ArrayOp, Shape
 
-
 _SMALL_PRODUCT = 1_000_000  # vector multiplications. For more, BLAS and its threads are quicker
 
 

@@ -2,7 +2,7 @@
 
 >>> from .tape import TensorTape
 >>> with TensorTape() as tape:
-...     X = tape.argument(0, np.ones((1000, 3), np.uint8))
+...     X = tape.source(0, np.ones((1000, 3), np.uint8))
 ...     np.std(X / 255, axis=0).shape, np.argmax(X, axis=1).dtype == np.intp
 ((3,), True)
 """
@@ -21,10 +21,8 @@ from . import operations
 from .operations import Shaped, elementwise, record
 
 # These do not just apply an operation: booleans add as "or", and comparisons give booleans.
-UFUNCS: dict[Any, Any] = {
-    FUNCTIONS[name]: getattr(np, name)
-    for name in "add subtract multiply less less_equal greater greater_equal equal not_equal".split()  # noqa: SIM905
-}
+_TYPED = np.add, np.subtract, np.multiply, np.less, np.less_equal, np.greater, np.greater_equal
+UFUNCS: dict[Any, Any] = {FUNCTIONS[f.__name__]: f for f in (*_TYPED, np.equal, np.not_equal)}
 _ON_INTEGERS = {np.add, np.subtract, np.multiply, np.negative, np.maximum, np.minimum, np.absolute}
 _TERMS_PER_OPERATION = 20  # of a weighted sum, in the time of one operation on Values
 _REDUCTIONS = {np.add: ops.add, np.maximum: ops.maximum, np.minimum: ops.minimum}

@@ -4,7 +4,7 @@ The single numbers that it gives, such as a loss, are inputs of the call's scala
 
 >>> from micrograd_nn import jit
 >>> jit(lambda X: (X - X.mean(axis=0)).max())(np.arange(3000.0).reshape(-1, 3))
-1498.5
+np.float64(1498.5)
 """
 
 import ctypes
@@ -21,8 +21,8 @@ from .... import ops
 from ....arrays.store import Store
 from ....engine import Value
 from ....graph import view, walks
-from ..lowering import Lowering
 from ...llvm import machine
+from ..lowering import Lowering
 from ..places import Place
 from ..unusual import Unusual
 from .fusion import Schedule, Step
@@ -92,7 +92,7 @@ class ArrayProgram:
         scalars = self._scalars + schedule.outputs[len(outputs) :]
         for node, place in zip(scalars, [*shared, *sums], strict=True):
             arrays[node] = work[place, ...]
-        arguments, reads = [], []
+        arguments, reads = [], list[Any]()
         for node, (origin, shape) in enumerate(self._sources):
             if isinstance(origin, np.ndarray):
                 arrays[node] = origin
@@ -141,10 +141,10 @@ class ArrayProgram:
             table = (ctypes.c_int64 * (len(nodes) + 1))(*nodes, len(arrays) - 1)
             return [partial(_KERNEL(self._code[what].address), ctypes.c_void_p(id(arrays)), table)]
         function, first, (*inputs, out) = what.function, nodes[0], nodes
-        if what.role == "view" and arrays[first] is not None:
-            if np.may_share_memory(fixed := function(arrays[first]), arrays[first]):
-                arrays[out] = fixed
-                return []
+        is_fixed = what.role == "view" and arrays[first] is not None
+        if is_fixed and np.may_share_memory(part := function(arrays[first]), arrays[first]):
+            arrays[out] = part
+            return []
 
         def product() -> None:
             function(arrays[first], arrays[inputs[1]], arrays[out])

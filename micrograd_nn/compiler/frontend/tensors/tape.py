@@ -173,12 +173,20 @@ class TensorTape(BatchTape):
 
     def load_place(self, place: Place) -> Any:
         held = place.get()
-        return self.source(place, held) if np.ndim(held) and hasattr(held, "flags") else super().load_place(place)
+        return (
+            self.source(place, held)
+            if np.ndim(held) and hasattr(held, "flags")
+            else super().load_place(place)
+        )
 
     def store_place(self, place: Place, numbers: Any) -> None:
         if type(numbers) is not Tensor:
             return super().store_place(place, numbers)
-        if self.is_local(place.owner) or any(x.origin.identity == place.identity for x, _ in self.assigned) or numbers.dtype != float:
+        if (
+            self.is_local(place.owner)
+            or any(x.origin.identity == place.identity for x, _ in self.assigned)
+            or numbers.dtype != float
+        ):
             self.unroll()
         self._note_effect()
         self.assigned.append((Source(place, numbers.shape), numbers._shaped.node))

@@ -4,11 +4,12 @@ Anything that it does not know makes the tape give up, and the code is traced el
 
 >>> from .tape import TensorTape
 >>> with TensorTape() as tape:
-...     X = tape.argument(0, np.ones((1000, 3)))
+...     X = tape.source(0, np.ones((1000, 3)))
 ...     ((X @ [1.0, 2.0, 3.0])[:, None] > X).dtype, X.T.mean(axis=1).shape
 (dtype('bool'), (3,))
 """
 
+import sys
 from collections.abc import Callable
 from math import prod
 from typing import Any, NoReturn
@@ -18,6 +19,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .... import ops
 from ....calculus.transforms import is_differentiating
+from ....core.origin import is_library
 from ....engine import Value
 from . import operations, routines
 from .operations import Shaped
@@ -46,7 +48,7 @@ class Tensor(NDArrayOperatorsMixin):
     __class__ = np.ndarray  # type: ignore[assignment]  # so the code takes the turns that it would
 
     def __init__(self, tape: Any, array: Shaped, dtype: Any = float) -> None:
-        self._tape, self._array, self.dtype = tape, array, np.dtype(dtype)
+        self._tape, self._array, self._dtype = tape, array, np.dtype(dtype)
         self.shape, self.ndim, self.size = array.shape, len(array.shape), prod(array.shape)
         self._example: Any = np.ones(1, self.dtype)  # on which NumPy shows the dtype of a result
         self._as_passed: Shaped | None = None  # an argument, before it is converted to floats
@@ -75,8 +77,20 @@ class Tensor(NDArrayOperatorsMixin):
         vars(self)[name] = item
 
     @property
+    def dtype(self) -> Any:
+        """For Values it is float, where the user's code would find object in a plain run."""
+        has_values = is_differentiating() or not self._tape.is_number(self)
+        is_users = not is_library(sys._getframe(1).f_code.co_filename)
+        if has_values and is_users and self._dtype == np.float64:
+            self._give_up()
+        return self._dtype
+
+    @property
     def _shaped(self) -> Shaped:
-        if self._weights_as_of not in (None, self._tape.weights.updates):  # its Values have new numbers
+        if self._weights_as_of not in (
+            None,
+            self._tape.weights.updates,
+        ):  # its Values have new numbers
             self._give_up()
         return self._array
 

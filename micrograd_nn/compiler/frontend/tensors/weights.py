@@ -75,7 +75,7 @@ class Weights:
         if [id(x) for store in stores for x in store.values] != list(map(id, values)):
             self._tape.unroll()
         self._stepped.update(stores)
-        self.optimizer_state.append(state := [])
+        self.optimizer_state.append(state := list[Any]())
         prepared, count, own = cache(prepare), len(stores), [self.nodes[x] for x in stores]
 
         def descend(rate: Any, *arrays: Any) -> Any:
