@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 
 import micrograd_nn as mn
 from micrograd_nn import ops
-from micrograd_nn.compiler import planner
+from micrograd_nn.compiler import planner, row_map
 from micrograd_nn.compiler.cache import Recent
 from micrograd_nn.compiler.program import CAPTURED, INPUT, Program
-from micrograd_nn.compiler.runtime import row_map, threads
-from micrograd_nn.compiler.runtime.row_map import RowMap
+from micrograd_nn.compiler.row_map import RowMap
+from micrograd_nn.compiler.runtime import threads
 from micrograd_nn.compiler.runtime.workspace import Workspace
 from micrograd_nn.compiler.schedule import straight
 from micrograd_nn.graph import lookup

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ...graph import view
 from ..llvm import machine
-from ..runtime.row_map import RowMap
+from ..row_map import RowMap
 from .trace import Body, Trace, collector_paused, trace
 
 Table = NDArray[np.float64]

@@ -10,7 +10,6 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from statistics import mode
 from time import perf_counter
 from typing import Any
 
@@ -62,7 +61,7 @@ class Specialization:
         cost = self.rows * len(by_row) * _SECONDS_PER_OPERATION
         if isinstance(tape, TensorTape):
             lengths = [shape[0] for origin, shape in tape.sources.values() if type(origin) is int]
-            self.rows, self._scale = mode(lengths or [0]), tape.scale()
+            self.rows, self._scale = [0, *lengths][-1], tape.scale()  # data comes after weights
             cost = tape.plain_operations * _SECONDS_PER_OPERATION
         self.checks = SpotChecks(cost if cost > TOO_SLOW else 0.0)
         self.is_compiled, self.plain_seconds = False, float(cost)

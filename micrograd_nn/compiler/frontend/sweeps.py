@@ -19,7 +19,7 @@ from ...arrays.array import objects
 from ...engine import Value
 from ...graph import view, walks
 from ..program import Program
-from ..runtime.row_map import RowMap
+from ..row_map import RowMap
 from .batch_tape import BatchTape, Table
 from .batched import Batched
 from .lowering import Lowering

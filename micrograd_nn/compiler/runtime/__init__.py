@@ -3,6 +3,5 @@
 plan       where each number lies, and which kernels to call
 workspace  the memory and tables of one caller
 threads    how many threads may work, and on what parts
-row_map    a program mapped or summed over the rows of arrays
 objects    how numbers move between Values and memory
 """

@@ -10,9 +10,12 @@ import numpy as np
 import pytest
 
 import micrograd_nn as mn
+from micrograd_nn import ops
 from micrograd_nn.arrays.store import Store
-from micrograd_nn.compiler.frontend import batch_tape
+from micrograd_nn.compiler import Recent
+from micrograd_nn.compiler.frontend import batch_tape, checks, specialization
 from micrograd_nn.compiler.frontend.tensors.runner import ArrayProgram
+from micrograd_nn.compiler.llvm import loops, machine
 from micrograd_nn.core import containers
 
 
@@ -332,3 +335,95 @@ def test_reading_from_another_thread_loses_no_update(runs):
     done.set()
     reader.join()
     assert (W.data == 2001).all() and runs
+
+
+class Network(mn.Module):
+    def __init__(self):
+        self.W, self.b, self.V = map(mn.array, normal((3, 4), 4, (2, 4)))
+
+    def __call__(self, X):
+        return np.mean((np.tanh(X @ self.W + self.b) @ self.V.T - X[:, :2]) ** 2)
+
+
+def with_optimizer(model):
+    optimizer = mn.optimizers.Adam(0.1)
+
+    def step(X):
+        model.zero_grad()
+        model(X).backward()
+        optimizer.step(model.parameters())
+        return model(X).data
+
+    return step
+
+
+def with_momentum(model):
+    velocity, count = {name: np.zeros(x.shape) for name, x in vars(model).items()}, [0]
+
+    def step(X):
+        (loss := model(X)).backward()
+        count[0] += 1
+        for name, w in ("W", model.W), ("b", model.b), ("V", model.V):
+            velocity[name] = 0.9 * velocity[name] + w.grad
+            w.data -= velocity[name] / count[0]
+        model.zero_grad()
+        return loss.data
+
+    return step
+
+
+def with_arguments(model):
+    def step(W, b, X):
+        np.sum(np.sin(X @ W + b)).backward()
+        W.data -= 0.1 * W.grad
+        return b.grad.sum()
+
+    return step
+
+
+@pytest.mark.parametrize("make", [with_optimizer, with_momentum, with_arguments])
+@pytest.mark.parametrize("is_checked", [False, True])
+def test_ways_to_write_a_step(make, is_checked, runs, monkeypatch):
+    monkeypatch.setattr(checks.SpotChecks, "is_due", lambda self: is_checked)
+    ends = []
+    for wrap in (lambda f: f), mn.jit:
+        step = wrap(make(model := Network()))
+        weights = (model.W, model.b) * (make is with_arguments)
+        losses = [step(*weights, X) for X in normal(*[(5, 3)] * 4)]
+        ends.append([losses, [(p.data, p.grad) for p in model.parameters()]])
+    same(*ends)
+    assert len(runs) == 4
+
+
+def test_a_wrong_kernel_is_caught_on_a_few_rows(spot_checks, monkeypatch):
+    monkeypatch.setattr(specialization, "TOO_SLOW", 0.02)
+    monkeypatch.setitem(loops._IDENTITY, ops.add, 1.0)
+    monkeypatch.setattr(machine, "_cache", Recent(512))
+    w, X = normal(3, (5000, 3))
+    with pytest.warns(UserWarning, match="disagreed"):
+        found = mn.jit(mn.value_and_grad(lambda w, X: np.tanh(X @ w).sum()))(w, X)[0]
+    assert found == pytest.approx(np.tanh(X @ w).sum())
+
+
+def test_the_graph_does_not_grow_with_the_weights(traces):
+    for size in 2, 200:
+        descent(mn.array(np.ones((size, size))))(np.ones((size, size)))
+    assert len({len(tracer.tape.nodes) for tracer in traces}) == 1
+
+
+@pytest.mark.parametrize("size", [(3, 70), (70, 3), (13, 37), (250, 250)])
+def test_products_of_any_size_and_layout(size, runs):
+    A, B = normal(size, size)
+    for f in lambda A, B: A @ B.T, lambda A, B: A.T @ B, lambda A, B: A[::-1, 1:] @ B.T[1:, ::2]:
+        same(mn.jit(f)(A, B), f(A, B))
+    assert len(runs) == 3
+
+
+def test_what_must_be_unrolled_is_refused_before_it_is():
+    def product(A):
+        A = np.cumsum(A[:1], 0) + A
+        return A @ A
+
+    for f, shape in (product, (2, 90, 90)), (lambda x: np.median(np.cumsum(x)), 2000):
+        with pytest.raises(mn.TraceError, match=r"np\.cumsum.*one by one.*whole arrays"):
+            mn.jit(f)(np.ones(shape))

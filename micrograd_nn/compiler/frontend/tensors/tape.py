@@ -129,7 +129,8 @@ class TensorTape(BatchTape):
         return super().is_number(x)
 
     def require_exact(self, integers: Shaped) -> None:
-        self.watch(ops.mul(integers.node, EXACT))
+        with self.as_recorded():
+            self.watch(ops.mul(integers.node, EXACT))
 
     def read_array(self, owner: Array, field: str) -> Tensor:
         """What the code gets for the `.data` or `.grad` of an mn.array."""

@@ -2,8 +2,8 @@
 
 Memory does not grow with the rows, and the result does not depend on the number of threads.
 
->>> from ... import ops
->>> from ..program import INPUT
+>>> from .. import ops
+>>> from .program import INPUT
 >>> program = Program(2, [(INPUT, ())] * 2 + [(ops.mul, (0, 1))], outputs=[2, 2])
 >>> each, sums = RowMap(program, summed=1)([np.array([[1.0, 2.0], [3.0, 4.0]])], shared=[])
 >>> each.tolist(), sums.tolist()
@@ -17,12 +17,12 @@ from typing import Any
 
 import numpy as np
 
-from ... import ops
-from ..passes.plain_products import with_nan_check
-from ..planner import plan_rows
-from ..program import Program
-from . import threads
-from .workspace import Array, Workspace
+from .. import ops
+from .passes.plain_products import with_nan_check
+from .planner import plan_rows
+from .program import Program
+from .runtime import threads
+from .runtime.workspace import Array, Workspace
 
 _ROUND = 200_000_000  # operands between returns to Python, which is when Ctrl-C is heard
 _WORTH_COPYING = 20_000  # numbers
