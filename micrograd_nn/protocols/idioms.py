@@ -11,15 +11,15 @@
 """
 
 from collections.abc import Callable, Collection, Iterable
-from functools import partial
+from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any
 
-from .. import special
+from .. import ops, special
 from ..core.clock import creation_order, listener, listeners
 from ..core.operation import HandMade, Op
 from ..core.reals import number
-from .fields import Fields, inputs, split
+from .fields import Fields, inputs, numbers, split
 
 Step = Callable[[], Any]
 
@@ -135,6 +135,23 @@ class Idioms(Fields):
             self._birth = next(creation_order)
             if tape := listener():
                 tape.made(self)
+
+    # microgpt's names. As they are not properties, a subclass may assign its own.
+
+    @cached_property
+    def _children(self) -> tuple[Any, ...]:
+        return _values(self._given())
+
+    @cached_property
+    def _local_grads(self) -> tuple[float, ...]:
+        self._peek("backward")
+        if self._rule is _BY_HAND:
+            raise TypeError("a node with its own _backward has no local gradients to read")
+        rule = ops.dot if self._rule is special.shared_dot else self._rule
+        derivatives = rule.partials(self._out, *numbers(self)) if rule else ()
+        skipped = 1 if rule is special.custom else 0  # its first input is its own number
+        pairs = zip(self._given(), derivatives[skipped:], strict=False)
+        return tuple(derivative for x, derivative in pairs if isinstance(x, Idioms))
 
     @property
     def _op(self) -> str:

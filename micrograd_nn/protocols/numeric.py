@@ -1,4 +1,4 @@
-"""How a Value behaves among Python's and NumPy's numbers: checks, comparisons and printing.
+"""How a Value behaves among Python's and NumPy's numbers: methods, comparisons and printing.
 
 >>> from micrograd_nn import Value
 >>> v = Value(2, label="v")
@@ -25,6 +25,25 @@ def _method(op: Op) -> Callable[[V], V]:
     method.__name__, method.__qualname__ = op.name, f"Protocols.{op.name}"  # for help and pickle
     method.__doc__ = f"{op.name}(self), as a new Value."
     return method
+
+
+def _of_two(f: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def method(self: Any, other: Any) -> Any:
+        """The function of this name, applied to this Value and another number."""
+        return f(self, other)
+
+    return method
+
+
+def _always(setting: bool) -> property:
+    def refuse_a_change(self: Any, wanted: bool) -> None:
+        if bool(wanted) != setting:
+            raise ValueError(
+                "a single Value cannot be frozen: leave it out of the model's parameters(), "
+                "or use v.detach() where no gradient should flow"
+            )
+
+    return property(lambda self: setting, refuse_a_change, doc=f"Always {setting}.")
 
 
 def _as_array(name: str) -> Callable[..., Any]:
@@ -64,7 +83,7 @@ class Protocols(Idioms):
     tanh, sigmoid, softplus = _method(ops.tanh), _method(ops.sigmoid), _method(ops.softplus)
     leaky_relu = _method(ops.leaky_relu)
 
-    def __pos__(self) -> Any:
+    def __pos__(self) -> Self:
         """The Value itself."""
         return self
 
@@ -74,14 +93,10 @@ class Protocols(Idioms):
     astype, clip, copy = map(_as_array, ["astype", "clip", "copy"])
     T = real = property(__pos__)
 
-    def __mod__(self, other: Any) -> Any:
-        return special.mod(self, other)
+    __mod__, __floordiv__ = _of_two(special.mod), _of_two(special.floor_divide)
 
     def __rmod__(self, other: Any) -> Any:
         return special.mod(other, self)
-
-    def __floordiv__(self, other: Any) -> Any:
-        return special.floor_divide(self, other)
 
     def __rfloordiv__(self, other: Any) -> Any:
         return special.floor_divide(other, self)
@@ -101,28 +116,11 @@ class Protocols(Idioms):
     log2, log10, cbrt = _method(special.log2), _method(special.log10), _method(special.cbrt)
     floor = __floor__ = _method(special.floor)
     ceil = __ceil__ = _method(special.ceil)
-
-    def arctan2(self, x: Any) -> Any:
-        """The angle of the point (x, self)."""
-        return special.arctan2(self, x)
-
-    def hypot(self, y: Any) -> Any:
-        """The distance of the point (self, y) from the origin."""
-        return special.hypot(self, y)
+    arctan2, hypot = _of_two(special.arctan2), _of_two(special.hypot)
 
     # A comparison is a node too. It acts as True or False, and lets `where` record the test.
-
-    def __lt__(self, other: Any) -> Any:
-        return ops.lt(self, other)
-
-    def __le__(self, other: Any) -> Any:
-        return ops.le(self, other)
-
-    def __gt__(self, other: Any) -> Any:
-        return ops.gt(self, other)
-
-    def __ge__(self, other: Any) -> Any:
-        return ops.ge(self, other)
+    __lt__, __le__ = _of_two(ops.lt), _of_two(ops.le)
+    __gt__, __ge__ = _of_two(ops.gt), _of_two(ops.ge)
 
     def __eq__(self, other: Any) -> Any:
         return ops.eq(self, other) if self._equates_numbers(other) else NotImplemented
@@ -140,10 +138,9 @@ class Protocols(Idioms):
             return True
         if max(self._birth, other._birth) >= began.get():  # without `grad`, it would be a float
             return True
-        if (is_truth(self) and (other._is_datum or is_truth(other))) or (
-            self._is_datum and is_truth(other)
-        ):
-            return True  # a truth beside another, or beside a row's target
+        truths = is_truth(self) + is_truth(other)
+        if truths == 2 or (truths and (self._is_datum or other._is_datum)):
+            return True  # a comparison's result beside another, or beside a row's target
         return bool((tape := listener()) and tape.equates(self, other))
 
     def __and__(self, other: Any) -> Any:
@@ -196,27 +193,4 @@ class Protocols(Idioms):
         return f"Value(data={data}, grad={self._grad}{label})"
 
     # Other frameworks freeze a weight by these settings, so they must not pass unheeded.
-
-    @property
-    def requires_grad(self) -> bool:
-        """Always true: a single Value cannot be frozen."""
-        return True
-
-    @requires_grad.setter
-    def requires_grad(self, wanted: bool) -> None:
-        if not wanted:
-            raise ValueError(
-                "a single Value cannot be frozen: leave it out of the model's parameters(), "
-                "or use v.detach() where no gradient should flow"
-            )
-
-    trainable = requires_grad
-
-    @property
-    def stop_gradient(self) -> bool:
-        """Always false; see `requires_grad`."""
-        return False
-
-    @stop_gradient.setter
-    def stop_gradient(self, wanted: bool) -> None:
-        self.requires_grad = not wanted
+    requires_grad, trainable, stop_gradient = _always(True), _always(True), _always(False)

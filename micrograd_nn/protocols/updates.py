@@ -15,12 +15,12 @@ _last_warning = -1  # where in creation order it was given
 def watch_updates(op: ops.Op, w: Any) -> None:
     """`op` is about to combine a plain number with `w`, which has a gradient."""
     global _last_warning
-    if op is not ops.sub and op is not ops.add:
+    if w._rule is not op or op not in (ops.sub, ops.add):
         return
-    # Each of a run of updates is marked by the next, so arithmetic that was done before the
-    # `backward`, as in `x + 1 + 2 + 3`, is not counted.
-    count, start = getattr(w._a, "_updated", (0, w._birth)) if w._rule is op else (0, w._birth)
-    w._updated = count + 1, start
+    # So `w` may itself come from an update. Only a node that is used after its `backward` gets
+    # this mark, so arithmetic that was done before, as in `x + 1 + 2 + 3`, is not counted.
+    count, start = getattr(w._a, "_updates", (1, w._birth))
+    w._updates = count + 1, start
     if count + 1 == _PATIENCE and start > _last_warning:  # once for all the weights of a loop
         _last_warning = w._birth
         warn(

@@ -194,3 +194,13 @@ def test_children_may_be_given_after_the_step():
     out._prev = {x}
     (out * 5).backward()
     assert x.grad == 10
+
+
+def test_a_backward_of_your_own_may_read_the_local_gradients():
+    x, w = Value(3.0), mn.array([1.0, 2.0])
+    e = times(x, 2 * x) + w @ [x, 5.0] - 1
+    e.grad = 1.0
+    for node in reversed(mn.engine.history(e)):
+        for child, local_grad in zip(node._children, node._local_grads, strict=True):
+            child.grad += local_grad * node.grad
+    assert (x.grad, w.grad.tolist()) == (13, [3, 5])

@@ -1,3 +1,0 @@
-"""Moved to micrograd_nn/special.py."""
-
-from ..special import *  # noqa: F403
