@@ -15,7 +15,7 @@ from ..compiler import Descend, Journal, Recent, Update, journal, trace_update, 
 from ..engine import Value
 from ..graph import view
 from .config import bounded
-from .data import Table
+from .data import Table, ever
 from .memory import Memory
 
 _CLIPS = ("clipvalue", "clipnorm", "global_clipnorm")
@@ -80,13 +80,14 @@ class Optimizer:
                 f"{kind} takes the learning rate first, and no parameters: write "
                 f"optimizer = {kind}(0.1), and after backward(), optimizer.step(model.parameters())"
             )
+        if tape := journal():
+            tape.adopt(self)
+            vars(self)["learning_rate"] = 0.0  # so that the next line may assign a traced number
         self.learning_rate, self.weight_decay = learning_rate, weight_decay or 0.0
-        if not learning_rate:  # a schedule may reach 0, but starting there is a slip
+        if ever(learning_rate == 0):  # a schedule may reach 0, but starting there is a slip
             raise ValueError("learning_rate must be above 0, got 0")
         self.clipvalue, self.clipnorm, self.global_clipnorm = clipvalue, clipnorm, global_clipnorm
         self._memories: dict[tuple[Value, ...], Memory] = {}
-        if tape := journal():
-            tape.adopt(self)
 
     def __setattr__(self, name: str, x: Any) -> None:
         if name == "learning_rate" and name in vars(self) and (tape := journal()):

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from ..arguments import as_row, check_count, positive
+from ..compiler import journal
+from ..compiler.frontend.tracer import Interpret
 from ..core import containers
 from ..engine import Value
 from ..nn import Module
@@ -39,6 +41,8 @@ class Shaped(Module, Configurable):
             raise ValueError(f"{self!r} takes rows of shape {self._declared}, not {shape}")
         output, count = self._plan(shape)
         check_count(count)
+        if count and not self._shapes and journal():
+            raise Interpret  # weights must outlast the call, so a plain run has to make them
         self._make(shape, seed, depth)
         if self._shapes != (shape, output):
             self._shapes = shape, output
