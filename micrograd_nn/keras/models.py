@@ -6,12 +6,13 @@
 import math
 from collections.abc import Iterable, Sequence
 from itertools import count
-from typing import Any
+from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
 from ..activation import activation_name
 from ..arguments import check_count, positive
+from ..arrays.array import array
 from ..core.tracebacks import filtered
 from ..module import modules
 from ..saving import AnyPath, load, save  # `load` can make our layers once they are imported
@@ -19,7 +20,7 @@ from ..training import History, evaluate, fit, losses, optimizers, predict
 from ..training.data import Table
 from ..training.metrics import by_name
 from ..training.randomness import checked_seed
-from ..training.shapes import Shape, nested, shape_of, shaped
+from ..training.shapes import Shape, flat, nested, shape_of, shaped
 from .base import Assignment, Automatic, BaseLayer, Input
 from .layers import Embedding
 
@@ -74,6 +75,11 @@ class Sequential(BaseLayer):
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"layers": [*self.layers]}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        copies = [type(layer).from_config(layer.get_config()) for layer in config["layers"]]
+        return super().from_config(config | {"layers": copies})
 
     def add(self, layer: Input | BaseLayer) -> None:
         """Put one more layer on the end."""
@@ -133,6 +139,8 @@ class Sequential(BaseLayer):
         if not self._declared:
             self._connect(shape_of(x))
         assert self._declared
+        if shape_of(x)[1:] == self._declared:  # a table of Values, as under `grad`
+            return array([flat(self._row(row)) for row in x]).reshape(-1, *self.output_shape[1:])
         if shape_of(x) != self._declared:
             if shape_of(x) != (size := math.prod(self._declared),):
                 raise ValueError(f"this model takes {size} inputs, got {math.prod(shape_of(x))}")

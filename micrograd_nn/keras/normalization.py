@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 
 from ..columns import row_labels
 from ..engine import Value
-from ..training.data import Table, check_columns, column_names, holds_numbers, table
+from ..training.data import Table, check_columns, column_names, table
 from ..training.shapes import along_last_axis, flat, nested
+from ..training.traced import is_number
 from .base import Assignment, BaseLayer
 
 
@@ -73,7 +74,7 @@ class Normalization(BaseLayer):
         labels = None if is_column else row_labels(x)
         if known and labels and labels != known and {*labels} & {*known}:
             raise ValueError(f"the row has {labels}, but the columns fitted were {known}")
-        if all(map(holds_numbers, flat(np.asarray(x, object)))):
+        if all(is_number(v) for v in flat(np.asarray(x, object)) if isinstance(v, Value)):
             column = table(x, "X")
             return self._table(column if is_column else column.T).ravel()
         return along_last_axis(self._scaled, nested(x))

@@ -68,5 +68,5 @@ def revive(entry: Any) -> Any:
         raise ValueError(f"it has an object of the unknown kind {entry['kind']!r:.40}")
     try:
         return kind.from_config({name: revive(x) for name, x in entry.items() if name != "kind"})
-    except (TypeError, OverflowError) as error:
+    except (TypeError, OverflowError, AttributeError) as error:
         raise ValueError(f"its {kind.__name__} is damaged ({error})") from None

@@ -12,11 +12,13 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import columns, ops
+from .. import columns
 from ..arrays.array import wrapped
 from ..compiler import journal
 from ..core.reals import NUMBERS
 from ..engine import Value
+from ..graph.tape import is_tracing
+from .traced import ever, is_number
 
 Table = NDArray[np.float64]
 Tables = tuple[Table, ...]  # X, y and any row weights
@@ -24,6 +26,11 @@ Tables = tuple[Table, ...]  # X, y and any row weights
 
 def table(data: Any, name: str) -> Table:
     """One row per example, all finite. It may share memory with `data`, so never write to it."""
+    if hasattr(type(data), "_map_cells") and data.ndim in (
+        1,
+        2,
+    ):  # jit keeps a large one whole
+        return _traced(data.reshape(len(data), -1))
     try:
         array = _by_column(data) if _is_typed_by_column(data) else np.asarray(data)
     except ValueError:
@@ -39,10 +46,8 @@ def table(data: Any, name: str) -> Table:
     if hasattr(data, "mask") and isinstance(data, np.ma.MaskedArray):
         masked = np.array(np.ma.getmaskarray(data).tolist())
         refuse(masked.reshape(array.shape), array, name, "is masked", data)
-    if array.dtype == object and journal() and all(map(_is_traced_number, array.flat)):
-        traced: Table = wrapped(array)
-        ever(np.logical_not(np.isfinite(traced.sum())))
-        return traced
+    if array.dtype == object and is_tracing() and all(map(is_number, array.flat)):
+        return _traced(wrapped(array))
     if array.dtype.kind not in "fiub":
         cells = np.array(data, object) if isinstance(data, (list, tuple)) else array
         array = _numbers(cells.reshape(array.shape), name, data)
@@ -55,21 +60,10 @@ def table(data: Any, name: str) -> Table:
     return array
 
 
-def holds_numbers(cell: Any) -> bool:
-    """Whether plain code has no Value here. Under `jit`, a Value may stand for a plain number."""
-    return not isinstance(cell, Value) or bool((tape := journal()) and tape.is_number(cell))
-
-
-def _is_traced_number(cell: Any) -> bool:
-    return isinstance(cell, (Value, *NUMBERS)) and holds_numbers(cell)
-
-
-def ever(bad: Any) -> bool:
-    """Whether any is true. Under `jit` it says no, and a call where one is true runs as Python."""
-    if isinstance(found := np.any(bad), Value) and (tape := journal()):
-        tape.expect(ops.eq(found, 0.0))
-        return False
-    return bool(found)
+def _traced(rows: Table) -> Table:
+    if journal():
+        ever(0.0 * rows.sum() != 0)  # which is true of inf and nan
+    return rows
 
 
 def _is_typed_by_column(data: Any) -> bool:
@@ -93,7 +87,7 @@ def _spells_a_number(x: Any) -> bool:
 
 
 def _numbers(cells: NDArray[Any], name: str, source: Any) -> Table:
-    def is_number(x: Any) -> bool:
+    def is_real(x: Any) -> bool:
         return isinstance(x, (*NUMBERS, Decimal)) and not isinstance(x, np.timedelta64)
 
     def number(x: Any) -> float:
@@ -104,7 +98,7 @@ def _numbers(cells: NDArray[Any], name: str, source: Any) -> Table:
 
     if isinstance(cells.flat[0], (list, tuple, np.ndarray)) and cells.shape[1] == 1:
         return table(list(cells.flat), name)  # such as a series whose items are rows
-    bad = np.array([not is_number(x) for x in cells.flat]).reshape(cells.shape)
+    bad = np.array([not is_real(x) for x in cells.flat]).reshape(cells.shape)
     if bad.any():
         # One "?" in a file makes its whole column text, so the other cells are not to blame.
         hopeless = bad & ~np.vectorize(_spells_a_number, [bool])(cells)

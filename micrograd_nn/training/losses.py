@@ -21,7 +21,8 @@ from ..engine import Value
 from ..functions import dot, log_softmax
 from ..graph import view, walks
 from .config import Setting, lookup
-from .data import Table, check_targets, column_names, ever, refuse, table
+from .data import Table, check_targets, column_names, refuse, table
+from .traced import ever
 
 __all__ = [
     "BinaryCrossentropy",
@@ -135,7 +136,7 @@ class Hinge(Loss):
 
     def check_targets(self, y: Table, outputs: int, name: str) -> None:
         super().check_targets(y, outputs, name)
-        low = -1.0 * (y == -1).any()
+        low = -1.0 * ((y == -1).sum() > 0)
         refuse((y != 1) & (y - low != 0), y, name, "is no hinge target; use -1 and 1, or 0 and 1")
 
 

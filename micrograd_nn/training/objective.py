@@ -12,25 +12,24 @@ from typing import Any
 
 import numpy as np
 
-from .. import ops
 from ..arrays.array import from_values
 from ..core.reals import NUMBERS
 from ..engine import Value
-from ..graph import view
 from ..graph.tape import is_tracing
 from ..module import is_ours
 from . import losses, metrics, regularizers
-from .data import Table, Tables, check_names, ever, examples, refuse, table
+from .data import Table, Tables, check_names, examples, refuse, table
 from .dropout import training_row
 from .rows import model_outputs, outputs_of, probe
 from .shapes import Shaped, rank_of
+from .traced import as_number, ever
 
 
 def rows_for(model: Any, X: Any, name: str = "X") -> Table:
     """X as a table for this model. Only layers know the shape of a row that is not flat."""
-    if isinstance(model, Shaped) and rank_of(X) > 2 and (cells := np.asanyarray(X)).size:
-        model._connect(cells.shape[1:])
-        X = cells.reshape(len(cells), -1)
+    if isinstance(model, Shaped) and rank_of(X) > 2 and np.size(X):
+        model._connect(np.shape(X)[1:])
+        X = (X if isinstance(X, np.ndarray) else np.asarray(X)).reshape(len(X), -1)
     rows = table(X, name)
     check_names(model, X)
     return rows
@@ -125,9 +124,7 @@ class Objective:
             if not isinstance(term, (Value, *NUMBERS)):
                 raise TypeError(f"a regularizer must return one Value, got {term!r:.80}")
             total = total + term
-        if plain:
-            return ops.detach(total) if is_tracing() else view.plain([total])[0]
-        return total
+        return as_number(total) if plain else total
 
     def work(self) -> Any:
         """Equal for two that compute the same. A name gives a new loss, but an equal one."""

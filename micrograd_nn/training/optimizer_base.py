@@ -15,8 +15,9 @@ from ..compiler import Descend, Journal, Recent, Update, journal, trace_update, 
 from ..engine import Value
 from ..graph import view
 from .config import bounded
-from .data import Table, ever
+from .data import Table
 from .memory import Memory
+from .traced import ever
 
 _CLIPS = ("clipvalue", "clipnorm", "global_clipnorm")
 _SHARES = ("momentum", "beta_1", "beta_2", "rho")

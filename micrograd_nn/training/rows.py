@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from .. import ops
 from ..compiler import Mapper, Recent, vmap
 from ..compiler.frontend.checks import MISMATCH, SpotChecks, agree, is_debugging
 from ..core.origin import warn
@@ -23,6 +22,7 @@ from ..module import modules
 from .data import Table
 from .dropout import dropping
 from .shapes import Shaped, flat
+from .traced import as_number
 
 RowFunction = Callable[[list[Value]], list[Any]]
 
@@ -63,7 +63,7 @@ def probe(model: Callable[..., Any], X: Table) -> list[Any]:
     """The outputs on the first row. It also gives layers that wait for a width their weights."""
     try:
         with np.errstate(all="ignore"), dropping(False):
-            return outputs_of(model, _as_values(X[0]))
+            return outputs_of(model, _as_values(np.zeros(X.shape[1]) if is_tracing() else X[0]))
     except (IndexError, ValueError) as error:
         hint = "; one row is written [[a, b, ...]]" * (X.shape[1] == 1 < len(X))
         raise ValueError(
@@ -78,7 +78,7 @@ def each_row(function: RowFunction, *tables: Table) -> Table:
     Inside a trace they are Values that pass no gradient, and so follow the weights as they move.
     """
     if is_tracing():
-        return vmap(lambda *parts: list(map(ops.detach, function(_joined(parts)))))(*tables)  # type: ignore[no-any-return]
+        return vmap(lambda *parts: list(map(as_number, function(_joined(parts)))))(*tables)  # type: ignore[no-any-return]
     return np.array([view.plain(function(_as_values(row))) for row in np.hstack(tables)], float)
 
 

@@ -17,7 +17,8 @@ from ..core import containers
 from ..engine import Value
 from ..nn import Module
 from .config import Configurable
-from .data import column_names, holds_numbers
+from .data import column_names
+from .traced import is_number
 
 Shape = tuple[int, ...]
 
@@ -77,6 +78,8 @@ def _first(x: Any) -> tuple[int, Any]:
         return rank, x
     if column_names(x):
         return rank + 2, None
+    if hasattr(x, "_map_cells") and hasattr(x, "cell"):  # under jit, one row stands for all
+        return rank + len(x.shape), _first(x.cell)[1]
     return rank + len(x.shape), x.flat[0] if isinstance(x, np.ndarray) and x.size else None
 
 
@@ -86,7 +89,7 @@ def rank_of(x: Any) -> int:
 
 def is_table(x: Any) -> bool:
     rank, cell = _first(x)
-    return rank > 1 and holds_numbers(cell)
+    return rank > 1 and (not isinstance(cell, Value) or is_number(cell))
 
 
 def nested(x: Any, reader: Module | None = None) -> list[Any]:

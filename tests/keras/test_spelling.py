@@ -309,3 +309,10 @@ def test_trainable_reaches_the_layers_within_and_overrides_theirs():
 def test_a_habit_gets_its_fix(slip, fix):
     with pytest.raises((TypeError, ValueError), match=fix):
         slip()
+
+
+def test_a_model_from_a_config_has_layers_of_its_own():
+    model = Sequential([Dense(2, "tanh", input_dim=3), Dense(1)], seed=0)
+    twin = Sequential.from_config(model.get_config())
+    np.testing.assert_array_equal(twin.predict(X), model.predict(X))
+    assert set(twin.parameters()).isdisjoint(model.parameters())

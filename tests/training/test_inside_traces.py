@@ -8,6 +8,7 @@ from support.models import weights
 
 import micrograd_nn as mn
 from micrograd_nn import keras
+from micrograd_nn.graph import tape
 
 X = np.random.default_rng(0).normal(size=(6, 2))
 Y = (X[:, 0] > 0) * 1.0
@@ -27,6 +28,7 @@ READINGS = {
     "weighted": lambda model, X, y: mn.evaluate(model, X, y, loss="hinge", sample_weight=y + 1),
     "predict": lambda model, X, y: ((mn.predict(model, X).ravel() - y) ** 2).mean(),
     "call": lambda model, X, y: ((model(X)[:, 0] - y) ** 2).mean(),
+    "chained": lambda model, X, y: model.layers[3](2 * model.layers[1](X)).ravel(),
     "layer": lambda model, X, y: model.layers[1](model.layers[0](X)),
 }
 
@@ -158,3 +160,29 @@ def test_a_jitted_step_may_be_the_first_to_call_a_layer():
         return [step(x) for x in X]
 
     np.testing.assert_allclose(story(mn.jit), story(lambda f: f), 1e-9)
+
+
+@pytest.mark.parametrize("read", READINGS.values(), ids=READINGS)
+def test_a_large_table_is_traced_for_one_row(read, monkeypatch):
+    monkeypatch.setattr(tape, "MAX_OPERATIONS", 2000)
+    model, data = network(), (np.tile(X, (500, 1)), np.tile(Y, 500))
+    compiled = mn.jit(lambda X, y: read(model, X, y))
+    for _ in range(6):
+        model.layers[1].neurons[0].b.data += 0.1
+        np.testing.assert_allclose(compiled(*data), read(model, *data), 1e-9)
+
+
+@pytest.mark.parametrize("data", [X, np.tile(X, (100, 1))], ids=len)
+def test_a_table_of_values_has_a_gradient(data):
+    model = mn.Sequential([mn.Input(2), mn.Dense(3)], seed=0)
+    expected = data.sum(axis=0) @ model.layers[0].kernel[:, 1]
+    derivative, k = mn.grad(lambda k, rows: model(k * rows)[:, 1].sum()), mn.Value(2.0)
+
+    @mn.jit
+    def step(rows):
+        k.grad = 0.0
+        model(k * rows)[:, 1].sum().backward()
+        return k.grad
+
+    found = [derivative(2.0, data).data, mn.jit(derivative)(2.0, data), step(data)]
+    assert found == pytest.approx([expected] * 3)
