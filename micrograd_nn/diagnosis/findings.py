@@ -15,10 +15,10 @@ import numpy as np
 from ..training.data import Table
 from .survey import LayerSurvey, Survey
 
-_STEEPEST = {"sigmoid": 0.25}  # of an activation's slopes; 1 for the others
+_STEEPEST = {"sigmoid": 0.25}  # an activation's largest derivative; 1 for the others
 _UNBOUNDED = ("linear", "relu", "leaky_relu", "softplus", "softmax")
 _ENOUGH_ROWS = 20  # for a mean or a spread to say anything
-_FLAT = 0.05  # of the steepest slope
+_FLAT = 0.05  # of the largest derivative
 _VANISHING, _EXPLODING = 1e-3, 100.0  # an early layer's gradient over the last one's
 _LARGE, _TINY = 10.0, 3e-3  # for an input
 
@@ -118,7 +118,7 @@ def _symmetric(layer: LayerSurvey) -> Iterator[Finding]:
 def _dead(layer: LayerSurvey, has_learnt: bool) -> Iterator[Finding]:
     if layer.activation in ("sigmoid", "tanh", "softmax"):
         return
-    dead = ((layer.slopes == 0) & (layer.outputs == 0)).all(axis=0)
+    dead = ((layer.derivatives == 0) & (layer.outputs == 0)).all(axis=0)
     # Chance leaves some units of a healthy layer just below 0, and training can revive them.
     highest = layer.sums.max(axis=0)
     far = dead & (highest < -2 * np.maximum(layer.sums.std(axis=0), 0.1))
@@ -142,7 +142,7 @@ def _dead(layer: LayerSurvey, has_learnt: bool) -> Iterator[Finding]:
 def _saturated(layer: LayerSurvey, scaled: bool) -> Iterator[Finding]:
     if layer.activation in _UNBOUNDED:
         return
-    flat = abs(layer.slopes) < _FLAT * _STEEPEST.get(layer.activation, 1.0)
+    flat = abs(layer.derivatives) < _FLAT * _STEEPEST.get(layer.activation, 1.0)
     if layer.activation not in ("sigmoid", "tanh"):
         flat &= layer.outputs != 0  # which is a relu that is off
     stuck = (flat.mean(axis=0) >= 0.99).mean()

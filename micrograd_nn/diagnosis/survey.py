@@ -1,4 +1,4 @@
-"""Measure each unit of a model on many rows: its sum, its output, its slope and its gradient.
+"""Measure each unit of a model on many rows: its sum, output, derivative and gradient.
 
 >>> from micrograd_nn import MLP
 >>> data = np.array([[1.0], [2.0]]), np.array([[0.0], [1.0]])
@@ -39,8 +39,8 @@ class LayerSurvey(NamedTuple):
     parameters: Table | None  # a row for each neuron; on bare Values they are not known
     sums: Table
     outputs: Table
-    slopes: Table  # the derivative of the output with respect to the sum
-    gradients: Table  # the derivative of a row's loss with respect to the sum
+    derivatives: Table  # of the output with respect to the sum
+    gradients: Table  # of a row's loss with respect to the sum
 
 
 class Survey(NamedTuple):
@@ -78,8 +78,8 @@ class _Pass:
         gradients = self._gradients([unit.sum for unit in units], traced)
         found = [*self.losses, *self.entries]
         for unit in units:
-            slope = _slope(unit.output, unit.sum, traced)
-            found += unit.sum, unit.output, slope, gradients.get(unit.sum, 0.0)
+            derivative = _derivative(unit.output, unit.sum, traced)
+            found += unit.sum, unit.output, derivative, gradients.get(unit.sum, 0.0)
         return [*found, *self.outputs]
 
     def _gradients(self, sums: list[Value], traced: bool) -> dict[Value, Any]:
@@ -93,7 +93,7 @@ class _Pass:
         return {z: total(terms[z]) for z in sums if z in terms}
 
 
-def _slope(output: Value, z: Value, traced: bool) -> Any:
+def _derivative(output: Value, z: Value, traced: bool) -> Any:
     try:
         return total(pullback(output, [z], 1.0, traced, view.birth(z)).get(z, []))
     except TraceError:  # a hand-made activation

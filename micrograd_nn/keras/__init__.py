@@ -1,4 +1,4 @@
-"""Keras 3's spelling of this package's networks and its one training loop.
+"""Keras 3's API for this package's networks and its one training loop.
 
 >>> from micrograd_nn import keras
 >>> model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])

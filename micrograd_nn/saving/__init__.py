@@ -64,7 +64,7 @@ def save(model: module.Module, path: AnyPath) -> None:
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot save {path}: the folder {target.parent} does not exist")
     if target.exists():
-        # A rename asks only the folder's leave, and an administrator's access() is always yes.
+        # A rename needs only the folder's permission, and access() is always true for root.
         if not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
             raise PermissionError(f"cannot save {path}: the file is read-only")
         if not target.is_file():

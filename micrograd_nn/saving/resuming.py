@@ -15,8 +15,8 @@ import numpy as np
 from ..engine import Value
 from ..module import Module, trainable_parameters, weights
 from ..training import optimizers
-from ..training.memory import Memory
 from ..training.optimizer_base import Optimizer
+from ..training.optimizer_state import OptimizerState
 from ..training.randomness import checked_seed
 from ..training.shapes import is_stack
 from .records import CUSTOM, Change, field, floats, record, revive
@@ -25,13 +25,13 @@ _SQUARES = {optimizers.Adam: [1], optimizers.RMSprop: [0]}  # which averages can
 
 
 def saved(model: Any) -> dict[str, Any] | None:
-    """None unless it is compiled. Of code of the user's own, only an optimizer's memory is kept."""
+    """None unless it is compiled. Of code of the user's own, only an optimizer's state is kept."""
     if not is_stack(model) or model.optimizer is None:
         return None
     optimizer, parameters = optimizers.get(model.optimizer), trainable_parameters(model)
-    memory, columns = optimizer.memory(parameters), _columns(model)
+    state, columns = optimizer.state_for(parameters), _columns(model)
     averages = np.zeros((optimizer.average_count, len(columns)))
-    averages[:, [columns[p] for p in parameters]] = memory.averages
+    averages[:, [columns[p] for p in parameters]] = state.averages
     is_own = type(optimizer) not in optimizers.NAMED.values()
     return {
         "loss": None if (loss := record(model.loss)) == CUSTOM else loss,
@@ -39,11 +39,11 @@ def saved(model: Any) -> dict[str, Any] | None:
         "optimizer": {"kind": type(optimizer).__name__ + " of your own" * is_own}
         | _settings(optimizer),
         "averages": averages.tolist(),
-        "clocks": list(map(float, memory.clocks)),
-        "seed": memory.seed,
-        "shuffler": memory.shuffler and memory.shuffler.bit_generator.state,
-        "dropout_key": memory.dropout_key,
-        "rows_seen": memory.rows_seen,
+        "clocks": list(map(float, state.clocks)),
+        "seed": state.seed,
+        "shuffler": state.shuffler and state.shuffler.bit_generator.state,
+        "dropout_key": state.dropout_key,
+        "rows_seen": state.rows_seen,
     }
 
 
@@ -65,7 +65,7 @@ def changes(model: Any, entries: Any) -> list[Change]:
     compiled = copy(model)  # it checks the choices, and leaves `model` alone
     loss, columns = revive(field(entries, "loss", dict, str, None)), _columns(model)
     compiled.compile(optimizer, loss or "mse", list(map(revive, field(entries, "metrics", list))))
-    memory = _memory(entries, optimizer, len(columns))
+    state = _memory(entries, optimizer, len(columns))
 
     def resume() -> None:
         # The same object goes on, since a running fit or a callback may hold it.
@@ -74,8 +74,8 @@ def changes(model: Any, entries: Any) -> list[Change]:
         vars(model.optimizer).update(_settings(optimizer))
         parameters = trainable_parameters(model)
         kept = [columns.get(p, -1) for p in parameters]  # -1 is the column of zeros
-        memory.averages = np.pad(memory.averages, [(0, 0), (0, 1)])[:, kept]
-        vars(model.optimizer.memory(parameters)).update(vars(memory))
+        state.averages = np.pad(state.averages, [(0, 0), (0, 1)])[:, kept]
+        vars(model.optimizer.state_for(parameters)).update(vars(state))
         if loss:
             model.loss = compiled.loss
         if CUSTOM not in record(model.metrics):
@@ -103,30 +103,30 @@ def _optimizer(settings: Any, present: Any) -> Optimizer | None:
     return optimizer
 
 
-def _memory(entries: Any, optimizer: Optimizer, count: int) -> Memory:
+def _memory(entries: Any, optimizer: Optimizer, count: int) -> OptimizerState:
     entries = {"dropout_key": None, "rows_seen": 0} | entries
     rows = field(entries, "averages", list)  # empty if it was saved before it had weights
     averages = [floats([0] * count if row == [] else row, "averages", count) for row in rows]
     if len(averages) != optimizer.average_count:
         raise ValueError(f"{optimizer} needs {optimizer.average_count} lists of averages")
-    memory = Memory(
+    state = OptimizerState(
         np.reshape(averages, (len(averages), count)),
         floats(field(entries, "clocks", list), "clocks", optimizer.clock_count),
         seed=checked_seed(field(entries, "seed", int, None)),
         dropout_key=field(entries, "dropout_key", int, None),
         rows_seen=field(entries, "rows_seen", int),
     )
-    sound = all(0 <= n < 2**51 for n in (memory.dropout_key or 0, memory.rows_seen))
+    sound = all(0 <= n < 2**51 for n in (state.dropout_key or 0, state.rows_seen))
     if squares := _SQUARES.get(type(optimizer)):
-        sound &= bool((memory.averages[squares] >= 0).all()) and all(
-            0 <= x <= 1 for x in memory.clocks
+        sound &= bool((state.averages[squares] >= 0).all()) and all(
+            0 <= x <= 1 for x in state.clocks
         )
     if not sound:
         raise ValueError("the optimizer's state is out of range")
-    if (state := field(entries, "shuffler", dict, None)) is not None:
-        memory.shuffler = np.random.Generator(np.random.PCG64(0))
+    if (position := field(entries, "shuffler", dict, None)) is not None:
+        state.shuffler = np.random.Generator(np.random.PCG64(0))
         try:
-            memory.shuffler.bit_generator.state = state
+            state.shuffler.bit_generator.state = position
         except (KeyError, TypeError, OverflowError) as error:
             raise ValueError(f"the shuffler's state is damaged ({error!r})") from None
-    return memory
+    return state

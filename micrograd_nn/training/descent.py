@@ -55,7 +55,7 @@ class Eager:
     ) -> None:
         self.objective, self.parameters, self.optimizer = objective, parameters, optimizer
         self.data, self.batch, self.rows = data, batch, len(data[0])
-        self.memory = optimizer.memory(parameters)
+        self.state = optimizer.state_for(parameters)
         self.groups = self._groups()
         self.sums = np.zeros(len(objective.names))  # of the epoch so far
         self.gradients = np.zeros(len(parameters))  # of the last batch
@@ -74,11 +74,11 @@ class Eager:
         self._take_key()
         epoch, start = divmod(done, self.rows)
         chosen = self.next_batch(order, done)
-        sums, gradients, state, clocks = self._step(chosen, done)
+        sums, gradients, proposal, clocks = self._step(chosen, done)
         self.sums = self.sums + sums
-        if not (np.isfinite(self.sums[0]) and np.isfinite(state).all()):
+        if not (np.isfinite(self.sums[0]) and np.isfinite(proposal).all()):
             raise Diverged(done)
-        self.memory.commit(self.parameters, state, clocks)
+        self.state.commit(self.parameters, proposal, clocks)
         self.gradients = gradients
         if start + len(chosen) == self.rows:
             log[epoch], self.sums[:] = self.sums, 0.0
@@ -95,7 +95,7 @@ class Eager:
 
     def _take_key(self) -> bool:
         """Give the objective the optimizer's key for dropout, and say whether it is a new one."""
-        key, before = self.memory.dropout_key or 0, self.objective.dropout_key.data
+        key, before = self.state.dropout_key or 0, self.objective.dropout_key.data
         self.objective.dropout_key.data = key
         return key != before
 
@@ -106,7 +106,7 @@ class Eager:
 
     def rows_at(self, chosen: NDArray[np.int64], done: int) -> list[list[float]]:
         """These rows as the objective trains on them, once `done` rows are done."""
-        counts = self.memory.rows_seen + done + np.arange(len(chosen))
+        counts = self.state.rows_seen + done + np.arange(len(chosen))
         return np.column_stack([*(table[chosen] for table in self.data), counts]).tolist()  # type: ignore[no-any-return]
 
     def _gradients(self, rows: list[list[float]], batch: int, sums: Table) -> list[float]:
@@ -145,7 +145,7 @@ class Eager:
 
     def read_again(self) -> bool:
         """Take in what the user's code has changed. False means that we must be made anew."""
-        self.memory = self.optimizer.memory(self.parameters)
+        self.state = self.optimizer.state_for(self.parameters)
         return self._same_parts()
 
     def _same_parts(self) -> bool:
@@ -192,15 +192,15 @@ class Compiled(Eager):
         return self._guard_suffices or super()._same_parts()
 
     def _read(self) -> None:
-        shared = [*self.memory.clocks, *self.optimizer.settings().values()]
-        self._trainer.load(self.memory.averages[: self.optimizer.averages_used()], shared)
+        shared = [*self.state.clocks, *self.optimizer.settings().values()]
+        self._trainer.load(self.state.averages[: self.optimizer.averages_used()], shared)
         self._unread = False
 
     def advance(self, order: NDArray[np.int64], log: Table, done: int) -> int:
         if self._take_key() or self._unread:
             self._read()
         self._unwritten, began = True, perf_counter()
-        reached = self._trainer.advance(order, log, done, self.memory.rows_seen)
+        reached = self._trainer.advance(order, log, done, self.state.rows_seen)
         self._checks.saved += perf_counter() - began
         if reached == done:
             raise Diverged(done)
@@ -231,15 +231,15 @@ class Compiled(Eager):
         log, before = np.zeros((1, len(self.sums))), np.array(view.plain(self.parameters))
 
         def plain(weights: Table) -> list[Any]:
-            sums, _, state, clocks = self._step(order, 0)
-            return [sums, state[0] - weights, *state[1:], clocks]
+            sums, _, proposal, clocks = self._step(order, 0)
+            return [sums, proposal[0] - weights, *proposal[1:], clocks]
 
         expected = plain(before)
-        if self._trainer.advance(order, log, 0, self.memory.rows_seen) == 0:
+        if self._trainer.advance(order, log, 0, self.state.rows_seen) == 0:
             return not np.isfinite([expected[0][0], *np.concatenate(expected[1:])]).all()
-        state, shared = self._trainer.result()
+        proposal, shared = self._trainer.result()
         used, clocks = len(expected) - 2, shared[: self.optimizer.clock_count]
-        found = [log[0], state[0] - before, *state[1:used], clocks]
+        found = [log[0], proposal[0] - before, *proposal[1:used], clocks]
         scales = [0.0, abs(before).max(), *[0.0] * (len(found) - 2)]
         if all(map(agree, found, expected, scales)):
             return True
@@ -247,19 +247,19 @@ class Compiled(Eager):
         nudge = before * _NUDGE * np.random.default_rng(0).uniform(-1, 1, len(before))
         try:
             for weights in before + nudge, before - nudge:
-                self.memory.commit(self.parameters, [weights], self.memory.clocks)
+                self.state.commit(self.parameters, [weights], self.state.clocks)
                 for i, (x, y) in enumerate(zip(plain(weights), expected, strict=True)):
                     scales[i] = max(scales[i], 1e11 * np.abs(np.subtract(x, y)).max(initial=0.0))
         finally:
-            self.memory.commit(self.parameters, [before], self.memory.clocks)
+            self.state.commit(self.parameters, [before], self.state.clocks)
         return all(map(agree, found, expected, scales))
 
     def write_back(self) -> None:
         if self._unwritten:
-            state, shared = self._trainer.result()
+            proposal, shared = self._trainer.result()
             if self._keeps_gradients:
-                state, self.gradients = state[:-1], state[-1]
-            self.memory.commit(self.parameters, state, shared[: self.optimizer.clock_count])
+                proposal, self.gradients = proposal[:-1], proposal[-1]
+            self.state.commit(self.parameters, proposal, shared[: self.optimizer.clock_count])
             self._unwritten = False
 
     def read_again(self) -> bool:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ..graph import view
 from ..graph.tape import TraceError
 from ..module import trainable_parameters, weights
-from . import optimizers
+from . import optimizers, postmortem
 from .callbacks import Callback, may_print
 from .data import Table, Tables
 from .descent import Compiled, Diverged, Eager
@@ -95,7 +95,7 @@ class Run:
         self._tell("on_train_begin", {})
         self._tell("on_epoch_begin", 0, {})
         self.descent = self._begin()
-        self.descent.memory.sow(seed)
+        self.descent.state.seed_randomness(seed)
         try:
             if verbose:
                 self.progress = Progress(epochs, self.steps, any(map(may_print, self.callbacks)))
@@ -115,7 +115,7 @@ class Run:
         for first in range(0, epochs, block):
             count = min(block, epochs - first)
             order: NDArray[np.int64] = np.arange(self.rows, dtype=np.int64)
-            if shuffle and (shuffler := self.descent.memory.shuffler):
+            if shuffle and (shuffler := self.descent.state.shuffler):
                 order = np.tile(order, (count, 1))
                 shuffler.permuted(order, axis=1, out=order)
             if not self.descent.passes_check():
@@ -126,7 +126,7 @@ class Run:
                 break
 
     def _run_block(self, first: int, count: int, order: Any) -> None:
-        log, memory, done = np.zeros((count, len(self.objective.names))), self.descent.memory, 0
+        log, state, done = np.zeros((count, len(self.objective.names))), self.descent.state, 0
         try:
             while done < count * self.rows:
                 before, done = done, self.descent.advance(order, log, done)
@@ -139,7 +139,7 @@ class Run:
         except Diverged as failure:
             raise self._diverged(first, order, failure.args[0]) from None
         finally:
-            memory.rows_seen += done
+            state.rows_seen += done
             means = self.objective.means(log[: done // self.rows], self.rows)
             for name, xs in zip(self.objective.names, means.T.tolist(), strict=True):
                 self.history.history.setdefault(name, []).extend(xs)
@@ -174,10 +174,10 @@ class Run:
         if self._asked_to_stop() or is_last or any(x is True or x is np.True_ for x in answers):
             return True
         self._tell("on_epoch_begin", epoch + 1, {})
-        earlier = self.descent.memory
+        earlier = self.descent.state
         if self.descent.objective is not self.objective or not self.descent.read_again():
             self.descent = self._begin()
-        self.descent.memory.inherit(earlier)
+        self.descent.state.inherit(earlier)
         return False
 
     def _record(self, logs: dict[str, float], known: list[str]) -> None:
@@ -208,16 +208,14 @@ class Run:
         return [model.optimizer, model.loss, *model.metrics] if self._is_stack else []
 
     def _diverged(self, first: int, order: Any, done: int) -> FloatingPointError:
-        from . import postmortem  # which loads the printer of formulas
-
         self.descent.write_back()
         epoch, start = divmod(done, self.rows)
         chosen = self.descent.next_batch(order, done)
         rows = dict(zip(chosen.tolist(), self.descent.rows_at(chosen, done), strict=True))
-        rate = self.optimizer.learning_rate if first or done else None
+        learning_rate = self.optimizer.learning_rate if first or done else None
         return FloatingPointError(
             f"training diverged in epoch {first + epoch + 1}, step {start // self.batch + 1}: "
-            f"{postmortem.cause(self.objective, rows, rate)}. "
+            f"{postmortem.cause(self.objective, rows, learning_rate)}. "
             "The model keeps its last finite weights."
         )
 

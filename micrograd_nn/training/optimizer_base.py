@@ -16,7 +16,7 @@ from ..engine import Value
 from ..graph import view
 from .config import bounded
 from .data import Table
-from .memory import Memory
+from .optimizer_state import OptimizerState
 from .traced import ever
 
 _CLIPS = ("clipvalue", "clipnorm", "global_clipnorm")
@@ -24,22 +24,22 @@ _SHARES = ("momentum", "beta_1", "beta_2", "rho")
 _updates: Recent[Update] = Recent(32)
 
 
-class _Rate:
+class _LearningRate:
     """The learning rate, which a jitted step reads and assigns like the state that it is."""
 
     def __get__(self, optimizer: Any, _: Any = None) -> Any:
         if optimizer is None:
             return self
-        rate = vars(optimizer)["learning_rate"]
-        tape = journal() if type(rate) is float else None
-        return tape.load(optimizer, "learning_rate") if tape else rate
+        learning_rate = vars(optimizer)["learning_rate"]
+        tape = journal() if type(learning_rate) is float else None
+        return tape.load(optimizer, "learning_rate") if tape else learning_rate
 
-    def __set__(self, optimizer: Any, rate: float) -> None:
-        vars(optimizer)["learning_rate"] = rate
+    def __set__(self, optimizer: Any, learning_rate: float) -> None:
+        vars(optimizer)["learning_rate"] = learning_rate
 
 
 class Optimizer:
-    """A rule for one weight, and what it remembers. For your own, subclass it and write `descend`.
+    """An update rule for one weight, and its state. For your own, subclass it and write `descend`.
 
     weight_decay: first shrinks each weight by `learning_rate * weight_decay` of itself.
     clipvalue, clipnorm, global_clipnorm: a limit on each gradient, on the norm of each kernel's
@@ -55,7 +55,7 @@ class Optimizer:
     2.5
     """
 
-    learning_rate: Any = _Rate()
+    learning_rate: Any = _LearningRate()
     weight_decay: float
     setting_names: tuple[str, ...] = ()  # numbers of its own, which change with no new compiling
     flag_names: tuple[str, ...] = ()
@@ -88,7 +88,7 @@ class Optimizer:
         if ever(learning_rate == 0):  # a schedule may reach 0, but starting there is a slip
             raise ValueError("learning_rate must be above 0, got 0")
         self.clipvalue, self.clipnorm, self.global_clipnorm = clipvalue, clipnorm, global_clipnorm
-        self._memories: dict[tuple[Value, ...], Memory] = {}
+        self._states: dict[tuple[Value, ...], OptimizerState] = {}
 
     def __setattr__(self, name: str, x: Any) -> None:
         if name == "learning_rate" and name in vars(self) and (tape := journal()):
@@ -117,21 +117,21 @@ class Optimizer:
 
     def settings(self) -> dict[str, float]:
         """The numbers that may change between steps, by name. One that is not in use is 0."""
-        rate, *others = self._names()
-        return {rate: self.learning_rate} | {name: getattr(self, name) or 0.0 for name in others}
+        others = {name: getattr(self, name) or 0.0 for name in self._names()[1:]}
+        return {"learning_rate": self.learning_rate} | others
 
-    def form(self) -> tuple[Any, ...] | None:
+    def signature(self) -> tuple[Any, ...] | None:
         """All else that the code of an update depends on, or None if a subclass may read more."""
         used = [x != 0 for name, x in self.settings().items() if name != "learning_rate"]
         flags = [getattr(self, name) for name in self.flag_names]
         return (type(self), *used, *flags) if self._is_built_in() else None
 
-    def memory(self, parameters: Iterable[Value]) -> Memory:
-        """What this optimizer remembers about exactly these parameters."""
+    def state_for(self, parameters: Iterable[Value]) -> OptimizerState:
+        """The optimizer state for exactly these parameters."""
         key = tuple(parameters)
-        if (found := self._memories.get(key)) is None:
+        if (found := self._states.get(key)) is None:
             averages = np.zeros((self.average_count, len(key)))
-            found = self._memories[key] = Memory(averages, [1.0] * self.clock_count)
+            found = self._states[key] = OptimizerState(averages, [1.0] * self.clock_count)
         return found
 
     def averages_used(self) -> int:
@@ -184,12 +184,12 @@ class Optimizer:
     def propose(
         self, parameters: Sequence[Value], gradients: Table, groups: Any = None
     ) -> tuple[Any, list[float]]:
-        """The arguments for `Memory.commit` that would take one step.
+        """The arguments for `OptimizerState.commit` that would take one step.
 
         `groups` numbers the parameters so that those of one kernel or bias are alike.
         """
-        memory, weights = self.memory(parameters), np.array(list(map(view.data, parameters)))
-        return self._next(weights, gradients, memory.averages, memory.clocks, groups)
+        state, weights = self.state_for(parameters), np.array(list(map(view.data, parameters)))
+        return self._next(weights, gradients, state.averages, state.clocks, groups)
 
     def _next(
         self, weights: Any, gradients: Any, averages: Any, clocks: Any, groups: Any
@@ -206,7 +206,7 @@ class Optimizer:
             return self.update(gradients, weights, averages, clocks, settings, squares)
         each = zip(*(x.tolist() for x in (gradients, weights, averages.T, squares)), strict=True)
         steps = [self.update(g, w, own, clocks, settings, s) for g, w, own, s in each]
-        return np.array([state for state, _ in steps]).T, steps[0][1]
+        return np.array([moved for moved, _ in steps]).T, steps[0][1]
 
     def step(self, parameters: Iterable[Value]) -> None:
         """Move each parameter against its `.grad`. Call `zero_grad` before the next backward."""
@@ -214,12 +214,12 @@ class Optimizer:
             return
         if tape := journal():
             tape.build_in(self, [*self._names()[1:], *self.flag_names])
-            memory = self.memory(unique)
+            state = self.state_for(unique)
             if tape.is_local(self) or any(map(tape.is_local, unique)):  # each call starts afresh
-                tape.adopt(memory)
+                tape.adopt(state)
             elif self._is_built_in() and not self.clipnorm:
-                tape.keep(memory, "averages", "clocks")
-                later = partial(copy(self)._on_arrays, memory)
+                tape.keep(state, "averages", "clocks")
+                later = partial(copy(self)._on_arrays, state)
                 if tape.postpone(unique, self.learning_rate, later):
                     return
             with tape.unwatched() if self._is_built_in() else nullcontext():
@@ -227,50 +227,50 @@ class Optimizer:
             array(unique).data = moved
         else:
             gradients = np.array([p.grad for p in unique], float)
-            self.memory(unique).commit(unique, *self.propose(unique, gradients))
+            self.state_for(unique).commit(unique, *self.propose(unique, gradients))
 
     def traced(self, groups: Sequence[int], keeps_gradients: bool = False) -> Update:
         """The step for one weight, for the compiler. Its shared numbers are clocks and settings."""
-        form, settings = self.form(), self.settings()
+        signature, settings = self.signature(), self.settings()
         averages, clocks = self.averages_used(), self.clock_count
-        memories = averages + keeps_gradients  # callbacks read the gradient, which updating clears
+        columns = averages + keeps_gradients  # callbacks read the gradient, which updating clears
 
         def body(inputs: list[Value]) -> list[Any]:
             g, w, *rest = inputs
             squares = rest.pop() if groups else None
-            given = dict(zip(settings, rest[memories + clocks :], strict=True))
-            state, ticks = self.update(
-                g, w, rest[:averages], rest[memories:][:clocks], given, squares
+            given = dict(zip(settings, rest[columns + clocks :], strict=True))
+            moved, ticks = self.update(
+                g, w, rest[:averages], rest[columns:][:clocks], given, squares
             )
-            return [*state, *[g] * keeps_gradients, *ticks]
+            return [*moved, *[g] * keeps_gradients, *ticks]
 
-        key = form, keeps_gradients, tuple(groups)
-        update = _updates.get(key) or trace_update(body, memories, clocks + len(settings), groups)
-        return _updates.put(key, update) if form else update
+        key = signature, keeps_gradients, tuple(groups)
+        update = _updates.get(key) or trace_update(body, columns, clocks + len(settings), groups)
+        return _updates.put(key, update) if signature else update
 
-    def _on_arrays(self, memory: Memory) -> Descend:
+    def _on_arrays(self, state: OptimizerState) -> Descend:
         """The step in machine code, for a jitted function that has postponed it."""
-        count, used = memory.averages.shape[1], self.averages_used()
+        count, used = state.averages.shape[1], self.averages_used()
         run = updater(self.traced([0] * count if self.global_clipnorm else []), count)
         _, *settings = self.settings().values()
 
-        def descend(weights: Table, gradients: Table, rate: float) -> list[tuple[Any, str, Any]]:
-            averages, shared = memory.averages.copy(), [*memory.clocks, rate, *settings]
+        def descend(weights: Table, gradients: Table, learning_rate: float) -> list[Any]:
+            averages, shared = state.averages.copy(), [*state.clocks, learning_rate, *settings]
             clocks = run([gradients, weights, *averages[:used]], shared)[: self.clock_count]
-            return [(memory, "averages", averages), (memory, "clocks", clocks)]
+            return [(state, "averages", averages), (state, "clocks", clocks)]
 
         return descend
 
     def _traced_step(self, tape: Journal, parameters: tuple[Value, ...]) -> Any:
-        """The new weights. What the optimizer remembers goes through the journal."""
-        memory, weights, used = self.memory(parameters), array(parameters), self.averages_used()
-        averages = tape.load(memory, "averages") if used else memory.averages
-        clocks = tape.load(memory, "clocks") if self.clock_count else []
+        """The new weights. The optimizer state goes through the effect log."""
+        state, weights, used = self.state_for(parameters), array(parameters), self.averages_used()
+        averages = tape.load(state, "averages") if used else state.averages
+        clocks = tape.load(state, "clocks") if self.clock_count else []
         (moved, *new), clocks = self._next(weights.data, weights.grad, averages, clocks, None)
         if used:
-            tape.store(memory, "averages", np.vstack([*new, *averages[used:]]))
+            tape.store(state, "averages", np.vstack([*new, *averages[used:]]))
         if self.clock_count:
-            tape.store(memory, "clocks", clocks)
+            tape.store(state, "clocks", clocks)
         return moved
 
     def __repr__(self) -> str:

@@ -1,6 +1,6 @@
 """Say why a step gave inf or nan, by taking it again on plain Values.
 
->>> _spelt(Value(4.0).sqrt())
+>>> _written(Value(4.0).sqrt())
 'sqrt(4)'
 """
 
@@ -57,7 +57,7 @@ def _bad_number(loss: Value) -> tuple[Value, str] | None:
         return [x for x in sources if not math.isfinite(x.data)]
 
     first = min(walks.upstream([loss], bad_sources), key=view.birth)
-    return first, f"{_spelt(first)} gave {first.data}"
+    return first, f"{_written(first)} gave {first.data}"
 
 
 def _bad_derivative(loss: Value) -> tuple[Value, str] | None:
@@ -75,11 +75,11 @@ def _bad_derivative(loss: Value) -> tuple[Value, str] | None:
             spoilt.add(node)
     for node in reversed(nodes):
         if grads[node] and not spoilt.isdisjoint(view.inputs(node)):
-            return node, f"the derivative of {_spelt(node)} is not finite"
+            return node, f"the derivative of {_written(node)} is not finite"
     return None
 
 
-def _spelt(node: Value) -> str:
+def _written(node: Value) -> str:
     op, numbers = view.op(node), tuple(rounded(x, 4) for x in view.numbers(node))
     if op and len(numbers) < 4 and op is not ops.dot:
         return Text().call(op, numbers)[0] if op is ops.where else Text().write(Call(op, numbers))

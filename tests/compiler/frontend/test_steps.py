@@ -293,7 +293,7 @@ def test_a_bad_index_changes_nothing(index):
         optimizer.step(table)
 
     def state():
-        return [*table.data, *table.grad, *optimizer.memory(table).averages.flat]
+        return [*table.data, *table.grad, *optimizer.state_for(table).averages.flat]
 
     step(type(index)(1))
     before = state()

@@ -1,8 +1,8 @@
-"""What lets training go on where it stopped: running averages, the shuffles and the dropout.
+"""What lets training resume: the optimizer state, and the position in the shuffles and dropout.
 
->>> w, memory = Value(1.0), Memory(np.zeros((1, 1)), clocks=[])
->>> memory.commit([w], np.array([[0.9], [0.5]]), clocks=[])
->>> w.data, memory.averages.tolist()
+>>> w, state = Value(1.0), OptimizerState(np.zeros((1, 1)), clocks=[])
+>>> state.commit([w], np.array([[0.9], [0.5]]), clocks=[])
+>>> w.data, state.averages.tolist()
 (0.9, [[0.5]])
 """
 
@@ -21,8 +21,8 @@ from .randomness import fresh_seed
 
 
 @dataclass
-class Memory:
-    """All that an optimizer remembers about one list of parameters."""
+class OptimizerState:
+    """An optimizer's state for one list of parameters."""
 
     averages: Table  # one row for each running average, one column for each parameter
     clocks: list[float]
@@ -31,7 +31,7 @@ class Memory:
     dropout_key: int | None = None  # with the count of rows, it decides what is dropped
     rows_seen: int = 0
 
-    def sow(self, seed: int | None) -> None:
+    def seed_randomness(self, seed: int | None) -> None:
         """Seed the shuffles and the dropout, unless they are under way with this seed already."""
         if self.shuffler is None or seed not in (None, self.seed):
             self.seed, self.dropout_key = seed, None
@@ -41,12 +41,12 @@ class Memory:
                 fresh_seed() if self.seed is None else Random(self.seed).getrandbits(51)
             )
 
-    def inherit(self, earlier: "Memory") -> None:
+    def inherit(self, earlier: "OptimizerState") -> None:
         """Go on with the shuffles and the dropout of a fit whose parameters have changed."""
         if self.shuffler is None:
             self.seed, self.shuffler = earlier.seed, earlier.shuffler
             self.dropout_key, self.rows_seen = earlier.dropout_key, earlier.rows_seen
-        self.sow(None)
+        self.seed_randomness(None)
 
     def commit(self, parameters: Sequence[Value], rows: Any, clocks: list[float]) -> None:
         """Set the weights, from the first row, and the averages. Ctrl-C cannot cut in."""
