@@ -38,7 +38,7 @@ from .checks import MISMATCH, is_debugging, monitoring_tool
 from .guards.allowlist import adopt_function
 from .places import is_numeric
 from .results import detached, learn_types
-from .signature import Hints, Weights, describe, replaced, types_in, values_of
+from .signature import FLOAT64, Hints, Weights, describe, replaced, types_in, values_of
 from .specialization import LOCK, Specialization
 from .trace import collector_paused
 from .tracer import MANY_ROWS, Arguments, Interpret, Tracer
@@ -99,8 +99,8 @@ class Jitted:
             signature: Any = ()
             leaves: Any = args
             for x in args:  # the usual arguments are their own leaves
-                if type(x) is _ARRAY and x.dtype.char == "d":
-                    signature += ((x.shape, x.dtype),)
+                if type(x) is _ARRAY and x.dtype is FLOAT64:
+                    signature += (x.shape,)
                 elif type(x) in _NUMBERS:
                     signature += (type(x),)
                 else:
@@ -118,7 +118,10 @@ class Jitted:
             ):
                 found.countdown -= 1
                 try:
-                    return found.run(leaves)
+                    if found.is_pure:
+                        return found.run(leaves)
+                    with LOCK:
+                        return found.run(leaves)
                 except Exception:  # Python will raise the error itself, or handle it
                     found.countdown = 0
             return self._call_slowly((dict(enumerate(args)), kwargs), signature, leaves)

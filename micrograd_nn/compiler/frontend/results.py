@@ -91,7 +91,7 @@ def _cast_like(real: Any) -> Callable[[Any], Any]:
             return _as_truth
         return Detached if isinstance(real, Value) else _as_detached
     if isinstance(real, np.ndarray):
-        return partial(np.asarray, dtype=real.dtype)
+        return np.asarray if real.dtype == np.float64 else partial(np.asarray, dtype=real.dtype)
     kind = type(real)
     if issubclass(kind, (float, np.floating)):
         return kind
@@ -160,7 +160,8 @@ def reader(outline: Any, numbers: NDArray[np.float64], tables: list[Any]) -> Cal
             return lambda: outline.cast(tables[outline.start].reshape(outline.shape))
         own = numbers[outline.start :][: prod(outline.shape)].reshape(outline.shape)
         copy = own.copy if outline.shape else own.item
-        return lambda: outline.cast(copy())
+        same = np.asarray if outline.shape else float
+        return lambda: copy() if outline.cast is same else outline.cast(copy())
     if containers.parts(outline) is None:
         return lambda: outline
     kind = type(outline)

@@ -17,6 +17,7 @@ from ...core import containers
 from ...engine import Value
 from .places import Place
 
+FLOAT64 = np.dtype(float)
 _TRUTHS = {bool, np.bool_}
 _NUMBERS = (float, int, np.floating, np.integer)
 
@@ -66,6 +67,9 @@ class Weights(Static):
 
 def describe(x: Any, leaves: list[Any], hints: Hints) -> Any:
     """The signature of x, whose leaves are appended."""
+    if type(x) is np.ndarray and x.dtype is FLOAT64:  # as most are, and a dtype is slow to hash
+        leaves.append(x)
+        return x.shape
     if (inside := _parts(x)) is not None:
         return type(x), *[(key, describe(part, leaves, hints)) for key, part in inside]
     leaves.append(x)

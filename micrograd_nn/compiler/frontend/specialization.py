@@ -51,6 +51,7 @@ class Specialization:
         ]
         self._values = list(dict.fromkeys(used))
         self._used, self._is_step = set(used), any(call.changes) or bool(tape.kept)
+        self.is_pure = not (self._is_step or self._fresh)  # any other runs only under the LOCK
         self._stand_ins = [x for own in self._fresh.values() for x in own]
         self._scale = tracer.run.largest()
         kinds = [x for leaf in tracer.leaves for x in types_in(leaf) if issubclass(x, np.floating)]
@@ -71,12 +72,10 @@ class Specialization:
     def compile(self) -> None:
         self._executable.compile()
         self.is_compiled = True
-        is_pure = not (self._is_step or self._fresh or self._text)
-        self.run = self._executable.run if is_pure else self._run_step
+        self.run = self._run_step if self._fresh or self._text else self._executable.run
 
     def _run_step(self, leaves: Sequence[Any]) -> Any:
-        with LOCK:
-            result = self._compute(leaves) if self._fresh else self._executable.run(leaves)
+        result = self._compute(leaves) if self._fresh else self._executable.run(leaves)
         if self._text:
             print(self._text, end="")
         return result

@@ -15,11 +15,14 @@ from ...core import clock, containers
 from ...core.reals import NUMBERS
 from ...core.tracebacks import filtered
 from ...engine import Value
+from ...graph import view
 from .batch_tape import VMAP, BatchTape
 from .batched import Batched, batched
 from .guards.monitor import Monitor
 
 Axes = int | None | Sequence[int | None]
+
+_WORTH_A_PASS = 1500  # operands in all. Fewer run quicker as a loop would, unrolled
 
 
 def vmap(f: Callable[..., Any], in_axes: Axes = 0) -> Callable[..., Any]:
@@ -91,14 +94,15 @@ def _check_rows(tables: list[Any]) -> None:
 
 def _once(tape: BatchTape, call: Callable[..., Any], tables: list[Any]) -> Any:
     """One call stands for all, unless it leaves a mark that the next would see."""
-    effects, rows = tape.effects, len(tables[0])
+    effects, rows, start = tape.effects, len(tables[0]), len(tape.nodes)
     sources = {VMAP}.union(*(table._sources for table in tables))
     tape.depth += 1
     try:
         result = (monitor := Monitor(call)).run(lambda: call([table.cell for table in tables]))
     finally:
         tape.depth -= 1
-    if monitor.changes or monitor.errors() or tape.effects != effects:
+    is_small = rows * sum(len(view.inputs(node)) for node in tape.nodes[start:]) < _WORTH_A_PASS
+    if is_small or monitor.changes or monitor.errors() or tape.effects != effects:
         tape.unroll(sources, rows)
     return containers.mapped(lambda cell: Batched(tape, cell, rows, sources), result, _outputs)
 

@@ -84,6 +84,17 @@ def product(name: str, form: Product, host: Host) -> Function:
     return f
 
 
+def sequence(name: str) -> Function:
+    """Run kernels in turn. Each record is its own length, a kernel's address and that one's table."""
+    f = Function(name, arrays="ptr", table="ptr")
+    with f.repeat(f.args[1]) as state:
+        f.call((state[0] + 1).load(1, "ptr").name, f.args[0], state[0] + 2)
+        following = state[0] + state[0][0]
+        state[:] = [following, following[0].test("ne", 0)]
+    f.ret()
+    return f
+
+
 def fused(name: str, loop: Loop, host: Host) -> Function:
     f = Function(name, arrays="ptr", table="ptr")
     arrays, table = f.args

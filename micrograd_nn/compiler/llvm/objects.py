@@ -65,14 +65,20 @@ def write_slots(name: str, plain: int) -> Function:
     return f
 
 
-def any_changed(name: str, in_lists: bool) -> Function:
-    """Whether any container differs. Each is followed by the items that it should hold, and a 0."""
+def any_changed(name: str) -> Function:
+    """Whether any container differs. Each is followed by the items that it should hold, and a 0.
+
+    The lists come first, and the table's second word says where they end.
+    """
     f = Function(name, "i32", table="ptr")
     table = f.args[0]
-    with f.repeat(1) as containers:
-        following, same = (_compare_list if in_lists else _compare_any)(table, containers[0])
-        containers[:] = [following, same & following.test("slt", table[0])]
-    f.ret(same.select(f.constant(0, "i32"), 1))
+    for compare, start, stop in (_compare_list, 2, table[1]), (_compare_any, table[1], table[0]):
+        with f.when(stop.test("sgt", start)), f.repeat(start) as containers:
+            following, same = compare(table, containers[0])
+            with f.when(same.test("eq", 0)):
+                f.ret(f.constant(1, "i32"))
+            containers[:] = [following, following.test("slt", stop)]
+    f.ret(f.constant(0, "i32"))
     return f
 
 

@@ -12,7 +12,7 @@ Value(data=1.0, grad=3.0)
 
 import ctypes
 import sysconfig
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -73,11 +73,9 @@ slot_reader, slot_writer = partial(_slots, objects.read_slots), partial(_slots, 
 
 def change_detector(containers: Sequence[Any], items: Sequence[list[Any]]) -> Callable[[], int]:
     """A function that gives 0 for as long as each container holds just those very items."""
-    tables: dict[bool, list[int]] = defaultdict(list)
+    lists, others = list[int](), list[int]()
     for container, own in zip(containers, items, strict=True):
-        tables[HAS_GIL and type(container) is list] += id(container), *map(id, own), 0
-    first, *rest = (
-        _bound((objects.any_changed, in_lists), ctypes.c_int, table, list(containers), list(items))
-        for in_lists, table in tables.items()
-    )
-    return (lambda: first() or rest[0]()) if rest else first
+        table = lists if HAS_GIL and type(container) is list else others
+        table += id(container), *map(id, own), 0
+    table = [len(lists) + 2, *lists, *others]
+    return _bound((objects.any_changed,), ctypes.c_int, table, list(containers), list(items))  # type: ignore[no-any-return]

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import micrograd_nn as mn
+from micrograd_nn.compiler.frontend import vmap
 from micrograd_nn.compiler.frontend.batch_tape import ELEMENTS, WHOLE, BatchTape
 from micrograd_nn.core import containers
 from micrograd_nn.graph import tape
@@ -26,6 +27,11 @@ def same(found, expected):
     for (path, a), (other, b) in pairs:
         assert path == other and np.shape(a) == np.shape(b)
         np.testing.assert_allclose(a, b, rtol=1e-8, atol=1e-10)
+
+
+@pytest.fixture(autouse=True)
+def by_rows_however_few(monkeypatch):
+    monkeypatch.setattr(vmap, "_WORTH_A_PASS", 0)
 
 
 @pytest.fixture

@@ -11,6 +11,8 @@ Operations of one shape and one stage share a loop, and only what others need is
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,17 +66,33 @@ class Schedule:
             self.shapes[node] = op.shape
             if op.role != "reduction":
                 args = list(map(self._filled, args, op.shapes))
-                if op.role == "product" and self._is_worth_copying(*args):
-                    args[1] = self._copy(args[1], self.shapes[args[1]])
+                if _is_small_product(op) and self._strides(args[1])[1] != 1 < op.shape[1]:
+                    op, args = self._with_rows_contiguous(op, *args)
                 if op.role == "product" or not self._checked.isdisjoint(args):
                     self._checked.add(node)
             if op.role == "view":
                 self._views[node] = np.asarray(op.function(self._example(args[0])))
         self._program.redefine(node, op, args)
 
-    def _is_worth_copying(self, a: int, b: int) -> bool:
-        """Our kernel needs the rows of b contiguous, which those of `W.T` are not."""
-        return self._strides(b)[-1] != 1 and self.shapes[b][-1] < 4 * self.shapes[a][-2]
+    def _with_rows_contiguous(self, op: ArrayOp, a: int, b: int) -> tuple[ArrayOp, list[int]]:
+        """Our kernel needs that of b. So copy b, unless it is cheaper to compute (b.T @ a.T).T."""
+        (rows, terms), columns = self.shapes[a], op.shape[1]
+        if terms * columns <= rows * (terms + columns):
+            return op, [a, self._copy(b, self.shapes[b])]
+
+        def transposing(shape: Shape) -> ArrayOp:
+            return replace(
+                op, role="view", function=np.transpose, shapes=(shape,), shape=shape[::-1]
+            )
+
+        left, right = (self._new(transposing(self.shapes[x]), x) for x in (b, a))
+        shapes = self.shapes[left], self.shapes[right]
+        swapped = replace(op, shapes=shapes, shape=(columns, rows))
+        return transposing(swapped.shape), [self._new(swapped, left, self._copy(right, shapes[1]))]
+
+    def _new(self, op: ArrayOp, *args: int) -> int:
+        self._add(node := self._program.push(op, ()), op, args)
+        return node
 
     def _strides(self, node: int) -> Shape:
         return tuple(x // 8 for x in self._example(node).strides)
@@ -119,19 +137,30 @@ class Schedule:
             else:
                 steps.append(self._call(*group))
         unseen = self._checked.intersection(self._program.outputs)
-        return steps + [self._loop(self.shapes[x], [], stored, x) for x in sorted(unseen)]
+        return self._calls_first(steps) + [
+            self._loop(self.shapes[x], [], stored, x) for x in sorted(unseen)
+        ]
+
+    def _calls_first(self, steps: list[Step]) -> list[Step]:
+        """Calls that need only the inputs go first, so that the kernels can run in one go."""
+        ready, first, rest = set(range(self._program.inputs)), list[Step](), list[Step]()
+        for step in steps:
+            is_ready = (
+                not step.written
+                and isinstance(step.what, ArrayOp)
+                and ready.issuperset(step.arrays[:-1])
+            )
+            ready.update(step.arrays[-1:] if is_ready else ())
+            (first if is_ready else rest).append(step)
+        return first + rest
 
     def _call(self, node: int) -> Step:
         op, args = self._program.nodes[node]
         assert isinstance(op, ArrayOp)
-        if op.role == "product" and len(op.shape) == 2:
-            (a, b), (rows, columns), target = args, op.shape, host()
-            terms, (down, along) = self.shapes[b][0], self._strides(b)
-            if (along == 1 or columns == 1) and rows * terms * -(
-                -columns // target.width
-            ) < _SMALL_PRODUCT:
-                form = Product(rows, terms, columns, self._strides(a), down)
-                return Step((product, form, target), [a, b, node], [node])
+        if _is_small_product(op):
+            (a, b), (rows, columns) = args, op.shape
+            form = Product(rows, self.shapes[b][0], columns, self._strides(a), self._strides(b)[0])
+            return Step((product, form, host()), [a, b, node], [node])
         return Step(op, [*args, node], [node] * (op.role == "product"))
 
     def _loop(self, shape: Shape, group: list[int], stored: set[int], *more: int) -> Step:
@@ -173,6 +202,12 @@ class Schedule:
         merged, *steps = _merge_axes(shape, strides)
         loop = Loop(merged, tuple(steps), tuple(body.values()), tuple(outputs), tuple(checked))
         return Step((fused, loop, host()), arrays, [arrays[x.array] for x in outputs])
+
+
+def _is_small_product(op: ArrayOp) -> bool:
+    if op.role != "product" or len(op.shape) > 2:
+        return False
+    return prod(op.shapes[0] or ()) * -(-op.shape[1] // host().width) < _SMALL_PRODUCT
 
 
 def _merge_axes(shape: Shape, strides: list[Shape]) -> list[Shape]:

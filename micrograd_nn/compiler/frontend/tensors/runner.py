@@ -22,10 +22,12 @@ from ....arrays.store import Store
 from ....engine import Value
 from ....graph import view, walks
 from ...llvm import machine
+from ...llvm.loops import sequence
+from ...runtime.plan import LINE
 from ..lowering import Lowering
 from ..places import Place
 from ..unusual import Unusual
-from .fusion import Schedule, Step
+from .fusion import Schedule
 from .operations import ArrayOp, Shape, Shaped
 from .tape import EXACT, TensorTape
 from .tensor import Tensor
@@ -75,7 +77,8 @@ class ArrayProgram:
 
     def compile(self) -> None:
         self.shared, self.sums = [], []  # and with them the graph
-        self._code = machine.load(x.what for x in self._schedule.steps if type(x.what) is tuple)
+        kernels = [x.what for x in self._schedule.steps if type(x.what) is tuple]
+        self._code = machine.load([(sequence,), *kernels])
 
     def bind(self, work: Any, shared: Any, sums: Any) -> tuple[Callable[..., Any], Any]:
         """Two functions for one caller at a time. `shared` and `sums` are places in `work`.
@@ -100,7 +103,7 @@ class ArrayProgram:
                 arguments.append((node, origin))
             else:
                 reads.append((node, *origin, shape, type(origin.owner) is Store))
-        steps = [step for x in schedule.steps for step in self._bound(x, arrays)]
+        steps = self._steps(arrays)
         fixed, fresh = list(arrays), [(node, _allocator(shapes[node])) for node in outputs]
         changes: list[tuple[Place, Any]] = []
 
@@ -132,30 +135,43 @@ class ArrayProgram:
 
         return compute, commit if changed or self._fills else None
 
-    def _bound(self, step: Step, arrays: list[Any]) -> list[Callable[[], Any]]:
-        """A step as a function, with room for what it writes. A view may need no step at all."""
-        what, nodes, written = step
-        for node in set(written).difference(self._schedule.outputs):
-            arrays[node] = np.empty(self._schedule.shapes[node])
-        if not isinstance(what, ArrayOp):
-            table = (ctypes.c_int64 * (len(nodes) + 1))(*nodes, len(arrays) - 1)
-            return [partial(_KERNEL(self._code[what].address), ctypes.c_void_p(id(arrays)), table)]
-        function, first, (*inputs, out) = what.function, nodes[0], nodes
-        is_fixed = what.role == "view" and arrays[first] is not None
-        if is_fixed and np.may_share_memory(part := function(arrays[first]), arrays[first]):
-            arrays[out] = part
-            return []
+    def _steps(self, arrays: list[Any]) -> list[Callable[[], Any]]:
+        """Make room for what the steps write. Kernels that follow each other become one call."""
+        steps: list[Any] = []
+        for what, nodes, written in self._schedule.steps:
+            for node in set(written).difference(self._schedule.outputs):
+                arrays[node] = _aligned(self._schedule.shapes[node])
+            if isinstance(what, ArrayOp):
+                steps += _call(what, nodes, arrays)
+            else:
+                steps += [] if steps and type(steps[-1]) is list else [[]]
+                steps[-1] += len(nodes) + 3, self._code[what].address, *nodes, len(arrays) - 1
+        run = partial(_KERNEL(self._code[sequence,].address), ctypes.c_void_p(id(arrays)))
+        return [
+            x if callable(x) else partial(run, (ctypes.c_int64 * (len(x) + 1))(*x)) for x in steps
+        ]
 
-        def product() -> None:
-            function(arrays[first], arrays[inputs[1]], arrays[out])
 
-        def view() -> None:
-            arrays[out] = function(arrays[first])
+def _call(op: ArrayOp, nodes: list[int], arrays: list[Any]) -> list[Callable[[], None]]:
+    """The step that calls NumPy. A view of an array that is always the same needs none."""
+    function, first, (*inputs, out) = op.function, nodes[0], nodes
+    is_fixed = op.role == "view" and arrays[first] is not None
+    if is_fixed and np.may_share_memory(part := function(arrays[first]), arrays[first]):
+        arrays[out] = part
+        return []
 
-        def call() -> None:
-            arrays[out] = np.asarray(function(*[arrays[i] for i in inputs]), float, "C")
+    def product() -> None:
+        function(arrays[first], arrays[inputs[1]], arrays[out])
 
-        return [{"product": product, "view": view, "call": call}[what.role]]
+    def view() -> None:
+        arrays[out] = function(arrays[first])
+
+    def call() -> None:
+        arrays[out] = np.asarray(function(*map(arrays.__getitem__, inputs)), float, "C")
+        if arrays[out].shape != op.shape:  # the one check between a caller and raw memory
+            raise Unusual
+
+    return [{"product": product, "view": view, "call": call}[op.role]]
 
 
 def _allocator(shape: Shape) -> Callable[[], Any]:
@@ -163,13 +179,19 @@ def _allocator(shape: Shape) -> Callable[[], Any]:
     write to, so it keeps two large ones, and gives a view of one that has no views left."""
     if prod(shape) not in _WORTH_RECYCLING:
         return partial(np.empty, shape)
-    kept = [np.empty(shape), np.empty(shape)]
-    unused = sys.getrefcount(kept[0])
+    kept = [_aligned(shape), _aligned(shape)]
+    unused = sys.getrefcount(kept[0].base)
 
     def allocate() -> Any:
         kept.reverse()
-        if sys.getrefcount(kept[0]) > unused:
-            kept[0] = np.empty(shape)
+        if sys.getrefcount(kept[0].base) > unused:
+            kept[0] = _aligned(shape)
         return kept[0][...]
 
     return allocate
+
+
+def _aligned(shape: Shape) -> Any:
+    """An array that starts on a cache line."""
+    memory = np.empty(prod(shape) + LINE)
+    return memory[-(memory.ctypes.data // 8) % LINE :][: prod(shape)].reshape(shape)
