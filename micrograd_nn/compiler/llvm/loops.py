@@ -85,7 +85,7 @@ def product(name: str, form: Product, host: Host) -> Function:
 
 
 def sequence(name: str) -> Function:
-    """Run kernels in turn. Each record is its own length, a kernel's address and that one's table."""
+    """Run kernels in turn. A record is its own length, a kernel's address and its table."""
     f = Function(name, arrays="ptr", table="ptr")
     with f.repeat(f.args[1]) as state:
         f.call((state[0] + 1).load(1, "ptr").name, f.args[0], state[0] + 2)
