@@ -49,10 +49,10 @@ def training_row(count: Any, key: Any) -> AbstractContextManager[None]:
 
 def dropping(on: bool) -> AbstractContextManager[None]:
     """Turn dropout on or off by hand."""
+    if bool(on) == bool(_current.get()):
+        return nullcontext()
     if not on:
         return _within(None)
-    if _current.get():
-        return nullcontext()
     if is_tracing():
         raise TraceError(
             "Dropout with training=True draws random numbers, which only fit compiles."

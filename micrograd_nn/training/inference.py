@@ -65,9 +65,8 @@ def scores(
     """
     if compiled and not (is_tracing() or may_hit_breakpoint(objective.model, objective.functions)):
         runner, work = runner_for(objective.model, ("scores", len(data))), objective.work()
-        if not runner.is_ready(work, may_be_stale):
-            runner.compile(objective, work, *data)
-        results = runner(objective, *data)
+        mapper = runner.cached(work, may_be_stale) or runner.compile(objective, work, *data)
+        results = runner.run(mapper, objective, *data)
     else:
         results = each_row(objective, *data)
     sums = np.array([results[:, i].sum() for i in range(len(objective.names))])  # each pairwise

@@ -55,7 +55,8 @@ def examples_for(
 
 
 def _predictions(model: Any, X: Table, compiled: bool) -> Table:
-    with warnings.catch_warnings(action="ignore"):  # our caller will say if it must run slowly
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.filterwarnings("ignore", "(?s).*right but slow")  # our caller will say that
         return model_outputs(model, X, compiled)
 
 

@@ -7,7 +7,7 @@
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -86,47 +86,55 @@ def _joined(parts: Iterable[Any]) -> list[Value]:
     return [x for part in parts for x in _as_values(part)]
 
 
+class _Code(NamedTuple):
+    work: Any = None  # while this stays equal, so does the function
+    function: RowFunction | None = None  # which keeps the ids in `work` from being reused
+    mapper: Mapper | None = None
+    is_dropped: bool = False
+
+
 class Runner:
-    """Keeps the machine code for one piece of work, traces it again if stale, and checks it."""
+    """Keeps the machine code for one piece of work, traces it again if stale, and checks it.
+
+    Threads may share it for different work, so each call keeps hold of the mapper that it got.
+    """
 
     def __init__(self) -> None:
-        self._work: Any = None  # while this stays equal, so does the function
-        self._function: RowFunction | None = None  # keeps the ids in `_work` from being reused
-        self._mapper: Mapper | None = None
-        self._checks, self._is_dropped = SpotChecks(), False
+        self._code, self._checks = _Code(), SpotChecks()
         self._credit, self._seconds_per_row = _SPARE_SECONDS, 0.0  # the latter in plain Python
 
-    def is_ready(self, work: Any, may_be_stale: bool = True) -> bool:
-        if not (self._mapper and work == self._work):
-            return False
-        return not may_be_stale or self._mapper.trace.holds()
+    def cached(self, work: Any, may_be_stale: bool = True) -> Mapper | None:
+        if not ((code := self._code).mapper and work == code.work):
+            return None
+        return None if may_be_stale and not code.mapper.trace.holds() else code.mapper
 
-    def compile(self, function: RowFunction, work: Any, *tables: Table) -> None:
+    def compile(self, function: RowFunction, work: Any, *tables: Table) -> Mapper | None:
         """Trace the function, unless that has stopped paying or its machine code was wrong."""
-        last, began, is_repeat = self._mapper, perf_counter(), work == self._work
-        self._work, self._function, self._mapper = work, function, None
-        self._is_dropped &= is_repeat
+        last, began, mapper = self._code, perf_counter(), None
+        is_repeat, last_trace = work == last.work, last.mapper.trace if last.mapper else None
         self._credit += self._seconds_per_row * len(tables[0])
-        if self._is_dropped or self._credit < 0:
-            return
+        if (is_repeat and last.is_dropped) or self._credit < 0:
+            return None
         try:
-            self._mapper = Mapper(function, *tables, last=last.trace if last else None)
-            if last and self._mapper.trace.matches(last.trace):
+            mapper = Mapper(function, *tables, last=last_trace)
+            if last_trace and mapper.trace.matches(last_trace):
                 is_repeat = True
             else:
                 self._checks = SpotChecks()
         except TraceError as reason:
             warn_slow(reason)
+        self._code = _Code(work, function, mapper)
         self._credit -= (perf_counter() - began) * is_repeat
+        return mapper
 
-    def __call__(self, function: RowFunction, *tables: Table) -> Table:
+    def run(self, mapper: Mapper | None, function: RowFunction, *tables: Table) -> Table:
         began = perf_counter()
-        if self._mapper:
-            results = self._mapper(*tables)
+        if mapper:
+            results = mapper(*tables)
             self._checks.saved += perf_counter() - began
             if not self._checks.is_due() or self._passes(function, tables, results):
                 return results
-            self._mapper, self._is_dropped = None, True
+            self._code = self._code._replace(mapper=None, is_dropped=True)
             warn(MISMATCH)
         results = each_row(function, *tables)
         self._seconds_per_row = (perf_counter() - began) / len(results)
@@ -168,7 +176,8 @@ def model_outputs(model: Callable[..., Any], X: Table, compiled: bool) -> Table:
         if not compiled or is_tracing() or may_hit_breakpoint(model):
             probe(model, X)
             return each_row(function, X)
-        if not (runner := runner_for(model, X.shape[1])).is_ready(id(model)):
+        runner = runner_for(model, X.shape[1])
+        if not (mapper := runner.cached(id(model))):
             probe(model, X)
-            runner.compile(function, id(model), X)
-        return runner(function, X)
+            mapper = runner.compile(function, id(model), X)
+        return runner.run(mapper, function, X)

@@ -14,6 +14,7 @@ from micrograd_nn import ops
 from micrograd_nn.compiler import Mapper, Recent, Trainer
 from micrograd_nn.compiler.frontend import lowering
 from micrograd_nn.compiler.frontend.trace import Trace
+from micrograd_nn.compiler.llvm import machine
 from micrograd_nn.training import descent, rows
 
 X = np.random.default_rng(0).normal(size=(50, 2))
@@ -174,3 +175,26 @@ def test_evaluate_keeps_its_machine_code(monkeypatch):
         misses = abs(mn.predict(model, X, compiled=False).ravel() - Y)
         assert mn.evaluate(model, X, Y, loss=loss) == pytest.approx((misses**power).mean())
     assert compiles.call_count == 2
+
+
+def test_functions_with_the_same_code_keep_their_own_machine_code(monkeypatch):
+    """Another thread may come between one call's trace and its run."""
+
+    def scaled(k):
+        return lambda x: k * x[0]
+
+    def run(self, *args, real=rows.Runner.run):
+        monkeypatch.setattr(rows.Runner, "run", real)
+        assert mn.predict(scaled(3), [1]).item() == 3
+        return real(self, *args)
+
+    monkeypatch.setattr(rows.Runner, "run", run)
+    assert mn.predict(scaled(2), [1]).item() == 2
+
+
+@pytest.mark.parametrize("use", USES.values(), ids=USES)
+def test_without_llvm_it_runs_as_python(use, monkeypatch):
+    monkeypatch.setattr(machine, "host", Mock(side_effect=machine.NoCompiler("No llvmlite.")))
+    with pytest.warns(UserWarning, match="No llvmlite.*plain Values") as said:
+        np.testing.assert_array_equal(use(Scaled()), use(Scaled(), compiled=False))
+    assert len(said) == 1
