@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 
 from . import functions, ops
-from .engine import Value
+from .engine import Value, apply
 from .graph import view, walks
 
 Activation = str | Callable[[Value], Any] | None
 
-ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
-    "linear": lambda z: z,
-    "relu": Value.relu,
-    "leaky_relu": Value.leaky_relu,
-    "sigmoid": Value.sigmoid,
-    "softplus": Value.softplus,
-    "tanh": Value.tanh,
-    "softmax": lambda z: z,  # it needs all the sums, so the layer applies it
+ACTIVATIONS = {
+    "linear": None,
+    "relu": ops.relu,
+    "leaky_relu": ops.leaky_relu,
+    "sigmoid": ops.sigmoid,
+    "softplus": ops.softplus,
+    "tanh": ops.tanh,
+    "softmax": None,  # it needs all the sums, so the layer applies it
 }
 
 
@@ -54,7 +54,7 @@ def activation_name(activation: Any) -> str:
 
 def activate(activation: Any, z: Value) -> Any:
     if isinstance(activation, str):
-        return ACTIVATIONS[activation](z)
+        return apply(op, (z,)) if (op := ACTIVATIONS[activation]) else z
     if _cancels(z, a := activation(z)):
         raise ValueError(
             "the activation compares a number with itself, so every output would be the same: "

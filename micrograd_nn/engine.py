@@ -22,14 +22,14 @@ _birth = attrgetter("_birth")
 
 def _record(
     node: Value, data: float, rule: ops.Op | None = None, a: Value | None = None, x: Any = None,
-    b: Value | None = None, y: Any = None, inputs: Any = (), numbers: Any = (),
+    b: Value | None = None, y: Any = None, many: Any = None,
 ) -> Value:  # fmt: skip
     """The one constructor. A node keeps the numbers that it used, as `data` may change later."""
     node._data, node._grad, node.label = data, NO_GRADIENT, ""
     node._rule, node._out = rule, data  # the operation (None for a leaf), and its result
     node._a, node._x = a, x  # the first input (None for a plain number), and its number
     node._b, node._y = b, y  # the second input, likewise
-    node._inputs, node._numbers = inputs, numbers  # in their place, if there are more than two
+    node._many = many  # in their place, if there are more than two: (inputs, their numbers)
     node._birth = next(creation_order)  # 0, 1, 2...: a node always comes after its inputs
     if listeners and (tape := listener()):
         tape.made(node)
@@ -71,7 +71,7 @@ def apply(op: ops.Op, inputs: Sequence[Any]) -> Value:
         numbers = tuple([v._data for v in inputs])
     except AttributeError:  # some are plain numbers
         inputs, numbers = split(inputs)
-    return _record(_new(Value), op.forward(*numbers), op, inputs=inputs, numbers=numbers)
+    return _record(_new(Value), op.forward(*numbers), op, many=(inputs, numbers))
 
 
 class Value(Protocols):
@@ -86,12 +86,12 @@ class Value(Protocols):
     """
 
     __slots__ = ("_data", "_grad", "label", "_rule", "_out", "_birth",
-                 "_a", "_x", "_b", "_y", "_inputs", "_numbers")  # fmt: skip
+                 "_a", "_x", "_b", "_y", "_many")  # fmt: skip
 
     def __init__(self, data: Any, _children: Iterable[Any] = (), _op: Any = "", label: str = ""):
         if _children or _op or listeners:
-            data, rule, inputs, numbers = self._origin(data, _children, _op)
-            _record(self, data, rule, inputs=inputs, numbers=numbers)
+            data, rule, many = self._origin(data, _children, _op)
+            _record(self, data, rule, many=many)
         else:
             _record(self, data if type(data) is float else number(data))
         self.label = label
@@ -154,11 +154,12 @@ class Value(Protocols):
                     node._a._grad += da * grad
                 if node._b is not None and db:
                     node._b._grad += db * grad
-            elif node._x is None:  # many
-                for v, dv in zip(node._inputs, partials(node._out, *node._numbers)):  # noqa: B905
+            elif node._many:
+                inputs, numbers = node._many
+                for v, dv in zip(inputs, partials(node._out, *numbers)):  # noqa: B905
                     if v is not None and dv:
                         v._grad += dv * grad
-            elif da := partials(node._out, node._x)[0]:  # one
+            elif da := partials(node._out, node._x)[0]:  # one input
                 node._a._grad += da * grad
 
 
@@ -170,8 +171,8 @@ def history(*roots: Value, leaves: bool = True) -> list[Value]:
         v = pending.pop()
         while v is not None and (v._rule is not None or leaves) and v not in found:
             found[v] = None
-            if v._inputs:
-                for other in v._inputs:
+            if v._many:
+                for other in v._many[0]:
                     if other is not None and (other._rule is not None or leaves):
                         pending.append(other)
             else:

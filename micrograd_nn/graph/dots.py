@@ -55,7 +55,7 @@ def dot(weights: Side, values: Side, data: float | None = None) -> Value:
     (a, x), (b, y) = weights, values
     data = sum(map(mul, x, y), -0.0) if data is None else data
     inputs = _Both(a, b) if a and b else a or b
-    return _record(_new(Value), data, shared_dot, inputs=inputs, numbers=(weights, values))
+    return _record(_new(Value), data, shared_dot, many=(inputs, (weights, values)))
 
 
 def unshared(op: ops.Op, factors: Sequence[Any], bias: Any) -> Value | None:
@@ -67,4 +67,4 @@ def unshared(op: ops.Op, factors: Sequence[Any], bias: Any) -> Value | None:
         return None
     if type(data := op.forward(*numbers)) is not float:  # a masked array has a `_data` too
         return None
-    return _record(_new(Value), data, op, inputs=(*factors, source), numbers=numbers)
+    return _record(_new(Value), data, op, many=((*factors, source), numbers))

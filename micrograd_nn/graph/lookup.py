@@ -78,7 +78,7 @@ ops.BUILT_IN.update([table, take, scatter])
 def vector(rule: Op, inputs: Sequence[Any]) -> Value:
     """A `table` or `scatter` node of Values and floats."""
     values, numbers = split(inputs)
-    return _record(_new(Value), rule.forward(*numbers), rule, inputs=values, numbers=numbers)
+    return _record(_new(Value), rule.forward(*numbers), rule, many=(values, numbers))
 
 
 def is_vector(node: Value) -> bool:

@@ -74,7 +74,8 @@ def slopes(node: Value) -> Sequence[float]:
 
 def sources(node: Value) -> Sequence[Value]:
     """The inputs that are Values."""
-    given = inputs(node) if node._rule is shared_dot else node._inputs or (node._a, node._b)
+    many = node._many
+    given = inputs(node) if node._rule is shared_dot else many[0] if many else (node._a, node._b)
     return [x for x in given if x is not None and type(x) is not float]
 
 
@@ -133,6 +134,6 @@ def recorded(nodes: Sequence[Value]) -> dict[Value, float]:
 
 def rewire(node: Value, rule: ops.Op, given: Sequence[Any]) -> None:
     """Do a node again from other Values and floats. It is for a tracer, as the node is made."""
-    node._inputs, node._numbers = split(given)
+    node._many = _, found = split(given)
     node._rule, node._a, node._x, node._b, node._y = rule, None, None, None, None
-    node._data = node._out = rule.forward(*node._numbers)
+    node._data = node._out = rule.forward(*found)

@@ -30,8 +30,7 @@ class Fields:
     _x: Any
     _b: Any
     _y: Any
-    _inputs: Any
-    _numbers: Any
+    _many: Any
     _apply: Callable[[Op, Sequence[Any]], Any]
     _chain_rule: Callable[[Iterable[Any]], None]
 
@@ -60,29 +59,29 @@ def _item(x: Any) -> Any:
 def inputs(node: Fields) -> tuple[Any, ...]:
     """Values, and floats for constants, in written order. A leaf has none."""
     a, b = node._a, node._b
-    if node._y is not None:
+    if not node._many:
+        if node._y is None:
+            return () if a is None else (a,)
         return node._x if a is None else a, node._y if b is None else b
-    if a is not None:
-        return (a,)
-    values: tuple[Any, ...] = node._inputs
+    values: tuple[Any, ...] = node._many[0]
     if node._rule is shared_dot:
-        (a, x), (b, y) = node._numbers
+        (a, x), (b, y) = node._many[1]
         values = _bias_last(a or x, b or y)
-    if NoneType not in map(type, values):
-        return values
+    if NoneType not in map(type, rest := values[:-1]):  # the usual sum, whose bias may be plain
+        return (*rest, numbers(node)[-1]) if values and values[-1] is None else values
     return tuple([x if v is None else v for v, x in zip(values, numbers(node), strict=True)])
 
 
 def numbers(node: Fields) -> tuple[float, ...]:
     """The inputs' data when the operation ran, though a leaf may since have moved."""
-    if (x := node._x) is not None:
-        return (x,) if node._y is None else (x, node._y)
+    if not node._many:
+        x, y = node._x, node._y
+        return () if x is None else (x,) if y is None else (x, y)
+    values, found = node._many
     if node._rule is shared_dot:
-        (_, x), (_, y) = node._numbers
-        return _bias_last(x, y)
-    if type(node._rule) is HandMade:  # which records none
-        return tuple([v._data for v in node._inputs])
-    return node._numbers  # type: ignore[no-any-return]
+        return _bias_last(found[0][1], found[1][1])
+    # A hand-made node records none.
+    return tuple([v._data for v in values]) if type(node._rule) is HandMade else found
 
 
 def _bias_last(weights: tuple[Any, ...], values: tuple[Any, ...]) -> tuple[Any, ...]:

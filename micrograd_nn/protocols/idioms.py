@@ -30,7 +30,7 @@ def _run(out: float, step: Step) -> tuple[()]:
 
 
 _BY_HAND = HandMade("", float, _run)  # its nodes keep their step as their one "number"
-_RECORDED = ("_rule", "_out", "_a", "_x", "_b", "_y", "_inputs", "_numbers")
+_RECORDED = ("_rule", "_out", "_a", "_x", "_b", "_y", "_many")
 
 
 def _missing(name: str) -> None:
@@ -53,8 +53,8 @@ def _values(children: Iterable[Any]) -> tuple[Any, ...]:
 class Idioms(Fields):
     """A base class of Value."""
 
-    def _origin(self, data: Any, children: Any, how: Any) -> tuple[float, Op | None, Any, Any]:
-        """What `Value(data, children, how)` records: its number, operation, inputs and numbers."""
+    def _origin(self, data: Any, children: Any, how: Any) -> tuple[float, Op | None, Any]:
+        """What `Value(data, children, how)` records: its number, its operation and `_many`."""
         if isinstance(children, str) and children:
             raise TypeError(f"to name a Value, write Value({data!r}, label={children!r})")
         is_traced = listeners and isinstance(data, Idioms) and listener()  # as `v.data` is then
@@ -63,18 +63,18 @@ class Idioms(Fields):
             if how:
                 self._name = how
             if children:
-                return x, _BY_HAND, _values(children), (self._own_step(how),)
+                return x, _BY_HAND, (_values(children), (self._own_step(how),))
         elif len(gradients := tuple(how)) != len(children):
             raise ValueError(
                 "Value(data, children, local_gradients) needs one gradient for each child, "
                 f"got {len(gradients)} for {len(children)}"
             )
         elif children:
-            return x, special.custom, *split((data, *children, *gradients))
+            return x, special.custom, split((data, *children, *gradients))
         if is_traced:
             listener().leaf(self, data)
-            return self._data, self._rule, self._inputs, self._numbers
-        return x, None, (), ()
+            return self._data, self._rule, self._many
+        return x, None, None
 
     def _own_step(self, name: Any) -> Step:
         """A subclass may define `_backward` as a method."""
@@ -83,24 +83,24 @@ class Idioms(Fields):
 
     def _remake(self, children: Iterable[Any], step: Step | None) -> None:
         """Make this a hand-made node, or a leaf if it has neither children nor work to do."""
-        self._name, self._inputs = self._op, _values(children)
+        self._name, children = self._op, _values(children)
         self._a = self._x = self._b = self._y = None
-        if self._inputs or not _is_idle(step):
-            self._rule, self._numbers = _BY_HAND, (step or self._own_step(self._name),)
+        if children or not _is_idle(step):
+            self._rule, self._many = _BY_HAND, (children, (step or self._own_step(self._name),))
         else:
-            self._rule, self._numbers = None, ()
+            self._rule = self._many = None
 
     @property
     def _backward(self) -> Step:
         """This node's one step of the chain rule. It stays the same if you then assign another."""
         if self._rule is _BY_HAND:
-            return self._numbers[0]  # type: ignore[no-any-return]
+            return self._many[1][0]  # type: ignore[no-any-return]
         return partial(self._step, {name: getattr(self, name) for name in _RECORDED})
 
     @_backward.setter
     def _backward(self, step: Step | None) -> None:
-        if self._rule is _BY_HAND and self._inputs and step is not None:
-            self._numbers = (step,)
+        if self._rule is _BY_HAND and self._many[0] and step is not None:
+            self._many = self._many[0], (step,)
         else:
             self._remake(self._given(), step)
 
