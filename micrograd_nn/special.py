@@ -1,6 +1,6 @@
 """More operations for the table in ops.py: most of NumPy's functions, and a few of SciPy's.
 
-A new one needs an entry here and a case in tests/core/test_ops.py. If C's math library has it,
+A new one needs an entry here and a case in tests/test_ops.py. If C's math library has it,
 name it in `libm`; if not, give its `definition`. Every reader of the graph then understands it.
 
 >>> arctan(1.0), arctan.partials(arctan(1.0), 1.0), mod(-1.0, 3.0)
