@@ -72,7 +72,7 @@ def _cancels(z: Value, a: Any) -> bool:
     if abs(view.data(a) - level) > 1e-4:
         return False
     # Run it again at other sums. It gives nan if it depends on any Value but z.
-    nodes = walks.recent(a, since=view.birth(z))
+    nodes = walks.recent(a, since=view.created(z))
     computed = {node for node in nodes if view.sources(node)}
     unknown = {x: np.nan for node in computed for x in view.sources(node) if x not in computed}
     with np.errstate(all="ignore"):

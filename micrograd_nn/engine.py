@@ -17,7 +17,7 @@ from .core.reals import NO_GRADIENT, PLAIN, number  # a 0.0; float and int; a st
 from .protocols import Protocols, split, watch_updates  # comparing, printing, `exp` and so on
 
 _new = object.__new__  # gives an empty node, for `_record` to fill in
-_birth = attrgetter("_birth")
+_when_created = attrgetter("_created")
 
 
 def _record(
@@ -29,8 +29,8 @@ def _record(
     node._rule, node._out = rule, data  # the operation (None for a leaf), and its result
     node._a, node._x = a, x  # the first input (None for a plain number), and its number
     node._b, node._y = b, y  # the second input, likewise
-    node._many = many  # in their place, if there are more than two: (inputs, their numbers)
-    node._birth = next(creation_order)  # 0, 1, 2...: a node always comes after its inputs
+    node._many = many  # or else, for more than two inputs: (the inputs, their numbers)
+    node._created = next(creation_order)  # 0, 1, 2...: a node always comes after its inputs
     if listeners and (tape := listener()):
         tape.made(node)
     return node
@@ -38,7 +38,7 @@ def _record(
 
 def binary(op: ops.Op) -> Callable[[Any, Any], Value]:
     """The method for an operator such as `*`. It computes the result and records a new node."""
-    forward, with_number = op.forward, ops.power if op is ops.pow_ else op
+    forward, with_number = op.forward, ops.power if op is ops.pow_ else op  # x**2 needs no log(x)
 
     def method(a: Any, b: Any) -> Any:
         if isinstance(b, Value) and isinstance(a, Value):
@@ -85,7 +85,7 @@ class Value(Protocols):
     (4.0, 2.0)
     """
 
-    __slots__ = ("_data", "_grad", "label", "_rule", "_out", "_birth",
+    __slots__ = ("_data", "_grad", "label", "_rule", "_out", "_created",
                  "_a", "_x", "_b", "_y", "_many")  # fmt: skip
 
     def __init__(self, data: Any, _children: Iterable[Any] = (), _op: Any = "", label: str = ""):
@@ -146,7 +146,7 @@ class Value(Protocols):
         """Add to each input's gradient the local derivative times the node's own gradient."""
         for node in nodes:
             grad, partials = node._grad, node._rule.partials
-            if not grad:  # a zero passes nothing back, not even 0 * inf; nor does one below
+            if not grad:  # skipping zeros, here and below, makes 0 * inf count as 0
                 continue
             if node._y is not None:  # two inputs
                 da, db = partials(node._out, node._x, node._y)
@@ -154,7 +154,7 @@ class Value(Protocols):
                     node._a._grad += da * grad
                 if node._b is not None and db:
                     node._b._grad += db * grad
-            elif node._many:
+            elif node._many:  # more than two
                 inputs, numbers = node._many
                 for v, dv in zip(inputs, partials(node._out, *numbers)):  # noqa: B905
                     if v is not None and dv:
@@ -178,4 +178,4 @@ def history(*roots: Value, leaves: bool = True) -> list[Value]:
             else:
                 pending.append(v._b)  # it waits while we follow the first input
             v = v._a
-    return sorted(found, key=_birth)
+    return sorted(found, key=_when_created)

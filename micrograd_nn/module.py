@@ -145,7 +145,7 @@ def children(item: Any, model: Any) -> Iterable[tuple[Any, Any]]:
     if isinstance(item, Mapping):
         return item.items()
     if isinstance(item, (set, frozenset)):
-        return enumerate(sorted((x for x in item if isinstance(x, Value)), key=view.birth))
+        return enumerate(sorted((x for x in item if isinstance(x, Value)), key=view.created))
     if getattr(item, "dtype", None) == "O" and not isinstance(item, type):
         return enumerate(item.__array__().flat)
     return attributes(item).items() if has_parts(item, model) else ()

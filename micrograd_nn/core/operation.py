@@ -65,19 +65,19 @@ class Op:
         inputs, node = (x,) if y is ... else (x, y, *more), None
         for each in inputs:
             if type(each) is not float:
-                if not hasattr(each, "_birth"):  # which only a Value has
+                if not hasattr(each, "_created"):  # which only a Value has
                     return self._convert(inputs)
                 node = each
         return self.forward(*inputs) if node is None else node._apply(self, inputs)
 
     def _convert(self, inputs: Sequence[Any]) -> Any:
-        if all(hasattr(x, "_birth") or isinstance(x, NUMBERS) for x in inputs):
-            out = self(*[x if hasattr(x, "_birth") else float(x) for x in inputs])
+        if all(hasattr(x, "_created") or isinstance(x, NUMBERS) for x in inputs):
+            out = self(*[x if hasattr(x, "_created") else float(x) for x in inputs])
             return Float(out) if type(out) is float and Float in map(type, inputs) else out
         for x in inputs:
             if hasattr(x, "_map_cells"):  # a table that the compiler traces for one row only
                 return x._map_cells(self, *inputs)
-            if not (hasattr(x, "__array__") or hasattr(x, "_birth")):
+            if not (hasattr(x, "__array__") or hasattr(x, "_created")):
                 number(x)  # which refuses a list or text
         return numpy_side.elementwise(self, *inputs)
 

@@ -47,7 +47,7 @@ class _Ancestors:
     def __reduce__(self) -> Any:
         nodes = walks.upstream([self.node], lambda v: set(view.sources(v)) - self.named)[1:]
         self.named.update(nodes)
-        return len, (sorted(nodes, key=view.birth),)
+        return len, (sorted(nodes, key=view.created),)
 
 
 class _Follower:
@@ -58,7 +58,7 @@ class _Follower:
 
     def __call__(self) -> Value:
         # Inside `grad` a node stands for a float, whose copy is itself.
-        if view.birth(self.node) >= clock.began.get():
+        if view.created(self.node) >= clock.began.get():
             return self.node * 1.0
         return clock.listener().copied(self.node)  # type: ignore[no-any-return]
 
@@ -67,12 +67,12 @@ class _Follower:
 
 
 def _reduce_value(node: Value) -> Any:
-    if is_tracing() or view.birth(node) >= clock.began.get():
+    if is_tracing() or view.created(node) >= clock.began.get():
         return _Follower(node), ()
     require_rule(node, "A copy")  # a step of the user's own would act on the original nodes
     state: Any = node.__getstate__()
     _, slots = state
-    del slots["_birth"]
+    del slots["_created"]
     if node._grad is NO_GRADIENT:
         del slots["_grad"]
     if not node._rule:

@@ -2,7 +2,7 @@
 
 >>> x = Value(3.0)
 >>> e = x * 2
->>> op(e).name, inputs(e) == (x, 2.0), numbers(e), slopes(e)
+>>> op(e).name, inputs(e) == (x, 2.0), numbers(e), derivatives(e)
 ('*', True, (3.0, 2.0), (2.0, 3.0))
 """
 
@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 data: Callable[[Value], float] = attrgetter("_data")
 name: Callable[[Value], str] = attrgetter("_op")  # of the operation, even a hand-made one
-birth: Callable[[Value], int] = attrgetter("_birth")  # its place in creation order
+created: Callable[[Value], int] = attrgetter("_created")  # its place in creation order
 
 
 def op(node: Value) -> ops.Op | None:
@@ -59,7 +59,7 @@ def is_hand_made(node: Value) -> bool:
 
 def plain(xs: Iterable[Any]) -> list[float]:
     """The numbers in a mix of Values and numbers."""
-    return [x if type(x) is float else x._data if hasattr(x, "_birth") else number(x) for x in xs]
+    return [x if type(x) is float else x._data if hasattr(x, "_created") else number(x) for x in xs]
 
 
 def gradient(node: Value) -> float | None:
@@ -67,7 +67,7 @@ def gradient(node: Value) -> float | None:
     return None if node._grad is NO_GRADIENT else node._grad
 
 
-def slopes(node: Value) -> Sequence[float]:
+def derivatives(node: Value) -> Sequence[float]:
     """The local derivative with respect to each input, in the recorded pass."""
     return rule.partials(node._out, *numbers(node)) if (rule := op(node)) else ()
 
@@ -137,3 +137,6 @@ def rewire(node: Value, rule: ops.Op, given: Sequence[Any]) -> None:
     node._many = _, found = split(given)
     node._rule, node._a, node._x, node._b, node._y = rule, None, None, None, None
     node._data = node._out = rule.forward(*found)
+
+
+birth, slopes = created, derivatives  # the old names, until every reader has moved

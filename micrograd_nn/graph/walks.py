@@ -37,8 +37,8 @@ def upstream(roots: Iterable[N], through: Through = view.sources) -> list[N]:
 
 def recent(*roots: Value, since: int) -> list[Value]:
     """The roots' `history`, without going back to nodes that were created before `since`."""
-    nodes = upstream(roots, lambda node: [x for x in view.sources(node) if x._birth >= since])
-    return sorted(nodes, key=view.birth)
+    nodes = upstream(roots, lambda node: [x for x in view.sources(node) if x._created >= since])
+    return sorted(nodes, key=view.created)
 
 
 def downstream(nodes: Iterable[N], starts: Iterable[N], through: Through = view.sources) -> set[N]:

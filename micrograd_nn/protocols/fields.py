@@ -25,7 +25,7 @@ class Fields:
     label: str
     _rule: Op | None
     _out: float
-    _birth: int
+    _created: int
     _a: Any
     _x: Any
     _b: Any
@@ -33,6 +33,7 @@ class Fields:
     _many: Any
     _apply: Callable[[Op, Sequence[Any]], Any]
     _chain_rule: Callable[[Iterable[Any]], None]
+    _birth: Any = property(None, lambda self, x: setattr(self, "_created", x))  # the old name
 
 
 def split(given: Iterable[Any]) -> tuple[tuple[Any, ...], tuple[float, ...]]:

@@ -132,7 +132,7 @@ class Idioms(Fields):
         self._shown = list(children)
         if self._shown or self._rule:
             self._remake(self._shown, self._backward if self._rule is _BY_HAND else None)
-            self._birth = next(creation_order)
+            self._created = next(creation_order)
             if tape := listener():
                 tape.made(self)
 

@@ -136,7 +136,7 @@ class Protocols(Idioms):
             return isinstance(other, NUMBERS)
         if other is self:  # `x != x` is the usual test for nan
             return True
-        if max(self._birth, other._birth) >= began.get():  # without `grad`, it would be a float
+        if max(self._created, other._created) >= began.get():  # without `grad`, it would be a float
             return True
         truths = is_truth(self) + is_truth(other)
         if truths == 2 or (truths and (self._is_datum or other._is_datum)):

@@ -19,10 +19,10 @@ def watch_updates(op: ops.Op, w: Any) -> None:
         return
     # So `w` may itself come from an update. Only a node that is used after its `backward` gets
     # this mark, so arithmetic that was done before, as in `x + 1 + 2 + 3`, is not counted.
-    count, start = getattr(w._a, "_updates", (1, w._birth))
+    count, start = getattr(w._a, "_updates", (1, w._created))
     w._updates = count + 1, start
     if count + 1 == _PATIENCE and start > _last_warning:  # once for all the weights of a loop
-        _last_warning = w._birth
+        _last_warning = w._created
         warn(
             "this update makes a new Value that remembers the old one, so the graph keeps every "
             "earlier step and each backward() is slower than the last. Change the number in "
