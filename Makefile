@@ -38,6 +38,7 @@ bench: $(VENV)/has-benchmarks
 	$(BIN)/python benchmarks/functions.py
 	$(BIN)/python benchmarks/steps.py
 	$(BIN)/python benchmarks/numpy_steps.py
+	$(BIN)/python benchmarks/names_gpt.py
 	$(BIN)/python benchmarks/regularising.py
 	$(BIN)/python benchmarks/keras_parity.py
 

@@ -78,8 +78,8 @@ def linear(rows, x):
     return [sum(w * v for w, v in zip(row, x, strict=True)) for row in rows]
 
 
-def softmax(scores, largest):
-    top = largest([score.data for score in scores])
+def softmax(scores):
+    top = max(score.data for score in scores)
     lifted = [(score - top).exp() for score in scores]
     whole = sum(lifted)
     return [e / whole for e in lifted]
@@ -107,7 +107,7 @@ class SmallGPT:
         }
         self.parameters = [w for table in self.weights.values() for row in table for w in row]
 
-    def loss(self, tokens, take=getitem, largest=max):
+    def loss(self, tokens, take=getitem):
         """The mean cross-entropy of each token, given those before it."""
         w, keys, values, losses = self.weights, [], [], []
         for position, token in enumerate(tokens[:-1]):
@@ -120,11 +120,11 @@ class SmallGPT:
             for start in range(0, 16, 4):
                 head = slice(start, start + 4)
                 scores = linear([key[head] for key in keys], query[head])
-                shares = softmax([score / 2 for score in scores], largest)
+                shares = softmax([score / 2 for score in scores])
                 attended += linear(zip(*(value[head] for value in values), strict=True), shares)
             x = add(x, linear(w["mix"], attended))
             x = add(x, linear(w["down"], [h.relu() for h in linear(w["up"], rms_norm(x))]))
-            chances = softmax(linear(w["head"], x), largest)
+            chances = softmax(linear(w["head"], x))
             losses.append(-take(chances, tokens[position + 1]).log())
         return sum(losses) / len(losses)
 

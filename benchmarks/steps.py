@@ -6,7 +6,7 @@ called from Python. A first call includes all tracing and compiling.
 
 import random
 import sys
-from functools import partial, reduce
+from functools import partial
 from statistics import median
 
 import minimal
@@ -175,39 +175,10 @@ def side_by_side(rivals):
     return *map(median, zip(*rounds, strict=True)), *first
 
 
-def compiled_gpt():
-    """`minimal.gpt_step` under the decorator: look-ups use `take`, and Adam keeps the averages."""
-    model, optimizer = minimal.SmallGPT(mn.Value), mn.optimizers.Adam(0.01, 0.85, 0.99, 1e-8)
-
-    @mn.jit
-    def step(tokens):
-        loss = model.loss(tokens, mn.take, partial(reduce, mn.maximum))
-        for p in model.parameters:
-            p.grad = 0.0
-        loss.backward()
-        optimizer.step(model.parameters)
-        return loss.data
-
-    return step
-
-
-def measure_gpt():
-    """Names of 3 to 9 letters, so there are seven shapes to compile."""
-    draw, ours, theirs = random.Random(0), compiled_gpt(), minimal.gpt_step(minimal.Value)
-    names = [[26, *draw.choices(range(26), k=draw.randint(3, 9)), 26] for _ in range(1000)]
-    losses = []
-    peer = clock(lambda: losses.extend(map(theirs, names[:10]))) * 100  # scaled to 1,000 steps
-    first = clock(lambda: losses.extend(map(ours, names)))
-    warm = clock(lambda: list(map(ours, names)))
-    np.testing.assert_allclose(losses[10:20], losses[:10], rtol=1e-3)  # their epsilons differ
-    return warm / 1000, peer / 1000, first, peer
-
-
 def main(names):
     rows = []
-    for name in names or [*CASES, "gpt"]:
-        title = CASES[name][0] if name in CASES else "Small GPT, beside the minimal class"
-        times = fresh(measure, name) if name in CASES else fresh(measure_gpt)
+    for name in names or CASES:
+        title, times = CASES[name][0], fresh(measure, name)
         rows.append([title, *compared(*times[:2]), median(times[2]), ratio(*times[2:])])
     report(["Work", "A call", "Peer", "Ratio", "First call", "Ratio"], rows)
 
