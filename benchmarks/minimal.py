@@ -107,26 +107,27 @@ class SmallGPT:
         }
         self.parameters = [w for table in self.weights.values() for row in table for w in row]
 
-    def loss(self, tokens, take=getitem):
-        """The mean cross-entropy of each token, given those before it."""
-        w, keys, values, losses = self.weights, [], [], []
-        for position, token in enumerate(tokens[:-1]):
-            x = rms_norm(add(take(w["token"], token), w["position"][position]))
-            normed = rms_norm(x)
-            query = linear(w["query"], normed)
-            keys.append(linear(w["key"], normed))
-            values.append(linear(w["value"], normed))
-            attended = []
-            for start in range(0, 16, 4):
-                head = slice(start, start + 4)
-                scores = linear([key[head] for key in keys], query[head])
-                shares = softmax([score / 2 for score in scores])
-                attended += linear(zip(*(value[head] for value in values), strict=True), shares)
-            x = add(x, linear(w["mix"], attended))
-            x = add(x, linear(w["down"], [h.relu() for h in linear(w["up"], rms_norm(x))]))
-            chances = softmax(linear(w["head"], x))
-            losses.append(-take(chances, tokens[position + 1]).log())
-        return sum(losses) / len(losses)
+
+def gpt_loss(w, tokens, take=getitem):
+    """The mean cross-entropy of each token, given those before it."""
+    keys, values, losses = [], [], []
+    for position, token in enumerate(tokens[:-1]):
+        x = rms_norm(add(take(w["token"], token), w["position"][position]))
+        normed = rms_norm(x)
+        query = linear(w["query"], normed)
+        keys.append(linear(w["key"], normed))
+        values.append(linear(w["value"], normed))
+        attended = []
+        for start in range(0, 16, 4):
+            head = slice(start, start + 4)
+            scores = linear([key[head] for key in keys], query[head])
+            shares = softmax([score / 2 for score in scores])
+            attended += linear(zip(*(value[head] for value in values), strict=True), shares)
+        x = add(x, linear(w["mix"], attended))
+        x = add(x, linear(w["down"], [h.relu() for h in linear(w["up"], rms_norm(x))]))
+        chances = softmax(linear(w["head"], x))
+        losses.append(-take(chances, tokens[position + 1]).log())
+    return sum(losses) / len(losses)
 
 
 def gpt_step(Value):
@@ -138,7 +139,7 @@ def gpt_step(Value):
     def step(tokens=None):
         nonlocal steps, loss
         steps += 1
-        loss = model.loss(tokens or [26, *names.choices(range(26), k=6), 26])
+        loss = gpt_loss(model.weights, tokens or [26, *names.choices(range(26), k=6), 26])
         loss.backward()
         for i, p in enumerate(model.parameters):
             means[i] = 0.85 * means[i] + 0.15 * p.grad

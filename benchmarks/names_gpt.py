@@ -28,14 +28,15 @@ def made_up_names():
 def training(Value, decorator=lambda f: f, take=getitem):
     """A function that trains on some names. The arguments are all that `jit` needs changed."""
     model = minimal.SmallGPT(Value)
-    means, squares = ([0.0] * len(model.parameters) for _ in range(2))
+    weights, parameters = model.weights, model.parameters
+    means, squares = ([0.0] * len(parameters) for _ in range(2))
 
     @decorator
     def step(tokens, done):
-        loss = model.loss(tokens, take)
+        loss = minimal.gpt_loss(weights, tokens, take)
         loss.backward()
         learning_rate = 0.01 * (1 - done / STEPS)
-        for i, p in enumerate(model.parameters):
+        for i, p in enumerate(parameters):
             means[i] = 0.85 * means[i] + (1 - 0.85) * p.grad
             squares[i] = 0.99 * squares[i] + (1 - 0.99) * p.grad**2
             mean = means[i] / (1 - 0.85 ** (done + 1))

@@ -157,7 +157,6 @@ class BatchTape(Journal):
         self._data |= dict.fromkeys(weights, moved)
         self._versions |= dict.fromkeys(map(id, weights), moved)
         self.tables.clear()
-        self.made = self._made_anew  # type: ignore[method-assign]
         return True
 
     def changes(self, results: Sequence[Any] = ()) -> tuple[State, list[Any]]:

@@ -93,7 +93,8 @@ class Journal(Tape):
         self._versions: dict[int, Value] = {}  # by id, what stands for those from then on
         self._grads: dict[Value, Any] = {}
         self._old_grads: dict[Value, Value] = {}  # placeholders for what a call starts with
-        self._leaves: set[Value] = set()  # made from a number that is not known yet
+        self._leaves: set[int] = set()  # the ids of Values made from a number not known yet
+        self._takes: set[int] = set()  # the ids of look-ups
         self._loaded: dict[tuple[int, Any], tuple[Place, Any]] = {}
         self._stored: dict[tuple[int, Any], tuple[Place, Any]] = {}
         self._local: dict[int, Any] = {}  # by id, objects made in this call, and their namespaces
@@ -110,24 +111,29 @@ class Journal(Tape):
 
     def made(self, node: Value) -> None:
         """What is computed from plain numbers alone would be a plain number."""
+        if rule := node._rule:
+            inputs, numbers = view.inputs(node), self.numbers
+            if self._versions:
+                inputs = self._brought_up_to_date(node, inputs)
+            if rule is lookup.take:
+                self._takes.add(id(node))
+            for x in inputs:
+                if not (type(x) is float or id(x) in numbers or isinstance(x, Given)):
+                    break
+            else:
+                if id(node) not in self._leaves:
+                    numbers[id(node)] = node
         super().made(node)
-        if node._rule and (node._rule is not ops.detach or node not in self._leaves):
-            for x in view.inputs(node):
-                if not (type(x) is float or id(x) in self.numbers or isinstance(x, Given)):
-                    return
-            self.numbers[id(node)] = node
 
-    def _made_anew(self, node: Value) -> None:
-        """Stands in for `made` once a Value's `.data` has been assigned."""
-        if rule := view.op(node):
-            inputs = view.inputs(node)
-            if rule is not lookup.take and any(map(self._is_stale, inputs)):
-                self.refuse(
-                    "uses a Value that was looked up before its table changed. Take it again"
-                )
-            if not self._versions.keys().isdisjoint(map(id, inputs)):
-                view.rewire(node, rule, list(map(self.current, inputs)))
-        type(self).made(self, node)
+    def _brought_up_to_date(self, node: Value, inputs: Sequence[Any]) -> Sequence[Any]:
+        """A new node's inputs, with the new version of each whose `.data` has been assigned."""
+        ids = set(map(id, inputs))
+        uses_look_up = not self._takes.isdisjoint(ids) and view.op(node) is not lookup.take
+        if uses_look_up and any(map(self._is_stale, inputs)):
+            self.refuse("uses a Value that was looked up before its table changed. Take it again")
+        if not self._versions.keys().isdisjoint(ids) and (rule := view.op(node)):
+            view.rewire(node, rule, inputs := list(map(self.current, inputs)))
+        return inputs
 
     @contextmanager
     def as_recorded(self) -> Iterator[None]:
@@ -161,7 +167,7 @@ class Journal(Tape):
 
     def leaf(self, node: Value, source: Value) -> None:
         super().leaf(node, source)
-        self._leaves.add(node)
+        self._leaves.add(id(node))
         self.numbers.pop(id(node), None)
 
     def detached(self, node: Value) -> Value:
@@ -170,7 +176,7 @@ class Journal(Tape):
     def copied(self, node: Value) -> Value:
         if self.is_number(node):
             return node
-        if view.op(node) and node not in self._leaves:
+        if view.op(node) and id(node) not in self._leaves:
             self.refuse("copies a Value together with its graph. Use v.detach() for its number")
         twin = Value(node.data, label=node.label)
         self._grads[twin] = self._gradient(node)
@@ -235,7 +241,7 @@ class Journal(Tape):
 
     def _candidates(self, node: Any) -> tuple[Any, list[Any]]:
         """Plain code picks the very item. A look-up stands for any of these, by this index."""
-        if isinstance(node, Value) and view.op(node) is lookup.take:
+        if isinstance(node, Value) and node._rule is lookup.take:
             index, table = view.inputs(node)
             if view.op(table) is lookup.table:
                 return index, [_original(x) for x in view.inputs(table)]
@@ -283,7 +289,6 @@ class Journal(Tape):
         with self.as_recorded():
             self._versions[id(node)] = _assigned(node, x)
         self.tables.clear()
-        self.made = self._made_anew  # type: ignore[method-assign]
 
     def backward(self, root: Value) -> None:
         self._note_effect()
@@ -292,7 +297,7 @@ class Journal(Tape):
         with self.unwatched():
             self._joined |= join_sums(fresh)
             nodes = walks.upstream([root], view.differentiable)
-            inner = [node for node in nodes if view.op(node) and node not in self._leaves]
+            inner = [node for node in nodes if view.op(node) and id(node) not in self._leaves]
             if inner and min(map(view.birth, inner)) < self._start:
                 self.refuse(
                     "calls backward() through a Value that was computed before the call. "
@@ -351,7 +356,9 @@ class Journal(Tape):
             nodes = list(map(Placeholder, items))
             for node, x in zip(nodes, items, strict=True):
                 self.declare([node], [type(x)])
-            self._loaded[place.identity] = place, from_values(nodes, np.shape(held))[()]
+            is_single = not hasattr(held, "__len__")
+            loaded = nodes[0] if is_single else from_values(nodes, np.shape(held))[()]
+            self._loaded[place.identity] = place, loaded
         return self._loaded[place.identity][1]
 
     def store(self, owner: Any, name: str, numbers: Any) -> None:

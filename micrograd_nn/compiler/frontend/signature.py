@@ -30,6 +30,7 @@ class Hints:
     fresh: set[int] = field(default_factory=set)  # Values that are new on each call
     state: dict[Any, Place] = field(default_factory=dict)  # numbers that the function assigns
     moving: dict[Any, Place] = field(default_factory=dict)  # numbers that its caller assigns
+    lines: dict[Any, Any] = field(default_factory=dict)  # of a run that took every line there is
     may_vary: bool = True  # until making inputs of the `fresh` or `moving` has failed
     cause: str = ""  # of the latest call that ran as Python
 

@@ -244,7 +244,7 @@ class Tracer:
         ]
         kind = TensorTape if self._keeps_arrays() else BatchTape
         self.tape, self._placeholders = kind(self.leaves, self._unrolled), dict[int, Any]()
-        monitor = Monitor((self._f, *constants), stops=True, inputs=self._places)
+        monitor = Monitor((self._f, *constants), stops=True, inputs=self._places, known=hints.lines)
 
         def run() -> None:
             self.run = Trace(partial(self._body, shapes), example, (), lambda: self.tape)
@@ -254,6 +254,7 @@ class Tracer:
         try:
             with with_advice():
                 monitor.run(run)
+            hints.lines = monitor.lines if monitor.is_complete() else {}
             if not (self.run.has_primitives or self.tape.peeks or monitor.changes):
                 self.executable = Executable(self.call)
         except (Exception, Unroll, Unguarded) as error:

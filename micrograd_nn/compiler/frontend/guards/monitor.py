@@ -29,6 +29,7 @@ from .guard import Change
 from .reach import COMPUTED, DRAWS, Found, Reach
 
 Result = TypeVar("Result")
+Lines = dict[tuple[int, int], tuple[CodeType, Line, dict[str, Any]]]  # each with its globals
 
 _PLUMBING = {"abc", "contextlib", "functools", "typing", "numpy"}  # which our own code calls
 _ours: set[str] = set()  # files
@@ -43,16 +44,25 @@ class Monitor:
 
     If `lazy`, nothing is guarded until code runs that could keep state of its own.
     If `stops`, a line that reaches something unguarded does not run.
+
+    Following makes code several times slower. So give `known`, the `lines` of an earlier run: if
+    they prove to be all the lines that can run, they are guarded at once and nothing is followed.
     """
 
     def __init__(
-        self, root: Any, lazy: bool = False, stops: bool = False, inputs: Iterable[Place] = ()
+        self,
+        root: Any,
+        lazy: bool = False,
+        stops: bool = False,
+        inputs: Iterable[Place] = (),
+        known: Lines | None = None,
     ) -> None:
+        self._known, self._has_let_go = known or {}, False
         self.reach, self._stops = Reach(inputs), stops
         self._unexplored: list[Found] = [("", root)]
         if not lazy:
             self._explore_root()
-        self.lines: dict[tuple[int, int], tuple[CodeType, Line]] = {}  # in the order of running
+        self.lines: Lines = {}  # in the order of running
         self.changes: list[Change] = []  # those that the run made
         self._globals: set[tuple[int, str]] = set()
         self._users: set[str] = set()  # files
@@ -76,7 +86,8 @@ class Monitor:
                 self.reach.unguarded["breakpoint"] = "a debugger"
             return f()
         finally:
-            if sys.gettrace() != self._on_call and not self.reach.unguarded:
+            follower = None if self._has_let_go else self._on_call
+            if sys.gettrace() != follower and not self.reach.unguarded:
                 self.reach.unguarded["breakpoint"] = "a debugger"
             sys.settrace(before)
             for place in self._covered:
@@ -105,7 +116,7 @@ class Monitor:
     def where(self, *names: str) -> str:
         """The first line that ran with one of these names on it, or else the first of all."""
         for wanted in set(names), None:
-            for (_, number), (code, line) in self.lines.items():
+            for (_, number), (code, line, _) in self.lines.items():
                 if wanted is None or any(not wanted.isdisjoint(part) for part in line):
                     return locate(code.co_filename, number)
         return "The code"
@@ -174,19 +185,45 @@ class Monitor:
             raise Unguarded
 
     def _on_line(self, frame: FrameType, event: str, _: Any) -> Any:
-        if event == "line" and (key := (id(frame.f_code), frame.f_lineno)) not in self.lines:
-            if not self.lines:  # any library's function may draw from these two
-                self.reach.explore([("random", random.random), ("random", np.random.random)])
-                self.reach.add_patches()
-            line = lines(frame.f_code, frame.f_code.co_firstlineno)[frame.f_lineno]
-            self.lines[key] = frame.f_code, line
-            self.reach.enter(frame.f_code)
-            self.reach.mention(line.attributes)
-            self.reach.explore(list(self._follow(line, frame.f_globals)))
-            if self._outer:
-                self._outer._on_line(frame, event, _)
-            self._stop_if_unguarded()
+        if event == "line" and (id(frame.f_code), frame.f_lineno) not in self.lines:
+            self._guard_line(frame.f_code, frame.f_lineno, frame.f_globals)
+            known, self._known = self._known, {}
+            for (_, number), (code, _, namespace) in known.items():
+                self._guard_line(code, number, namespace)
+            if known and not self._outer and self.is_complete():
+                self._has_let_go = True
+                return sys.settrace(None)
         return self._on_line
+
+    def _guard_line(self, code: CodeType, number: int, namespace: dict[str, Any]) -> None:
+        if (id(code), number) in self.lines:
+            return
+        if not self.lines:  # any library's function may draw from these two
+            self.reach.explore([("random", random.random), ("random", np.random.random)])
+            self.reach.add_patches()
+        line = lines(code, code.co_firstlineno)[number]
+        self.lines[id(code), number] = code, line, namespace
+        self.reach.enter(code)
+        self.reach.mention(line.attributes)
+        self.reach.explore(list(self._follow(line, namespace)))
+        if self._outer:
+            self._outer._guard_line(code, number, namespace)
+        self._stop_if_unguarded()
+
+    def is_complete(self) -> bool:
+        """Whether every line that could run is guarded, and none needs watching as it runs."""
+        names = {x for _, line, _ in self.lines.values() for x in line.globals}
+        if self._imports or names & allowlist.BY_NAME or self.reach.has_logging_or_random():
+            return False
+        pending, entered = self.reach.users_code(), {code for code, _ in self.lines}
+        for code, namespace in pending:
+            pending += [(x, namespace) for x in code.co_consts if isinstance(x, CodeType)]
+            own = lines(code, code.co_firstlineno).items()
+            named = (n for n, x in own if n and (x.globals or x.attributes or x.imports))
+            guarded = (self.lines.get((id(code), number)) for number in named)
+            if id(code) not in entered or not all(x and x[2] is namespace for x in guarded):
+                return False
+        return True
 
     def _cover(self, namespace: dict[str, Any], name: str) -> bool:
         is_covered = shadows.cover(place := Place(namespace, name))

@@ -125,6 +125,17 @@ class Reach:
                 others = [name for name, x in attributes.items() if not _may_hold_values(x)]
                 self.guard.tests += [partial(_hold_no_values, attributes, others)] * bool(others)
 
+    def users_code(self) -> list[tuple[CodeType, dict[str, Any]]]:
+        """Of each of the user's functions within reach, with its globals."""
+        functions = filter(allowlist.is_users, chain.from_iterable(self._functions.values()))
+        return [(f.__code__, f.__globals__) for f in functions]
+
+    def has_logging_or_random(self) -> bool:
+        """What those two modules do can be judged only as it happens."""
+        named = (x for x in self._seen.values() if isinstance(x, (type, ModuleType, FunctionType)))
+        has_logger = any(isinstance(x, Logger) for x in self._seen.values())
+        return has_logger or not {"logging", "random"}.isdisjoint(map(allowlist.home, named))
+
     def drew(self) -> bool:
         if "spawn" in self._mentioned and any(hasattr(g, "spawn") for g, _ in self._generators):
             return True  # which moves a count that is no part of the state
