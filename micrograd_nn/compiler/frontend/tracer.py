@@ -90,6 +90,8 @@ class Tracer:
             changes = [x for x in monitor.changes if not self._is_state(x)]
             is_settled = len(changes) == len(monitor.changes) and not self._new_constants
             monitor.take_back(draws=not by_chance)
+            if isinstance(error, Interpret):  # a layer has yet to make its weights
+                raise error
             if isinstance(error, Unroll):
                 self._unroll(error)
             elif (

@@ -39,6 +39,7 @@ _PICKS = {
     lookup.table,
     lookup.take,
 }
+_KEEP_FLOATS = {ops.add, ops.sub, ops.mul, ops.div, ops.power, ops.pow_, ops.detach}
 # If an operand of one of these is inf or nan, so is the result.
 _PASSES_ON = {ops.add, ops.sub, ops.mul, ops.neg, ops.abs_, ops.sqrt, ops.log, ops.dot}
 _FAN_IN = 8  # short sums can run side by side, where a long one waits for each addition
@@ -77,14 +78,17 @@ def _raising_or_out_of_range(tape: BatchTape) -> Iterable[Value]:
     """A constant does not say whether it was written 2 or 2.0, so it counts as an integer."""
     numpy = {i for i, kinds in tape.types.items() if all(issubclass(x, np.generic) for x in kinds)}
     limits = {i: x for i, kinds in tape.types.items() if (x := _limits(kinds))}
-    integers = set(limits)
+    integers, checked = set(limits), set[Any]()
     for node in sorted(tape.numbers.values(), key=view.birth):
         op, inputs = view.op(node), view.inputs(node)
-        if not numpy.isdisjoint(map(id, inputs)):
+        ids = set(map(id, inputs))
+        if not numpy.isdisjoint(ids):
             numpy.add(id(node))
         elif op in _RAISES:
             yield node
-        if not limits:
+        if not limits or (
+            op in _KEEP_FLOATS and integers.isdisjoint(ids) and not limits.keys() & ids
+        ):
             continue
         if _is_integer(
             op, [x.is_integer() if type(x) is float else id(x) in integers for x in inputs]
@@ -95,7 +99,9 @@ def _raising_or_out_of_range(tape: BatchTape) -> Iterable[Value]:
             limits[id(node)] = max(low for low, _ in own), min(high for _, high in own)
         if id(node) in integers and id(node) in limits:
             low, high = limits[id(node)]
-            if op in _CAN_OVERFLOW or (not op and high == _EXACT):
+            same = op or id(node), *(x.hex() if type(x) is float else id(x) for x in inputs)
+            if (op in _CAN_OVERFLOW or (not op and high == _EXACT)) and same not in checked:
+                checked.add(same)  # a loop over the weights may compute `step + 1` for each
                 yield ops.sqrt((node - low) * (high - node))
 
 
