@@ -83,7 +83,7 @@ def send_back(
                     if moving.isdisjoint(side):
                         continue
                     if between := moving.intersection(side) - ends:
-                        due[max(between, key=view.birth)].append(side)
+                        due[max(between, key=view.created)].append(side)
                 own = uses[side] = []
             own.append((slopes, gradient))
     return sent

@@ -141,6 +141,7 @@ class Jitted:
         try:
             found = self._specializations.get(signature)
             if not (found and found.holds()):
+                self._budget.signature = hash(signature)
                 found = self._specialize(arguments, leaves, found)
             return self._run(found, arguments, leaves)
         except Interpret as why:
@@ -185,7 +186,8 @@ class Jitted:
                 if has_values and _builds_graph(tracer):
                     self._is_step = False
                     raise Interpret
-                found = Specialization(tracer)
+                found, advice = Specialization(tracer), tracer.advice
+                del tracer  # and its graph, before the collector gets to see that
         except TraceError as error:
             if not has_values:
                 raise
@@ -193,13 +195,12 @@ class Jitted:
             raise Interpret(str(error) if self._is_step else "") from None
         finally:
             if not isinstance(sys.exception(), TraceError):  # which the next call must raise too
-                self._budget.spend(perf_counter() - began)
-                self._budget.traced(found is not None)
+                self._budget.traced(perf_counter() - began, found is not None)
         self._is_step = True if has_values else self._is_step
         newest = self._describe(arguments[0].values(), arguments[1], []), found
         self._specializations = dict([*self._specializations.items(), newest][-CACHED_SIGNATURES:])
-        if tracer.advice:
-            self._warn("slow", "\n".join(dict.fromkeys(tracer.advice)))
+        if advice:
+            self._warn("slow", "\n".join(dict.fromkeys(advice)))
         return found
 
     def _learn_what_varies(self, leaves: list[Any], old: Specialization | None) -> bool:
@@ -226,8 +227,6 @@ class Jitted:
 
     def _run(self, found: Specialization, arguments: Arguments, leaves: list[Any]) -> Any:
         if not found.is_compiled:
-            if not self._budget.allows(compiling=True):
-                raise Interpret
             began = perf_counter()
             with collector_paused():
                 found.compile()

@@ -88,7 +88,7 @@ class Journal(Tape):
         self.kept: list[Place] = []  # what a call assigns, besides the `changes`
         self.built_in: list[Place] = []
         self.effects = 0  # how often the code has assigned or called backward
-        self._start = view.birth(Value(0.0))
+        self._start = view.created(Value(0.0))
         self._data: dict[Value, Any] = {}  # what has been assigned
         self._versions: dict[int, Value] = {}  # by id, what stands for those from then on
         self._grads: dict[Value, Any] = {}
@@ -249,7 +249,7 @@ class Journal(Tape):
 
     def _is_stale(self, node: Any) -> bool:
         _, items = self._candidates(node)
-        return any(view.birth(self._versions.get(id(x), node)) > view.birth(node) for x in items)
+        return any(view.created(self._versions.get(id(x), node)) > view.created(node) for x in items)
 
     def read(self, node: Value, field: str) -> Any:
         if isinstance(x := self._read(node, field), Value):
@@ -298,7 +298,7 @@ class Journal(Tape):
             self._joined |= join_sums(fresh)
             nodes = walks.upstream([root], view.differentiable)
             inner = [node for node in nodes if view.op(node) and id(node) not in self._leaves]
-            if inner and min(map(view.birth, inner)) < self._start:
+            if inner and min(map(view.created, inner)) < self._start:
                 self.refuse(
                     "calls backward() through a Value that was computed before the call. "
                     "Compute it inside this function, or detach() it"
@@ -324,7 +324,7 @@ class Journal(Tape):
     def _gradient(self, node: Value) -> Any:
         if node in self._grads:
             return self._grads[node]
-        if view.birth(node) > self._start:
+        if view.created(node) > self._start:
             return 0.0
         if node not in self._old_grads:
             self._old_grads[node] = Given(view.gradient(node) or 0.0)
@@ -340,7 +340,7 @@ class Journal(Tape):
         self._local |= {id(owner): owner, id(vars(owner)): owner}
 
     def is_local(self, x: Any) -> bool:
-        return view.birth(x) > self._start if isinstance(x, Value) else id(x) in self._local
+        return view.created(x) > self._start if isinstance(x, Value) else id(x) in self._local
 
     def load(self, owner: Any, name: str) -> Any:
         """An attribute that each call reads afresh, as a Value or an array of them."""
@@ -392,7 +392,7 @@ class Journal(Tape):
             x for x in self._stored.values() if not self.is_local(x[0].owner)
         )
         data, grads = (
-            [node for node in nodes if view.birth(node) < self._start]
+            [node for node in nodes if view.created(node) < self._start]
             for nodes in (self._data, self._grads)
         )
         numbers += [*map(self._data.__getitem__, data), *map(self._grads.__getitem__, grads)]
