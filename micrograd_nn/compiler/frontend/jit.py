@@ -187,7 +187,7 @@ class Jitted:
                     self._is_step = False
                     raise Interpret
                 found, advice = Specialization(tracer), tracer.advice
-                del tracer  # and its graph, before the collector gets to see that
+                vars(tracer).clear()  # which frees the graph before the collector gets to see it
         except TraceError as error:
             if not has_values:
                 raise

@@ -125,14 +125,14 @@ class Journal(Tape):
                     numbers[id(node)] = node
         super().made(node)
 
-    def _brought_up_to_date(self, node: Value, inputs: Sequence[Any]) -> Sequence[Any]:
+    def _brought_up_to_date(self, node: Value, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
         """A new node's inputs, with the new version of each whose `.data` has been assigned."""
         ids = set(map(id, inputs))
         uses_look_up = not self._takes.isdisjoint(ids) and view.op(node) is not lookup.take
         if uses_look_up and any(map(self._is_stale, inputs)):
             self.refuse("uses a Value that was looked up before its table changed. Take it again")
         if not self._versions.keys().isdisjoint(ids) and (rule := view.op(node)):
-            view.rewire(node, rule, inputs := list(map(self.current, inputs)))
+            view.rewire(node, rule, inputs := tuple(map(self.current, inputs)))
         return inputs
 
     @contextmanager
@@ -249,7 +249,9 @@ class Journal(Tape):
 
     def _is_stale(self, node: Any) -> bool:
         _, items = self._candidates(node)
-        return any(view.created(self._versions.get(id(x), node)) > view.created(node) for x in items)
+        return any(
+            view.created(self._versions.get(id(x), node)) > view.created(node) for x in items
+        )
 
     def read(self, node: Value, field: str) -> Any:
         if isinstance(x := self._read(node, field), Value):

@@ -26,7 +26,9 @@ closure = (lambda times: lambda x: times[0] * sum(x))(factors)
 @pytest.mark.parametrize("name", SOURCES)
 def test_what_a_new_length_reads_is_guarded(name, monkeypatch):
     monitors, take_back = [], Monitor.take_back
-    monkeypatch.setattr(Monitor, "take_back", lambda m, **k: monitors.append(m) or take_back(m, **k))
+    monkeypatch.setattr(
+        Monitor, "take_back", lambda m, **k: monitors.append(m) or take_back(m, **k)
+    )
     names = {"scale": 2.0, "factors": [4.0], "log": logging.getLogger("quiet")}
     exec(compile(SHARED + SOURCES[name], "program.py", "exec"), names)
     f = mn.jit(names["f"])
