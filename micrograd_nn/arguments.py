@@ -18,6 +18,12 @@ MAX_WEIGHTS = 10_000_000  # as Values, these take some gigabytes
 Seed = int | random.Random | None
 
 
+class Checked(list[Value]):
+    """A row that a layer has put through `as_row`, so that each of its neurons need not."""
+
+    __slots__ = ()
+
+
 def as_row(x: Any, reader: Any = None) -> list[Value]:
     """One input or several as a list of Values. Plain numbers become x1, x2..."""
     if type(x) is list:

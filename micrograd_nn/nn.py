@@ -9,7 +9,7 @@ from typing import Any
 
 from . import ops
 from .activation import Activation, activate, choose_activation
-from .arguments import Seed, as_row, check_widths, generator
+from .arguments import Checked, Seed, as_row, check_widths, generator
 from .engine import Value, apply
 from .functions import softmax
 from .labels import Labelled, describe
@@ -37,11 +37,10 @@ class Neuron(Labelled):
         self._label_weights(layer, index)
 
     def __call__(self, x: Any) -> Any:
-        if self.activation == "softmax":
-            raise ValueError("softmax compares neurons, so it needs a Layer of two or more")
-        return self._output(as_row(x, self))
-
-    def _output(self, x: list[Value]) -> Any:
+        if type(x) is not Checked:  # it comes from you, and not from a Layer
+            if self.activation == "softmax":
+                raise ValueError("softmax compares neurons, so it needs a Layer of two or more")
+            x = as_row(x, self)
         if len(x) != len(self.w):
             raise ValueError(f"this neuron takes {len(self.w)} inputs, got {len(x)}")
         z = apply(ops.dot, (*self.w, *x, self.b))  # w[0]*x[0] + w[1]*x[1] + ... + b, as one node
@@ -72,8 +71,8 @@ class Layer(Module):
         ]
 
     def __call__(self, x: Any) -> Any:
-        x = as_row(x, self)
-        outputs = [neuron._output(x) for neuron in self.neurons]
+        x = Checked(as_row(x, self))
+        outputs = [neuron(x) for neuron in self.neurons]
         if self.neurons[0].activation == "softmax":  # which needs all the sums at once
             outputs = list(map(Neuron._label_nodes, self.neurons, outputs, softmax(outputs)))
         return outputs[0] if len(outputs) == 1 else outputs

@@ -33,7 +33,7 @@ from .core.operation import Op as Op
 def _dot_partials(out: Any, *inputs: Any) -> Sequence[Any]:
     """Of n weights, n values and a bias: a weight's derivative is its value, and the reverse."""
     n = len(inputs) // 2
-    return inputs[n:-1] + inputs[:n] + (1.0,)
+    return *inputs[n:-1], *inputs[:n], 1.0
 
 
 # fmt: off

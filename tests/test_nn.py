@@ -110,3 +110,19 @@ def test_the_data_sets():
     X, y = mn.datasets.beans(500, seed=3)
     assert X.shape == y.shape == (500, 1) and (np.diff(X[:, 0]) >= 0).all()
     assert y[(X > 0.45) & (X < 1.27)].all() and not y[(X < 0.41) | (X > 1.31)].any()
+
+
+def test_a_layer_calls_its_neurons_as_you_have_defined_them(monkeypatch):
+    def tanh_neuron(self, x):
+        return sum((w * v for w, v in zip(self.w, x, strict=True)), self.b).tanh()
+
+    model = mn.MLP(1, [1], seed=0)
+    w = model.parameters()[0].data
+    assert mn.predict(model, [5.0]).item() == pytest.approx(5 * w)
+    monkeypatch.setattr(mn.Neuron, "__call__", tanh_neuron)
+    assert model([5.0]).data == mn.predict(model, [5.0]).item() == pytest.approx(math.tanh(5 * w))
+
+
+def test_softmax_needs_a_layer():
+    with pytest.raises(ValueError, match="needs a Layer"):
+        mn.Layer(1, 2, activation="softmax").neurons[0]([1.0])
