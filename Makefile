@@ -30,6 +30,7 @@ lint: $(VENV)/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 bench: $(VENV)/has-benchmarks
 	$(BIN)/python benchmarks/eager.py
