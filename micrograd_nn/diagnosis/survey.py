@@ -89,13 +89,13 @@ class _Pass:
             return walks.gradients(history(loss))
         later = walks.downstream(self.nodes, sums)
         first = [z for z in sums if later.isdisjoint(view.inputs(z))]
-        terms = pullback(loss, first, 1.0, True, view.birth(self.row[0]), inner=True)
+        terms = pullback(loss, first, 1.0, True, view.created(self.row[0]), inner=True)
         return {z: total(terms[z]) for z in sums if z in terms}
 
 
 def _derivative(output: Value, z: Value, traced: bool) -> Any:
     try:
-        return total(pullback(output, [z], 1.0, traced, view.birth(z)).get(z, []))
+        return total(pullback(output, [z], 1.0, traced, view.created(z)).get(z, []))
     except TraceError:  # a hand-made activation
         if traced:
             raise

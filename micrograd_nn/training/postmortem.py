@@ -56,7 +56,7 @@ def _bad_number(loss: Value) -> tuple[Value, str] | None:
         sources = view.taken(node) if view.op(node) is ops.where else view.sources(node)
         return [x for x in sources if not math.isfinite(x.data)]
 
-    first = min(walks.upstream([loss], bad_sources), key=view.birth)
+    first = min(walks.upstream([loss], bad_sources), key=view.created)
     return first, f"{_written(first)} gave {first.data}"
 
 

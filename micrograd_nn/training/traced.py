@@ -36,7 +36,7 @@ def is_number(x: Any) -> bool:
     if not (isinstance(x, Value) and (tape := clock.listener())):
         return isinstance(x, NUMBERS)
     if journal():  # `grad` makes Values of the numbers that it differentiates with respect to
-        return bool(tape.is_number(x) and view.birth(x) < clock.began.get())
+        return bool(tape.is_number(x) and view.created(x) < clock.began.get())
     if not (numbers := tape.tables.get(as_number)):
         return False
     nodes = walks.upstream([x], lambda node: () if node in numbers else view.sources(node))

@@ -83,7 +83,6 @@ def test_a_model_under_fit_may_predict(read):
     ],
 )
 def test_a_jitted_call_on_a_table_gives_the_table(model, data):
-    model(data)
     compiled = mn.jit(lambda rows: model(rows))
     for rows in [data, data[::-1]] * 3:
         assert isinstance(found := compiled(rows), np.ndarray) and found.dtype == float
@@ -143,6 +142,24 @@ def test_an_optimizer_made_in_a_call_may_take_its_learning_rate_from_an_argument
     assert [descend(k / 16) for k in range(1, 9)] == [1 - k / 8 for k in range(1, 9)]
     with pytest.raises(ValueError, match="above 0"):
         descend(0.0)
+
+
+def test_a_jitted_step_may_be_the_first_to_call_a_layer():
+    def story(decorate):
+        model = mn.Sequential([mn.Dense(2, "tanh"), mn.Dense(1)], seed=0)
+        optimizer = mn.optimizers.Adam(0.1)
+
+        @decorate
+        def step(x):
+            loss = (model(x) - 1) ** 2
+            model.zero_grad()
+            loss.backward()
+            optimizer.step(model.parameters())
+            return loss.data
+
+        return [step(x) for x in X]
+
+    np.testing.assert_allclose(story(mn.jit), story(lambda f: f), 1e-9)
 
 
 @pytest.mark.parametrize("read", READINGS.values(), ids=READINGS)
