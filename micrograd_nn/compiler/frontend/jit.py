@@ -187,11 +187,11 @@ class Jitted:
                     self._is_step = False
                     raise Interpret
                 found, advice = Specialization(tracer), tracer.advice
-                vars(tracer).clear()  # which frees the graph before the collector gets to see it
+                del tracer  # and its graph, before the collector gets to see that
         except TraceError as error:
             if not has_values:
                 raise
-            self._is_step = self._is_step or tracer.tape.went_backward
+            self._is_step = self._is_step or tracer.tape.went_backward  # noqa: F821
             raise Interpret(str(error) if self._is_step else "") from None
         finally:
             if not isinstance(sys.exception(), TraceError):  # which the next call must raise too
