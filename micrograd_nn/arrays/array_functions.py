@@ -65,7 +65,7 @@ def dispatch(function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str,
         args, kwargs = containers.mapped(_plain, (args, kwargs))
         return function(*args, **kwargs)
     is_safe = name in _AS_THEY_ARE and (name != "pad" or _pads_with_copies(*args, **kwargs))
-    if not is_safe and name not in _REWRITTEN:
+    if not is_safe and name not in REWRITTEN:
         raise unsupported(f"{function.__module__}.{name}")
     call = _as_it_is if is_safe else _rewritten
     if name.startswith("take") or not any(map(is_recorded_mask, containers.flattened(args))):
@@ -80,7 +80,7 @@ def call_method(value: Value, name: str, *args: Any, **kwargs: Any) -> Any:
 
 
 def _rewritten(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    ours = _REWRITTEN[function.__name__]
+    ours = REWRITTEN[function.__name__]
     try:
         return ours(*args, **kwargs)
     except TypeError as error:
@@ -269,7 +269,7 @@ def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
 
 
 # fmt: off
-_REWRITTEN: dict[str, Callable[..., Any]] = {
+REWRITTEN: dict[str, Callable[..., Any]] = {
     "where": _where, "dot": _dot, "mean": _mean, "average": _average, "var": _var, "norm": _norm,
     "round": _round, "around": _round, "sort": _sort, "median": _median, "take": _take,
     "nan_to_num": _nan_to_num, "nansum": _nansum, "nanmean": _nanmean, "copy": array,

@@ -19,6 +19,8 @@ from ...graph import view
 from .batch_tape import VMAP, BatchTape
 from .batched import Batched, batched
 from .guards.monitor import Monitor
+from .tensors.batching import Batch
+from .tensors.tape import TensorTape
 
 Axes = int | None | Sequence[int | None]
 
@@ -59,12 +61,14 @@ def _map(f: Callable[..., Any], in_axes: Any, /, *args: Any, **kwargs: Any) -> A
         own, keywords = containers.filled(mapped, row, _parts)
         return f(*(own.get(i, x) for i, x in enumerate(args)), **keywords)
 
-    if isinstance(tape := clock.listener(), BatchTape) and tape.keeps_arrays:
-        tape.unroll()
+    if isinstance(tape := clock.listener(), TensorTape):
+        batch = Batch(tape, tables)
+        result = _once(tape, call, batch.examples, len(tables[0]), {VMAP})
+        return containers.filled(result, batch.stacked(containers.flattened(result, _outputs)), _outputs)
     if isinstance(tape, BatchTape) and not tape.depth and VMAP not in tape.unrolled:
         by_row = [batched(tape, table) for table in tables]
         if all(x is not None for x in by_row):
-            return _once(tape, call, by_row)
+            return _by_rows(tape, call, by_row)
     # A frame would give its columns' names, and a Series would go by its labels.
     tables = [x if isinstance(x, (list, tuple, np.ndarray)) else np.asarray(x) for x in tables]
     return _stacked([call(row) for row in zip(*tables, strict=True)])
@@ -92,17 +96,24 @@ def _check_rows(tables: list[Any]) -> None:
         raise ValueError(f"vmap needs the same number of rows, at least 1, in each; got {lengths}")
 
 
-def _once(tape: BatchTape, call: Callable[..., Any], tables: list[Any]) -> Any:
+def _once(tape: BatchTape, call: Any, row: list[Any], rows: int, sources: set[Any]) -> Any:
     """One call stands for all, unless it leaves a mark that the next would see."""
-    effects, rows, start = tape.effects, len(tables[0]), len(tape.nodes)
-    sources = {VMAP}.union(*(table._sources for table in tables))
+    effects = tape.effects
     tape.depth += 1
     try:
-        result = (monitor := Monitor(call)).run(lambda: call([table.cell for table in tables]))
+        result = (monitor := Monitor(call)).run(lambda: call(row))
     finally:
         tape.depth -= 1
-    is_small = rows * sum(len(view.inputs(node)) for node in tape.nodes[start:]) < _WORTH_A_PASS
-    if is_small or monitor.changes or monitor.errors() or tape.effects != effects:
+    if monitor.changes or monitor.errors() or tape.effects != effects:
+        tape.unroll(sources, rows)
+    return result
+
+
+def _by_rows(tape: BatchTape, call: Callable[..., Any], tables: list[Any]) -> Any:
+    rows, start = len(tables[0]), len(tape.nodes)
+    sources = {VMAP}.union(*(table._sources for table in tables))
+    result = _once(tape, call, [table.cell for table in tables], rows, sources)
+    if rows * sum(len(view.inputs(node)) for node in tape.nodes[start:]) < _WORTH_A_PASS:
         tape.unroll(sources, rows)
     return containers.mapped(lambda cell: Batched(tape, cell, rows, sources), result, _outputs)
 

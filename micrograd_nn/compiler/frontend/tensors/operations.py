@@ -38,11 +38,12 @@ class ArrayOp(Op):
     """A node of this kind has no meaningful `data`, as a trace never looks at numbers.
 
     role      what `function` is. For a "reduction", the scalar operation and the axes; else a
-              function of NumPy arrays, which for a "view" may return part of its argument.
+              function of NumPy arrays, which for a "view" or a "lookup" picks elements of the first.
+              Only a view may share its memory.
     shapes    of the inputs, where None means an argument of any dtype, as it was passed.
     """
 
-    role: Literal["reduction", "product", "view", "call"]
+    role: Literal["reduction", "product", "view", "lookup", "call"]
     function: Any
     shapes: tuple[Shape | None, ...]
     shape: Shape
@@ -73,15 +74,18 @@ def record(role: Any, function: Any, inputs: Sequence[Any], shape: Shape, *rules
     return Shaped(op(*[x if isinstance(x, Value) else Given(x) for x, _ in inputs]), shape)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Broadcast(Op):
     """It changes nothing on the way forward, and adds the gradients up on the way back."""
+
+    shape: Shape
 
 
 def broadcast(x: Shaped, shape: Shape) -> Shaped:
     if x.shape == shape or not isinstance(x.node, Value):
         return Shaped(x.node, shape)
     back = (Adjoint(partial(_sum_to, x.shape), shape),)
-    op = Broadcast("broadcast", float, lambda *_: back, definition=lambda node: node)
+    op = Broadcast("broadcast", float, lambda *_: back, definition=lambda node: node, shape=shape)
     return Shaped(op(x.node), shape)
 
 
@@ -158,7 +162,7 @@ def index(x: Shaped, key: Callable[..., Any], indices: Sequence[Shaped], shape: 
         return record("call", partial(_scatter, key, x.shape), [gradient, *indices], x.shape)
 
     is_slice = not (indices or any(isinstance(part, np.ndarray) for part in key()))
-    role = "view" if is_slice and shape and x.shape is not None else "call"
+    role = "view" if is_slice and shape and x.shape is not None else "lookup"
     return record(role, lambda array, *rest: array[key(*rest)], [x, *indices], shape, rule)
 
 

@@ -7,14 +7,17 @@
 ((3,), True)
 """
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from .... import ops
+from ....arrays.array_functions import REWRITTEN
 from ....arrays.ufuncs import FUNCTIONS, ON_MASKS
 from ....engine import Value
 from . import operations
@@ -95,7 +98,7 @@ def _matmul(a: Any, b: Any) -> Any:
         a._give_up()
     left, right = (1, *a.shape)[a.ndim > 1 :], (*b.shape, 1)[: max(b.ndim, 2)]
     if left[-1] != right[-2]:
-        a._give_up()
+        raise ValueError(f"matmul cannot multiply the shapes {a.shape} and {b.shape}")
     shape = np.broadcast_shapes(left[:-2], right[:-2]) + a.shape[-2:-1] + b.shape[1:][-1:]
     if len(right) == 2:  # a stack times one matrix is a single product
         left = prod(left[:-1]), left[-1]
@@ -108,6 +111,30 @@ def _dot(a: Any, b: Any) -> Any:
     if b.ndim > 2:
         a._give_up()
     return _matmul(a, b) if a.ndim and b.ndim else a * b
+
+
+def _einsum(tape: Any, subscripts: str, a: Any, b: Any, *, optimize: Any = False) -> Any:
+    """Of two arrays, as a product of stacks of matrices. Each letter must be in two terms."""
+    a, b, terms = tape.tensor(a), tape.tensor(b), re.split(",|->", subscripts.replace(" ", ""))
+    letters = "".join(terms)
+    is_plain = all(len(set(x)) == len(x) for x in terms) and min(map(letters.count, letters)) > 1
+    if not (is_plain and letters.isalpha() and list(map(len, terms[:-1])) == [a.ndim, b.ndim]):
+        tape.unroll()
+    (left, right, result), lengths = terms, set(zip(letters, a.shape + b.shape, strict=False))
+    if len(length := dict(lengths)) < len(lengths):
+        tape.unroll()
+    stack, rows, summed, columns = (
+        [x for x in length if (x in left, x in right, x in result) == places]
+        for places in [(1, 1, 1), (1, 0, 1), (1, 1, 0), (0, 1, 1)]
+    )
+
+    def matrices(x: Any, term: str, *groups: list[str]) -> Any:
+        x = x.transpose([term.index(letter) for letter in chain(stack, *groups)])
+        return x.reshape(*x.shape[: len(stack)], *(prod(map(length.__getitem__, g)) for g in groups))
+
+    found, order = matrices(a, left, rows, summed) @ matrices(b, right, summed, columns), stack + rows + columns
+    found = found.reshape([length[x] for x in order])
+    return found.transpose(list(map(order.index, result))) if result else found
 
 
 def _where(condition: Any, x: Any, y: Any) -> Any:
@@ -184,6 +211,7 @@ def _filled(number: float, a: Any) -> Any:
 _MOVES = {np.ravel, np.reshape, np.squeeze, np.expand_dims, np.transpose, np.swapaxes, np.moveaxis,
           np.atleast_2d, np.flip, np.roll, np.tile, np.repeat, np.take, np.diagonal,
           np.broadcast_to, np.lib.stride_tricks.sliding_window_view}  # fmt: skip
+_AS_FOR_VALUES = {np.round, np.around, np.nan_to_num}
 _JOINS = {np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack}
 # Each with the number of its first parameters that are arrays.
 _FUNCTIONS: dict[Any, tuple[Callable[..., Any], int]] = {
@@ -218,6 +246,10 @@ def function(tape: Any, f: Any, args: Sequence[Any], options: dict[str, Any]) ->
     """What `__array_function__` does."""
     if f in _JOINS:
         return _joined(f, tape, *args, **options)
+    if f is np.einsum:
+        return _einsum(tape, *args, **options)
+    if f in _AS_FOR_VALUES and args and tape.tensor(args[0]).dtype == float:
+        return REWRITTEN[f.__name__](tape.tensor(args[0]), *args[1:], **options)
     ours, count = _FUNCTIONS.get(f) or tape.unroll()
     if len(args) < count:
         tape.unroll()

@@ -171,7 +171,7 @@ def _call(op: ArrayOp, nodes: list[int], arrays: list[Any]) -> list[Callable[[],
         if arrays[out].shape != op.shape:  # the one check between a caller and raw memory
             raise Unusual
 
-    return [{"product": product, "view": view, "call": call}[op.role]]
+    return [{"product": product, "view": view}.get(op.role, call)]
 
 
 def _allocator(shape: Shape) -> Callable[[], Any]:

@@ -30,7 +30,8 @@ from .tensor import Tensor
 from .weights import Weights
 
 EXACT = 2.0**971  # floats hold every integer up to 2**53, and that times this overflows
-_MOST_NODES = 20_000  # with more, the work is hardly on arrays
+_MOST_NODES, _FREE_NODES = 20_000, 400
+_WORK_PER_NODE = 30  # elements. With fewer, the scalar compiler makes quicker code
 _MOST_SCALARS = 64  # in an array that the code assembles from single Values
 
 
@@ -49,15 +50,22 @@ class TensorTape(BatchTape):
         self.weights = Weights(self)
         self.sources: dict[Value, Source] = {}
         self.assigned: list[tuple[Source, Any]] = []  # the arrays that the call leaves in places
-        self.plain_operations = 0.0  # roughly how many a plain run would do on Values
+        self.work = 0.0  # roughly how many elements the code has computed
+        self.plain_operations = 0.0  # and how many of those a plain run would make Values of
         self._constants: dict[Hashable, Tensor] = {}
 
     def unroll(self, sources: Iterable[Hashable] | None = None, rows: int = 0) -> NoReturn:
         super().unroll([WHOLE])
 
+    def need_numbers(self, node: Any) -> NoReturn:
+        """An argument of integers can become a constant. Any other array must be unrolled."""
+        place = self.sources[node].origin if node is not None else None
+        is_integer = type(place) is int and self.leaves[place].dtype.kind in "iu"
+        super().unroll([place if is_integer else WHOLE])
+
     def made(self, node: Value) -> None:
         super().made(node)
-        if len(self.nodes) > _MOST_NODES:
+        if len(self.nodes) > min(_MOST_NODES, _FREE_NODES + self.work / _WORK_PER_NODE):
             self.unroll()
 
     def whole(self, arrays: Sequence[Any]) -> Tensor:
@@ -157,7 +165,7 @@ class TensorTape(BatchTape):
         """`zero_grad` assigns to each Value of an array, which is the same as to the whole."""
         for store, (node, _) in self.weights.nodes.items():
             if type(x := self._grads.get(store.values[0])) is float:
-                if not all(self._grads.pop(value, None) is x for value in store.values):
+                if not all(type(y := self._grads.pop(value, None)) is float and y == x for value in store.values):
                     self.unroll()
                 self._grads[node] = x
 

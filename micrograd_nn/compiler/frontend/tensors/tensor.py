@@ -10,7 +10,7 @@ Anything that it does not know makes the tape give up, and the code is traced el
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from math import prod
 from typing import Any, NoReturn
 
@@ -24,8 +24,10 @@ from ....engine import Value
 from . import operations, routines
 from .operations import Shaped
 
+_MOST_ROWS = 256  # in a loop
 _METHODS = {"sum", "mean", "max", "min", "var", "std", "any", "all", "argmax", "argmin", "argsort",
-            "dot", "clip", "ravel", "squeeze", "swapaxes", "repeat", "take", "copy"}  # fmt: skip
+            "dot", "clip", "ravel", "squeeze", "swapaxes", "repeat", "take", "copy",
+            "round"}  # fmt: skip
 
 
 def _or_give_up(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -59,7 +61,16 @@ class Tensor(NDArrayOperatorsMixin):
     def _give_up(self, *_: Any, **__: Any) -> NoReturn:
         raise self._tape.unroll()
 
-    __array__ = __iter__ = __bool__ = __float__ = __index__ = __repr__ = _give_up
+    __bool__ = __float__ = __index__ = __repr__ = _give_up
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        """NumPy wants its numbers, as for `np.eye(10)[labels]`."""
+        raise self._tape.need_numbers(self._as_passed and self._as_passed.node)
+
+    def __iter__(self) -> Iterator[Any]:
+        if len(self) > _MOST_ROWS:
+            self._give_up()
+        return map(self.__getitem__, range(len(self)))
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -87,10 +98,8 @@ class Tensor(NDArrayOperatorsMixin):
 
     @property
     def _shaped(self) -> Shaped:
-        if self._weights_as_of not in (
-            None,
-            self._tape.weights.updates,
-        ):  # its Values have new numbers
+        """The node and the shape, unless this holds Values that have had new numbers since."""
+        if self._weights_as_of not in (None, self._tape.weights.updates):
             self._give_up()
         return self._array
 
@@ -106,7 +115,8 @@ class Tensor(NDArrayOperatorsMixin):
         return Tensor(self._tape, array, dtype)
 
     def _count(self, operations: float, result: Any) -> Any:
-        """Plain code would do so many operations on Values, unless it has only floats."""
+        """Note the work for a result, which plain code does on Values unless it has only floats."""
+        self._tape.work += operations
         if is_differentiating() or not self._tape.is_number(result):
             self._tape.plain_operations += operations
         return result
@@ -139,6 +149,7 @@ class Tensor(NDArrayOperatorsMixin):
         if f in routines.UFUNCS:
             return routines.UFUNCS[f](*map(self._tape.tensor, inputs))
         array = operations.elementwise(f, *(self._tape.tensor(x)._shaped for x in inputs))
+        self._tape.work += prod(array.shape)
         self._tape.plain_operations += prod(array.shape) / 2  # even on floats, it goes one by one
         return self._made(array) if isinstance(array.node, Value | float) else self._give_up()
 
