@@ -131,7 +131,7 @@ def links(node: Value, as_graph: bool, among: Container[Value]) -> list[tuple[Va
     if rule is None:
         require_rule(node, "Differentiation")
         return []
-    slopes = rule.partials(node, *inputs) if as_graph else view.slopes(node)
+    slopes = rule.partials(node, *inputs) if as_graph else view.derivatives(node)
     pairs = zip(inputs, slopes)  # noqa: B905, as strict is slow
     return [(x, s) for x, s in pairs if x in among and (type(s) is not float or s)]
 

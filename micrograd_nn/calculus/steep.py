@@ -24,7 +24,7 @@ from .derivatives import Part, Terms, is_felt, links, total
 
 def with_nans(root: Value, xs: Sequence[Value], slopes: Sequence[Any]) -> Sequence[Any]:
     """The root's gradient, with the same numbers, but with derivatives of nan where due."""
-    nodes = [v for v in walks.recent(root, since=view.birth(xs[-1]) + 1) if view.sources(v)]
+    nodes = [v for v in walks.recent(root, since=view.created(xs[-1]) + 1) if view.sources(v)]
     if not (steep := set(filter(_may_be_steep, nodes))) or root not in (gates := _gates(nodes, xs)):
         return slopes
     variables = set(xs)

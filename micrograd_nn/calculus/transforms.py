@@ -119,7 +119,7 @@ def _differentiate(
     given = Blocks([args[i] for i in positions], "the argument to differentiate")
     # New nodes even for Values, so that f's other uses of the same Value are not counted.
     xs = [v * 1.0 if isinstance(v, Value) else Value(v) for v in given.items]
-    since = view.birth(xs[0] if xs else Value(0.0))
+    since = view.created(xs[0] if xs else Value(0.0))
     own = dict(zip(positions, given.rebuilt(xs, True, as_given=True), strict=True))
     with differentiating(since), with_advice():
         result = f(*(own.get(i, x) for i, x in enumerate(args)), **kwargs)
@@ -196,14 +196,14 @@ def _without_values(x: Any) -> Any:
 
 def _uses_older(roots: list[Value], since: int) -> bool:
     """Whether any Value created before `since` went into the roots."""
-    nodes = walks.upstream(roots, lambda v: view.sources(v) if view.birth(v) >= since else ())
-    return min(map(view.birth, nodes), default=since) < since
+    nodes = walks.upstream(roots, lambda v: view.sources(v) if view.created(v) >= since else ())
+    return min(map(view.created, nodes), default=since) < since
 
 
 def _refuse_bypass(given: list[Any], xs: list[Value], roots: list[Value]) -> None:
     """f gets copies of the Values given. The gradients of the originals would be missed."""
     values = (v for v in given if isinstance(v, Value) and not isinstance(v, Given))
-    if not (own := {v for v in values if not view.op(v) and view.birth(v) < began.get()}):
+    if not (own := {v for v in values if not view.op(v) and view.created(v) < began.get()}):
         return
     copies = set(xs)
     used = walks.upstream(roots, lambda v: () if v in copies else view.sources(v))

@@ -145,7 +145,7 @@ class BatchTape(Journal):
         return wrapped(from_values(items, np.shape(numbers)))
 
     def postpone(self, weights: Sequence[Value], rate: Any, prepare: Callable[[], Descend]) -> bool:
-        is_fresh = max(map(view.birth, weights)) > self._start
+        is_fresh = max(map(view.created, weights)) > self._start
         if len(weights) < _MANY_WEIGHTS or STEPS in self.unrolled or is_fresh:
             return False
         if not self._data.keys().isdisjoint(weights) or view.rules(weights) != {None}:
@@ -222,5 +222,5 @@ class BatchTape(Journal):
             return node in self._per_row or lookup.is_vector(node)
 
         nodes = walks.upstream([term], lambda node: view.sources(node) if is_inside(node) else ())
-        shared = sorted((node for node in nodes if not is_inside(node)), key=view.birth)
-        return shared[::-1] or [Given(0.0)], min(map(view.birth, filter(is_inside, nodes)))
+        shared = sorted((node for node in nodes if not is_inside(node)), key=view.created)
+        return shared[::-1] or [Given(0.0)], min(map(view.created, filter(is_inside, nodes)))

@@ -70,7 +70,7 @@ class RowProgram:
         roots = [x for xs in [scalars, *cells] for x in xs if isinstance(x, Value)]
         waits: dict[Value, int] = {}  # for how many passes
         groups: dict[tuple[int, int], list[Value]] = defaultdict(list)
-        for node in sorted(walks.upstream(roots, sources), key=view.birth):
+        for node in sorted(walks.upstream(roots, sources), key=view.created):
             waits[node] = max([waits[x] for x in sources(node)], default=0) + (node in tape.sums)
             if node in tape.sums:
                 groups[waits[node], tape.sums[node].rows].append(node)

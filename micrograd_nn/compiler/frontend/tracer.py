@@ -74,6 +74,7 @@ class Tracer:
         describe(arguments, self.leaves, hints)
         self._unrolled: set[Hashable] = set()
         self._needs_elements = ""  # the line at which arrays could not stay whole
+        self._failed_whole = self._stays_whole = False
         self.advice: list[str] = []  # on lines that compile, but for each new argument anew
         self.tape = BatchTape()
 
@@ -160,10 +161,17 @@ class Tracer:
         return (type(old) is list) == (type(new) is list) and _shape(old) == _shape(new)
 
     def _unroll(self, need: Unroll) -> None:
+        if self.tape.keeps_arrays and WHOLE not in need.sources:  # NumPy needs these integers
+            self._hints.static |= dict.fromkeys(need.sources, need.line)  # type: ignore[arg-type]
+            self.advice.append(f"{need.line} {_INDEXES}")
+            return
         self._unrolled |= need.sources if need.sources - self._unrolled else self._everything()
         if WHOLE in need.sources and not self._needs_elements:
             self._needs_elements = need.line
         if max(need.size, sum(map(prod, self._shapes().values()))) > tape.MAX_OPERATIONS:
+            if self._failed_whole and not self._stays_whole:  # that failure is the one to report
+                self._unrolled, self._stays_whole = {ELEMENTS}, True
+                return
             raise TraceError(
                 f"{self._needs_elements or need.line} needs the rows or elements of an array one "
                 f"by one, which would take over {tape.MAX_OPERATIONS:,} operations. Work on whole "
@@ -177,13 +185,13 @@ class Tracer:
         integers = [i for i, x in leaves.items() if is_integer(x) and self._is_input(i)]
         if isinstance(error, Unguarded):
             return False
-        if isinstance(self.tape, TensorTape):
+        if isinstance(self.tape, TensorTape) and not self._stays_whole:
             # Element by element, it would take long to meet the same problem again.
-            is_refused = error is None or isinstance(error, TraceError) or self.tape.peeks
-            if self._rows or (is_refused and self.tape.plain_operations > _RETRY_NUMBERS):
-                return False
-            self._unrolled.add(WHOLE)
-        elif self.tape.postponed and error:
+            self._stays_whole = bool(self.tape.peeks) and self.tape.work > _RETRY_NUMBERS / 10
+            self._unrolled.update([] if self._stays_whole or self._rows else [WHOLE])
+            self._failed_whole = True
+            return not self._rows
+        if self.tape.postponed and error:
             self._unrolled.add(STEPS)
         elif self.tape.row_tables and size <= _RETRY_NUMBERS:
             self._unrolled = self._everything()

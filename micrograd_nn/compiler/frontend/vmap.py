@@ -62,9 +62,13 @@ def _map(f: Callable[..., Any], in_axes: Any, /, *args: Any, **kwargs: Any) -> A
         return f(*(own.get(i, x) for i, x in enumerate(args)), **keywords)
 
     if isinstance(tape := clock.listener(), TensorTape):
+        if not all(isinstance(table, np.ndarray) for table in tables):
+            tape.unroll()
         batch = Batch(tape, tables)
         result = _once(tape, call, batch.examples, len(tables[0]), {VMAP})
-        return containers.filled(result, batch.stacked(containers.flattened(result, _outputs)), _outputs)
+        return containers.filled(
+            result, batch.stacked(containers.flattened(result, _outputs)), _outputs
+        )
     if isinstance(tape, BatchTape) and not tape.depth and VMAP not in tape.unrolled:
         by_row = [batched(tape, table) for table in tables]
         if all(x is not None for x in by_row):

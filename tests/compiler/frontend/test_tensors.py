@@ -14,6 +14,7 @@ from micrograd_nn import ops
 from micrograd_nn.arrays.store import Store
 from micrograd_nn.compiler import Recent
 from micrograd_nn.compiler.frontend import batch_tape, checks, specialization
+from micrograd_nn.compiler.frontend.tensors import batching
 from micrograd_nn.compiler.frontend.tensors.runner import ArrayProgram
 from micrograd_nn.compiler.llvm import loops, machine
 from micrograd_nn.core import containers
@@ -23,6 +24,7 @@ from micrograd_nn.core import containers
 def runs(monkeypatch):
     """It counts the runs on whole arrays. Small ones are kept whole too."""
     monkeypatch.setattr(batch_tape, "MANY_NUMBERS", 1)
+    monkeypatch.setattr(batching, "LEAST_WORK", 0)
     heard, bind = [], ArrayProgram.bind
 
     def counting(self, *args):
@@ -51,7 +53,7 @@ def normal(*shapes, seed=0):
     return [rng.normal(size=shape) for shape in shapes]
 
 
-def random_program(seed, shapes):
+def random_program(seed, shapes, joins=True):
     """Each line takes the one before and any earlier one. NumPy says which lines make sense."""
     rng = random.Random(seed)
 
@@ -80,7 +82,8 @@ def random_program(seed, shapes):
             lambda x, y: np.var(x, i, keepdims=keep), lambda x, y: np.linalg.norm(1 + x**2, axis=j),
             lambda x, y: mn.softmax(x, j), lambda x, y: mn.logsumexp(x, j, keepdims=keep),
             lambda x, y: x[cut], lambda x, y: x.transpose(order), lambda x, y: x.reshape(flat),
-            lambda x, y: np.concatenate([x, y], j), lambda x, y: np.stack([y, x], j),
+            lambda x, y: np.concatenate([x, y], j) if joins else x + y,
+            lambda x, y: np.stack([y, x], j) if joins else x * y,
             lambda x, y: np.roll(x, 1, i), lambda x, y: np.swapaxes(x, 0, j),
             lambda x, y: np.sort(x + np.arange(x.size).reshape(x.shape) / 97, j),
         ])  # fmt: skip
@@ -137,6 +140,51 @@ def test_random_programs(seed, runs):
     assert len(runs) == 5
 
 
+@pytest.mark.parametrize("seed", [1, 2, 3, 5, 7, 8, 9, 10])
+def test_random_programs_under_vmap(seed, runs):
+    a, b, c = random.Random(seed).choices([1, 2, 3, 5], k=3)
+    shapes = [(a, b), (b,), (c, b), (b, c)]
+    program = random_program(seed, shapes, joins=False)
+    axes = random.Random(seed).sample([0, 0, None, None], 4)
+
+    def both(*arrays):
+        loss = mn.grad(lambda xs: np.sum(mn.vmap(program, axes)(*xs)[1] ** 2))
+        return mn.vmap(program, axes)(*arrays)[0], loss(arrays)
+
+    arrays = normal(*[(4,) * (i == 0) + shape for i, shape in zip(axes, shapes, strict=True)])
+    same(mn.jit(both)(*arrays), both(*arrays))
+    assert runs
+
+
+def test_vmap_with_labels_and_each_example_s_gradient(runs):
+    def loss(W, x, label):
+        return -np.log(mn.softmax(W[label] * x + W @ x)[label - 1])
+
+    def f(W, X, y):
+        guesses = mn.vmap(lambda x: (np.argmax(W @ x), x[0] > 0))(X)
+        return mn.vmap(mn.value_and_grad(loss), (None, 0, 0))(W, X, y), guesses
+
+    arguments = *normal((3, 3), (5, 3)), np.array([0, 2, 1, 1, 0])
+    same(mn.jit(f)(*arguments), f(*arguments))
+    assert runs
+
+
+def test_labels_that_numpy_needs_become_constants(runs):
+    compiled = mn.jit(lambda X, y: X - np.eye(3)[y])
+    with pytest.warns(UserWarning, match="mn.take"):
+        for y in [0, 2], [1, 1]:
+            same(compiled(np.ones((2, 3)), np.array(y)), 1 - np.eye(3)[y])
+    assert len(runs) == 2
+
+
+def test_a_fault_in_a_large_step_is_reported_as_itself():
+    A = np.ones((110, 110))
+    with pytest.raises(ValueError, match="mismatch"):
+        mn.jit(lambda A: A @ A @ A[1:])(A)
+    with pytest.raises(mn.TraceError, match="branches"):
+        mn.jit(lambda A: A if (A @ A).sum() > 0 else -A)(A)
+
+
 def assigned(X, y):
     Z = X * 2
     Z[np.arange(len(y)), y] -= 1
@@ -161,11 +209,13 @@ WHOLE = {
     "medians": lambda X, y: (np.median(X), np.median(X[1:], axis=0)),
     "the same twice": lambda X, y: (X, X, X.T, X[0, 1], np.zeros_like(X)),
     "assigned": assigned,
+    "a loop": lambda X, y: sum(row * k for k, row in enumerate(X)),
+    "einsum": lambda X, y: (np.einsum("ij,ik->kj", X, X**2), np.einsum("ij,ij->i", X, X)),
+    "rounded": lambda X, y: X.round(1),
     "a list of Values": lambda X, y: X @ [X[0, 0], 2.0, X.sum()],
 }
 BY_ELEMENTS = {
     "a view of what changes": aliased,
-    "a loop": lambda X, y: sum(row * k for k, row in enumerate(X)),
     "unknown": lambda X, y: np.cumsum(X, 0),
     "other options": lambda X, y: X.sum(initial=1.0),
     "a Jacobian": lambda X, y: mn.jacobian(lambda w: np.tanh(X @ w))(X[0]),
@@ -405,10 +455,14 @@ def test_a_wrong_kernel_is_caught_on_a_few_rows(spot_checks, monkeypatch):
     assert found == pytest.approx(np.tanh(X @ w).sum())
 
 
-def test_the_graph_does_not_grow_with_the_weights(traces):
+def test_the_work_of_compiling_does_not_grow_with_the_weights(monkeypatch):
+    counts, init = [], ArrayProgram.__init__
+    monkeypatch.setattr(
+        ArrayProgram, "__init__", lambda *args: counts.append(len(args[1].nodes)) or init(*args)
+    )
     for size in 2, 200:
         descent(mn.array(np.ones((size, size))))(np.ones((size, size)))
-    assert len({len(tracer.tape.nodes) for tracer in traces}) == 1
+    assert len(counts) == 2 and counts[0] == counts[1]
 
 
 @pytest.mark.parametrize("size", [(3, 70), (70, 3), (13, 37), (250, 250)])

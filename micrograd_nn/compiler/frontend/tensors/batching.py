@@ -51,9 +51,8 @@ class Batch:
         for node in tape.nodes[self._start :]:
             if any(x in self._batched for x in view.sources(node)):
                 self._batched[node] = self._again(view.op(node), view.inputs(node))
-        tape.watched[self._watched :] = [
-            self._batched[x].node if x in self._batched else x for x in tape.watched[self._watched :]
-        ]
+        watched = tape.watched[self._watched :]
+        tape.watched[self._watched :] = [self._batched.get(x, [x])[0] for x in watched]
         found = []
         for x, result in zip(tensors, results, strict=True):
             is_exact = x.ndim or x.dtype == bool or id(result) in tape.types or np.isscalar(result)
@@ -67,9 +66,9 @@ class Batch:
 
     def _again(self, op: Any, inputs: Sequence[Any]) -> Shaped:
         own = [self._batched.get(x) if isinstance(x, Value) else None for x in inputs]
-        rows, *shape = next(filter(None, own)).shape
+        rows, *shape = (first := next(filter(None, own))).shape
         if isinstance(op, Broadcast):
-            return operations.broadcast(_padded(*filter(None, own), op.shape), (rows, *op.shape))
+            return operations.broadcast(_padded(first, op.shape), (rows, *op.shape))
         if not isinstance(op, ArrayOp):
             return Shaped(op(*(self._every(x, tuple(shape)).node for x in inputs)), (rows, *shape))
         xs = [a or Shaped(x, s) for a, x, s in zip(own, inputs, op.shapes, strict=True)]  # type: ignore[arg-type]
@@ -78,7 +77,8 @@ class Batch:
             axes = [i + 1 for i, n in enumerate(kept) if n == 1]
             return operations.reduce(reduction, xs[0], axes, (rows, *op.shape))
         if op.function is np.matmul:
-            return reshape(_product(op, *xs, *map(bool, own)), (rows, *op.shape))  # type: ignore[call-arg]
+            found = _product(op, xs[0], xs[1], bool(own[0]), bool(own[1]))
+            return reshape(found, (rows, *op.shape))
         if op.kind == "flat":  # it has no derivative, as argmax has none
             return record("call", _each_row(op.function, own), xs, (rows, *op.shape))
         if op.role not in ("view", "lookup"):
@@ -94,9 +94,10 @@ class Batch:
             return reshape(x, result)
         first = np.arange(rows).reshape(-1, *[1] * len(op.shape)) * positions.size * bool(own[0])
         find = _each_row(lambda *rest: op.function(positions, *rest), own[1:])
-        flat = reshape(x, (prod(x.shape),)) if x.shape else x._replace(shape=None)
-        if x.shape is None:  # an argument as it was passed
-            flat = record("call", np.ravel, [flat], (positions.size,))
+        if x.shape:
+            flat = reshape(x, (prod(x.shape),))
+        else:  # an argument as it was passed
+            flat = record("call", np.ravel, [x], (positions.size,))
         return operations.index(flat, lambda *rest: (first + find(*rest),), indices, result)
 
 
@@ -108,7 +109,9 @@ def _padded(x: Shaped, like: Shape) -> Shaped:
 def _product(op: ArrayOp, a: Shaped, b: Shaped, a_varies: bool, b_varies: bool) -> Shaped:
     """Where all the rows share one of two matrices, it is a single product."""
     if len(op.shape) > 2 or (a_varies and b_varies):
-        left, right = (_padded(x, op.shape) if varies else x for x, varies in [(a, a_varies), (b, b_varies)])
+        left, right = (
+            _padded(x, op.shape) if varies else x for x, varies in [(a, a_varies), (b, b_varies)]
+        )
         return operations.matmul(left, right)
     if a_varies:
         return operations.matmul(reshape(a, (prod(a.shape[:2]), a.shape[2])), b)

@@ -38,8 +38,8 @@ class ArrayOp(Op):
     """A node of this kind has no meaningful `data`, as a trace never looks at numbers.
 
     role      what `function` is. For a "reduction", the scalar operation and the axes; else a
-              function of NumPy arrays, which for a "view" or a "lookup" picks elements of the first.
-              Only a view may share its memory.
+              function of NumPy arrays. That of a "view" or a "lookup" picks elements of the
+              first, and only a view may share its memory.
     shapes    of the inputs, where None means an argument of any dtype, as it was passed.
     """
 

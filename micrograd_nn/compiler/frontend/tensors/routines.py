@@ -130,10 +130,15 @@ def _einsum(tape: Any, subscripts: str, a: Any, b: Any, *, optimize: Any = False
 
     def matrices(x: Any, term: str, *groups: list[str]) -> Any:
         x = x.transpose([term.index(letter) for letter in chain(stack, *groups)])
-        return x.reshape(*x.shape[: len(stack)], *(prod(map(length.__getitem__, g)) for g in groups))
+        return x.reshape(
+            *x.shape[: len(stack)], *(prod(map(length.__getitem__, g)) for g in groups)
+        )
 
-    found, order = matrices(a, left, rows, summed) @ matrices(b, right, summed, columns), stack + rows + columns
-    found = found.reshape([length[x] for x in order])
+    found, order = (
+        matrices(a, left, rows, summed) @ matrices(b, right, summed, columns),
+        stack + rows + columns,
+    )
+    found = a._count(prod(length.values()), found).reshape([length[x] for x in order])
     return found.transpose(list(map(order.index, result))) if result else found
 
 

@@ -165,7 +165,10 @@ class TensorTape(BatchTape):
         """`zero_grad` assigns to each Value of an array, which is the same as to the whole."""
         for store, (node, _) in self.weights.nodes.items():
             if type(x := self._grads.get(store.values[0])) is float:
-                if not all(type(y := self._grads.pop(value, None)) is float and y == x for value in store.values):
+                if not all(
+                    type(y := self._grads.pop(value, None)) is float and y == x
+                    for value in store.values
+                ):
                     self.unroll()
                 self._grads[node] = x
 

@@ -61,7 +61,7 @@ class Tensor(NDArrayOperatorsMixin):
     def _give_up(self, *_: Any, **__: Any) -> NoReturn:
         raise self._tape.unroll()
 
-    __bool__ = __float__ = __index__ = __repr__ = _give_up
+    __bool__ = __float__ = __repr__ = _give_up
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
         """NumPy wants its numbers, as for `np.eye(10)[labels]`."""

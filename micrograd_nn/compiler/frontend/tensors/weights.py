@@ -36,11 +36,11 @@ class Weights:
         if store not in self.nodes:
             store.release()
             are_leaves = {*map(type, store.values)} == {Value} and not any(view.rules(store.values))
-            if not are_leaves or self._tape.is_local(max(store.values, key=view.birth)):
+            if not are_leaves or self._tape.is_local(max(store.values, key=view.created)):
                 self._tape.unroll()
             node = Value(1.0)
             self._tape.nodes.pop()  # like the Values that it stands for, it is older than the trace
-            node._birth = view.birth(store.values[0])
+            node._created = view.created(store.values[0])
             self.nodes[store] = Shaped(node, items.shape)
             self._tape.plain_operations += items.size
         self._tape.gather_gradients()
