@@ -22,6 +22,7 @@ import numpy as np
 from ... import ops, special
 from ...engine import Value
 from ...graph import lookup, view, walks
+from ..passes.plain_products import total
 from ..program import INPUT as INPUT
 from ..program import Program
 from .batch_tape import BatchTape
@@ -42,7 +43,6 @@ _PICKS = {
 _KEEP_FLOATS = {ops.add, ops.sub, ops.mul, ops.div, ops.power, ops.pow_, ops.detach}
 # If an operand of one of these is inf or nan, so is the result.
 _PASSES_ON = {ops.add, ops.sub, ops.mul, ops.neg, ops.abs_, ops.sqrt, ops.log, ops.dot}
-_FAN_IN = 8  # short sums can run side by side, where a long one waits for each addition
 
 
 class Unusual(Exception):
@@ -128,11 +128,5 @@ def with_check(program: Program, watched: Iterable[int]) -> Program:
         op, args = program.nodes[node]
         if (node in wanted or node in implied) and (op in _PASSES_ON or op is ops.div):
             implied.update(args[:1] if op is ops.div else args)
-    zero, one = program.constant(0.0), program.constant(1.0)
-    parts = sorted(wanted - implied) or [zero]
-    while len(parts) > 1:
-        count = -(-len(parts) // _FAN_IN)
-        shares = [parts[i::count] for i in range(count)]
-        parts = [program.push(ops.dot, [*[one] * len(share), *share, zero]) for share in shares]
-    program.outputs = [*program.outputs, *parts]
+    program.outputs = [*program.outputs, total(program, wanted - implied)]
     return program

@@ -1,6 +1,6 @@
 """Kernels for sums over the rows in flight.
 
->>> outer("k", 2, BLOCK, 4, zero_safe=False).header
+>>> outer("k", 2, 4, zero_safe=False).header
 'void @k(ptr noalias %work, ptr noalias %table, i64 %lanes)'
 """
 
@@ -21,45 +21,29 @@ class Matrix(NamedTuple):
     columns: Any
 
 
-def outer(name: str, count: int, block: int, width: int, zero_safe: bool) -> Function:
+def outer(name: str, count: int, width: int, zero_safe: bool) -> Function:
     """Add gradient * input, summed over rows and uses, to `count` rows of a matrix at a time.
 
-    A block is 1 column or BLOCK of them. The last steps back to stay within its row.
+    It takes BLOCK columns at a time. The last block steps back to stay within its row.
     """
     f, work, table, lanes = kernel(name)
     (uses, columns), zero = read(Matrix, table + FIRST_LIST), f.constant(0.0, "double", width)
-    last_column = columns.test("slt", block).select(f.whole(0), columns - block)
-    with f.loop(0, columns, block) as across, each_record(table, (uses + 1) * count) as record:
+    last_column = columns.test("slt", BLOCK).select(f.whole(0), columns - BLOCK)
+    with f.loop(0, columns, BLOCK) as across, each_record(table, (uses + 1) * count) as record:
         inputs = table + (FIRST_LIST + size(Matrix)) + across.index * uses
-        with f.loop(0, uses, 1, *[zero] * (count * block)) as use:
+        with f.loop(0, uses, 1, *[zero] * (count * BLOCK)) as use:
             gs = [work + (record + (use.index + 1) * count)[u] for u in range(count)]
-            xs = [work + (inputs + use.index * block)[k] for k in range(block)]
+            xs = [work + (inputs + use.index * BLOCK)[k] for k in range(BLOCK)]
             with f.loop(0, lanes, width, *use.carried) as rows:
                 gradients = [(place + rows.index).load(width) for place in gs]
                 for k, place in enumerate(xs):  # one at a time, to spare registers
                     x = (place + rows.index).load(width)
-                    for i, g in zip(range(k, count * block, block), gradients, strict=True):
+                    for i, g in zip(range(k, count * BLOCK, BLOCK), gradients, strict=True):
                         rows.carried[i] = add_product(rows.carried[i], g, x, zero_safe)
             use.carried = rows.carried
-        found = _across_lanes(use.carried)
-        if block == 1:
-            found = [sums.lane(i) for sums in found for i in range(BLOCK)]
-        for u, sums in enumerate(found):
+        for u, sums in enumerate(_across_lanes(use.carried)):
             place = work + record[u] + across.index.at_most(last_column)
-            place.store(place.load(block) + sums)
-    f.ret()
-    return f
-
-
-def transpose(name: str, width: int) -> Function:
-    """Lay inputs out row by row. A record is where to, the length of a row, and `width` inputs."""
-    f, work, table, lanes = kernel(name)
-    with each_record(table, 2 + width) as record:
-        start, length, *inputs = (record[i] for i in range(2 + width))
-        with f.loop(0, lanes, width) as rows:
-            columns = [(work + x + rows.index).load(width) for x in inputs]
-            for i, row in enumerate(f.transposed(columns)):
-                (work + start + (rows.index + i) * length).store(row)
+            place.store(place.load(BLOCK) + sums)
     f.ret()
     return f
 

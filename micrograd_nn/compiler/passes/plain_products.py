@@ -8,6 +8,8 @@ output 0 = v3
 output 1 = v3
 """
 
+from collections.abc import Iterable
+
 from ... import ops
 from ...graph import lookup
 from ..program import Program
@@ -50,11 +52,16 @@ def with_nan_check(program: Program, checked: int = 0) -> Program | None:
         return None
     watched.update(suspect.intersection(program.outputs[: len(program.outputs) - checked]))
     fast = with_plain_products(program)
-    zero, one = fast.constant(0.0), fast.constant(1.0)
-    parts = sorted(watched) or [zero]
+    fast.outputs = [*program.outputs, total(fast, watched)]
+    return fast
+
+
+def total(program: Program, nodes: Iterable[int]) -> int:
+    """Add the nodes up. The sum is nan if any of them is, and is finite only if all are."""
+    zero, one = program.constant(0.0), program.constant(1.0)
+    parts = sorted(nodes) or [zero]
     while len(parts) > 1:
         count = -(-len(parts) // _FAN_IN)
         shares = [parts[i::count] for i in range(count)]
-        parts = [fast.push(ops.dot, [*[one] * len(share), *share, zero]) for share in shares]
-    fast.outputs = [*program.outputs, *parts]
-    return fast
+        parts = [program.push(ops.dot, [*[one] * len(share), *share, zero]) for share in shares]
+    return parts[0]
