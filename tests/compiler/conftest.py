@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from micrograd_nn.compiler.frontend import budget, checks, jit, tracer
+from micrograd_nn.compiler.frontend import budget, checks, dispatch, plain, tracer, vmap
 
 
 @pytest.fixture(autouse=True)
@@ -16,7 +16,12 @@ def no_spot_checks(monkeypatch, request):
     """Every result comes from machine code, unless the call is unusual."""
     if "spot_checks" not in request.fixturenames:
         monkeypatch.setattr(checks.SpotChecks, "is_due", lambda _: False)
-        monkeypatch.setattr(jit.Jitted, "_agrees_on_a_few_rows", lambda *_: True)
+        monkeypatch.setattr(dispatch.Dispatcher, "_agrees_on_a_few_rows", lambda *_: True)
+
+
+@pytest.fixture(autouse=True)
+def small_maps_go_by_rows(monkeypatch):
+    monkeypatch.setattr(vmap, "_WORTH_A_PASS", 0)
 
 
 @pytest.fixture
@@ -35,6 +40,6 @@ def traces(monkeypatch):
 @pytest.fixture
 def plain_runs(monkeypatch):
     """Every call that `jit` runs as plain Python from here on."""
-    found, real = [], jit.Jitted._plain
-    monkeypatch.setattr(jit.Jitted, "_plain", lambda *args: found.append(args) or real(*args))
+    found, real = [], plain.Plain.__call__
+    monkeypatch.setattr(plain.Plain, "__call__", lambda *args: found.append(args) or real(*args))
     return found

@@ -2,13 +2,15 @@
 
 The ways in
     jit             for functions. The `signature` of the arguments selects a `specialization`,
-                    whose `executable` gives the `results` and assigns the `state`
+                    whose `executable` gives the `results` and assigns the `state`. `dispatch`
+                    decides when to trace, and when to run the `plain` function
     vmap            for rows inside those: `batched` arrays on a `batch_tape`, run as `sweeps`
     mapper, trainer for `predict` and `fit`
 Tracing
     trace           runs the code on placeholders, and refuses it if one run cannot speak for all
     guards/         notice when that run is out of date
-    tracer          does so for jit, within a `budget`, and finds the `places` that hold state
+    tracer          does so for jit, within a `budget`, with `stand_ins` for its arguments and
+                    for the `places` that hold its state
     journal         logs what a step assigns
     unusual         says which calls are left to Python, and `checks` when Python verifies one
     early_dots      makes dots of written-out sums, before `gradient` differentiates a loss for fit

@@ -1,7 +1,8 @@
 """No cliffs: tracing and compiling are paid for out of the time that they save.
 
 >>> budget = Budget()
->>> budget.spend(ALLOWANCE + 1)
+>>> budget.traced(ALLOWANCE + 1, succeeded=True)
+>>> _ = budget.interpreted(0.5)
 >>> budget.allows()
 False
 >>> budget.save(2.0)
@@ -35,9 +36,6 @@ class Budget:
             and self._lost[self.signature] < _DEPOSIT * self._last_trace
         )
         return self._wait <= 0 and self._balance + ALLOWANCE > 0 and not is_rare
-
-    def spend(self, seconds: float) -> None:
-        self._balance -= seconds
 
     def traced(self, seconds: float, succeeded: bool) -> None:
         """What failed to compile is tried again, ever more rarely."""

@@ -18,6 +18,8 @@ from ...engine import Value
 from .places import Place
 
 FLOAT64 = np.dtype(float)
+Arguments = tuple[dict[int, Any], dict[str, Any]]  # by position, and by keyword
+
 _TRUTHS = {bool, np.bool_}
 _NUMBERS = (float, int, np.floating, np.integer)
 
@@ -66,6 +68,11 @@ class Weights(Static):
         return hash(self._key[-1][:64])
 
 
+def describe_call(args: Any, kwargs: Any, leaves: list[Any], hints: Hints) -> Any:
+    signature = tuple([describe(x, leaves, hints) for x in args])
+    return (*signature, None, describe(kwargs, leaves, hints)) if kwargs else signature
+
+
 def describe(x: Any, leaves: list[Any], hints: Hints) -> Any:
     """The signature of x, whose leaves are appended."""
     if type(x) is np.ndarray and x.dtype is FLOAT64:  # as most are, and a dtype is slow to hash
@@ -95,6 +102,11 @@ def signature_of(leaf: Any, position: int, hints: Hints) -> Any:
     ):
         return leaf.shape, leaf.dtype
     return Static(leaf)
+
+
+def is_input(leaf: Any, position: int, hints: Hints) -> bool:
+    """Whether the leaf's plain numbers are inputs of the machine code."""
+    return not (isinstance(signature_of(leaf, position, hints), Static) or values_of(leaf))
 
 
 def types_in(leaf: Any) -> frozenset[type]:

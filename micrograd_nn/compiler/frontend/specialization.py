@@ -1,9 +1,7 @@
 """A function compiled for one signature, and the verification run by which plain Python judges it.
 
 >>> from .signature import Hints
->>> tracer = Tracer(lambda x: 2 * x, ({0: 1.0}, {}), Hints())
->>> tracer.trace()
->>> (found := Specialization(tracer)).compile()
+>>> (found := Specialization(Attempt(lambda x: 2 * x, ({0: 1.0}, {}), Hints(), set()))).compile()
 >>> found.verify([4.0], lambda: 8.0), found.verify([4.0], lambda: 9.0)
 ((8.0, True), (9.0, False))
 """
@@ -22,9 +20,9 @@ from ...graph import view
 from .checks import SpotChecks, agree
 from .results import learn_types, numbers_of
 from .signature import types_in, values_of
+from .stand_ins import Attempt
 from .state import Snapshot
 from .tensors.tape import TensorTape
-from .tracer import Tracer
 from .unusual import Unusual
 
 # Held while a step runs or is traced. Plain Python would hold the GIL, so nothing is lost by it.
@@ -38,10 +36,11 @@ class Specialization:
 
     run: Callable[[Sequence[Any]], Any]
 
-    def __init__(self, tracer: Tracer) -> None:
-        call, tape, self._executable = tracer.call, tracer.tape, tracer.executable
-        self.guard, self.holds = tracer.guard, tracer.guard.holds
-        self.outline, self._text, self._fresh = call.results.outline, tape.text, tracer.fresh
+    def __init__(self, attempt: Attempt) -> None:
+        call, tape, self._executable = attempt.call, attempt.tape, attempt.executable
+        self.guard = attempt.monitor.reach.guard
+        self.holds = self.guard.holds
+        self.outline, self._text, self._fresh = call.results.outline, tape.text, attempt.fresh
         self._places = [*call.changes.places, *tape.kept]
         used = [
             *self._executable.captured,
@@ -53,10 +52,10 @@ class Specialization:
         self._used, self._is_step = set(used), any(call.changes) or bool(tape.kept)
         self.is_pure = not (self._is_step or self._fresh)  # any other runs only under the LOCK
         self._stand_ins = [x for own in self._fresh.values() for x in own]
-        self._scale = tracer.run.largest()
-        kinds = [x for leaf in tracer.leaves for x in types_in(leaf) if issubclass(x, np.floating)]
+        self._scale = attempt.scale
+        kinds = [x for leaf in attempt.leaves for x in types_in(leaf) if issubclass(x, np.floating)]
         self._precision = max([1e-7, *(100 * float(np.finfo(x).eps) for x in kinds)])
-        sources = [tracer.leaves[x] if isinstance(x, int) else x for x, _ in tape.row_tables]
+        sources = [attempt.leaves[x] if isinstance(x, int) else x for x, _ in tape.row_tables]
         self.rows = max(map(len, sources), default=0)
         by_row = tape.per_row() if tape.sums or call.results.tables else ()
         cost = self.rows * len(by_row) * _SECONDS_PER_OPERATION
@@ -65,13 +64,12 @@ class Specialization:
             self.rows, self._scale = [0, *lengths][-1], tape.scale()  # data comes after weights
             cost = tape.plain_operations * _SECONDS_PER_OPERATION
         self.checks = SpotChecks(cost if cost > TOO_SLOW else 0.0)
-        self.is_compiled, self.plain_seconds = False, float(cost)
+        self.plain_seconds = float(cost)
         self.countdown = self.calls = 0  # of the calls between two that are timed
         self.seconds = np.inf  # the least that one has taken
 
     def compile(self) -> None:
         self._executable.compile()
-        self.is_compiled = True
         self.run = self._run_step if self._fresh or self._text else self._executable.run
 
     def _run_step(self, leaves: Sequence[Any]) -> Any:

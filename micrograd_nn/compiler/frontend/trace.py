@@ -118,11 +118,6 @@ class Trace:
             (len(self.inputs), len(self._captured), *steps, numbered(self.results)), outside
         )
 
-    def largest(self) -> float:
-        """The size of its largest finite number, which sets the size of its rounding errors."""
-        sizes = np.abs(list(map(view.data, self.nodes)))
-        return float(sizes[np.isfinite(sizes)].max(initial=0.0))
-
     def matches(self, other: "Trace") -> bool:
         mine, theirs = self.graph, other.graph
         return mine.key == theirs.key and all(map(is_, mine.outside, theirs.outside))

@@ -3,6 +3,7 @@
 import math
 import random
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -196,3 +197,34 @@ def test_a_weight_that_is_replaced_is_refused():
     with pytest.raises(mn.TraceError, match="changes `w`"):
         mn.jit(step)()
     assert w is first
+
+
+def test_state_may_be_returned():
+    totals = [[0.0, 0.0]]
+
+    @mn.jit
+    def add(x):
+        totals[0][1] += x
+        return totals
+
+    assert [add(1.0), add(2.0), totals] == [[[0, 1]], [[0, 3]], [[0, 3]]]
+
+
+def test_one_list_in_two_places_and_a_stored_value_are_refused():
+    state, w = {"a": [0.0], "b": [0.0]}, mn.Value(1.0)
+
+    def share(x):
+        state["a"] = state["b"] = [state["a"][0] + x]
+
+    for f in share, lambda x: state.update(last=w * x):
+        with pytest.raises(mn.TraceError, match="keeps state"):
+            mn.jit(f)(1.0)
+    assert state == {"a": [0], "b": [0]}
+
+
+def test_a_refused_draw_is_put_back_while_other_threads_are_alive():
+    with ThreadPoolExecutor(1) as pool:
+        state = pool.submit(random.getstate).result()
+        with pytest.raises(mn.TraceError, match="random number"):
+            mn.jit(lambda x: x * random.random())(1.0)
+    assert random.getstate() == state

@@ -12,7 +12,7 @@ import pytest
 from scipy.optimize import minimize
 
 import micrograd_nn as mn
-from micrograd_nn.compiler.frontend import budget, checks, jit, lowering
+from micrograd_nn.compiler.frontend import budget, checks, lowering, plain
 from micrograd_nn.compiler.frontend.guards.guard import Guard
 from micrograd_nn.compiler.llvm import machine
 
@@ -33,23 +33,23 @@ def test_a_broken_kernel_is_caught_at_the_first_call(wrong_tanh):
     w = mn.Value(1.0)
 
     @mn.jit
-    def step():
-        w.data = mn.tanh(w.data)
+    def step(k):
+        w.data = mn.tanh(w.data + 0 * (k + 1))
 
     with pytest.warns(UserWarning, match="disagreed") as heard:
-        for _ in range(3):
-            step()
+        for k in range(3):
+            step(k)
     assert w.data == pytest.approx(np.tanh(np.tanh(np.tanh(1)))) and len(heard) == 1
 
 
 def test_where_a_plain_run_would_be_too_slow_a_few_rows_are_checked(wrong_tanh, monkeypatch):
     sizes = []
 
-    def plain(self, arguments):
+    def run(self, arguments):
         sizes.append(len(X := arguments[0][0]))
         return np.tanh(X).sum()
 
-    monkeypatch.setattr(jit.Jitted, "_plain", plain)
+    monkeypatch.setattr(plain.Plain, "__call__", run)
     with pytest.warns(UserWarning, match="disagreed"):
         total = mn.jit(lambda X: mn.vmap(mn.tanh)(X).sum())(np.ones(10**6))
     assert total == pytest.approx(np.tanh(1) * 10**6) and sizes[0] < 20
