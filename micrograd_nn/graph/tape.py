@@ -51,7 +51,15 @@ PROBLEMS = {
 
 
 class TraceError(TypeError):
-    """The code cannot be compiled faithfully. The message names the line and the fix."""
+    """The code cannot be compiled faithfully. The message names each line and its fix.
+
+    >>> from micrograd_nn import jit
+    >>> try:
+    ...     jit(lambda x: x if x > 0 else -x)(1.0)
+    ... except TraceError as error:
+    ...     print("mn.where" in str(error))
+    True
+    """
 
 
 class Given(Value):

@@ -11,13 +11,9 @@ Under it, `.data` and `.grad` give Values that pass no gradient, as the plain fl
 (3.0, [2.4, 6.0])
 """
 
-import dis
-import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from time import perf_counter
-from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,15 +24,13 @@ from ...calculus.derivatives import pullback, total
 from ...calculus.transforms import is_differentiating
 from ...core import clock, containers
 from ...core.operation import Op
-from ...core.origin import is_library, user_line
 from ...core.reals import number
 from ...engine import Value
 from ...graph import lookup, view, walks
-from ...graph.tape import PROBLEMS, Computed, Given, Placeholder, Tape
+from ...graph.tape import Computed, Given, Placeholder
 from .early_dots import join_sums
+from .number_tape import NumberTape
 from .places import Place
-
-_SECONDS_TO_LOOK_ON = 1.0  # for more problems, once there is one
 
 # A Value after its `.data` was assigned: the new number, with the gradient going where it did.
 _assigned = Op(
@@ -68,21 +62,9 @@ class State(NamedTuple):
     steps: Sequence[Postponed] = ()
 
 
-class Peek(NamedTuple):
-    """A line that needs the numbers of some nodes."""
-
-    line: str
-    how: str
-    is_subscript: bool
-
-
-class Journal(Tape):
+class Journal(NumberTape):
     def __init__(self) -> None:
         super().__init__()
-        self.peeks: dict[Peek, list[Value]] = {}
-        self.watched: list[Value] = []  # a call in which one is inf or nan must run as Python
-        self.numbers: dict[int, Value] = {}  # by id, the nodes that stand for plain numbers
-        self.types: dict[int, set[type]] = {}  # by id, what a placeholder is in plain code
         self.has_arrays = self.went_backward = False
         self.text = ""  # what the code has printed
         self.kept: list[Place] = []  # what a call assigns, besides the `changes`
@@ -93,56 +75,28 @@ class Journal(Tape):
         self._versions: dict[int, Value] = {}  # by id, what stands for those from then on
         self._grads: dict[Value, Any] = {}
         self._old_grads: dict[Value, Value] = {}  # placeholders for what a call starts with
-        self._leaves: set[int] = set()  # the ids of Values made from a number not known yet
         self._takes: set[int] = set()  # the ids of look-ups
         self._loaded: dict[tuple[int, Any], tuple[Place, Any]] = {}
         self._stored: dict[tuple[int, Any], tuple[Place, Any]] = {}
         self._local: dict[int, Any] = {}  # by id, objects made in this call, and their namespaces
-        self._deadline = math.inf
         self._settled, self._has_primitives = 0, False
         self._joined: dict[Value, Sequence[Value]] = {}
 
-    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
-        vars(self).pop("made", None)  # a cycle would keep the whole graph for the collector
-        for node in self.nodes:
-            if type(node) is Placeholder:
-                node.__class__ = Given  # type: ignore[assignment]
-        super().__exit__(kind, error, traceback)
-
     def made(self, node: Value) -> None:
-        """What is computed from plain numbers alone would be a plain number."""
-        if rule := node._rule:
-            inputs, numbers = view.inputs(node), self.numbers
-            if self._versions:
-                inputs = self._brought_up_to_date(node, inputs)
-            if rule is lookup.take:
-                self._takes.add(id(node))
-            for x in inputs:
-                if not (type(x) is float or id(x) in numbers or isinstance(x, Given)):
-                    break
-            else:
-                if id(node) not in self._leaves:
-                    numbers[id(node)] = node
+        if node._rule is lookup.take:
+            self._takes.add(id(node))
+        if self._versions and node._rule:
+            self._bring_up_to_date(node)
         super().made(node)
 
-    def _brought_up_to_date(self, node: Value, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-        """A new node's inputs, with the new version of each whose `.data` has been assigned."""
-        ids = set(map(id, inputs))
+    def _bring_up_to_date(self, node: Value) -> None:
+        """Give a new node the new version of each input whose `.data` has been assigned."""
+        ids = set(map(id, inputs := view.inputs(node)))
         uses_look_up = not self._takes.isdisjoint(ids) and view.op(node) is not lookup.take
         if uses_look_up and any(map(self._is_stale, inputs)):
             self.refuse("uses a Value that was looked up before its table changed. Take it again")
         if not self._versions.keys().isdisjoint(ids) and (rule := view.op(node)):
-            view.rewire(node, rule, inputs := tuple(map(self.current, inputs)))
-        return inputs
-
-    @contextmanager
-    def as_recorded(self) -> Iterator[None]:
-        """For our own work: a Value means what it did in the forward pass, with no checks."""
-        before, self.made = self.made, self.nodes.append  # type: ignore[method-assign,assignment]
-        try:
-            yield
-        finally:
-            self.made = before  # type: ignore[method-assign]
+            view.rewire(node, rule, tuple(map(self.current, inputs)))
 
     @contextmanager
     def unwatched(self) -> Iterator[None]:
@@ -165,11 +119,6 @@ class Journal(Tape):
         """What stands for a Value now that its `.data` may have been assigned."""
         return self._versions.get(id(x), x)
 
-    def leaf(self, node: Value, source: Value) -> None:
-        super().leaf(node, source)
-        self._leaves.add(id(node))
-        self.numbers.pop(id(node), None)
-
     def detached(self, node: Value) -> Value:
         return super().detached(node) if self.is_number(node) else Value(node.data)
 
@@ -183,61 +132,13 @@ class Journal(Tape):
         vars(twin).update(vars(node))
         return twin
 
-    def equates(self, a: Value, b: Value) -> bool:
-        """Two Values are equal only if they are one, which a look-up leaves open."""
-        if self.is_number(a) or self.is_number(b):
-            return True
-        return super().equates(a, b) if lookup.take in view.rules([a, b]) else False
-
-    def object_to(self, node: Value, how: str) -> None:
-        """Note it, and go on with this call's numbers, so that one message can list every line."""
-        frame = sys._getframe()
-        while frame.f_back and is_library(frame.f_code.co_filename):
-            frame = frame.f_back
-        self.peeks.setdefault(Peek(user_line(frame), how, _picks_an_item(frame)), []).append(node)
-        self._deadline = min(self._deadline, perf_counter() + _SECONDS_TO_LOOK_ON)
-        if how != "index" and perf_counter() > self._deadline:  # a `while` might never end
-            self.refuse(PROBLEMS[how])
-
-    def watch(self, x: Any) -> None:
-        """Leave a call to Python if this number is inf or nan."""
-        if isinstance(x, Value):
-            self.watched.append(x)
-
-    def expect(self, condition: Any) -> None:
-        """Leave a call to Python unless this is true."""
-        with self.as_recorded():
-            self.watch(ops.where(condition, 0.0, math.nan) + Value(0.0))
+    def has_picked_values(self) -> bool:
+        """Whether a look-up stands for one of several Values, which plain code could tell apart."""
+        return not self._takes <= self.numbers.keys()
 
     def show(self, text: str) -> None:
         self._note_effect()
         self.text += text
-
-    def declare(self, placeholders: Iterable[Value], types: Iterable[type]) -> None:
-        """Say what these are in plain code."""
-        for node in placeholders:
-            self.types[id(node)], self.numbers[id(node)] = set(types), node
-
-    def types_of(self, x: Value) -> set[type]:
-        """What a number could be in plain code. Arithmetic keeps a type or widens it."""
-        if id(x) in self.types:
-            return self.types[id(x)]
-        sources = walks.upstream([x], lambda v: () if view.op(v) is ops.detach else view.sources(v))
-        found = {float}.union(*(self.types.get(id(v), ()) for v in sources))
-        return found | {np.float64} if any(issubclass(t, np.generic) for t in found) else found
-
-    def owned(self, items: list[Any]) -> list[Any]:
-        if is_differentiating():  # there the arguments are Values in plain code too
-            return items
-        return [Value(x) if self.is_number(x) else x for x in items]
-
-    def is_number(self, x: Any) -> bool:
-        """Whether plain code would have a float, or an array of them, in its place."""
-        if type(x) in (list, tuple) or (isinstance(x, np.ndarray) and x.dtype == object):
-            x = next((item for _, item in containers.leaves(x) if isinstance(item, Value)), None)
-        if not isinstance(x, Value):
-            return hasattr(type(x), "_map_cells")
-        return id(x) in self.numbers or isinstance(x, Given)
 
     def _candidates(self, node: Any) -> tuple[Any, list[Any]]:
         """Plain code picks the very item. A look-up stands for any of these, by this index."""
@@ -269,7 +170,7 @@ class Journal(Tape):
         x = self._data.get(node, node) if field == "data" else self._gradient(node)
         if id(x) not in self._versions:
             return ops.detach(x)
-        with self.as_recorded():  # a slope, say, that is a Value which has moved since
+        with self.as_recorded():  # a derivative, say, that is a Value which has moved since
             return ops.detach(x)
 
     def write(self, node: Value, field: str, x: Any) -> None:
@@ -399,13 +300,6 @@ class Journal(Tape):
         )
         numbers += [*map(self._data.__getitem__, data), *map(self._grads.__getitem__, grads)]
         return State(places, data, grads), numbers
-
-
-def _picks_an_item(frame: FrameType) -> bool:
-    """Whether it is at `items[i]`, not `range(n)` or `items[:n]`. This only words a warning."""
-    code, at = frame.f_code.co_code, frame.f_lasti
-    previous, present = dis.opname[code[at - 2]], dis.opname[code[at]]
-    return present.startswith("BINARY") and "SLICE" not in previous + present
 
 
 def _original(x: Any) -> Any:

@@ -104,6 +104,8 @@ class Tracer:
                 f"{reason}. jit cannot tell when that changes. Use it outside the function, and "
                 "pass it in as an argument."
             )
+        if monitor.tests_identity() and self.attempt.tape.has_picked_values():
+            raise Interpret(f"{monitor.where('is')} may ask which Value `max` or `take` picked.")
         if error:
             raise Interpret(f"{_line_of(error)} cannot be traced: {error!r}.")
         if changes:

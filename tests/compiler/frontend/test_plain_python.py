@@ -185,6 +185,24 @@ def test_max_gives_the_very_value(plain_runs):
     assert [(v.data, v.grad) for v in scores] == [(1, 0), (0.5, 2), (0.5, 2)] and not plain_runs
 
 
+def test_code_may_ask_which_value_max_gave():
+    w = mn.Value(1.0)
+
+    def others(x):
+        best = max(scores := [w * x, w * -2 * x])
+        return sum(v.data for v in scores if v is not best)
+
+    with pytest.warns(UserWarning, match="is not best"):
+        assert list(map(mn.jit(others), [1.0, -1.0])) == [-2, -1]
+
+
+def own_rate(ps):
+    try:
+        return ps[0].rate
+    except AttributeError:
+        return 1.0
+
+
 class Param(mn.Value):
     lr = 1.0
 
@@ -221,6 +239,7 @@ LATE_CHANGES = {
         lambda ps: getattr(ps[0], "lr", 1.0),
         lambda ps: setattr(ps[0], "lr", 2.0),
     ),
+    "one that was tried": (lambda: [mn.Value(1.0)], own_rate, lambda ps: setattr(ps[0], "rate", 2)),
     "an array's attribute": (with_scale, lambda w: w.scale, lambda w: setattr(w, "scale", 2.0)),
     "a partial's keywords": (
         lambda: partial(lambda k: k, k=1.0),

@@ -23,6 +23,7 @@ class Line(NamedTuple):
     attributes: set[str]
     variables: set[str]  # local ones, and those of enclosing functions
     imports: set[tuple[int, str]]  # each with its number of leading dots
+    identities: set[str]  # it has "is" if the line says that of anything but a constant
 
 
 @lru_cache(maxsize=1024)
@@ -32,7 +33,9 @@ def lines(code: CodeType, _first: int) -> dict[int | None, Line]:
     steps = [step for step in dis.get_instructions(code) if step.opname not in _FILLERS]
     for i, step in enumerate(steps):
         line, name = found[step.positions and step.positions.lineno], step.argval
-        if step.opname == "IMPORT_NAME":
+        if step.opname == "IS_OP" and steps[i - 1].opcode not in dis.hasconst:
+            line.identities.add("is")
+        elif step.opname == "IMPORT_NAME":
             line.imports.add((steps[i - 2].argval, name))
         elif step.opname == "MATCH_CLASS":
             line.attributes.update(steps[i - 1].argval)

@@ -128,6 +128,9 @@ class Monitor:
             found.insert(0, f"{self._seeded or self.where(*self.reach.draws)} {DRAWS}")
         return found
 
+    def tests_identity(self) -> bool:
+        return any(line.identities for _, line, _ in self.lines.values())
+
     def unguarded(self) -> str:
         """What the run touched that no guard can vouch for, if anything."""
         for name, what in self.reach.unguarded.items():
@@ -184,7 +187,7 @@ class Monitor:
         if self._stops and self.reach.unguarded:
             raise Unguarded
 
-    def _on_line(self, frame: FrameType, event: str, _: Any) -> Any:
+    def _on_line(self, frame: FrameType, event: str, argument: Any) -> Any:
         if event == "line" and (id(frame.f_code), frame.f_lineno) not in self.lines:
             self._guard_line(frame.f_code, frame.f_lineno, frame.f_globals)
             known, self._known = self._known, {}
@@ -193,6 +196,8 @@ class Monitor:
             if known and not self._outer and self.is_complete():
                 self._has_let_go = True
                 return sys.settrace(None)
+        elif event == "exception" and argument[0] is AttributeError:  # the code may handle it
+            self.look_up(getattr(argument[1], "name", None) or "")
         return self._on_line
 
     def _guard_line(self, code: CodeType, number: int, namespace: dict[str, Any]) -> None:
@@ -213,7 +218,9 @@ class Monitor:
     def is_complete(self) -> bool:
         """Whether every line that could run is guarded, and none needs watching as it runs."""
         names = {x for _, line, _ in self.lines.values() for x in line.globals}
-        if self._imports or names & allowlist.BY_NAME or self.reach.has_logging_or_random():
+        if self._imports or self.reach.asks_for_attributes or names & allowlist.BY_NAME:
+            return False
+        if self.reach.has_logging_or_random():
             return False
         pending, entered = self.reach.users_code(), {code for code, _ in self.lines}
         for code, namespace in pending:
