@@ -169,6 +169,8 @@ def _along(f: Callable[[list[Any]], Any], xs: Any, axis: Any, reduces: bool = Fa
         return np.squeeze(shift + log_total, axis) if reduces else ops.exp(shifted - log_total)
     if hasattr(xs, "_map_cells") and isinstance(axis, int) and axis % xs.ndim:
         return xs._map_cells(lambda cell: _along(f, cell, axis % xs.ndim - 1, reduces), xs)
+    if not isinstance(xs, Iterable):
+        raise TypeError(f"expected a list or an array of scores, got one {type(xs).__name__}")
     if axis is None and not isinstance(xs, np.ndarray):
         xs = list(xs)
         if not (xs and (getattr(xs[0], "ndim", 0) or isinstance(xs[0], (list, tuple)))):

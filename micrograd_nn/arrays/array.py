@@ -63,6 +63,8 @@ def objects(x: Any) -> Objects:
     given = np.asarray(x)
     if given.dtype.kind in "fiub":
         return given.astype(float).astype(object)
+    if given.dtype.kind in "US":  # NumPy has made text of the numbers beside a string too
+        given = np.asarray(x, object)
     items = [v if isinstance(v, Value) else number(v) for v in given.flat]
     return np.fromiter(items, object, len(items)).reshape(given.shape)
 

@@ -10,8 +10,11 @@ numbers back and makes them all plain Values again.
 (10.0, True)
 """
 
+import copyreg
 from collections import deque
 from collections.abc import Callable, Iterable
+from copy import deepcopy
+from functools import partial
 from itertools import repeat
 from threading import RLock
 from typing import Any
@@ -45,6 +48,11 @@ class _Stored(Value):
 
     def __getattribute__(self, name: str) -> Any:
         _release(type(self))
+        # A copier has already looked for this class in its table, where only Value is.
+        if name == "__reduce_ex__":
+            return lambda _: copyreg.dispatch_table[Value](self)
+        if name == "__deepcopy__":
+            return partial(deepcopy, self)
         return object.__getattribute__(self, name)
 
     def __setattr__(self, name: str, item: Any) -> None:

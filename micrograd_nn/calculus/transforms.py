@@ -21,6 +21,7 @@ from ..arrays.advice import with_advice
 from ..arrays.array import values_in
 from ..core import containers
 from ..core.clock import began, listener
+from ..core.tracebacks import filtered
 from ..engine import Value
 from ..graph import view, walks
 from ..graph.tape import Given, is_tracing
@@ -107,6 +108,7 @@ def differentiating(since: float = math.inf) -> Iterator[None]:
         began.reset(start)
 
 
+@filtered
 def _differentiate(
     f: Function, argnums: Any, has_aux: bool, wanted: str, /, *args: Any, **kwargs: Any
 ) -> Any:

@@ -18,6 +18,7 @@ from micrograd_nn.compiler.frontend.tensors import batching
 from micrograd_nn.compiler.frontend.tensors.runner import ArrayProgram
 from micrograd_nn.compiler.llvm import loops, machine
 from micrograd_nn.core import containers
+from micrograd_nn.graph import view
 
 
 @pytest.fixture(autouse=True)
@@ -323,6 +324,7 @@ def test_copies_have_the_latest_numbers(duplicate):
     assert Store.in_use(W) and expected[0, 0] < 1
     twin = duplicate(W)
     assert {type(v) for v in twin.flat} == {mn.Value} and (twin.data == expected).all()
+    assert min(map(view.created, twin.flat)) > max(map(view.created, W.flat))
 
 
 def view_then_update(W, X):

@@ -3,8 +3,8 @@
 The single numbers that it gives, such as a loss, are inputs of the call's scalar program.
 
 >>> from micrograd_nn import jit
->>> jit(lambda X: (X - X.mean(axis=0)).max())(np.arange(3000.0).reshape(-1, 3))
-np.float64(1498.5)
+>>> print(jit(lambda X: (X - X.mean(axis=0)).max())(np.arange(3000.0).reshape(-1, 3)))
+1498.5
 """
 
 import ctypes

@@ -113,7 +113,8 @@ class TensorTape(BatchTape):
 
     def _of_values(self, items: np.ndarray, may_store: bool) -> Tensor:
         first = items.flat[0]
-        if may_store and type(first) is Value and not (view.op(first) or self.is_local(first)):
+        is_weight = isinstance(first, Value) and not (view.op(first) or self.is_local(first))
+        if may_store and is_weight and not isinstance(first, Given):
             array = self.weights.values(items)
         else:
             parts = [self.tensor(x) for x in items.ravel()[:_MOST_SCALARS]]

@@ -104,6 +104,8 @@ class Tensor(NDArrayOperatorsMixin):
         return self._array
 
     def _like(self, node: Any) -> "Tensor":
+        """Another array of this shape, for which plain code would visit each Value."""
+        self._tape.plain_operations += self.size
         return Tensor(self._tape, Shaped(node, self.shape))
 
     def _made(self, array: Shaped, dtype: Any = float) -> Any:

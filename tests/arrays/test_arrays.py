@@ -116,3 +116,10 @@ def test_a_copy_has_its_own_graph(clone):
     twin, out, saved = clone((w, np.sum(np.arctan(w)), w.data))
     out.backward()
     assert (twin.grad.tolist(), w.grad.tolist(), saved.tolist()) == ([0.5, 0.2], [0, 0], [1, 2])
+
+
+def test_errors_name_the_item_at_fault():
+    with pytest.raises(TypeError, match="got str: 'a'"):
+        mn.array([1, "a"])
+    with pytest.raises(TypeError, match="array of scores, got one Value"):
+        mn.softmax(mn.Value(1))
