@@ -212,12 +212,14 @@ WHOLE = {
     "assigned": assigned,
     "a loop": lambda X, y: sum(row * k for k, row in enumerate(X)),
     "einsum": lambda X, y: (np.einsum("ij,ik->kj", X, X**2), np.einsum("ij,ij->i", X, X)),
+    "taken": lambda X, y: (np.take(X, y, axis=1), X.take([4, -1]), np.take(X, 2, 0)),
     "rounded": lambda X, y: X.round(1),
     "a list of Values": lambda X, y: X @ [X[0, 0], 2.0, X.sum()],
 }
 BY_ELEMENTS = {
     "a view of what changes": aliased,
     "unknown": lambda X, y: np.cumsum(X, 0),
+    "memory order": lambda X, y: np.ravel(X.T, "F"),
     "other options": lambda X, y: X.sum(initial=1.0),
     "a Jacobian": lambda X, y: mn.jacobian(lambda w: np.tanh(X @ w))(X[0]),
     "a second derivative": lambda X, y: mn.grad(mn.grad(lambda w: np.sin(w * X).sum()))(0.5),
@@ -263,6 +265,19 @@ def test_integers_stay_exact_and_bad_indices_raise():
         same(compiled(np.eye(3), np.array([2])), np.eye(3)[[2]])
         with pytest.raises(IndexError):
             compiled(np.eye(3), np.array([bad]))
+
+
+def test_an_array_that_the_loss_does_not_use_stays_whole(runs):
+    W, unused = mn.array(np.ones(3)), mn.array(np.ones(3))
+
+    @mn.jit
+    def step(x):
+        W.grad = unused.grad = 0
+        (W @ x).backward()
+        W.data, unused.data = W.data - W.grad, unused.data - unused.grad
+
+    step(np.arange(3.0))
+    assert (W.data.tolist(), unused.data.tolist(), len(runs)) == ([1, 0, -1], [1, 1, 1], 1)
 
 
 def test_results_that_are_kept_are_never_overwritten():

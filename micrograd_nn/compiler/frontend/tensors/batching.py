@@ -36,7 +36,7 @@ class Batch:
         if not self._tape.is_number(table):  # the function could reach for its Values' `.grad`
             table._give_up()
         self._batched[node := Given(1.0)] = every = Shaped(table._shaped.node * 1.0, table.shape)
-        self._tape.declare([every.node], [table.dtype.type])
+        self._tape.as_numpy(every.node, table.dtype)
         example = table._made(Shaped(node, table.shape[1:]), table.dtype)
         if table.ndim > 1:
             example._is_shared = True

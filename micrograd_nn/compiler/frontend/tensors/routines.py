@@ -165,6 +165,11 @@ def _places(f: Any, a: Any, *args: Any, **options: Any) -> Any:
     )
 
 
+def _take(a: Any, indices: Any, axis: Any = None) -> Any:
+    a, axis = (a.ravel(), 0) if axis is None else (a, *_axes(a, axis))
+    return a[(*[slice(None)] * axis, a._tape.tensor(indices))]
+
+
 def _take_along_axis(arr: Any, indices: Any, axis: int = -1) -> Any:
     np.take_along_axis(np.empty(arr.shape), np.zeros(indices.shape, int), axis)  # for its errors
     key = list(np.indices(arr.shape, sparse=True))
@@ -185,10 +190,11 @@ def _median(a: Any, axis: Any = None) -> Any:
 
 def _rearranged(f: Any, a: Any, /, *args: Any, **options: Any) -> Any:
     """A function that only moves elements about. Doing it to their positions shows how."""
-    if f in (np.ravel, np.reshape, np.squeeze, np.expand_dims) and "order" not in options:
-        if len(args) <= (f is not np.ravel):
-            return a.reshape(f(np.broadcast_to(False, a.shape), *args, **options).shape)
-    elif f in (np.transpose, np.swapaxes, np.moveaxis):
+    if f in (np.ravel, np.reshape, np.squeeze, np.expand_dims):
+        if "order" in options or len(args) > (f is not np.ravel):
+            a._give_up()
+        return a.reshape(f(np.broadcast_to(False, a.shape), *args, **options).shape)
+    if f in (np.transpose, np.swapaxes, np.moveaxis):
         marked = f(np.empty(range(a.ndim)), *args, **options)  # each axis has its number as length
         return a._moved(operations.transpose(a._shaped, marked.shape))
     found = a.ravel()[f(np.arange(a.size).reshape(a.shape), *args, **options)]
@@ -214,7 +220,7 @@ def _filled(number: float, a: Any) -> Any:
 
 
 _MOVES = {np.ravel, np.reshape, np.squeeze, np.expand_dims, np.transpose, np.swapaxes, np.moveaxis,
-          np.atleast_2d, np.flip, np.roll, np.tile, np.repeat, np.take, np.diagonal,
+          np.atleast_2d, np.flip, np.roll, np.tile, np.repeat, np.diagonal,
           np.broadcast_to, np.lib.stride_tricks.sliding_window_view}  # fmt: skip
 _AS_FOR_VALUES = {np.round, np.around, np.nan_to_num}
 _JOINS = {np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack}
@@ -237,6 +243,7 @@ _FUNCTIONS: dict[Any, tuple[Callable[..., Any], int]] = {
     np.clip: (_clip, 1),
     np.sort: (_sort, 1),
     np.median: (_median, 1),
+    np.take: (_take, 1),
     np.take_along_axis: (_take_along_axis, 2),
     np.copy: (lambda a: a._moved(a._shaped, is_view=False), 1),
     np.zeros_like: (partial(_filled, 0.0), 1),

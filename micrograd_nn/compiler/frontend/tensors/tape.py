@@ -126,11 +126,10 @@ class TensorTape(BatchTape):
         tensor._weights_as_of, tensor._is_shared = self.weights.updates, True
         return tensor
 
-    def scalar(self, node: Any, dtype: np.dtype[Any]) -> Any:
-        """A result with no axes."""
+    def as_numpy(self, node: Any, dtype: np.dtype[Any]) -> None:
+        """In plain code this holds NumPy's numbers, which raise no errors and may wrap around."""
         if self.is_number(node):
             self.declare([node], [dtype.type])
-        return node != 0 if dtype == np.bool_ else node
 
     def is_number(self, x: Any) -> bool:
         if type(x) is Tensor:
@@ -144,7 +143,7 @@ class TensorTape(BatchTape):
     def read_array(self, owner: Array, field: str) -> Tensor:
         """What the code gets for the `.data` or `.grad` of an mn.array."""
         tensor = Tensor(self, self.weights.values(np.asarray(owner), field))
-        self.declare([tensor._array.node], [np.float64])
+        self.as_numpy(tensor._array.node, tensor.dtype)
         tensor._source = owner, field, self.effects
         return tensor
 

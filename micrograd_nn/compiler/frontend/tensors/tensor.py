@@ -113,7 +113,8 @@ class Tensor(NDArrayOperatorsMixin):
         if not prod(array.shape):
             self._give_up()
         if not array.shape:
-            return self._tape.scalar(array.node, np.dtype(dtype))
+            self._tape.as_numpy(array.node, np.dtype(dtype))
+            return array.node != 0 if dtype == np.bool_ else array.node
         return Tensor(self._tape, array, dtype)
 
     def _count(self, operations: float, result: Any) -> Any:
