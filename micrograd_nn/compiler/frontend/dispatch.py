@@ -137,7 +137,8 @@ class Dispatcher:
         elif not old:
             hints.cause = hints.cause or (
                 f"The arguments of {self._name} keep changing in shape, type or identity. Pass "
-                "numbers and arrays, and pad sequences to one length."
+                "numbers in place of text and objects, index lists by them with mn.take, and pad "
+                "sequences to one length."
             )
 
     def _run(self, found: Specialization, arguments: Arguments, leaves: list[Any]) -> Any:

@@ -30,7 +30,7 @@ from .trace import SECOND_CHANCES
 _RETRY_NUMBERS = 100_000  # with more, unrolling to see whether an error goes away takes too long
 _INDEXES = (
     "indexes a list by an argument, so each new index is compiled anew or runs as Python. "
-    "Write mn.take(items, index), or pass in the item itself."
+    "Pass in the item's own numbers, or write mn.take(items, index), here and wherever they index."
 )
 
 
