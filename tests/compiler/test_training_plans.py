@@ -2,6 +2,7 @@
 
 import copy
 import math
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ import micrograd_nn as mn
 from micrograd_nn.compiler import planner, training_plan
 from micrograd_nn.compiler.cache import Recent
 from micrograd_nn.compiler.runtime import plan, threads
-from micrograd_nn.compiler.schedule import straight
+from micrograd_nn.compiler.schedule import outer, straight
 from micrograd_nn.testing import expressions
 
 SIZES = st.sampled_from([1, 2, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17])
@@ -127,10 +128,14 @@ def test_steps_shared_among_threads(count, monkeypatch):
     assert any(type(x) is tuple and x[0].mailbox for _, x in planner._plans._items.values())
 
 
-def test_a_wide_gradient_whose_sides_fill_no_whole_block(host):
+def test_a_wide_gradient_is_summed_panel_by_panel(host, monkeypatch):
+    monkeypatch.setattr(outer, "_PANEL", 100)
+    monkeypatch.setattr(outer, "_columns_in_lanes", spy := Mock(wraps=outer._columns_in_lanes))
+    monkeypatch.setattr(planner, "_plans", Recent(16))
     X, rng = data(21, 75, 5)
     model = mn.MLP(75, [19, 18, 1], "relu", seed=0)
     agree(model, X, rng.random(len(X)), mn.optimizers.Adam(0.01), loss="mse", batch_size=21)
+    assert spy.call_count == 2
 
 
 class Words(mn.Module):
@@ -174,6 +179,6 @@ def test_threads_that_were_short_of_cores_rest_for_a_while(cores, helpers, monke
         team.run(lambda: now.insert(0, now[0] + 0.1), helped.append, lambda: None)
         return len(helped)
 
-    assert [helpers_of_a_run() for _ in range(3)] == [2, helpers, helpers]
+    assert [helpers_of_a_run() for _ in range(4)] == [2, 2, helpers, helpers]  # once is chance
     now[0] += 10
     assert helpers_of_a_run() == 2

@@ -1,10 +1,10 @@
 """Find the weighted sums in a program, however they were written, and make each a single node.
 
 >>> from ..program import INPUT
->>> nodes = [(INPUT, ())] * 3 + [(ops.mul, (0, 1)), (ops.mul, (1, 2)), (ops.add, (3, 4))]
->>> print(gather_dots(Program(3, nodes, outputs=[5])))
-v5 = dot(x0, x1, x1, x2, 0.0)
-output 0 = v5
+>>> nodes = [(INPUT, ())] * 3 + [(ops.mul, (0, 1)), (ops.mul, (1, 2)), (ops.mul, (2, 0))]
+>>> print(gather_dots(Program(3, [*nodes, (ops.add, (3, 4)), (ops.add, (6, 5))], outputs=[7])))
+v7 = dot(x0, x1, x2, x1, x2, x0, 0.0)
+output 0 = v7
 """
 
 from typing import NamedTuple
@@ -76,7 +76,7 @@ def _sums(program: Program) -> list[tuple[int, _Sum | None]]:
                 a += left
                 b += right
                 pending += bias
-        worthwhile = len(a) > 1 or max(len(addends), len(inside)) >= _MANY
+        worthwhile = len(a) > 2 or max(len(addends), len(inside)) >= _MANY
         remaining.append((root, found if worthwhile else None))
         if worthwhile:
             absorbed.update(inside)

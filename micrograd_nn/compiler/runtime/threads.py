@@ -13,7 +13,7 @@ from typing import Any
 
 MAX_THREADS = 4
 _TELLING = 0.03  # seconds; a process's time is counted in ticks, so a shorter run shows nothing
-_REST = 15  # times the length of a run that was short of cores, before all are tried again
+_LONGEST_REST = 16  # times the length of a run that was short of cores
 
 
 @cache
@@ -32,6 +32,7 @@ class Team:
 
     def __init__(self) -> None:
         self._cores, self._until = 1, 0.0  # how many were free, and how long to go by that
+        self._rest = 1.0  # it grows each time that the machine proves to be busy still
 
     def run(
         self, work: Callable[[], None], assist: Callable[[int], None], dismiss: Callable[[], None]
@@ -50,7 +51,10 @@ class Team:
         for helper in helpers:
             helper.join()
         if took > _TELLING and (cores := max(1, int(used / took + 0.25))) < size:
-            self._cores, self._until = cores, perf_counter() + _REST * took
+            self._cores, self._until = cores, perf_counter() + (self._rest - 1) * took
+            self._rest = min(4 * self._rest, _LONGEST_REST)
+        elif took > _TELLING and size == count():
+            self._rest = 1.0
 
 
 team = Team()
