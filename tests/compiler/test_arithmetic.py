@@ -62,7 +62,7 @@ def agree_at_special_points(f, arity):
     mapped = Mapper(lambda row: [f(*row)], np.ones((1, arity)))(rows)[:, 0]
     np.testing.assert_allclose(mapped, eager, rtol=1e-15, atol=1e-320)
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*often inf or nan")  # such calls are left to Python
+        warnings.filterwarnings("ignore", ".*often meets inf")  # such calls are left to Python
         found = [compiled(*row) for row in rows]
     np.testing.assert_allclose(found, eager, rtol=1e-15, atol=1e-320)
 
