@@ -6,8 +6,9 @@
 1 of 1 right.
 """
 
-from .backprop import check_backprop
+from .backprop.functions import check_backprop, check_layer
 from .gradient_check import gradcheck
 from .marking import check_derivation
+from .scripts import check_script
 
-__all__ = ["check_backprop", "check_derivation", "gradcheck"]
+__all__ = ["check_backprop", "check_derivation", "check_layer", "check_script", "gradcheck"]

@@ -57,6 +57,11 @@ class Report:
         return self.text
 
 
+def inconclusive(reason: str, unchecked: Sequence[str] = ()) -> Report:
+    """`reason` says why there is no verdict, and then what to do next."""
+    return Report(f"Inconclusive: {reason}.", [], [], 0, unmatched=[*unchecked])
+
+
 def headline(right: list[str], wrong: list[str], missing: list[str], unchecked: int = 0) -> str:
     count = len(right) + len(wrong) + len(missing) + unchecked
     verdict = f"{len(wrong)} of {count} wrong." if wrong else f"{len(right)} of {count} right."

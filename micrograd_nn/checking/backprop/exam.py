@@ -1,242 +1,233 @@
-"""The verdict on each gradient at one point, and the slips that its numbers alone can show.
+"""Compare gradients with finite differences of each loss, at the recorded weights and near them.
 
->>> learner = Learner(lambda w: (w * w, -2 * w), 3.0, ())
->>> exam = Exam(learner, learner.point)
->>> exam.wrong, exam.plain_slip("gradients")
-(['gradients'], 'the sign is flipped')
+A few entries of a large array are measured, and a random direction feels all the others.
 """
 
-import math
-from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from time import process_time
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..claims import numbers_in
-from ..slips import FACTORS
-from .learner import Frame, Learner, Point, Run, subjects, variables
-from .recording import Patches, Recorded, Recording
-from .reference import TOLERANCE, Reference, by_differences, on_values
-from .usual_slips import TRANSPOSE
+from ..differences import central
+from ..recording.graph import Edits, Node, Values, evaluate, in_order
+from .problem import Loss, Problem, Weight
 
-MOST_NODES, MOST_TERMS = 150_000, 300_000  # of a pass on Values
-SECONDS, MOST_SAMPLES = 0.4, 200  # for the differences at one point; entries of one array
-MOST_REPEATS = 4  # of an inner name, as in a function that is called for each layer
-
-
-class Inner(NamedTuple):
-    """A variable such as `dZ1`, with the step that made it and the one that made `Z1`."""
-
-    name: str
-    step: int
-    forward: int
-
-    def __str__(self) -> str:
-        return self.name
+TOLERANCE = 1e-4  # relative, on top of the differences' own error
+STEP, NOISE = 1e-6, 2e-15
+MOST_ENTRIES, SLOW = 12, 0.01  # measured of one array; seconds for a pass, past which fewer are
+FLAT = 1e-9
+FAILURES = (ArithmeticError, ValueError, TypeError, IndexError, AttributeError, RuntimeError)
 
 
-Answer = str | Inner  # a parameter's gradient goes by its name
+class Measured(NamedTuple):
+    """The derivatives of each loss at some `places` of a weight, and then along `directions`."""
+
+    places: Any
+    directions: Any
+    slopes: Any
+    errors: Any
+
+    def seen(self, claim: Any) -> Any:
+        """What the derivatives would be if this were the gradient."""
+        return np.concatenate([claim[self.places], self.directions @ claim])
+
+
+class Trial:
+    """One point. `values` has what differs there from the recording, in float64."""
+
+    def __init__(self, problem: Problem, point: Values, why: str = "") -> None:
+        self.problem, self.point, self.why = problem, point, why
+        started = process_time()
+        self.values = evaluate(problem.needed, {}, point)
+        self.is_slow = process_time() - started > SLOW
+        self.forward = in_order(problem.forward)
+        self.losses = self._losses({})
+        self._measured: dict[Weight, Measured] = {}
+
+    def _losses(self, given: Values, edits: Edits | None = None) -> Any:
+        try:
+            new = evaluate(self.forward, self.values, given, edits)
+        except FAILURES:  # such as a step out of the domain of math.log
+            return np.full(len(self.problem.losses), np.nan)
+        return np.array([
+            sum(np.sum(new[x] if x in new else self.values.get(x, x.value)) for x in loss.nodes)
+            for loss in self.problem.losses
+        ])  # fmt: skip
+
+    @property
+    def takes_the_same_branches(self) -> bool:
+        return all(self.values.get(x, x.value) == x.value for x in self.problem.decisions)
+
+    @property
+    def is_fair(self) -> bool:
+        """Whether the gradients are finite and not all 0, and no probability is nearly 0 or 1."""
+        outputs = [x for loss in self.problem.losses if "entropy" in loss.name for x in loss.outputs]
+        logged = [x.inputs[0] for x in self.forward if x.name == "log"]
+        small = [self.values.get(x, 1) for x in logged + outputs] + [1 - self.values.get(x, 0) for x in outputs]
+        largest = np.max([np.max(np.abs(x.claim(self.values))) for x in self.problem.weights])
+        return bool(FLAT < largest < np.inf and all(np.min(x) > 1e-6 for x in small))
+
+    def measured(self, weight: Weight) -> Measured:
+        if weight not in self._measured:
+            self._measured[weight] = self.measure(weight)
+        return self._measured[weight]
+
+    def measure(self, weight: Weight, edits: Edits | None = None, most: int = MOST_ENTRIES) -> Measured:
+        rng, size = np.random.default_rng(0), sum(weight.sizes)
+        places, directions = np.arange(size), np.zeros((0, size))
+        if size > (most := 2 if self.is_slow else most):
+            largest = np.argsort(-np.abs(np.nan_to_num(weight.claim(self.values))))[: most // 2]
+            places = np.union1d(largest, rng.choice(size, most // 2, replace=False))
+            directions = rng.normal(size=(1 if self.is_slow else 2, size)) / size**0.5
+        losses = self._losses({}, edits) if edits else self.losses
+        step = STEP * max(1.0, float(np.mean(np.abs(weight.numbers(self.values)))))
+        noise = NOISE * (np.abs(losses) + 1e-3)
+
+        def along(way: Any) -> Any:
+            nudged = lambda t: self._losses(weight.moved(self.values, t * way), edits)  # noqa: E731
+            return central(nudged, losses, step, noise)
+
+        found = [along(way) for way in (*(np.arange(size) == k for k in places), *directions)]
+        return Measured(places, directions, *np.transpose(found, (1, 2, 0)))
+
+
+class Rows(NamedTuple):
+    """A weight's claimed and true derivatives, with the error of the latter, in all the trials."""
+
+    claims: Any
+    slopes: Any
+    errors: Any
+
+    @property
+    def sharp(self) -> Any:
+        return np.abs(self.slopes) > 100 * self.errors
+
+    def misses(self, factor: float, tolerance: float = TOLERANCE) -> Any:
+        """How far each claim is outside what is allowed. At a kink, anything is."""
+        size = np.abs(self.slopes)
+        room = tolerance * (size + np.mean(size)) + 2 * self.errors
+        room = np.where(self.errors > 1e-3 * np.max(size) + 1e-6, np.inf, room)
+        return np.nan_to_num(np.abs(self.claims / factor - self.slopes), nan=1e300) - room
+
+    def agrees(self, factor: float, tolerance: float = TOLERANCE) -> bool:
+        return bool(np.all(self.misses(factor, tolerance) <= 0))
+
+    @property
+    def ratio(self) -> float:
+        """The number that the claims are the true derivatives times, or nan if there is none."""
+        best = np.argmax(np.abs(self.slopes) * self.sharp)
+        ratio = self.claims[best] / self.slopes[best] if np.sum(self.sharp) > 1 else np.nan
+        return float(ratio) if ratio and np.isfinite(ratio) and self.agrees(ratio) else np.nan
+
+
+class Marks(NamedTuple):
+    """Against one loss: the common factor, and which weights agree with it."""
+
+    loss: Loss
+    factor: float
+    rows: dict[Weight, Rows]
+    right: list[Weight]
+    wrong: list[Weight]
+
+    @property
+    def merit(self) -> tuple[bool, int, int]:
+        """How well the loss fits: the best is the one that the learner most likely meant."""
+        proportional = sum(np.isfinite(rows.ratio) for rows in self.rows.values())
+        return bool(self.right) and not self.wrong, proportional, len(self.right)
+
+    @property
+    def unknown(self) -> list[Weight]:
+        """Those that were always on a kink, or flat when all others were."""
+        rest = [x for x in self.rows if x not in self.right and x not in self.wrong]
+        return [x for x in rest if not self.right or np.min(self.rows[x].errors) > 1e-5]
 
 
 class Exam:
-    """`claims` and `truth` have each answer. `wrong` names the wrong gradients, in order."""
+    """The trials of one problem: where it was recorded, if that is fair, and at random near it."""
 
-    def __init__(self, learner: Learner, point: Point) -> None:
-        self.learner, self.point = learner, point
-        run = learner.run(point)
-        self.loss = float(run.loss)
-        self.claims: dict[Answer, Any] = {k: numbers_in(x) for k, x in run.gradients.items()}
-        self._record(run)
-        shapes = sorted(filter(None, map(_shape, learner.args)), key=math.prod)[-2:]  # X and y
-        shapes = shapes or [step.result.shape for step in self.recording.steps]
-        self.sizes = {n for shape in shapes for n in (*shape, math.prod(shape)) if n > 1}
-        self.rows = self.sizes.intersection(*shapes) or self.sizes
-        nodes = sum(step.result.size for step in self.recording.steps)
-        terms = sum(x.size for x in point.values()) * min(self.rows, default=1)
-        self.too_large = nodes > MOST_NODES or terms > MOST_TERMS
-        exact = None if self.too_large else on_values(learner, point, self.loss)
-        self.exact, limits = bool(exact), (MOST_SAMPLES, SECONDS / len(point))
-        self.truth: dict[Answer, Reference] = {
-            name: exact[name]
-            if exact
-            else by_differences(partial(self._nudged, name), x, self.loss, *limits)
-            for name, x in point.items()
-        }
-        order = sorted(point, key=self.time)
-        self.wrong = [name for name in order if not self.is_right(name, self.claims[name])]
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        start = {x: np.asarray(x.value, float)[()] for x in problem.holders}
+        first = Trial(problem, start)
+        if not first.is_fair:
+            why = "The loss is flat or saturated at these weights, so they were scaled down."
+            scaled = (self._trial(first, scale, 0, why) for scale in (0.3, 0.05, 0.01, 1e-3))
+            first = next((each for each in scaled if each and each.is_fair), first)
+        self.trials = [first]
+        is_small = sum(sum(weight.sizes) for weight in problem.weights) < 30
+        for _ in range(2 if is_small else 1):
+            why = "The weights were moved at random, as their own values hide the mistake."
+            near = (self._trial(first, 1, reach, why) for reach in (0.5, 0.05, 3e-3, 1e-4))
+            self.trials += [x for x in [next((x for x in near if x and x.is_fair), None)] if x]
 
-    def _record(self, plain: Run) -> None:
-        """Code that recording breaks, or changes, is judged with no steps at all."""
-        self.recording = Recording({})
-        with variables() as self.frames:
-            run = self._rerun(self.recording)
-        if not run or not all(
-            _same(self.claims[k], numbers_in(x)) for k, x in run.gradients.items()
-        ):
-            self.recording, self.frames, run = Recording({}), [], plain
-        made: list[Any] = [getattr(run.gradients[name], "step", None) for name in self.point]
-        # Gradients are marked in the order of their making, unless that runs from the first layer
-        # to the last, as when they are summed over a batch afterwards.
-        if None in made or (len(made) > 2 and made[0] < made[-1]):
-            made = [len(self.recording.steps) + k for k in range(len(made), 0, -1)]
-        self._made: dict[str, int] = dict(zip(self.point, made, strict=True))
-
-    @property
-    def is_guarded(self) -> bool:
-        """Whether the loss has a log(a) so near 0 as to feel a + 1e-8, a clip, or rounding."""
-        steps = self.recording.steps
-        guards = (x for s in steps if s.name in ("add", "clip", "maximum") for x in s.operands)
-        epsilon = max((x for x in guards if isinstance(x, float) and 0 < x < 1e-4), default=1e-12)
-        return any(np.min(s.operands[0]) < 1e5 * epsilon for s in steps if s.name == "log")
-
-    def add_inner_arrays(self, seconds: float) -> None:
-        """Their truth comes from nudging `Z1` as it is made."""
-        counts, deadline = Counter[str](), process_time() + seconds
-        for inner in {each[1:]: each for each in _inner_arrays(self.frames)}.values():
-            counts[inner.name] += 1
-            if counts[inner.name] <= MOST_REPEATS and process_time() < deadline:
-                at, claim = (
-                    self.recording.steps[inner.forward].result,
-                    self.recording.results[inner.step],
-                )
-                truth = by_differences(partial(self._nudged, inner), at, self.loss, samples=4)
-                if inner.name not in self.point and truth.fits(claim) and not truth.is_blunt:
-                    self.truth[inner], self.claims[inner] = truth, claim
-
-    def time(self, answer: Answer) -> float:
-        """When it was made. An inner array comes before a gradient that is the same array."""
-        return answer.step - 0.5 if isinstance(answer, Inner) else self._made[answer]
-
-    def _nudged(self, answer: Answer, nudge: Any) -> float:
-        if isinstance(answer, Inner):
-            patches: Patches = {answer.forward: lambda step: step.compute() + nudge}
-            run = self._rerun(Recording(patches, keep=False))
-            return float(run.loss) if run else math.nan
-        return self.learner.loss({**self.point, answer: self.point[answer] + nudge})
-
-    def _rerun(self, recording: Recording) -> Run | None:
+    def _trial(self, start: Trial, scale: float, reach: float, why: str) -> Trial | None:
+        rng, point = np.random.default_rng(len(getattr(self, "trials", ()))), dict(start.point)
+        for weight in self.problem.weights:
+            numbers = weight.numbers(start.point)
+            spread = reach / max(weight.parts[0].shape, default=1) ** 0.5
+            point |= weight.moved(point, numbers * (scale - 1) + rng.normal(0, spread, len(numbers)))
         try:
-            with recording:
-                return self.learner.run(self.point, recording.wrap)
-        except Exception:  # a repair that does not fit can break the code in any way
+            trial = Trial(self.problem, point, why)
+        except FAILURES:
             return None
+        return trial if trial.takes_the_same_branches else None
 
-    def answers(self, patches: Patches) -> dict[Answer, Any]:
-        """With these steps changed. None at all if that breaks the code or changes the loss."""
-        run = self._rerun(recording := Recording(patches, keep=False))
-        same_steps = len(recording.results) == len(self.recording.results)
-        if not (run and same_steps and math.isclose(run.loss, self.loss, rel_tol=1e-12)):
-            return {}
-        return {
-            x: recording.results[x.step] if isinstance(x, Inner) else numbers_in(run.gradients[x])
-            for x in self.claims
-        }
+    def rows(self, weight: Weight, loss: Loss, values: list[Values]) -> Rows:
+        k, found = [x is loss for x in self.problem.losses].index(True), []
+        for trial, each in zip(self.trials, values, strict=False):
+            truth = trial.measured(weight)
+            found.append((truth.seen(weight.claim(each)), truth.slopes[k], truth.errors[k]))
+        return Rows(*np.concatenate(found, axis=1))
 
-    def is_right(self, answer: Answer, claim: Any, tolerance: float = TOLERANCE) -> bool:
-        truth = self.truth[answer]
-        if isinstance(answer, Inner):  # they often leave the 1/m to be put in at the weights
-            return any(truth.agrees(claim / m, tolerance) for m in (1, *self.sizes))
-        return truth.agrees(claim, tolerance) and not self.penalty(answer, claim)
+    def marks(self, loss: Loss, values: list[Values] | None = None) -> Marks:
+        """`values` has what each trial computes, if that is not what the learner's code does."""
+        values = values or [trial.values for trial in self.trials]
+        return self.judged(loss, {x: self.rows(x, loss, values) for x in self.problem.weights})
 
-    def right_among(self, answers: dict[Answer, Any]) -> list[Answer]:
-        return [each for each, claim in answers.items() if self.is_right(each, claim)]
+    def judged(self, loss: Loss, rows: dict[Weight, Rows]) -> Marks:
+        factor = 1.0
+        if self.problem.is_scaled:
+            # The weights that are nearest the output have had the fewest chances to go wrong.
+            last_first = sorted(rows, key=self.depth.__getitem__)
+            ratios = [ratio for x in last_first if (ratio := rows[x].ratio) > 0]
+            votes = [sum(abs(x / ratio - 1) < 10 * TOLERANCE for x in ratios) for ratio in ratios]
+            factor = ratios[votes.index(max(votes))] if ratios else _size(rows[last_first[0]])
+        wrong = [x for x in rows if not rows[x].agrees(factor)]
+        right = [x for x in rows if x not in wrong and np.any(rows[x].sharp)]
+        return Marks(loss, factor, rows, right, wrong)
 
-    def contrast(self, answer: Answer) -> str:
-        """What it is and what it should be, with the 1/m in or out as the learner has it."""
-        claim, truth, scale = self.claims[answer], self.truth[answer], 1
-        if isinstance(answer, Inner):
-            size = np.linalg.norm(truth.seen(claim)) / np.linalg.norm(truth.slopes)
-            scale = min((1, *self.rows), key=lambda m: abs(np.log(size / m)))
-        return truth.contrast(claim, scale)
+    @cached_property
+    def depth(self) -> dict[Weight, int]:
+        """Minus the index of the last node of the forward pass to use each weight."""
+        last: dict[Node, int] = {}
+        for node in self.trials[0].forward:
+            last |= dict.fromkeys(node.inputs, node.index)
+        return {x: -max(last.get(holder, 0) for holder in x.holders) for x in self.problem.weights}
 
-    def scale_slip(self, ratio: float) -> str | None:
-        """The slip that makes a gradient so many times too large, if it is a usual one."""
-        known = dict(FACTORS)
-        for n in sorted(self.sizes, key=self.rows.__contains__):
-            what = f"1/m, for m = {n} rows," if n in self.rows else f"1/{n}"
-            if n != 2 or n in self.rows:
-                known[n] = f"the factor {what} is missing"
-                known[1 / n] = f"the factor {what} is there once too often"
-                known[-n] = f"the sign is flipped and {known[n]}"
-        for m in self.rows:
-            for n in self.sizes - self.rows:
-                known.setdefault(
-                    m / n, f"it is divided by {n} where 1/m, for m = {m} rows, belongs"
-                )
-        return next((known[k] for k in known if math.isclose(k, ratio, rel_tol=TOLERANCE)), None)
+    def is_asymmetric(self) -> bool:
+        """The Jacobian of any gradient is symmetric, so this shows that no loss at all can fit."""
+        trial, weights, rng = self.trials[-1], self.problem.weights, np.random.default_rng(0)
+        u, v = ([rng.normal(size=sum(x.sizes)) for x in weights] for _ in range(2))
 
-    def penalty(self, name: Answer, claim: Any) -> str | None:
-        """The slip, if what the claim lacks is one multiple of the weights, however small."""
-        truth = self.truth[name]
-        if isinstance(name, Inner) or not truth.fits(claim):
-            return None
-        count = len(truth.places)
-        lack = (truth.slopes - truth.seen(claim))[:count]
-        clear = np.abs(lack) > 100 * np.broadcast_to(truth.errors, truth.slopes.shape)[:count]
-        weights = np.ravel(self.point[name])[truth.places][clear]
-        # Too few numbers prove nothing, and signs have only one size to compare.
-        for term, basis, fewest in (
-            ("the weights", weights, 2),
-            ("their signs", np.sign(weights), 6),
-        ):
-            k = lack[clear] / basis
-            enough = len(k) >= max(fewest, count / 3) and np.ptp(basis)
-            if enough and np.ptp(k) <= 1e-3 * abs(k[0]):
-                part = f"{abs(np.median(k)):.4g} times {term}"
-                left_out = f"a penalty is left out: it lacks {part}"
-                return left_out if k[0] > 0 else f"it has a penalty, {part}, that the loss lacks"
-        return None
+        def product(left: list[Any], right: list[Any], t: float) -> float:
+            point = dict(trial.point)
+            for weight, way in zip(weights, right, strict=True):
+                point |= weight.moved(point, t * way)
+            values = evaluate(self.problem.needed, {}, point)
+            return float(sum(x.claim(values) @ way for x, way in zip(weights, left, strict=True)))
 
-    def shape_slip(self, name: str) -> str | None:
-        """The slip, if the claim is the truth transposed, or is one number for the whole of it."""
-        claim, truth = self.claims[name], self.truth[name]
-        if truth.agrees(claim.T):
-            return TRANSPOSE
-        size = math.prod(truth.shape)
-        # After a softmax the whole is 0, which proves nothing unless a sum did give it.
-        sums = (step.result for step in self.recording.steps if step.name in ("sum", "mean"))
-        if size == 1 or np.ptp(claim) or not (claim.any() or any(not x.any() for x in sums)):
-            return None
-        for kind, whole in ("sum", truth.total), ("mean", truth.total / size):
-            if abs(claim.flat[0] - whole) <= TOLERANCE * abs(whole) + size * np.max(truth.errors):
-                return f"a {kind} has no axis, so it runs over every unit as well as every row"
-        return None
+        (a, error), (b, other) = (
+            central(partial(product, *pair), product(*pair, 0), STEP, 0) for pair in ((u, v), (v, u))
+        )
+        return bool(abs(a - b) > 1e-2 * (abs(a) + abs(b)) + 10 * (error + other))
 
-    def plain_slip(self, name: str) -> str | None:
-        """For code whose steps could not be followed: a wrong scale, or a penalty."""
-        claim, truth = self.claims[name], self.truth[name]
-        if not truth.fits(claim):
-            return None
-        k = truth.multiple(claim, 0 * claim)
-        scaled = k and truth.agrees(k * claim) and self.scale_slip(1 / k)
-        return scaled or self.penalty(name, claim)
+    def edited(self, edits: Edits, nodes: list[Node]) -> Iterator[Values]:
+        for trial in self.trials:
+            yield trial.values | evaluate(nodes, trial.values, {}, edits)
 
 
-def _shape(argument: Any) -> tuple[int, ...]:
-    """Of the data; a list of (x, y) pairs has only a length."""
-    ragged = isinstance(argument, (list, tuple)) and numbers_in(argument) is None
-    return (len(argument),) if ragged else np.shape(argument)
-
-
-def _same(a: Any, b: Any) -> bool:
-    return np.shape(a) == np.shape(b) and np.allclose(a, b, equal_nan=True)
-
-
-def _inner_arrays(frames: list[Frame]) -> Iterator[Inner]:
-    made = [
-        {k: x.step for k, x in frame.items() if isinstance(x, Recorded) and x.step is not None}
-        for frame in frames
-    ]
-    makers: dict[str, set[int]] = defaultdict(set)
-    for name, step in (pair for own in made for pair in own.items()):
-        makers[name].add(step)
-    # The `Z` of a `dZ` is in the same function, or is the only one of that name in any.
-    unique = {name: min(steps) for name, steps in makers.items() if len(steps) == 1}
-    for own in made:
-        for name, step in own.items():
-            for subject in subjects(name):
-                if (forward := own.get(subject, unique.get(subject, step))) < step:
-                    yield Inner(name, step, forward)
+def _size(rows: Rows) -> float:
+    size = np.linalg.norm(rows.claims) / np.linalg.norm(rows.slopes)
+    return float(size) if 0 < size < np.inf else 1.0
