@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from . import testing as testing
     from .arrays.indexing import take
     from .calculus.transforms import grad, hessian, jacobian, value_and_grad
-    from .checking import check_backprop, check_derivation, gradcheck
+    from .checking import check_backprop, check_derivation, check_layer, check_script, gradcheck
     from .compiler.frontend.jit import jit
     from .compiler.frontend.vmap import vmap
     from .derivation import explain, gradients, label, to_python
@@ -47,7 +47,7 @@ __all__ = [
     "fit", "predict", "evaluate", "History", "save", "load", "losses", "metrics", "optimizers",
     "datasets", "Sequential", "Input", "Dense", "Dropout", "Embedding", "Normalization", "diagnose",
     "label", "gradients", "explain", "to_python", "check_derivation", "gradcheck", "check_backprop",
-    "draw", "stepper",
+    "check_script", "check_layer", "draw", "stepper",
 ]
 __all__ += functions.__all__
 # These parts load when first used, which keeps the import quick. The rest is in `training`.
@@ -60,6 +60,7 @@ _HOMES = {
     "draw": "visual.draw", "stepper": "visual.stepper",
     **dict.fromkeys(["label", "gradients", "explain", "to_python"], "derivation"),
     **dict.fromkeys(["gradcheck", "check_derivation", "check_backprop"], "checking"),
+    **dict.fromkeys(["check_script", "check_layer"], "checking"),
 }
 # fmt: on
 _EXTRAS = ("keras", "plots", "testing")  # not in __all__, as they need matplotlib and hypothesis
@@ -77,6 +78,11 @@ def _load(name: str) -> Any:
 
 if not TYPE_CHECKING:  # a type checker that saw this would accept any name, misspelt or not
     __getattr__ = _load
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext micrograd_nn` calls this, which adds the `%%check` magic."""
+    import_module(f"{__name__}.checking.scripts.magic").register(shell)
 
 
 def __dir__() -> list[str]:

@@ -24,7 +24,7 @@ def slips_in(report):
 
 @pytest.fixture
 def no_hurry(monkeypatch):
-    monkeypatch.setattr("micrograd_nn.checking.backprop.SECONDS", 60)
+    monkeypatch.setattr("micrograd_nn.checking.backprop.inquiry.SECONDS", 60)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -43,4 +43,6 @@ def chain_rule(exam: Exam, marks: Marks) -> list[str]:
         lines = str(explain(loss, values[next(iter(weight.holders))])).splitlines()
     except FAILURES:  # some operation is not one that Values have
         return []
-    return [f"The chain rule for {weight.name}:", *(f"  {x}" for x in lines)] * (len(lines) <= MOST_LINES)
+    return [f"The chain rule for {weight.name}:", *(f"  {x}" for x in lines)] * (
+        len(lines) <= MOST_LINES
+    )

@@ -27,7 +27,7 @@ class Descent:
     """`problems` has the step as it is, and then without its weight decay, if it has any."""
 
     def __init__(self, nodes: list[Node], steps: list[list[Update]], number: int) -> None:
-        step, self.cells = steps[number], Cells()
+        step, self.steps, self.cells = steps[number], steps, Cells()
         self.notes: dict[str, None] = {}
         self.never_reset: list[Site] = []
         later = {update.node for each in steps[number + 1 :] for update in each}
@@ -43,13 +43,15 @@ class Descent:
         earlier = {x for each in steps[:number] for update in each for x in update.places}
         self.stale = descendants(earlier, nodes) - self.live
         self.used = ancestors(results, set(graph))
-        self.current = in_order(descendants(holders, graph, results) - holders)
+        self.current = in_order(set(graph) - descendants(results, graph))
         self.errors = find_errors(in_order(self.used - results), self.live)
         self.backward = descendants((error.node for error in self.errors), graph) & self.used
         self.own = list(own_losses(self.current, self.used))
         losses = [*self.own, *implied_losses(self.errors)]
         kept = self.used | set(self.current)
-        graph = [x for x in graph if x in kept] + [x for loss in losses if not loss.site for x in loss.nodes]
+        graph = [x for x in graph if x in kept] + [
+            x for loss in losses if not loss.site for x in loss.nodes
+        ]
         self._unclip()
         self.problems = []
         for keeps_decay in (True, False):
@@ -58,7 +60,9 @@ class Descent:
             weights = self._weights(keeps_decay)
             if keeps_decay or self.decayed:
                 notes = [*self.notes, *["The update also has weight decay."] * self.decayed]
-                self.problems.append(Problem(in_order(graph + self.made), weights, losses, True, notes))
+                self.problems.append(
+                    Problem(in_order(graph + self.made), weights, losses, True, notes)
+                )
 
     def _unclip(self) -> None:
         for node in in_order(self.backward):
@@ -75,9 +79,9 @@ class Descent:
             site, whole = update.node.site, unmoved(update.old)
             is_piece = update.old.size == 1 or whole.size > update.old.size * 2
             many = is_piece and counts[site] > MOST_NAMED and update.old.size < 1000
-            groups[update.node.path if many else update].append(update)
+            groups[update.node.path if many else update.node].append(update)
         weights = []
-        for group, name in zip(groups.values(), _names(list(groups.values())), strict=True):
+        for group, name in zip(groups.values(), _names([group[0] for group in groups.values()], self.steps), strict=True):
             self.rate = _rate(group[0], self.live)
             parts = [Part(x.old.shape, x.places, self._gradient(x, keeps_decay)) for x in group]
             weights.append(Weight(name, parts, group[0].node.site, self.rate))
@@ -99,8 +103,10 @@ class Descent:
                     for x, new in zip(node.inputs, inputs, strict=True)
                 )
             elif spine[node]:
-                inputs = tuple(_constant(1.0, x) if self._is_adaptive(x) and x not in spine[node] else new
-                               for x, new in zip(node.inputs, inputs, strict=True))
+                inputs = tuple(
+                    _constant(1.0, x) if self._is_adaptive(x) and x not in spine[node] else new
+                    for x, new in zip(node.inputs, inputs, strict=True)
+                )
             if inputs != node.inputs:
                 plain[node] = replace(node, inputs=inputs)
                 self.made.append(plain[node])
@@ -119,9 +125,15 @@ class Descent:
             if len(others) == 1 and (node.name == "multiply" or others[0] is node.inputs[0]):
                 if len(moving) == 2:
                     self.rate = self.rate or "its own"
-                    self.notes["The optimizer rescales each gradient; that formula is not checked."] = None
+                    self.notes[
+                        "The optimizer rescales each gradient; that formula is not checked."
+                    ] = None
                 return others if others[0] in moving else ()
-        return moving[:1] if node.name == "negative" or node.name in MOVES - {"put", "setitem", "list"} else ()
+        return (
+            moving[:1]
+            if node.name == "negative" or node.name in MOVES - {"put", "setitem", "list"}
+            else ()
+        )
 
     def _is_adaptive(self, node: Node) -> bool:
         """Whether it is a factor such as `1 / (sqrt(v) + epsilon)`, or `limit / norm(g)`."""
@@ -141,7 +153,9 @@ class Descent:
             before = unmoved(term)
             if before.site is total.site and total.site and total is not update.node:
                 self.never_reset.append(total.site)
-            self.notes["The update has momentum, and the gradient that goes into it was judged."] = None
+            self.notes[
+                "The update has momentum, and the gradient that goes into it was judged."
+            ] = None
             return True
         scaled = term
         while scaled.name in ("multiply", "divide", "negative") and scaled is not update.old:
@@ -153,7 +167,11 @@ class Descent:
             return False
         if not np.array_equal(self.cells.of(scaled), self.cells.of(update.old)):
             return False
-        if update.old in (term, scaled) and term in nearby(update.node, 2, self.live) and term not in nearby(update.change, 2, self.live):
+        if (
+            update.old in (term, scaled)
+            and term in nearby(update.node, 2, self.live)
+            and term not in nearby(update.change, 2, self.live)
+        ):
             if term is not update.old:
                 self.notes["The update also has weight decay."] = None
             return True
@@ -175,14 +193,17 @@ def _rate(update: Update, live: set[Node]) -> str:
     return "".join(node.site.text(tree) for tree in trees if isinstance(tree, VARIABLES))
 
 
-def _names(groups: list[list[Update]]) -> list[str]:
+def _names(updates: list[Update], steps: list[list[Update]]) -> list[str]:
     """As the updates spell them, unless a loop over layers gives several one name."""
-    spelled = [group[0].name for group in groups]
-    stored = [next(iter(group[0].places)).label for group in groups]
+    first: dict[Node, str] = {}  # the variable that a weight started in
+    for update in (update for step in steps for update in step):
+        holder = next(iter(update.places))
+        first[update.node] = first.get(holder, holder.label)
+    options = [[x.name, x.node.label, first.get(x.node, "")] for x in updates]
+    counts = [Counter(column) for column in zip(*options, strict=True)]
     names, seen = [], Counter[str]()
-    for name, label in zip(spelled, stored, strict=True):
-        seen[name] += 1
-        if spelled.count(name) > 1:
-            name = label if label and stored.count(label) == 1 else f"{name} #{seen[name]}"
-        names.append(name)
+    for own in options:
+        seen[own[0]] += 1
+        unique = (name for name, count in zip(own, counts, strict=True) if name and count[name] == 1)
+        names.append(next(unique, f"{own[0]} #{seen[own[0]]}"))
     return names

@@ -18,7 +18,7 @@ TOLERANCE = 1e-4  # relative, on top of the differences' own error
 STEP, NOISE = 1e-6, 2e-15
 MOST_ENTRIES, SLOW = 12, 0.01  # measured of one array; seconds for a pass, past which fewer are
 FLAT = 1e-9
-FAILURES = (ArithmeticError, ValueError, TypeError, IndexError, AttributeError, RuntimeError)
+FAILURES = (ArithmeticError, ValueError, TypeError, IndexError, AttributeError, RuntimeError, MemoryError)
 
 
 class Measured(NamedTuple):
@@ -63,9 +63,13 @@ class Trial:
     @property
     def is_fair(self) -> bool:
         """Whether the gradients are finite and not all 0, and no probability is nearly 0 or 1."""
-        outputs = [x for loss in self.problem.losses if "entropy" in loss.name for x in loss.outputs]
+        outputs = [
+            x for loss in self.problem.losses if "entropy" in loss.name for x in loss.outputs
+        ]
         logged = [x.inputs[0] for x in self.forward if x.name == "log"]
-        small = [self.values.get(x, 1) for x in logged + outputs] + [1 - self.values.get(x, 0) for x in outputs]
+        small = [self.values.get(x, 1) for x in logged + outputs] + [
+            1 - self.values.get(x, 0) for x in outputs
+        ]
         largest = np.max([np.max(np.abs(x.claim(self.values))) for x in self.problem.weights])
         return bool(FLAT < largest < np.inf and all(np.min(x) > 1e-6 for x in small))
 
@@ -74,7 +78,9 @@ class Trial:
             self._measured[weight] = self.measure(weight)
         return self._measured[weight]
 
-    def measure(self, weight: Weight, edits: Edits | None = None, most: int = MOST_ENTRIES) -> Measured:
+    def measure(
+        self, weight: Weight, edits: Edits | None = None, most: int = MOST_ENTRIES
+    ) -> Measured:
         rng, size = np.random.default_rng(0), sum(weight.sizes)
         places, directions = np.arange(size), np.zeros((0, size))
         if size > (most := 2 if self.is_slow else most):
@@ -167,7 +173,9 @@ class Exam:
         for weight in self.problem.weights:
             numbers = weight.numbers(start.point)
             spread = reach / max(weight.parts[0].shape, default=1) ** 0.5
-            point |= weight.moved(point, numbers * (scale - 1) + rng.normal(0, spread, len(numbers)))
+            point |= weight.moved(
+                point, numbers * (scale - 1) + rng.normal(0, spread, len(numbers))
+            )
         try:
             trial = Trial(self.problem, point, why)
         except FAILURES:
@@ -219,7 +227,8 @@ class Exam:
             return float(sum(x.claim(values) @ way for x, way in zip(weights, left, strict=True)))
 
         (a, error), (b, other) = (
-            central(partial(product, *pair), product(*pair, 0), STEP, 0) for pair in ((u, v), (v, u))
+            central(partial(product, *pair), product(*pair, 0), STEP, 0)
+            for pair in ((u, v), (v, u))
         )
         return bool(abs(a - b) > 1e-2 * (abs(a) + abs(b)) + 10 * (error + other))
 

@@ -57,7 +57,9 @@ def check_backprop(f: Callable[..., Any], parameters: Any, *args: Any) -> Report
         if not isinstance(result, (tuple, list)) or len(result) != 2:
             raise TypeError(f"f must return (loss, gradients), got {result!r:.60}")
         if numbers_in(result[0]) is None or np.size(result[0]) != 1:
-            raise TypeError(f"f must return (loss, gradients), with one number first: {result[0]!r:.60}")
+            raise TypeError(
+                f"f must return (loss, gradients), with one number first: {result[0]!r:.60}"
+            )
         return result[0], result[1]
 
     return _check(run, parameters, f)
@@ -99,12 +101,16 @@ def check_layer(forward: Any, *inputs: Any) -> Report:
         ahead, back = (forward, backward) if layer is None else (twin.forward, twin.backward)
         for function in ahead, back:
             recorder.functions.rewrite(function)
-        result = ahead(*(given[k] if k in floats else deepcopy(x) for k, x in zip(names, inputs, strict=False)))
+        result = ahead(
+            *(given[k] if k in floats else deepcopy(x) for k, x in zip(names, inputs, strict=False))
+        )
         if layer is None and not (isinstance(result, tuple) and len(result) == 2):
             raise TypeError(f"forward must return (out, cache), got {result!r:.60}")
         out, *cache = result if isinstance(result, tuple) else (result,)
         if not _is_floats(out):
-            raise TypeError(f"forward's output must be a float or an array of them, got {out!r:.60}")
+            raise TypeError(
+                f"forward's output must be a float or an array of them, got {out!r:.60}"
+            )
         dout = np.random.default_rng(1).normal(size=np.shape(out))
         loss, memory = np.sum(out * dout), recorder.memory
         memory.bind(loss, memory.add(derived(partial(_weighted_sum, dout), memory.node(out))))
@@ -113,7 +119,14 @@ def check_layer(forward: Any, *inputs: Any) -> Report:
             found = found if isinstance(found, (tuple, list)) else (found,)
             keys = names if len(found) == len(inputs) else [*floats, *own]
             found = {f"d{k}": x for k, x in zip(keys, found, strict=False)}
-        return loss, {**{k: x for k, x in getattr(twin, "__dict__", {}).items() if k not in given or not k.isalnum() or subjects(k)}, **found}
+        return loss, {
+            **{
+                k: x
+                for k, x in getattr(twin, "__dict__", {}).items()
+                if k not in given or not k.isalnum() or subjects(k)
+            },
+            **found,
+        }
 
     # A running mean or a setting has no gradient, and a layer often returns only that of its input.
     optional = {*own, *(k for k, x in floats.items() if not np.ndim(x))}
@@ -153,7 +166,10 @@ def _check(run: Run, parameters: Any, f: Any, optional: Any = ()) -> Report:
     given = {slot: slot.filled(slot.numbers) for slot in slots.values()}
     holders = {slot: recorder.memory.node(x) for slot, x in given.items()}
     with _repeatable(f), recorder:
-        loss, gradients = run(recorder, containers.mapped(lambda x: given[x] if x in given else deepcopy(x.item), tree))
+        loss, gradients = run(
+            recorder,
+            containers.mapped(lambda x: given[x] if x in given else deepcopy(x.item), tree),
+        )
     paths, names, missing = pair(slots, given, gradients, recorder, optional)
     if not paths:
         hint = "The gradients must mirror the parameters, or have keys such as dW1 for W1."
@@ -162,21 +178,32 @@ def _check(run: Run, parameters: Any, f: Any, optional: Any = ()) -> Report:
     def real(*numbers: Any) -> list[Any]:
         """The loss and the gradients, from an ordinary call."""
         loss, gradients = call(_Idle(), numbers)
-        return [float(np.ravel(loss)[0]), *(numbers_in(item_at(gradients, x)) for x in paths.values())]
+        return [
+            float(np.ravel(loss)[0]),
+            *(numbers_in(item_at(gradients, x)) for x in paths.values()),
+        ]
 
     _require_usable(real, [slot.numbers for slot in slots.values()])
     memory, notes = recorder.memory, []
-    outputs = [_as_array(memory, x) for x in (loss, *(item_at(gradients, x) for x in paths.values()))]
+    outputs = [
+        _as_array(memory, x) for x in (loss, *(item_at(gradients, x) for x in paths.values()))
+    ]
     inputs = [_as_array(memory, holders[slot]) for slot in slots.values()]
     with quietly():
         if not _replays(memory.nodes, inputs, outputs, real):
             memory, inputs = Memory(), [Node(slot.numbers[()]) for slot in slots.values()]
             whole = memory.add(derived(real, *inputs))
             outputs = [memory.add(derived(partial(_item, k), whole)) for k in range(len(outputs))]
-            notes = ["The code could not be followed line by line, so only its results were judged."]
+            notes = [
+                "The code could not be followed line by line, so only its results were judged."
+            ]
         cells, by_slot = Cells(), dict(zip(slots.values(), inputs, strict=True))
         weights = [
-            Weight(name, [Part(slot.numbers.shape, cells.places(cells.of(by_slot[slot])), gradient)], gradient.site)
+            Weight(
+                name,
+                [Part(slot.numbers.shape, cells.places(cells.of(by_slot[slot])), gradient)],
+                gradient.site,
+            )
             for slot, name, gradient in zip(paths, names, outputs[1:], strict=True)
         ]
         graph = live_nodes({x for weight in weights for x in weight.holders}, memory.nodes)
@@ -185,9 +212,18 @@ def _check(run: Run, parameters: Any, f: Any, optional: Any = ()) -> Report:
         _, lines, right, wrong = diagnosis(exam, marks)
     unknown = [x.name for x in marks.unknown]
     if unknown and not wrong:
-        return inconclusive(f"the loss is flat, or on a kink, at {listed(unknown)}, so any gradient would pass. Try other parameters", unknown)
+        return inconclusive(
+            f"the loss is flat, or on a kink, at {listed(unknown)}, so any gradient would pass. Try other parameters",
+            unknown,
+        )
     why = [exam.trials[0].why] * (bool(exam.trials[0].why) and exam.trials[0].why not in lines)
-    lines = [headline(right, wrong, missing), *why, *lines, *[f"Right: {listed(right)}."] * bool(right), *notes]
+    lines = [
+        headline(right, wrong, missing),
+        *why,
+        *lines,
+        *[f"Right: {listed(right)}."] * bool(right),
+        *notes,
+    ]
     score = (len(weights) - len(marks.wrong) - len(unknown)) / (len(weights) + len(missing))
     return Report("\n".join(lines), right, wrong, score, missing, unknown)
 
@@ -201,7 +237,9 @@ class _Idle(Recorder):
 
 
 def _filled(tree: Any, numbers: dict[Slot, Any]) -> Any:
-    return containers.mapped(lambda x: x.filled(numbers[x]) if x in numbers else deepcopy(x.item), tree)
+    return containers.mapped(
+        lambda x: x.filled(numbers[x]) if x in numbers else deepcopy(x.item), tree
+    )
 
 
 def _item(k: int, items: Any) -> Any:
@@ -228,10 +266,18 @@ def _require_usable(real: Callable[..., list[Any]], numbers: list[Any]) -> None:
     except FAILURES:
         return
     if far == loss and all(map(np.any, claims)):
-        raise ValueError("the loss does not move with the parameters: f must use its first argument")
+        raise ValueError(
+            "the loss does not move with the parameters: f must use its first argument"
+        )
     near = real(*(x * (1 + 1.357e-9) + 2.46e-10 for x in numbers))[0]
-    if near == loss != far and all(x == rounded(x, 10) for x in (loss, far)) and loss != round(loss):
-        raise ValueError(f"the loss, {loss}, is rounded, which hides its derivative: return it in full")
+    if (
+        near == loss != far
+        and all(x == rounded(x, 10) for x in (loss, far))
+        and loss != round(loss)
+    ):
+        raise ValueError(
+            f"the loss, {loss}, is rounded, which hides its derivative: return it in full"
+        )
 
 
 def _replays(nodes: list[Node], inputs: list[Node], outputs: list[Node], real: Any) -> bool:

@@ -111,7 +111,9 @@ class Layout:
         """Those in the backward pass that the suspects come from, in the order of the code."""
         found: dict[Any, Spot] = {}
 
-        def add(key: Any, site: Site, tree: Any, x: Node, uses: Any, is_operation: bool = False) -> None:
+        def add(
+            key: Any, site: Site, tree: Any, x: Node, uses: Any, is_operation: bool = False
+        ) -> None:
             if uses := [(user, k) for user, k in uses if user in self.backward]:
                 spot = found.setdefault(key, Spot(site, [], [], [], is_operation))
                 spot.trees.extend([tree] * (tree not in spot.trees))
@@ -125,7 +127,11 @@ class Layout:
                 if x not in self.backward or isinstance(tree, VARIABLES):
                     add((site, tree), site, tree, x, [(node, k)])
                     add((site.statement, site.text(tree)), site, tree, x, [(node, k)])
-            if node.site and node.is_float and (node.name not in MOVES or node.name in ("same", "transpose", "setitem")):
+            if (
+                node.site
+                and node.is_float
+                and (node.name not in MOVES or node.name in ("same", "transpose", "setitem"))
+            ):
                 add(node.site, node.site, node.site.tree, node, self.users[node], True)
             call = node.call
             while call:
@@ -135,7 +141,13 @@ class Layout:
             site = call.path[-1]
             for tree, x in zip(site.operands, call.arguments, strict=False):
                 if x:
-                    add((site, tree), site, tree, x, [use for use in self.users[x] if use[0] in inside])
+                    add(
+                        (site, tree),
+                        site,
+                        tree,
+                        x,
+                        [use for use in self.users[x] if use[0] in inside],
+                    )
             if call.result in inside:
                 add(site, site, site.tree, call.result, self.users[call.result])
         shared = {node.site for node in self.forward}
@@ -154,7 +166,9 @@ class Layout:
         inside = self.problem.live
         for a in (x for x in self.problem.graph if x.name in _LAST_STEPS and x.is_float):
             before = nearby(a, 6, inside)[1:12]
-            inputs = (z for z in before if z.shape == a.shape and z in self.forward and z not in found)
+            inputs = (
+                z for z in before if z.shape == a.shape and z in self.forward and z not in found
+            )
             pairs = ((rule, z) for z in inputs for rule in RULES if self._is(rule, z, a))
             if pair := next(pairs, None):
                 found[a] = Activation(*pair, a)
@@ -183,7 +197,9 @@ class Layout:
             tuple(guess[: len(spot.sources)]): None
             for guess in guesses
             if len(guess) >= len(spot.sources)
-            and all(each and each.a.size == x.size for each, x in zip(guess, spot.sources, strict=False))
+            and all(
+                each and each.a.size == x.size for each, x in zip(guess, spot.sources, strict=False)
+            )
         }
         return [*map(list, found)]
 
@@ -198,7 +214,9 @@ class Layout:
         """In `dA = dZ @ W.T`, the activation whose output the forward pass multiplied by W."""
         for each in nearby(node, 5, self.backward):
             for x in each.inputs:
-                products = [p for p in self._products.get(self._weight(x), []) if p.index < node.index]
+                products = [
+                    p for p in self._products.get(self._weight(x), []) if p.index < node.index
+                ]
                 if products:
                     return self._nearest(products[-1], self._by_node)
         return None
@@ -223,7 +241,9 @@ class Layout:
                 node.path: (node, k)
                 for node in nodes
                 for k, x in enumerate(node.inputs[: len(operand_trees(node))])
-                if unmoved(x) not in self.problem.holders and x not in self.problem.live and (k or node.name == "multiply")
+                if unmoved(x) not in self.problem.holders
+                and x not in self.problem.live
+                and (k or node.name == "multiply")
             }.values()
         ]
 
@@ -239,7 +259,19 @@ class Layout:
         return round(count)
 
 
-_LAST_STEPS = ("divide", "tanh", "sigmoid", "maximum", "relu", "where", "clip", "multiply", "softmax", "power", "vectorize")
+_LAST_STEPS = (
+    "divide",
+    "tanh",
+    "sigmoid",
+    "maximum",
+    "relu",
+    "where",
+    "clip",
+    "multiply",
+    "softmax",
+    "power",
+    "vectorize",
+)
 
 
 def _bare(node: Node) -> Node:
@@ -258,14 +290,24 @@ def operand_trees(node: Node) -> list[Any]:
 
 def _operands(node: Node, calls: bool = True) -> Iterator[tuple[Site, Any, Node]]:
     if node.site and node.name not in ("getitem", "setitem"):
-        yield from ((node.site, *pair) for pair in zip(operand_trees(node), node.inputs, strict=False) if pair[0])
+        yield from (
+            (node.site, *pair)
+            for pair in zip(operand_trees(node), node.inputs, strict=False)
+            if pair[0]
+        )
     if calls and node.call:
         site = node.call.path[-1]
-        yield from ((site, tree, x) for tree, x in zip(site.operands, node.call.arguments, strict=False) if x)
+        yield from (
+            (site, tree, x)
+            for tree, x in zip(site.operands, node.call.arguments, strict=False)
+            if x
+        )
 
 
 def _is_fixed(tree: Any) -> bool:
     """Whether it is a variable that means the same wherever it stands, unlike `a[k]`."""
     if isinstance(tree, ast.Subscript):
-        return _is_fixed(tree.value) and not any(isinstance(x, ast.Name) for x in ast.walk(tree.slice))
+        return _is_fixed(tree.value) and not any(
+            isinstance(x, ast.Name) for x in ast.walk(tree.slice)
+        )
     return isinstance(tree, ast.Name) or (isinstance(tree, ast.Attribute) and _is_fixed(tree.value))

@@ -57,9 +57,10 @@ def implied_losses(errors: list[Error]) -> Iterator[Loss]:
         assert node.site
         trees = node.site.operands[-2:]
         name = node.site.text(trees[node.inputs.index(output)]) if len(trees) == 2 else output.label
+        name = unmoved(output).label or name if output.name == "getitem" else name
         kinds = {"squared error": _squared_error}
         if all(np.all((0 <= x.output.value) & (x.output.value <= 1)) for x in group):
-            kinds |= {"binary cross-entropy": _binary_entropy, "cross-entropy": _entropy}
+            kinds |= {"cross-entropy": _entropy, "binary cross-entropy": _binary_entropy}
         for kind, function in kinds.items():
             nodes = [derived(function, x.output, x.target) for x in group]
             outputs = tuple(x.output for x in group)

@@ -63,7 +63,11 @@ def _is_table(item: Any) -> bool:
 
 
 def pair(
-    slots: dict[Path, Slot], given: dict[Slot, Any], gradients: Any, recorder: Recorder, optional: Container[Any]
+    slots: dict[Path, Slot],
+    given: dict[Slot, Any],
+    gradients: Any,
+    recorder: Recorder,
+    optional: Container[Any],
 ) -> tuple[dict[Slot, Path], list[str], list[str]]:
     """Where each slot's gradient is, what the learner calls it, and the names of those missing."""
     things = [*given.values(), *(x for _, x in containers.leaves(gradients))]
@@ -73,9 +77,16 @@ def pair(
     spelled = [*map(_spelled, answers.values())]
     if not any(isinstance(key, str) for path in answers.values() for key in path):
         own = [names.get(id(item_at(gradients, path)), "") for path in answers.values()]
-        by_subject = [f"d{names[id(given[slots[at]])]}" if id(given[slots[at]]) in names else "" for at in answers]
+        by_subject = [
+            f"d{names[id(given[slots[at]])]}" if id(given[slots[at]]) in names else ""
+            for at in answers
+        ]
         spelled = next((x for x in (own, by_subject) if all(x) and len({*x}) == len(x)), spelled)
-    missing = [_spelled(at, _prefix(answers)) for at in slots if at not in answers and not (at and at[0] in optional)]
+    missing = [
+        _spelled(at, _prefix(answers))
+        for at in slots
+        if at not in answers and not (at and at[0] in optional)
+    ]
     return {slots[at]: path for at, path in answers.items()}, spelled, missing
 
 

@@ -124,7 +124,9 @@ def live_nodes(holders: set[Node], nodes: list[Node]) -> list[Node]:
         guarded = {"log": node.inputs[:1], "divide": node.inputs[1:]}.get(node.name, ())
         for x in (x for x in guarded if x.name in ("add", "clip", "maximum") and x in live):
             moving = [k for k, each in enumerate(x.inputs) if each in live]
-            if len(moving) == 1 and any(0 < each.number < TINY for each in x.inputs if each not in live):
+            if len(moving) == 1 and any(
+                0 < each.number < TINY for each in x.inputs if each not in live
+            ):
                 x.function = lambda *values, k=moving[0]: values[k]
     return in_order(live - holders)
 

@@ -26,7 +26,13 @@ _OPERATORS: dict[str, tuple[str, Function]] = {
     "divide": ("/", np.divide),
     "matmul": ("@", np.matmul),
 }
-_CONFUSED = {"add": ["subtract", "multiply"], "subtract": ["add"], "divide": ["multiply"], "matmul": ["multiply"], "multiply": ["divide", "add"]}
+_CONFUSED = {
+    "add": ["subtract", "multiply"],
+    "subtract": ["add"],
+    "divide": ["multiply"],
+    "matmul": ["multiply"],
+    "multiply": ["divide", "add"],
+}
 
 
 class Repair(NamedTuple):
@@ -45,7 +51,10 @@ class Repair(NamedTuple):
         for uses, extra in zip(self.spot.uses, self.inputs, strict=True):
             for user, k in uses:
                 function, inputs = edits.get(user) or (user.function, user.inputs)
-                edits[user] = partial(_with, function, k, self.function, len(inputs)), (*inputs, *extra)
+                edits[user] = (
+                    partial(_with, function, k, self.function, len(inputs)),
+                    (*inputs, *extra),
+                )
         return edits
 
     @property
@@ -83,7 +92,9 @@ def repairs(spot: Spot, layout: Layout, ratio: float) -> Iterator[Repair]:
 def _enclosed(text: str) -> str:
     """In parentheses, unless it is one word or one call."""
     try:
-        is_loose = isinstance(ast.parse(text, mode="eval").body, (ast.BinOp, ast.Compare, ast.UnaryOp, ast.IfExp))
+        is_loose = isinstance(
+            ast.parse(text, mode="eval").body, (ast.BinOp, ast.Compare, ast.UnaryOp, ast.IfExp)
+        )
     except SyntaxError:
         return text
     return f"({text})" if is_loose else text
@@ -110,22 +121,44 @@ def _of_operation(spot: Spot) -> Iterator[Repair]:
             yield repair(slip, function=function, text=text)
         if node.name in ("subtract", "divide") and not is_statement:
             function = partial(_reversed, _OPERATORS[node.name][1])
-            yield repair("the operands are swapped", function=function, text=f"{right} {sign} {left}")
+            yield repair(
+                "the operands are swapped", function=function, text=f"{right} {sign} {left}"
+            )
         for k in (0, 1) if node.name != "matmul" else ():
             what = "term" if sign in "+-" else "factor"
-            slip, text = f"the {what} {texts[1 - k]} does not belong here", None if is_statement else texts[k]
+            slip, text = (
+                f"the {what} {texts[1 - k]} does not belong here",
+                None if is_statement else texts[k],
+            )
             if k == 0 or (what == "factor" and sign == "*") or sign == "+":
                 yield repair(slip, function=partial(_operand, k), text=text)
         if node.name in ("multiply", "matmul") and all(x.shape for x in node.inputs):
-            slip = TRANSPOSE if node.name == "matmul" else "`*` is used where a matrix product belongs"
+            slip = (
+                TRANSPOSE if node.name == "matmul" else "`*` is used where a matrix product belongs"
+            )
             for swap, *turns in product((False, True), repeat=3):
                 words = [_turned(x) if turn else x for x, turn in zip(texts, turns, strict=True)]
                 text = " @ ".join(words[::-1] if swap else words)
                 why = "the matrix product is the wrong way round" if swap and sign == "@" else slip
-                yield Repair(FORMULA, why, spot, partial(_matrix_product, swap, turns), inputs, text)
-            yield repair("`*` is used where an outer product belongs", function=np.outer, text=f"np.outer({left}, {right})")
-    elif node.name in ("clip", "negative", "abs", "power", "square", "maximum", "minimum", "round", "sign") and texts:
-        what = "the gradient is clipped" if node.name in ("clip", "maximum", "minimum") else f"{node.name} does not belong here"
+                yield Repair(
+                    FORMULA, why, spot, partial(_matrix_product, swap, turns), inputs, text
+                )
+        if node.name in ("multiply", "matmul") and all(len(x.shape) == 1 for x in node.inputs):
+            yield repair(
+                "`*` is used where an outer product belongs",
+                function=np.outer,
+                text=f"np.outer({left}, {right})",
+            )
+    elif (
+        node.name
+        in ("clip", "negative", "abs", "power", "square", "maximum", "minimum", "round", "sign")
+        and texts
+    ):
+        what = (
+            "the gradient is clipped"
+            if node.name in ("clip", "maximum", "minimum")
+            else f"{node.name} does not belong here"
+        )
         yield repair(what, function=same, text=None if is_statement else texts[0])
     if node.name == "outer" and len(texts) == 2:
         text = f"{spot.site.text(tree.func)}({texts[1]}, {texts[0]})"
@@ -151,7 +184,9 @@ def _of_reduction(spot: Spot) -> Iterator[Repair]:
         return
     inputs, call = [x.inputs[:1] for x in spot.sources], spot.trees[0]
     start = f"{spot.site.text(call.func)}({spot.site.text(trees[0]) + ', ' if call.args and trees[0] is call.args[0] else ''}"
-    has_axis = any(isinstance(x.value, int) and not isinstance(x.value, bool) for x in node.inputs[1:])
+    has_axis = any(
+        isinstance(x.value, int) and not isinstance(x.value, bool) for x in node.inputs[1:]
+    )
     slip = f"a {node.name} runs over the wrong axis"
     if not has_axis:
         slip = f"a {node.name} has no axis, so it runs over every unit as well as every row"
@@ -164,7 +199,9 @@ def _of_reduction(spot: Spot) -> Iterator[Repair]:
 def _of_variable(spot: Spot, layout: Layout) -> Iterator[Repair]:
     sources, is_turned = spot.sources, spot.text.endswith(".T")
     if len(sources[0].shape) == 2:
-        yield Repair(SMALL, TRANSPOSE, spot, np.transpose, [[x] for x in sources], _turned(spot.text))
+        yield Repair(
+            SMALL, TRANSPOSE, spot, np.transpose, [[x] for x in sources], _turned(spot.text)
+        )
     if isinstance(spot.trees[0], ast.Constant):
         return
     times = [uses[0][0].index for uses in spot.uses]
@@ -175,11 +212,16 @@ def _of_variable(spot: Spot, layout: Layout) -> Iterator[Repair]:
         options[tuple(layout.variable(text, spot.site, time) for time in times)] = text
     for nodes, name in options.items():
         for turn in (is_turned, not is_turned)[: 1 + (len(sources[0].shape) == 2)]:
-            shapes = [x and x.is_float == sources[0].is_float and x.shape[:: -1 if turn else 1] for x in nodes]
+            shapes = [
+                x and x.is_float == sources[0].is_float and x.shape[:: -1 if turn else 1]
+                for x in nodes
+            ]
             if shapes == [x.shape for x in sources] and nodes != tuple(sources):
                 slip = _mix_up(sources[0], nodes[0], spot.text, name, layout)
                 text = name and (_turned(name) if turn else name)
-                yield Repair(SMALL, slip, spot, np.transpose if turn else same, [[x] for x in nodes], text)
+                yield Repair(
+                    SMALL, slip, spot, np.transpose if turn else same, [[x] for x in nodes], text
+                )
     if all(x.site and isinstance(x.site.tree, ast.AugAssign) and x.shape for x in sources):
         slip = f"{spot.text} was already changed in place, at {sources[0].site and sources[0].site.where}"
         yield Repair(VAGUE, slip, spot, same, [x.inputs[:1] for x in sources])
@@ -189,7 +231,12 @@ def _mix_up(used: Node, meant: Node, text: str, name: str | None, layout: Layout
     used, meant = unmoved(used), unmoved(meant)
     for rule, z, a in layout.activations:
         misplaced = f"the derivative of the activation, {rule.name}, is taken at the wrong variable"
-        is_factor = any(user.name in ("matmul", "outer") for user, _ in layout.users[used] + [y for x, _ in layout.users[used] for y in layout.users[x]] if user in layout.backward)
+        is_factor = any(
+            user.name in ("matmul", "outer")
+            for user, _ in layout.users[used]
+            + [y for x, _ in layout.users[used] for y in layout.users[x]]
+            if user in layout.backward
+        )
         if (used, meant) == (z, a) and not is_factor:
             return f"{misplaced}: its input, not its output"
         if (used, meant) == (a, z):
@@ -202,7 +249,12 @@ def _of_factor(spot: Spot, layout: Layout, ratio: float) -> Iterator[Repair]:
     own, text = [[x] for x in spot.sources], _enclosed(spot.text)
     number, (user, k) = spot.sources[0].number, spot.uses[0][0]
     if spot.sources[0] not in layout.problem.live:
-        if user.name == "divide" and k == 1 and np.isfinite(right := number * ratio) and abs(right - layout.rows) < 1e-3:
+        if (
+            user.name == "divide"
+            and k == 1
+            and np.isfinite(right := number * ratio)
+            and abs(right - layout.rows) < 1e-3
+        ):
             slip = f"it is divided by {number:g}, but the batch has m = {layout.rows} rows"
             yield Repair(SMALL, slip, spot, lambda x: layout.rows, own, str(layout.rows))
         return
@@ -213,16 +265,31 @@ def _of_factor(spot: Spot, layout: Layout, ratio: float) -> Iterator[Repair]:
         if slip := scale_slip(factor, layout.rows):
             new = {-1: f"-{text}", 0.5: f"2 * {text}", -0.5: f"-2 * {text}"}.get(factor)
             new = new or (f"{text} / {factor}" if abs(factor) > 1 else f"{text} * {layout.rows}")
-            yield Repair(ADDED, slip, spot, partial(operator.mul, 1 / factor), own, None if is_statement else new)
+            yield Repair(
+                ADDED,
+                slip,
+                spot,
+                partial(operator.mul, 1 / factor),
+                own,
+                None if is_statement else new,
+            )
     for node, k in layout.constants:
         assert node.site
         sign, function = _OPERATORS[node.name]
         name = node.site.text(operand_trees(node)[k])
-        if all(np.broadcast_shapes(node.inputs[k].shape, ()) in ((), x.shape) for x in spot.sources):
+        if all(
+            np.broadcast_shapes(node.inputs[k].shape, ()) in ((), x.shape) for x in spot.sources
+        ):
             slip = f"the forward pass has `{sign} {name}` ({node.site.where}), and the backward pass leaves it out"
-            shown = node.site.scope is spot.site.scope or name.startswith("self.") or not name[0].isalpha()
+            shown = (
+                node.site.scope is spot.site.scope
+                or name.startswith("self.")
+                or not name[0].isalpha()
+            )
             new = f"{text} {sign} {_enclosed(name)}" if shown and not is_statement else None
-            yield Repair(ADDED, slip, spot, function, [[x, node.inputs[k]] for x in spot.sources], new)
+            yield Repair(
+                ADDED, slip, spot, function, [[x, node.inputs[k]] for x in spot.sources], new
+            )
 
 
 def _wrong_derivatives(rule: Rule) -> Iterator[tuple[str, Function]]:
@@ -230,7 +297,10 @@ def _wrong_derivatives(rule: Rule) -> Iterator[tuple[str, Function]]:
     name, right = rule.name, rule.derivative
     misplaced = f"the derivative of the activation, {name}, is taken at the wrong variable"
     yield f"{misplaced}: its input, not its output", lambda z, a: right(z, z)
-    yield f"{name} is applied twice: {misplaced}, its output", lambda z, a: right(a, rule.forward(a))
+    yield (
+        f"{name} is applied twice: {misplaced}, its output",
+        lambda z, a: right(a, rule.forward(a)),
+    )
     yield f"the activation, {name}, stands in for its own derivative", lambda z, a: a
     yield f"the derivative of {name} is multiplied in once too often", lambda z, a: right(z, a) ** 2
     for other in (x for x in RULES[:3] if x is not rule):
@@ -247,28 +317,53 @@ def _of_activation(spot: Spot, layout: Layout, activations: list[Activation]) ->
         return lambda x, z, a: function(x, np.reshape(z, np.shape(x)), np.reshape(a, np.shape(x)))
 
     if rule.name == "softmax":
-        slip = "softmax's Jacobian is taken element by element, but each output depends on every input"
-        yield Repair(FORMULA, slip, spot, partial(_softmax_backward, int(rule.formula), True), inputs)
+        slip = (
+            "softmax's Jacobian is taken element by element, but each output depends on every input"
+        )
+        yield Repair(
+            FORMULA, slip, spot, partial(_softmax_backward, int(rule.formula), True), inputs
+        )
         slip = "the derivative of the activation, softmax, is missing"
-        yield Repair(VAGUE, slip, spot, partial(_softmax_backward, int(rule.formula), False), inputs)
+        yield Repair(
+            VAGUE, slip, spot, partial(_softmax_backward, int(rule.formula), False), inputs
+        )
         return
-    names = {key: layout.name_for([getattr(each, key) for each in activations], spot) for key in "za"}
+    names = {
+        key: layout.name_for([getattr(each, key) for each in activations], spot) for key in "za"
+    }
     if rule.name == "relu":
         names["z"] = names["z"] or names["a"]
     known = all(names[key] for key in names if f"{{{key}}}" in rule.formula)
-    formula = rule.formula.format(**names) if known and not isinstance(spot.trees[0], ast.stmt) else None
+    formula = (
+        rule.formula.format(**names) if known and not isinstance(spot.trees[0], ast.stmt) else None
+    )
     now = [layout.values.get(x, x.value) for x in inputs[0]]
-    slips = (slip for slip, wrong in _wrong_derivatives(rule) if np.allclose(np.ravel(wrong(*now[1:])), np.ravel(now[0])))
+    slips = (
+        slip
+        for slip, wrong in _wrong_derivatives(rule)
+        if np.allclose(np.ravel(wrong(*now[1:])), np.ravel(now[0]))
+    )
     slip = next(slips, f"this is not the derivative of the activation, {rule.name}")
-    yield Repair(FORMULA, slip, spot, shaped(lambda x, z, a: rule.derivative(z, a)), inputs, formula)
+    yield Repair(
+        FORMULA, slip, spot, shaped(lambda x, z, a: rule.derivative(z, a)), inputs, formula
+    )
     if spot.is_operation:
         slip = f"the derivative of the activation, {rule.name}, is missing"
-        text = formula and f"{_enclosed(spot.text)} * {formula if rule.name == 'sigmoid' else f'({formula})'}"
-        yield Repair(ADDED, slip, spot, shaped(lambda x, z, a: x * rule.derivative(z, a)), inputs, text)
+        text = (
+            formula
+            and f"{_enclosed(spot.text)} * {formula if rule.name == 'sigmoid' else f'({formula})'}"
+        )
+        yield Repair(
+            ADDED, slip, spot, shaped(lambda x, z, a: x * rule.derivative(z, a)), inputs, text
+        )
         for slip, wrong in _wrong_derivatives(rule) if spot.sources[0].name == "multiply" else ():
             mend = shaped(lambda x, z, a, wrong=wrong: x * rule.derivative(z, a) / wrong(z, a))
             rank = FORMULA if "stands in" in slip else VAGUE
-            text = f"{spot.text} * (1 - {names['a']})" if formula and rank == FORMULA and rule.name == "sigmoid" else None
+            text = (
+                f"{spot.text} * (1 - {names['a']})"
+                if formula and rank == FORMULA and rule.name == "sigmoid"
+                else None
+            )
             yield Repair(rank, slip, spot, mend, inputs, text)
 
 
@@ -285,9 +380,11 @@ def _of_total(spot: Spot, layout: Layout) -> Iterator[Repair]:
     inputs = []
     for node in spot.sources:
         inputs.append([node])
-        while (node := node.replaced) in layout.problem.live and node not in layout.forward:
+        while (node := node.replaced) in layout.problem.live and node not in layout.forward and node.index < inputs[-1][-1].index:
             inputs[-1].append(node)
     if any(len(each) > 1 for each in inputs):
         text = f"{spot.site.text(statement.targets[0])} += {spot.text}"
         slip = "`=` is used where `+=` belongs, so the earlier parts of the gradient are lost"
-        yield Repair(SMALL, slip, spot._replace(trees=[statement]), lambda *parts: sum(parts), inputs, text)
+        yield Repair(
+            SMALL, slip, spot._replace(trees=[statement]), lambda *parts: sum(parts), inputs, text
+        )

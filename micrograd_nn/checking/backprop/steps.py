@@ -13,11 +13,13 @@ other weights. A step is the updates that follow from one set of weights.
 import ast
 from collections import Counter
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 from ..recording.graph import CELLS, MOVES, Cells, Node, nearby, unmoved
 from .problem import Places
 
+MOST_COMPARED = 100
 SUMS = ("add", "subtract")
 PRODUCTS = ("multiply", "matmul", "outer", "einsum", "inner", "tensordot")
 
@@ -70,6 +72,16 @@ def find_steps(nodes: list[Node]) -> list[list[Update]]:
         else:
             continue
         results |= bits[update.node]
+
+    # So can `b + U @ h`, if h came from b. But it feeds the update of U, and is not stored in b.
+    sure = {x.node: x for x in found.values() if x.node.name == "subtract" or _is_stored_back(x)}
+    unsure = [x for x in found.values() if x.node not in sure]
+    forward = {
+        x.node.site
+        for x, y in product(unsure[:MOST_COMPARED], sure.values())
+        if masks[y.change] & bits[x.node] and masks[x.change] & held(y)
+    }
+    found = {node: x for node, x in found.items() if node.site not in forward}
 
     # `h + f(h)` looks the same, but h comes from weights that are updated only later.
     updates, later, pending = [], [*found.values()], 0
@@ -158,9 +170,11 @@ def idle_updates(step: list[Update], nodes: list[Node], live: set[Node]) -> list
     for node in nodes:
         if node.name in SUMS and node in live and node not in own and node not in needed:
             old, change = node.inputs[:2]
-            is_weight = old not in live and change in live and _is_stored_back(node)
+            is_weight = old not in live and change in live and _is_stored_back(Update(node, old, change, {}))
             if is_weight and any(rates[x] > len(step) / 2 for x in _factors(change, live)):
-                found.append(Update(node, old, change, cells.places(cells.of(old)) if old.is_float else {}))
+                found.append(
+                    Update(node, old, change, cells.places(cells.of(old)) if old.is_float else {})
+                )
     return found
 
 
@@ -171,8 +185,8 @@ def _factors(change: Node, live: set[Node]) -> set[object]:
     return {x if x.label else x.number for x in constants}
 
 
-def _is_stored_back(node: Node) -> bool:
-    if not node.site or isinstance(statement := node.site.statement, ast.AugAssign):
-        return bool(node.site and node.site.tree is statement)
-    target = node.site.text(statement.targets[0]) if isinstance(statement, ast.Assign) else ""
-    return target == node.site.text(node.site.operands[0])
+def _is_stored_back(update: Update) -> bool:
+    site = update.node.site
+    if site and isinstance(site.statement, ast.Assign):
+        return site.text(site.statement.targets[0]) == update.name
+    return bool(site and site.tree is site.statement and update.old is update.node.inputs[0])

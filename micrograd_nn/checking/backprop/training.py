@@ -70,11 +70,17 @@ def _repeating(steps: list[list[Update]]) -> list[list[Update]]:
     runs: dict[Any, list[list[Update]]] = {}
     for step in steps:
         runs.setdefault(frozenset(update.node.site for update in step), []).append(step)
-    best = max(runs.values(), key=lambda run: (min(len(run), 2), len(run[0]), run[0][0].node.index), default=[])
+    best = max(
+        runs.values(),
+        key=lambda run: (min(len(run), 2), len(run[0]), run[0][0].node.index),
+        default=[],
+    )
     return steps[steps.index(best[0]) :] if len(best) > 1 else best
 
 
-def judge_training(cells: Sequence[tuple[str, str]], scope: dict[str, Any], filename: str = "") -> Report:
+def judge_training(
+    cells: Sequence[tuple[str, str]], scope: dict[str, Any], filename: str = ""
+) -> Report:
     """Run each (title, source) in turn until the weights have changed a few times."""
     watch, failures = Watch(), []
     for title, text in cells:
@@ -91,9 +97,14 @@ def judge_training(cells: Sequence[tuple[str, str]], scope: dict[str, Any], file
         if not (chosen := _repeating(steps)):
             return inconclusive(failures[0] if failures else NO_STEP)
         try:
-            return _judge(nodes, chosen, watch.is_done) or inconclusive(failures[0] if failures else NO_LOSS.format(quoted(chosen[0][0].node.site)))
+            report = _judge(nodes, chosen, watch.is_done)
+            return report if report is not None else inconclusive(
+                failures[0] if failures else NO_LOSS.format(quoted(chosen[0][0].node.site))
+            )
         except Unfollowed as error:
-            return inconclusive(f"the weights go through {error}, which cannot be followed. Write that part with NumPy or math")
+            return inconclusive(
+                f"the weights go through {error}, which cannot be followed. Write that part with NumPy or math"
+            )
 
 
 NO_LOSS = (
@@ -126,7 +137,11 @@ def _judge(nodes: list[Node], steps: list[list[Update]], is_cut: bool) -> Report
     """The first and the last whole step. Weights that start as integers are missed in the first."""
     whole = range(min(len(steps) - is_cut, STEPS))
     sizes = [len({x for update in steps[k] for x in update.places}) == len(steps[k]) for k in whole]
-    usable = [k for k in whole if len(steps[k]) >= max(len(steps[j]) for j in whole) and (k or sizes[0] or not any(sizes))]
+    usable = [
+        k
+        for k in whole
+        if len(steps[k]) >= max(len(steps[j]) for j in whole) and (k or sizes[0] or not any(sizes))
+    ]
     reports = []
     for number in dict.fromkeys([usable[0], usable[-1]]):
         report = _judge_step(Descent(nodes, steps, number), nodes)
@@ -134,7 +149,9 @@ def _judge(nodes: list[Node], steps: list[list[Update]], is_cut: bool) -> Report
             return report
         reports += [report] * (report is not None)
     # Zero weights can leave a first step undecided, but a doubt about the loss stands.
-    return min(reports, key=lambda x: (x.unmatched != ["loss"], not x.ok, -len(x.text)), default=None)
+    return min(
+        reports, key=lambda x: (x.unmatched != ["loss"], not x.ok, -len(x.text)), default=None
+    )
 
 
 def _judge_step(descent: Descent, nodes: list[Node]) -> Report | None:
@@ -143,25 +160,54 @@ def _judge_step(descent: Descent, nodes: list[Node]) -> Report | None:
     exams = [Exam(descent.problems[0])]
     sheets = [(exams[0], exams[0].marks(loss)) for loss in exams[0].problem.losses]
     if all(marks.wrong or not marks.loss.site for _, marks in sheets):
-        sheets += [(exam, exam.marks(loss)) for exam in map(Exam, descent.problems[1:]) for loss in exam.problem.losses]
+        sheets += [
+            (exam, exam.marks(loss))
+            for exam in map(Exam, descent.problems[1:])
+            for loss in exam.problem.losses
+        ]
     sheets = [(exam, _with_own_rates(exam, marks)) for exam, marks in sheets]
     shown = [each for each in sheets if _is_shown(each[1], descent, [m for _, m in sheets])]
-    exam, marks = max(sheets, key=lambda each: (each[1].merit, each in shown if not each[1].wrong else not each[1].loss.site))
+    exam, marks = max(
+        sheets,
+        key=lambda each: (
+            each[1].merit,
+            each in shown if not each[1].wrong else not each[1].loss.site,
+        ),
+    )
     names = [x.name for x in exam.problem.weights]
     if lost := _lost_track(descent, exam):
         return inconclusive(lost, names)
     if flaw := _flaw(descent, exam, nodes):
         return Report("\n".join([f"Wrong: {flaw[0]}", *flaw[1:]]), [], names, 0)
     if marks.merit[0] and not marks.unknown:
-        return _fitting(exam, marks, [each for each in shown if not any(m.loss is each[1].loss and not m.wrong for _, m in sheets)])
+        return _fitting(
+            exam,
+            marks,
+            [
+                each
+                for each in shown
+                if not any(m.loss is each[1].loss and not m.wrong for _, m in sheets)
+            ],
+        )
     if not marks.wrong:
         why = f"the loss is flat, or on a kink, at {listed([x.name for x in marks.unknown])}. Start from small random weights"
         return inconclusive(why, names) if marks.right else None
     # With nothing to go by, each loss gets its turn to have a slip proved against it.
-    rivals = sorted(sheets, key=lambda each: (each[1] is not marks, each not in shown, "squared" not in each[1].loss.name))
+    rivals = sorted(
+        sheets,
+        key=lambda each: (
+            each[1] is not marks,
+            each not in shown,
+            "squared" not in each[1].loss.name,
+        ),
+    )
     for exam, marks in rivals[: 1 if marks.right else 4]:
         report, is_proved = _wrong(exam, marks)
-        if is_proved or (marks.right and _is_far(marks)) or (_is_far(marks) and shown and exam.is_asymmetric()):
+        if (
+            is_proved
+            or (marks.right and _is_far(marks))
+            or (_is_far(marks) and shown and exam.is_asymmetric())
+        ):
             return report
     return None
 
@@ -169,13 +215,19 @@ def _judge_step(descent: Descent, nodes: list[Node]) -> Report | None:
 def _with_own_rates(exam: Exam, marks: Marks) -> Marks:
     """Learning rates that differ on purpose are no mistake, unless by a factor such as 2 or m."""
     rates = {x.rate for x in marks.right}
-    layout = Layout(exam.problem, marks.loss, {}) if marks.wrong and any(x.rate for x in marks.wrong) else None
+    layout = (
+        Layout(exam.problem, marks.loss, {})
+        if marks.wrong and any(x.rate for x in marks.wrong)
+        else None
+    )
     excused = [
         x for x in marks.wrong
         if layout and (ratio := marks.rows[x].ratio / marks.factor) > 0 and x.rate
         and (x.rate not in rates or (x.rate == "its own" and not scale_slip(ratio, layout.rows)))
     ]  # fmt: skip
-    return marks._replace(right=marks.right + excused, wrong=[x for x in marks.wrong if x not in excused])
+    return marks._replace(
+        right=marks.right + excused, wrong=[x for x in marks.wrong if x not in excused]
+    )
 
 
 def _is_shown(marks: Marks, descent: Descent, every: list[Marks]) -> bool:
@@ -191,7 +243,9 @@ def _is_shown(marks: Marks, descent: Descent, every: list[Marks]) -> bool:
 def _fitting(exam: Exam, marks: Marks, others: list[tuple[Exam, Marks]]) -> Report:
     names = [x.name for x in exam.problem.weights]
     fact = f"each update is {marks.factor:.4g} times the gradient of {printable(marks.loss.name)}"
-    if any(x.rate == "its own" for x in marks.rows) or any(not x.agrees(marks.factor) for x in marks.rows.values()):
+    if any(x.rate == "its own" for x in marks.rows) or any(
+        not x.agrees(marks.factor) for x in marks.rows.values()
+    ):
         fact = f"each update is a positive multiple of the gradient of {printable(marks.loss.name)}"
     notes = [*exam.problem.notes, *_unused_activations(exam, marks)]
     for other_exam, other in others if not marks.loss.site else ():
@@ -201,12 +255,19 @@ def _fitting(exam: Exam, marks: Marks, others: list[tuple[Exam, Marks]]) -> Repo
         report, _ = _wrong(other_exam, other)
         if "penalty is left out" in report.text:
             return report
-        mend = [line for line in report.text.splitlines()[1:] if line.startswith("  ") and "Following" not in line]
+        mend = [
+            line
+            for line in report.text.splitlines()[1:]
+            if line.startswith("  ") and "Following" not in line
+        ]
         why = (
             f"two losses disagree. The script computes {other.loss.name}, but that is not the loss "
             f"that it descends: {fact}. If you meant that one, compute it instead"
         )
-        text = [inconclusive(why).text, *["If you meant the script's own loss, mend this:", *mend] * ("Slip" in report.text)]
+        text = [
+            inconclusive(why).text,
+            *["If you meant the script's own loss, mend this:", *mend] * ("Slip" in report.text),
+        ]
         return Report("\n".join(text), [], [], 0, unmatched=["loss"])
     lines = [f"Right: {fact}.", f"Checked: {listed(names)}, updated at {_where(exam)}.", *notes]
     return Report("\n".join(lines), names, [], 1)
@@ -218,7 +279,11 @@ def _where(exam: Exam) -> str:
 
 def _unused_activations(exam: Exam, marks: Marks) -> Iterator[str]:
     layout = Layout(exam.problem, marks.loss, exam.trials[0].values)
-    unused = {a.path[-2:][0]: rule for rule, _, a in layout.activations if a not in layout.forward and a not in exam.problem.used and not layout.users[a]}
+    unused = {
+        a.path[-2:][0]: rule
+        for rule, _, a in layout.activations
+        if a not in layout.forward and a not in exam.problem.used and not layout.users[a]
+    }
     for site, rule in unused.items():
         if site:
             yield f"The result of {rule.name} is computed and never used: {quoted(site)}"
@@ -230,7 +295,9 @@ def _wrong(exam: Exam, marks: Marks) -> tuple[Report, bool]:
     count = len(exam.problem.weights)
     head = f"Wrong: {len(wrong)} of {count} updates do not follow the gradient of {printable(marks.loss.name)}."
     lines = [head, *lines, *chain, *[f"Right: {listed(right)}."] * bool(right)]
-    return Report("\n".join(lines), right, wrong, len(right) / count), any(x.slip for x in inquiry.mistakes)
+    return Report("\n".join(lines), right, wrong, len(right) / count), any(
+        x.slip for x in inquiry.mistakes
+    )
 
 
 def _is_far(marks: Marks) -> bool:
@@ -245,8 +312,17 @@ def _lost_track(descent: Descent, exam: Exam) -> str | None:
             return f"{update.name} is an integer in the only step ({update.node.site.where}). Start it as a float, such as 1.0"
     live = [x for x in exam.problem.needed if x.is_float and x.size] + [*exam.problem.holders]
     start = min(x.index for x in exam.problem.needed)
-    inputs = {y for x in exam.problem.needed for y in x.inputs if y.name == "leaf" and y.is_float and y.size and y.index > start}
-    leaves = {first for x in inputs - exam.problem.holders if (first := float(np.ravel(x.value)[0])) != round(first, 6)}
+    inputs = {
+        y
+        for x in exam.problem.needed
+        for y in x.inputs
+        if y.name == "leaf" and y.is_float and y.size and y.index > start
+    }
+    leaves = {
+        first
+        for x in inputs - exam.problem.holders
+        if (first := float(np.ravel(x.value)[0])) != round(first, 6)
+    }
     for node in live if leaves else ():
         if not leaves.isdisjoint(np.ravel(node.value)[:1000].tolist()):
             return f"{node.label or 'a result'} is copied in a way that cannot be followed. Keep it in floats, lists or NumPy arrays"
@@ -256,16 +332,44 @@ def _lost_track(descent: Descent, exam: Exam) -> str | None:
 def _flaw(descent: Descent, exam: Exam, nodes: list[Node]) -> list[str]:
     """What no comparison of gradients shows: a total that is never reset, or a misplaced update."""
     for site in descent.never_reset:
-        return ["a gradient is never set back to 0, so each step adds to those before it.", f"  {quoted(site)}"]
+        return [
+            "a gradient is never set back to 0, so each step adds to those before it.",
+            f"  {quoted(site)}",
+        ]
     paths = {x.path for x in descent.backward}
     errors = {error.node.path for error in descent.errors}
-    spare = descendants((x for x in descent.current if x.path in errors and x not in descent.used), descent.current) - descent.used
+    spare = (
+        descendants(
+            (x for x in descent.current if x.path in errors and x not in descent.used),
+            descent.current,
+        )
+        - descent.used
+    )
     for update in descent.updates:
         products = [x for x in ancestors([update.change], descent.backward) if x.path in paths]
-        last = max((x for x in products if x.site and update.node.site and x.site.statement is not update.node.site.statement), key=lambda x: x.index, default=None)
+        last = max(
+            (
+                x
+                for x in products
+                if x.site
+                and update.node.site
+                and x.site.statement is not update.node.site.statement
+            ),
+            key=lambda x: x.index,
+            default=None,
+        )
         lost = [x for x in spare if last and x.path == last.path and x.index < last.index]
-        if lost and last and last.site and update.node.site and not any(x.path == update.node.path for x in spare):
-            loop = next((site for site in last.path if site and _is_in_loop_without(site, update.node)), None)
+        if (
+            lost
+            and last
+            and last.site
+            and update.node.site
+            and not any(x.path == update.node.path for x in spare)
+        ):
+            loop = next(
+                (site for site in last.path if site and _is_in_loop_without(site, update.node)),
+                None,
+            )
             if loop:
                 return [
                     f"the update is outside its loop. The backward pass runs {len(lost) + 1:,} times or more for one update, and only its last result is used.",
@@ -278,4 +382,7 @@ def _flaw(descent: Descent, exam: Exam, nodes: list[Node]) -> list[str]:
 def _is_in_loop_without(site: Site, update: Node) -> bool:
     loops = (x for x in ast.walk(site.scope) if isinstance(x, (ast.For, ast.While)))
     insides = ({*ast.walk(loop)} for loop in loops)
-    return any(site.statement in inside and not any(x and x.statement in inside for x in update.path) for inside in insides)
+    return any(
+        site.statement in inside and not any(x and x.statement in inside for x in update.path)
+        for inside in insides
+    )

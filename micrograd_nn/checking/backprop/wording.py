@@ -39,7 +39,11 @@ def contrast(exam: Exam, marks: Marks, weight: Weight) -> tuple[str, str]:
     else:
         return f"{subject} is wrong", ""
     k = int(np.argmax(misses[start : start + len(places)]))
-    where = str([*map(int, np.unravel_index(places[k], weight.parts[0].shape))] or "") if len(weight.parts) == 1 else ""
+    where = (
+        str([*map(int, np.unravel_index(places[k], weight.parts[0].shape))] or "")
+        if len(weight.parts) == 1
+        else ""
+    )
     if misses[start + k] <= 0:
         k, where = int(np.argmax(misses[start : start + count])), ", along one direction,"
     claim, slope = rows.claims[start + k] / factor + 0.0, rows.slopes[start + k] + 0.0
@@ -72,13 +76,26 @@ def diagnosis(exam: Exam, marks: Marks) -> tuple[Inquiry, list[str], list[str], 
     for trial, values in zip(exam.trials, before, strict=True):
         trial.values = values
     names = {x.name for x in exam.problem.weights}
-    inner = {} if exam.problem.is_scaled else {x: ok for x, ok in inquiry.inner.items() if x.name not in names}
+    inner = (
+        {}
+        if exam.problem.is_scaled
+        else {x: ok for x, ok in inquiry.inner.items() if x.name not in names}
+    )
     cleared = ancestors((x for each in marks.right for x in each.gradients), exam.problem.live)
     lines, wrong = [], []
     for position, mistake in enumerate(inquiry.mistakes):
-        behind = ancestors((x for each in mistake.weights for x in each.gradients), exam.problem.live)
+        behind = ancestors(
+            (x for each in mistake.weights for x in each.gradients), exam.problem.live
+        )
         is_forward = any(x.site in mistake.sites for x in inquiry.layout.forward)
-        spoiled = [x for x, ok in inner.items() if not ok and not is_forward and x.gradients[0] in behind - cleared and x.name not in wrong]
+        spoiled = [
+            x
+            for x, ok in inner.items()
+            if not ok
+            and not is_forward
+            and x.gradients[0] in behind - cleared
+            and x.name not in wrong
+        ]
         first, *rest = [*spoiled, *mistake.weights]
         text, why = contrasts.get(first) or contrast(exam, marks, first)
         head = f"{'Also wrong' if position else 'First mistake'}: {printable(text)}."
@@ -90,5 +107,7 @@ def diagnosis(exam: Exam, marks: Marks) -> tuple[Inquiry, list[str], list[str], 
     if not inquiry.has_time() and not all(x.slip for x in inquiry.mistakes):
         lines.append("The search for a slip ran out of time. Try fewer rows, or a smaller network.")
     fine = [x for x in exam.problem.weights if x not in marks.wrong and x not in marks.unknown]
-    fine = sorted([*(x for x, ok in inner.items() if ok), *fine], key=lambda x: x.gradients[0].index)
+    fine = sorted(
+        [*(x for x, ok in inner.items() if ok), *fine], key=lambda x: x.gradients[0].index
+    )
     return inquiry, lines, [x.name for x in fine], wrong + left

@@ -104,13 +104,11 @@ def ancestors(nodes: Iterable[Node], within: Container[Node]) -> set[Node]:
     return found
 
 
-def descendants(
-    starts: Iterable[Node], nodes: Iterable[Node], stops: Container[Node] = ()
-) -> set[Node]:
-    """`starts`, and those of the ordered `nodes` that depend on them other than through `stops`."""
+def descendants(starts: Iterable[Node], nodes: Iterable[Node]) -> set[Node]:
+    """`starts`, and those of the ordered `nodes` that depend on them."""
     found = set(starts)
     for node in nodes:
-        if node not in stops and not found.isdisjoint(node.inputs):
+        if not found.isdisjoint(node.inputs):
             found.add(node)
     return found
 

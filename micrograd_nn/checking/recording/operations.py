@@ -82,7 +82,9 @@ def repeater(
             given[target] = widened(np.array(given[target]))
         options = dict(zip(keywords, given[count:], strict=True))
         if "dtype" in options and "float" in str(options["dtype"]):
-            options["dtype"] = __import__("torch").float64 if "torch" in str(options["dtype"]) else float
+            options["dtype"] = (
+                __import__("torch").float64 if "torch" in str(options["dtype"]) else float
+            )
         result = function(*given[:count], **options)
         result = result if target is None else given[target]
         return result if plain(result) is None else plain(result)

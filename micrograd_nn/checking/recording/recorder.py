@@ -116,7 +116,9 @@ class Recorder:
         if isinstance(target, (ast.Name, ast.Attribute)) and plain(value) is not None:
             node, text = self.memory.node(value), self.functions.text(target)
             node.label, key = node.label or text, (self.call, text)
-            node.replaced, self.variables[key] = node.replaced or self.variables.get(key), node
+            before, self.variables[key] = self.variables.get(key), node
+            if before and before.index < node.index:
+                node.replaced = node.replaced or before
 
     def callee(self, site: int, function: Any) -> Any:
         if not self.on:
@@ -197,7 +199,9 @@ class Recorder:
             memory.before_write(operands[changes])
         self.on = False  # the library may call back, as np.vectorize does
         try:
-            result = function(*operands[:count], **dict(zip(keywords, operands[count:], strict=True)))
+            result = function(
+                *operands[:count], **dict(zip(keywords, operands[count:], strict=True))
+            )
         finally:
             self.on = True
         name = operations.SYNONYMS.get(name, name) or name_of(pure or function)
@@ -226,7 +230,9 @@ class Recorder:
         elif isinstance(result, _DECISIONS):
             node.value, node.name = result, "decision"
             self.memory.add(node)
-        elif isinstance(result, (list, tuple)) and len(result) * node.inputs[0].size < MOST_ITEMS**2:
+        elif (
+            isinstance(result, (list, tuple)) and len(result) * node.inputs[0].size < MOST_ITEMS**2
+        ):
             node.value = copy.copy(result)
             self.memory.add(node)
             for k, x in enumerate(result):

@@ -118,7 +118,9 @@ class _Rewriter:
 
     def copy(self, tree: Any) -> Any:
         fields = {name: self.visit(x) for name, x in ast.iter_fields(tree)}
-        return type(tree)(**fields | {"annotation": tree.annotation} if "annotation" in fields else fields)
+        return type(tree)(
+            **fields | {"annotation": tree.annotation} if "annotation" in fields else fields
+        )
 
     def hook(self, name: str, tree: Any, operands: list[Any], *arguments: Any) -> ast.Call:
         """A call of the recorder's method, with the number of a new site and these arguments."""
@@ -164,7 +166,9 @@ class _Rewriter:
 
     def on_comprehension(self, tree: ast.comprehension) -> Any:
         items = self.hook("items", tree.iter, [], tree.iter)
-        return ast.comprehension(self.visit(tree.target), items, self.visit(tree.ifs), tree.is_async)
+        return ast.comprehension(
+            self.visit(tree.target), items, self.visit(tree.ifs), tree.is_async
+        )
 
     def on_While(self, tree: Any) -> Any:
         new = self.copy(tree)
@@ -188,7 +192,9 @@ class _Rewriter:
 
     def on_Return(self, tree: ast.Return) -> Any:
         is_variable = isinstance(tree.value, ast.Name)
-        return is_variable and ast.Return(self.hook("assigned", tree.value, [tree.value], tree.value))
+        return is_variable and ast.Return(
+            self.hook("assigned", tree.value, [tree.value], tree.value)
+        )
 
     def on_AugAssign(self, tree: ast.AugAssign) -> Any:
         target, operands = tree.target, [tree.target, tree.value]
@@ -201,7 +207,9 @@ class _Rewriter:
         if any(isinstance(x, ast.Call) for x in ast.walk(target)):  # it must not be called twice
             return None
         read = type(target)(**dict(ast.iter_fields(target)) | {"ctx": ast.Load()})
-        value = self.hook("in_place", tree, operands, name, ast.copy_location(read, target), tree.value)
+        value = self.hook(
+            "in_place", tree, operands, name, ast.copy_location(read, target), tree.value
+        )
         return ast.Assign([self.visit(target)], value)
 
 

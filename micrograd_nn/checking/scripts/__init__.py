@@ -51,7 +51,9 @@ def check_script(path: str | os.PathLike[str], timeout: float = 60) -> Report:
         raise ValueError(f"check_script needs a .py or .ipynb file, got {os.fspath(path)!r}")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         answer, home = Path(folder, "report.json"), Path(__file__).parents[3]
-        start = f"import sys; sys.path.append({str(home)!r}); from {__name__}.child import main; main()"
+        start = (
+            f"import sys; sys.path.append({str(home)!r}); from {__name__}.child import main; main()"
+        )
         process = subprocess.Popen(
             [sys.executable, "-B", "-P", "-c", start, str(file), str(answer)],
             cwd=file.parent,

@@ -47,7 +47,9 @@ def _judge(file: Path, module: ModuleType) -> Report:
         return inconclusive("notebooks need IPython and nbformat: pip install ipython nbformat")
     except (ValueError, SyntaxError, OSError, AttributeError) as error:
         kind = "a notebook" if is_notebook else "Python source"
-        return inconclusive(f"{file.name} cannot be read as {kind} ({error}). Save it again, as UTF-8")
+        return inconclusive(
+            f"{file.name} cannot be read as {kind} ({error}). Save it again, as UTF-8"
+        )
     return judge_training(cells, vars(module), "" if is_notebook else str(file))
 
 

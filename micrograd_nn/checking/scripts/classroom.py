@@ -61,7 +61,13 @@ def write_csv(reports: Mapping[Path, Report], path: str) -> None:
         writer = csv.writer(file)
         writer.writerow(["file", "verdict", "score", "first_wrong", "report"])
         for name, report in reports.items():
-            row = [str(name), report.verdict, f"{report.score:.4g}", report.first_wrong or "", report.text]
+            row = [
+                str(name),
+                report.verdict,
+                f"{report.score:.4g}",
+                report.first_wrong or "",
+                report.text,
+            ]
             writer.writerow(map(_as_text, row))
 
 
