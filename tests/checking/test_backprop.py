@@ -13,9 +13,7 @@ from support.networks import SLIPS, STYLES, cached, columns, data, lists, rows, 
 
 import micrograd_nn as mn
 
-# Found, but not named: the steps go by one number at a time, or on a slice of an updated array.
-UNNAMED = {(lists, slip) for slip in ("transpose", "no derivative", "wrong variable")}
-UNNAMED.add((unrolled, "updated"))
+UNNAMED = {(lists, "transpose")}  # found, but the indices of a list are not recorded
 
 
 def slips_in(report):
@@ -141,8 +139,9 @@ def test_a_bias_sum_without_its_axis_after_a_softmax_comes_to_0(seed):
 def test_a_relu_on_a_tie_accuses_nobody(tie):
     f, p, X, Y = network(lambda dA, Z, A: dA * tie(Z, 0), lambda Z: np.maximum(Z, 0))
     X[0], p["b1"] = 0, np.zeros(4)
-    report = mn.check_backprop(f, p, X, Y)
-    assert report.ok and "just beside" in str(report)
+    assert mn.check_backprop(f, p, X, Y).ok
+    lost = network(lambda dA, Z, A: dA, lambda Z: np.maximum(Z, 0))[0]
+    assert "relu, is missing" in str(mn.check_backprop(lost, p, X, Y))
 
 
 @pytest.mark.parametrize("slip", [None, "no derivative", "no penalty"])
@@ -170,12 +169,15 @@ def test_small_weights_hide_nothing(scale):
         assert report.ok == ok and ("tanh, is missing" in str(report)) != ok
 
 
-def test_the_report_says_how_it_judged():
-    assert "differences" not in str(mn.check_backprop(*columns(None)))
-    for style in cached, lists:
-        assert "differences, as the code cannot run on Values" in str(
-            mn.check_backprop(*style(None))
-        )
+@pytest.mark.parametrize(("factor", "verdict"), [(2, "right"), (1, "wrong")])
+def test_code_that_cannot_be_followed_is_judged_by_its_results(factor, verdict):
+    def f(w):
+        hidden = float(repr(w))
+        return hidden**2, factor * hidden
+
+    report = mn.check_backprop(f, 0.7)
+    assert report.verdict == verdict
+    assert report.ok or ("factor 2 is missing" in str(report) and "Only the results" in str(report))
 
 
 @pytest.mark.parametrize("spoil", [0, 1])
@@ -191,7 +193,7 @@ def test_a_large_network_is_sampled_and_one_wrong_entry_still_shows(spoil):
         return loss, grads
 
     report = mn.check_backprop(spoiled, p, rng.random((100, 784)), rng.random((100, 10)))
-    assert report.wrong == ["dW1"] * spoil and "sample" in str(report)
+    assert report.wrong == ["dW1"] * spoil
 
 
 @pytest.mark.parametrize("key", ["{}", "d{}", "ded{}", "dL_d{}", "grad_{}", "{}_grad", "D{}"])

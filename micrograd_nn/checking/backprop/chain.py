@@ -19,11 +19,17 @@ _OPERATIONS = {
 }
 
 
-def chain_rule(exam: Exam, marks: Marks) -> list[str]:
-    weight, problem = min(marks.wrong, key=exam.depth.__getitem__), exam.problem
+def chain_rule(exam: Exam, marks: Marks, name: str) -> list[str]:
+    problem = exam.problem
+    weight = next(x for x in problem.weights if x.name == name)
     nodes, point = in_order(ancestors(marks.loss.nodes, problem.live)), exam.trials[0].point
     is_scalar = all(not x.shape for x in (*nodes, *problem.holders))
-    if not is_scalar or len(nodes) > MOST_NODES or len(weight.parts) > 1:
+    if (
+        not is_scalar
+        or len(nodes) > MOST_NODES
+        or len(weight.parts) > 1
+        or len(marks.loss.nodes) > 1
+    ):
         return []
     values: dict[Any, Any] = {}
     try:
@@ -32,14 +38,14 @@ def chain_rule(exam: Exam, marks: Marks) -> list[str]:
                 values[x] = Value(float(point[x]), label=each.name if len(each.parts) == 1 else "")
         for node in nodes:
             for x in node.inputs:
-                is_named = x.label and x.is_float
+                is_named = x.label.isidentifier() and x.is_float
                 values.setdefault(x, Value(x.number, label=x.label) if is_named else x.number)
             function = _OPERATIONS.get(node.name) or node.function
             assert function is not None
             result = values[node] = function(*(values[x] for x in node.inputs))
             result.label = node.label or result.label
-        loss = sum(map(values.get, marks.loss.nodes[1:]), values[marks.loss.nodes[0]])
-        loss.label = loss.label or "loss"
+        loss = values[marks.loss.nodes[0]]
+        loss.label = loss.label or ("loss" if any(x.label == "e" for x in nodes) else "e")
         lines = str(explain(loss, values[next(iter(weight.holders))])).splitlines()
     except FAILURES:  # some operation is not one that Values have
         return []

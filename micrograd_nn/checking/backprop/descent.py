@@ -19,7 +19,7 @@ from .problem import Part, Problem, Weight, live_nodes
 from .steps import SUMS, Update, idle_updates
 
 MOST_NAMED = 4  # floats from one line that are judged one by one
-_CLIPS = ("clip", "maximum", "minimum")
+_CLIPS = ("clip", "maximum", "minimum", "sign")
 _NORMS = ("sqrt", "norm", "rsqrt", "abs")
 
 
@@ -66,11 +66,11 @@ class Descent:
 
     def _unclip(self) -> None:
         for node in in_order(self.backward):
-            moving = [k for k, x in enumerate(node.inputs) if x in self.live]
+            moving = tuple({x for x in node.inputs if x in self.live})
             is_clip = node.name in _CLIPS and not any(x.number == 0 for x in node.inputs)
-            if (is_clip or node.name == "sign") and len(moving) == 1 and node.site:
-                node.function, node.inputs, node.name = same, (node.inputs[moving[0]],), "same"
+            if is_clip and len(moving) == 1 and node.site and not self._is_adaptive(moving[0]):
                 self.notes[f"The gradient was judged before {node.site.where} clips it."] = None
+                node.function, node.inputs, node.name, node.site = same, moving, "same", None
 
     def _weights(self, keeps_decay: bool) -> list[Weight]:
         groups: dict[Any, list[Update]] = defaultdict(list)
@@ -81,7 +81,11 @@ class Descent:
             many = is_piece and counts[site] > MOST_NAMED and update.old.size < 1000
             groups[update.node.path if many else update.node].append(update)
         weights = []
-        for group, name in zip(groups.values(), _names([group[0] for group in groups.values()], self.steps), strict=True):
+        for group, name in zip(
+            groups.values(),
+            _names([group[0] for group in groups.values()], self.steps),
+            strict=True,
+        ):
             self.rate = _rate(group[0], self.live)
             parts = [Part(x.old.shape, x.places, self._gradient(x, keeps_decay)) for x in group]
             weights.append(Weight(name, parts, group[0].node.site, self.rate))
@@ -204,6 +208,8 @@ def _names(updates: list[Update], steps: list[list[Update]]) -> list[str]:
     names, seen = [], Counter[str]()
     for own in options:
         seen[own[0]] += 1
-        unique = (name for name, count in zip(own, counts, strict=True) if name and count[name] == 1)
+        unique = (
+            name for name, count in zip(own, counts, strict=True) if name and count[name] == 1
+        )
         names.append(next(unique, f"{own[0]} #{seen[own[0]]}"))
     return names

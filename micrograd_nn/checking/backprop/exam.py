@@ -3,7 +3,7 @@
 A few entries of a large array are measured, and a random direction feels all the others.
 """
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from functools import cached_property, partial
 from time import process_time
 from typing import Any, NamedTuple
@@ -18,7 +18,15 @@ TOLERANCE = 1e-4  # relative, on top of the differences' own error
 STEP, NOISE = 1e-6, 2e-15
 MOST_ENTRIES, SLOW = 12, 0.01  # measured of one array; seconds for a pass, past which fewer are
 FLAT = 1e-9
-FAILURES = (ArithmeticError, ValueError, TypeError, IndexError, AttributeError, RuntimeError, MemoryError)
+FAILURES = (
+    ArithmeticError,
+    ValueError,
+    TypeError,
+    IndexError,
+    AttributeError,
+    RuntimeError,
+    MemoryError,
+)
 
 
 class Measured(NamedTuple):
@@ -28,6 +36,11 @@ class Measured(NamedTuple):
     directions: Any
     slopes: Any
     errors: Any
+    losses: list[Loss]
+
+    def rows(self, claim: Any, loss: Loss) -> "Rows":
+        k = self.losses.index(loss)
+        return Rows(self.seen(claim), self.slopes[k], self.errors[k])
 
     def seen(self, claim: Any) -> Any:
         """What the derivatives would be if this were the gradient."""
@@ -96,7 +109,7 @@ class Trial:
             return central(nudged, losses, step, noise)
 
         found = [along(way) for way in (*(np.arange(size) == k for k in places), *directions)]
-        return Measured(places, directions, *np.transpose(found, (1, 2, 0)))
+        return Measured(places, directions, *np.transpose(found, (1, 2, 0)), self.problem.losses)
 
 
 class Rows(NamedTuple):
@@ -158,13 +171,13 @@ class Exam:
         start = {x: np.asarray(x.value, float)[()] for x in problem.holders}
         first = Trial(problem, start)
         if not first.is_fair:
-            why = "The loss is flat or saturated at these weights, so they were scaled down."
+            why = "with the weights scaled down, as the loss is flat or saturated at theirs"
             scaled = (self._trial(first, scale, 0, why) for scale in (0.3, 0.05, 0.01, 1e-3))
             first = next((each for each in scaled if each and each.is_fair), first)
         self.trials = [first]
         is_small = sum(sum(weight.sizes) for weight in problem.weights) < 30
         for _ in range(2 if is_small else 1):
-            why = "The weights were moved at random, as their own values hide the mistake."
+            why = "with the weights moved at random, as theirs hide the mistake"
             near = (self._trial(first, 1, reach, why) for reach in (0.5, 0.05, 3e-3, 1e-4))
             self.trials += [x for x in [next((x for x in near if x and x.is_fair), None)] if x]
 
@@ -182,26 +195,26 @@ class Exam:
             return None
         return trial if trial.takes_the_same_branches else None
 
-    def rows(self, weight: Weight, loss: Loss, values: list[Values]) -> Rows:
-        k, found = [x is loss for x in self.problem.losses].index(True), []
-        for trial, each in zip(self.trials, values, strict=False):
-            truth = trial.measured(weight)
-            found.append((truth.seen(weight.claim(each)), truth.slopes[k], truth.errors[k]))
+    def rows(self, weight: Weight, loss: Loss, values: Sequence[Values] = ()) -> Rows:
+        """`values` has what the trials compute, if that is not what the learner's code does."""
+        pairs = zip(self.trials, values or [trial.values for trial in self.trials], strict=False)
+        found = [trial.measured(weight).rows(weight.claim(x), loss) for trial, x in pairs]
         return Rows(*np.concatenate(found, axis=1))
 
-    def marks(self, loss: Loss, values: list[Values] | None = None) -> Marks:
-        """`values` has what each trial computes, if that is not what the learner's code does."""
-        values = values or [trial.values for trial in self.trials]
-        return self.judged(loss, {x: self.rows(x, loss, values) for x in self.problem.weights})
-
-    def judged(self, loss: Loss, rows: dict[Weight, Rows]) -> Marks:
+    def marks(self, loss: Loss, values: Sequence[Values] = ()) -> Marks:
+        rows = {x: self.rows(x, loss, values) for x in self.problem.weights}
         factor = 1.0
         if self.problem.is_scaled:
             # The weights that are nearest the output have had the fewest chances to go wrong.
             last_first = sorted(rows, key=self.depth.__getitem__)
             ratios = [ratio for x in last_first if (ratio := rows[x].ratio) > 0]
             votes = [sum(abs(x / ratio - 1) < 10 * TOLERANCE for x in ratios) for ratio in ratios]
-            factor = ratios[votes.index(max(votes))] if ratios else _size(rows[last_first[0]])
+            tied = [
+                ratio for ratio, count in zip(ratios, votes, strict=True) if count == max(votes)
+            ]
+            factor = tied[0] if tied else _size(rows[last_first[0]])
+            if tied and (spread := max(tied) / min(tied)) > 1.99:  # a 2, or a 1/m, is likelier lost
+                factor = max(tied) if spread < 2.01 else min(tied)
         wrong = [x for x in rows if not rows[x].agrees(factor)]
         right = [x for x in rows if x not in wrong and np.any(rows[x].sharp)]
         return Marks(loss, factor, rows, right, wrong)
@@ -213,6 +226,25 @@ class Exam:
         for node in self.trials[0].forward:
             last |= dict.fromkeys(node.inputs, node.index)
         return {x: -max(last.get(holder, 0) for holder in x.holders) for x in self.problem.weights}
+
+    def penalty(self, weight: Weight, marks: Marks) -> str:
+        """The slip, if what a gradient lacks is one multiple of the weights, however small."""
+        claims, slopes, _ = marks.rows[weight]
+        for term, function in ("the weights", np.positive), ("their signs", np.sign):
+            seen = (
+                x.measured(weight).seen(function(weight.numbers(x.values))) for x in self.trials
+            )
+            basis, factor = np.concatenate([*seen]), marks.factor
+            if self.problem.is_scaled and not marks.right and np.all(np.isfinite(claims)):
+                factor = np.linalg.lstsq(np.c_[slopes, basis], claims, None)[0][0]
+            lack = slopes - claims / factor
+            k = lack @ basis / (basis @ basis)
+            is_exact = np.linalg.norm(lack - k * basis) < 1e-3 * np.linalg.norm(lack)
+            if is_exact and len(basis) > 2 and np.ptp(basis) and factor > 0 and abs(k) > 1e-8:
+                part = f"{abs(k):.4g} times {term}"
+                left_out = f"a penalty is left out: it lacks {part}"
+                return left_out if k > 0 else f"it has a penalty, {part}, that the loss lacks"
+        return ""
 
     def is_asymmetric(self) -> bool:
         """The Jacobian of any gradient is symmetric, so this shows that no loss at all can fit."""
@@ -231,10 +263,6 @@ class Exam:
             for pair in ((u, v), (v, u))
         )
         return bool(abs(a - b) > 1e-2 * (abs(a) + abs(b)) + 10 * (error + other))
-
-    def edited(self, edits: Edits, nodes: list[Node]) -> Iterator[Values]:
-        for trial in self.trials:
-            yield trial.values | evaluate(nodes, trial.values, {}, edits)
 
 
 def _size(rows: Rows) -> float:

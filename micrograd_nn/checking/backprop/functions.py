@@ -1,20 +1,14 @@
-"""Check a function that returns a loss and its gradients, or a layer's forward and backward passes.
-
->>> def f(p, x):
-...     z = p["w"] * x
-...     return np.mean(z**2), {"dw": np.mean(2 * z * x)}
->>> check_backprop(f, {"w": 2.0}, np.array([1.0, 2.0, 3.0])).verdict
-'right'
-"""
+"""Check a function that returns a loss and its gradients, or a layer's two passes."""
 
 import inspect
 import io
 import math
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager, redirect_stdout
 from copy import deepcopy
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -30,11 +24,16 @@ from ..recording.operations import Unfollowed
 from ..recording.recorder import Recorder
 from ..report import Report, headline, inconclusive, listed
 from .exam import FAILURES, Exam
-from .pairing import Slot, find_slots, item_at, pair
+from .pairing import find_slots, item_at, pair
 from .problem import Loss, Part, Problem, Weight, live_nodes, subjects
-from .wording import diagnosis
+from .wording import diagnose
 
-Run = Callable[[Recorder, Any], tuple[Any, Any]]  # of the parameters: the loss and the gradients
+Run = Callable[[Recorder, Any], Any]  # from the parameters to the loss and the gradients
+Real = Callable[..., list[Any]]  # from their numbers to those of the loss and of each gradient
+UNREAD = (
+    "Only the results were judged, as the code could not be followed line by line. To see the "
+    "wrong line, write it with NumPy or math, in a file or a notebook."
+)
 
 
 @filtered
@@ -43,7 +42,7 @@ def check_backprop(f: Callable[..., Any], parameters: Any, *args: Any) -> Report
 
     `gradients` mirrors `parameters`, or is a dict with keys such as "dW1". Variables such as `dZ1`
     are marked too, beside their `Z1`. `f` is always called on copies. The result is a report with
-    a `.verdict`; printed, it quotes the first wrong line, and names the slip if a repair proves one.
+    a `.verdict`. Printed, it quotes the first wrong line, and names a slip that a repair proves.
 
     >>> check_backprop(lambda w: (w**3, 3 * w**2), 2.0).verdict
     'right'
@@ -51,16 +50,13 @@ def check_backprop(f: Callable[..., Any], parameters: Any, *args: Any) -> Report
     if not callable(f):
         raise TypeError(f"check_backprop needs a function f(parameters, *args), got {f!r:.60}")
 
-    def run(recorder: Recorder, given: Any) -> tuple[Any, Any]:
-        recorder.functions.rewrite(f)
-        result = f(given, *deepcopy(args))
+    def run(recorder: Recorder, given: Any) -> Any:
+        result = recorder.rewritten(f)(given, *deepcopy(args))
         if not isinstance(result, (tuple, list)) or len(result) != 2:
             raise TypeError(f"f must return (loss, gradients), got {result!r:.60}")
         if numbers_in(result[0]) is None or np.size(result[0]) != 1:
-            raise TypeError(
-                f"f must return (loss, gradients), with one number first: {result[0]!r:.60}"
-            )
-        return result[0], result[1]
+            raise TypeError(f"f must return one number first, its loss; got {result[0]!r:.60}")
+        return result
 
     return _check(run, parameters, f)
 
@@ -70,10 +66,9 @@ def check_layer(forward: Any, *inputs: Any) -> Report:
     """Check one layer: `check_layer(forward, backward, *inputs)`, or `check_layer(layer, *inputs)`.
 
     It calls `out, cache = forward(*inputs)`, and then `backward(dout, cache)` with a random `dout`.
-    That returns a gradient for each input that is a float or an array of floats, in order. A layer
-    object may instead keep its own cache, with `out = layer.forward(x)` and
-    `dx = layer.backward(dout)`; then a pair of attributes such as `W` and `dW` is checked too.
-    The result is a report, as from `check_backprop`.
+    That returns a gradient for each input that is an array of floats, in order. A layer object
+    may keep its own cache, with `out = layer.forward(x)` and `dx = layer.backward(dout)`; then each
+    pair of attributes such as `W` and `dW` is checked too. The result is as from `check_backprop`.
 
     >>> def forward(x, w):
     ...     return x @ w, (x, w)
@@ -89,62 +84,54 @@ def check_layer(forward: Any, *inputs: Any) -> Report:
             "check_layer needs a forward and a backward function, or an object with those two "
             f"methods, and then the inputs; got {forward!r:.60}"
         )
-    backward, inputs = (None, inputs) if layer is not None else (inputs[0], inputs[1:])
-    first = forward.forward if layer is not None else forward
-    names = [*inspect.signature(first).parameters, *(f"input{k}" for k in range(len(inputs)))]
-    floats = {names[k]: x for k, x in enumerate(inputs) if _is_floats(x)}
-    own = {k: x for k, x in getattr(layer, "__dict__", {}).items() if _is_floats(x) and np.ndim(x)}
+    backward, inputs = (inputs[0], inputs[1:]) if layer is None else (None, inputs)
+    forward = forward if layer is None else layer.forward
+    spare = (f"input{k}" for k in range(len(inputs)))
+    named = dict(zip([*inspect.signature(forward).parameters, *spare], inputs, strict=False))
+    floats = {name: x for name, x in named.items() if _is_floats(x)}
+    attributes = getattr(layer, "__dict__", {})
+    own = {name: x for name, x in attributes.items() if _is_floats(x) and name not in named}
 
-    def run(recorder: Recorder, given: Any) -> tuple[Any, Any]:
+    def run(recorder: Recorder, given: Any) -> Any:
         twin = deepcopy(layer)
-        getattr(twin, "__dict__", {}).update({k: given[k] for k in own if k not in floats})
-        ahead, back = (forward, backward) if layer is None else (twin.forward, twin.backward)
-        for function in ahead, back:
-            recorder.functions.rewrite(function)
-        result = ahead(
-            *(given[k] if k in floats else deepcopy(x) for k, x in zip(names, inputs, strict=False))
-        )
-        if layer is None and not (isinstance(result, tuple) and len(result) == 2):
-            raise TypeError(f"forward must return (out, cache), got {result!r:.60}")
+        held = getattr(twin, "__dict__", {})
+        held.update({name: given[name] for name in own})
+        passes = (forward, backward) if layer is None else (twin.forward, twin.backward)
+        ahead, back = map(recorder.rewritten, passes)
+        result = ahead(*(given[k] if k in floats else deepcopy(x) for k, x in named.items()))
         out, *cache = result if isinstance(result, tuple) else (result,)
-        if not _is_floats(out):
-            raise TypeError(
-                f"forward's output must be a float or an array of them, got {out!r:.60}"
-            )
-        dout = np.random.default_rng(1).normal(size=np.shape(out))
-        loss, memory = np.sum(out * dout), recorder.memory
-        memory.bind(loss, memory.add(derived(partial(_weighted_sum, dout), memory.node(out))))
-        found = back(dout.copy()[()], *cache)
+        if not _is_floats(out) or (layer is None and len(cache) != 1):
+            raise TypeError(f"forward must return (out, cache), with floats in out: {result!r:.60}")
+        dout, memory = np.random.default_rng(1).normal(size=np.shape(out)), recorder.memory
+        loss = memory.add(derived(_weighted_sum, memory.node(out), memory.node(dout)))
+        memory.bind(loss.value, loss)
+        found = back(dout, *cache)
         if not isinstance(found, dict):
             found = found if isinstance(found, (tuple, list)) else (found,)
-            keys = names if len(found) == len(inputs) else [*floats, *own]
-            found = {f"d{k}": x for k, x in zip(keys, found, strict=False)}
-        return loss, {
-            **{
-                k: x
-                for k, x in getattr(twin, "__dict__", {}).items()
-                if k not in given or not k.isalnum() or subjects(k)
-            },
-            **found,
-        }
+            arrays = [name for name, x in (floats | own).items() if np.ndim(x)]
+            keys = next((x for x in (named, floats) if len(x) == len(found)), arrays)
+            found = {f"d{name}": x for name, x in zip(keys, found, strict=False)}
+        return loss.value, {k: x for k, x in held.items() if {*subjects(k)} & {*own}} | found
 
-    # A running mean or a setting has no gradient, and a layer often returns only that of its input.
-    optional = {*own, *(k for k, x in floats.items() if not np.ndim(x))}
-    return _check(run, own | floats, first, optional)
+    # A running mean has no gradient, and nor has a setting such as an epsilon.
+    return _check(
+        run, floats | own, forward, {*own, *(k for k in floats if not np.ndim(floats[k]))}
+    )
 
 
-def _weighted_sum(weights: Any, out: Any) -> Any:
-    return np.sum(weights * out)
+def _weighted_sum(out: Any, dout: Any) -> Any:
+    return np.sum(out * dout)
 
 
 def _is_floats(x: Any) -> bool:
-    return isinstance(x, (float, list, np.ndarray)) and np.asarray(x).dtype.kind == "f"
+    is_numbers = isinstance(x, (float, list, np.ndarray)) and numbers_in(x) is not None
+    return is_numbers and np.asarray(x).dtype.kind == "f"
 
 
 @contextmanager
-def _repeatable(f: Any) -> Iterator[None]:
-    """Each call draws the same random numbers, so that dropout can be checked too."""
-    shared = filter(generators.is_generator, getattr(f, "__globals__", {}).values())
+def repeatable(scope: dict[str, Any]) -> Iterator[None]:
+    """Silence the code, and rewind its random generators, so that each run draws the same."""
+    shared = filter(generators.is_generator, scope.values())
     sources = [random, np.random, *(x for x in shared if type(x) is not random.SystemRandom)]
     states = [(each, generators.state(each)) for each in sources]
     try:
@@ -155,104 +142,69 @@ def _repeatable(f: Any) -> Iterator[None]:
             generators.rewind(generator, state)
 
 
-def _check(run: Run, parameters: Any, f: Any, optional: Any = ()) -> Report:
+def _check(run: Run, parameters: Any, f: Any, optional: Container[str] = ()) -> Report:
     tree, slots = find_slots(parameters)
 
-    def call(recorder: Recorder, numbers: Any) -> tuple[Any, Any]:
-        with _repeatable(f):
-            return run(recorder, _filled(tree, dict(zip(slots.values(), numbers, strict=True))))
+    def call(recorder: Recorder, numbers: Any) -> tuple[dict[Any, Any], list[Node], Any]:
+        given = {x: x.filled(each) for x, each in zip(slots.values(), numbers, strict=True)}
+        inputs = [_as_array(recorder.memory, x) for x in given.values()]
+        filled = containers.mapped(lambda x: given[x] if x in given else deepcopy(x.item), tree)
+        with repeatable(getattr(f, "__globals__", {})):
+            return given, inputs, run(recorder, filled)
 
-    recorder = Recorder()
-    given = {slot: slot.filled(slot.numbers) for slot in slots.values()}
-    holders = {slot: recorder.memory.node(x) for slot, x in given.items()}
-    with _repeatable(f), recorder:
-        loss, gradients = run(
-            recorder,
-            containers.mapped(lambda x: given[x] if x in given else deepcopy(x.item), tree),
-        )
-    paths, names, missing = pair(slots, given, gradients, recorder, optional)
+    def real(*numbers: Any) -> list[Any]:
+        loss, gradients = call(Recorder(), numbers)[2]
+        found = (numbers_in(item_at(gradients, path)) for path in paths.values())
+        return [float(np.ravel(loss)[0]), *found]
+
+    with Recorder() as recorder:
+        given, inputs, (loss, gradients) = call(recorder, [x.numbers for x in slots.values()])
+    memory = recorder.memory
+    paths, names, missing = pair(slots, given, gradients, memory, optional)
     if not paths:
         hint = "The gradients must mirror the parameters, or have keys such as dW1 for W1."
         return Report(f"{headline([], [], missing)}\n{hint}", [], [], 0, missing)
-
-    def real(*numbers: Any) -> list[Any]:
-        """The loss and the gradients, from an ordinary call."""
-        loss, gradients = call(_Idle(), numbers)
-        return [
-            float(np.ravel(loss)[0]),
-            *(numbers_in(item_at(gradients, x)) for x in paths.values()),
-        ]
-
-    _require_usable(real, [slot.numbers for slot in slots.values()])
-    memory, notes = recorder.memory, []
-    outputs = [
-        _as_array(memory, x) for x in (loss, *(item_at(gradients, x) for x in paths.values()))
-    ]
-    inputs = [_as_array(memory, holders[slot]) for slot in slots.values()]
+    _require_usable(real, [x.value for x in inputs])
+    results = loss, *(item_at(gradients, path) for path in paths.values())
+    outputs = [_as_array(memory, x) for x in results]
     with quietly():
-        if not _replays(memory.nodes, inputs, outputs, real):
-            memory, inputs = Memory(), [Node(slot.numbers[()]) for slot in slots.values()]
+        if not (is_followed := _replays(memory.nodes, inputs, outputs, real)):
+            memory, inputs = Memory(), [Node(x.value) for x in inputs]
             whole = memory.add(derived(real, *inputs))
-            outputs = [memory.add(derived(partial(_item, k), whole)) for k in range(len(outputs))]
-            notes = [
-                "The code could not be followed line by line, so only its results were judged."
-            ]
-        cells, by_slot = Cells(), dict(zip(slots.values(), inputs, strict=True))
-        weights = [
-            Weight(
-                name,
-                [Part(slot.numbers.shape, cells.places(cells.of(by_slot[slot])), gradient)],
-                gradient.site,
-            )
-            for slot, name, gradient in zip(paths, names, outputs[1:], strict=True)
-        ]
-        graph = live_nodes({x for weight in weights for x in weight.holders}, memory.nodes)
+            outputs = [memory.add(derived(itemgetter(k), whole)) for k in range(len(outputs))]
+        by_slot = dict(zip(slots.values(), inputs, strict=True))
+        weights = [*map(_weight, names, map(by_slot.__getitem__, paths), outputs[1:])]
+        # A layer's backward pass starts from `dout`, and need not use its inputs at all.
+        upstream = {node.inputs[1] for node in memory.nodes if node.function is _weighted_sum}
+        graph = live_nodes(upstream.union(*(weight.holders for weight in weights)), memory.nodes)
         exam = Exam(Problem(graph, weights, [Loss("the loss", outputs[:1])]))
         marks = exam.marks(exam.problem.losses[0])
-        _, lines, right, wrong = diagnosis(exam, marks)
-    unknown = [x.name for x in marks.unknown]
-    if unknown and not wrong:
-        return inconclusive(
-            f"the loss is flat, or on a kink, at {listed(unknown)}, so any gradient would pass. Try other parameters",
-            unknown,
+        faint = [x for x in marks.right if exam.penalty(x, marks)]
+        marks = marks._replace(
+            right=[x for x in marks.right if x not in faint], wrong=marks.wrong + faint
         )
-    why = [exam.trials[0].why] * (bool(exam.trials[0].why) and exam.trials[0].why not in lines)
-    lines = [
-        headline(right, wrong, missing),
-        *why,
-        *lines,
-        *[f"Right: {listed(right)}."] * bool(right),
-        *notes,
-    ]
+        lines, right, wrong, _ = diagnose(exam, marks)
+    if (unknown := [x.name for x in marks.unknown]) and not wrong:
+        why = f"the loss is flat, or on a kink, at {listed(unknown)}. Try other parameters"
+        return inconclusive(why, unknown)
+    lines += [UNREAD] * (bool(wrong) and not is_followed)
+    lines += [f"Judged {exam.trials[0].why}."] * (bool(exam.trials[0].why) and not wrong)
     score = (len(weights) - len(marks.wrong) - len(unknown)) / (len(weights) + len(missing))
-    return Report("\n".join(lines), right, wrong, score, missing, unknown)
+    text = "\n".join([headline(right, wrong, missing), *lines])
+    return Report(text, right, wrong, score, missing, unknown)
 
 
-class _Idle(Recorder):
-    """For a call of the learner's code as it is."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.functions.rewrite = lambda x: False
-
-
-def _filled(tree: Any, numbers: dict[Slot, Any]) -> Any:
-    return containers.mapped(
-        lambda x: x.filled(numbers[x]) if x in numbers else deepcopy(x.item), tree
-    )
-
-
-def _item(k: int, items: Any) -> Any:
-    return items[k]
+def _weight(name: str, node: Node, gradient: Node) -> Weight:
+    cells = Cells()
+    return Weight(name, [Part(node.shape, cells.places(cells.of(node)), gradient)])
 
 
 def _as_array(memory: Memory, x: Any) -> Node:
-    node = x if isinstance(x, Node) else memory.node(x)
-    array = partial(np.asarray, dtype=float)
+    node, array = memory.node(x), partial(np.array, dtype=float)
     return memory.add(Node(array(node.value), "array", array, (node,)))
 
 
-def _require_usable(real: Callable[..., list[Any]], numbers: list[Any]) -> None:
+def _require_usable(real: Real, numbers: list[Any]) -> None:
     (loss, *claims), again = real(*numbers), real(*numbers)[0]
     if not math.isfinite(loss):
         raise ValueError(f"the loss is {loss} at these parameters, so it has no gradient to check")
@@ -262,38 +214,28 @@ def _require_usable(real: Callable[..., list[Any]], numbers: list[Any]) -> None:
             "random numbers outside the function, and change nothing that it reads again"
         )
     try:
-        far, *moved = real(*(x * 0.01357 + 0.0246 for x in numbers))
+        far, near = (real(*(x * k + (1 - k) / 41 for x in numbers))[0] for k in (0.0137, 1 - 1e-9))
     except FAILURES:
         return
     if far == loss and all(map(np.any, claims)):
         raise ValueError(
             "the loss does not move with the parameters: f must use its first argument"
         )
-    near = real(*(x * (1 + 1.357e-9) + 2.46e-10 for x in numbers))[0]
-    if (
-        near == loss != far
-        and all(x == rounded(x, 10) for x in (loss, far))
-        and loss != round(loss)
-    ):
-        raise ValueError(
-            f"the loss, {loss}, is rounded, which hides its derivative: return it in full"
-        )
+    if near == loss != round(loss) and all(x == rounded(x, 10) for x in (loss, far)):
+        raise ValueError(f"the loss, {loss}, is rounded, which hides its derivative: return it all")
 
 
-def _replays(nodes: list[Node], inputs: list[Node], outputs: list[Node], real: Any) -> bool:
+def _replays(nodes: list[Node], inputs: list[Node], outputs: list[Node], real: Real) -> bool:
     """Whether the graph answers a small move of the parameters as the code itself does."""
-    cells, rng, point, moved = Cells(), np.random.default_rng(0), {}, []
+    rng, point = np.random.default_rng(0), dict[Node, Any]()
     for node in inputs:
-        weight = Weight("", [Part(node.shape, cells.places(cells.of(node)), node)])
-        change = rng.normal(0, 1e-4, node.size)
-        point |= weight.moved(point, change)
-        moved.append(node.value + change.reshape(node.shape))
+        point |= _weight("", node, node).moved(point, rng.normal(0, 1e-4, node.size))
     try:
-        values, truth = evaluate(nodes, {}, point), real(*moved)
+        values = evaluate(nodes, {}, point)
+        truth = real(*(values[node] for node in inputs))
     except (*FAILURES, Unfollowed):
         return False
-    for node, x in zip(outputs, truth, strict=True):
-        miss = np.max(np.abs(values.get(node, node.value) - x), initial=0)
-        if miss > 0.1 * np.max(np.abs(x - node.value), initial=0) + 1e-12:
-            return False
-    return True
+    return not any(
+        np.linalg.norm(values.get(node, node.value) - x) > np.linalg.norm(node.value - x) / 10
+        for node, x in zip(outputs, truth, strict=True)
+    )

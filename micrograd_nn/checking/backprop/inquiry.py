@@ -1,9 +1,10 @@
 """Trace wrong gradients back to their cause: a slip that a repair proves, or a few suspect lines."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from time import process_time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ..recording.graph import (
     MOVES,
     Edits,
     Node,
+    Values,
     ancestors,
     evaluate,
     in_order,
@@ -19,19 +21,19 @@ from ..recording.graph import (
     unmoved,
 )
 from ..recording.source import Site
+from .activations import Activations
 from .exam import FAILURES, Exam, Marks, Rows
 from .layout import Layout, operand_trees
 from .problem import Part, Weight, subjects
-from .repairs import ADDED, Repair, repairs, scale_slip
-from .steps import SUMS
+from .repairs import ADDED, TRANSPOSE, Repair, repairs, scale_slip
 
 SECONDS = 4.0  # of searching for slips
 MOST_MISTAKES = 3  # further ones are only listed
-EXACT = 1e-5
+EXACT = 1e-5  # relative: how nearly a repair must give the true gradient
 
 
 class Mistake(NamedTuple):
-    """These weights are wrong for one reason. With no `slip`, it is in one of the `sites`."""
+    """These weights are wrong for one reason, which is in one of the `sites`."""
 
     weights: list[Weight]
     sites: list[Site]
@@ -39,304 +41,269 @@ class Mistake(NamedTuple):
     mended: str = ""
     other: Site | None = None  # where a change would do as well
 
+    @property
+    def gist(self) -> object:
+        return self.slip, [site.line for site in self.sites]
+
 
 class Inquiry:
-    """Finds the `mistakes`. It applies each repair to the graph, before it looks for the next."""
+    """Finds the `mistakes`. Each repair stays in the graph while it looks for the next.
+
+    `inner` says whether each variable such as `dZ1` is the gradient of its `Z1`.
+    """
 
     def __init__(self, exam: Exam, marks: Marks) -> None:
         self.exam, self.marks, self.problem = exam, marks, exam.problem
         self.layout = Layout(self.problem, marks.loss, exam.trials[-1].values)
-        self.inner = inner_marks(exam, marks, self.layout)
-        self.deadline = process_time() + SECONDS
+        self.inner, self.deadline = self._mark_inner(), process_time() + SECONDS
+        self.repaired: Edits = {}
         self.mistakes: list[Mistake] = []
-        left = sorted(marks.wrong, key=exam.depth.__getitem__)
+        if not (left := sorted(marks.wrong, key=exam.depth.__getitem__)):
+            return
+        self.activations = Activations(self.layout)
+        if mistake := self._in_forward_pass() or self._in_loss():
+            self.mistakes, left = [mistake], [x for x in left if x not in mistake.weights]
+        spoiled = [x for x, is_right in self.inner.items() if not is_right]
         while left and len(self.mistakes) < MOST_MISTAKES:
-            target = left[0]
-            mistake = self._in_forward_pass() or self._repaired(target) or self._unrepaired(target)
-            self.mistakes.append(
-                mistake._replace(weights=[x for x in left if x in mistake.weights] or [target])
-            )
-            left = [x for x in left[1:] if x in self.marks.wrong and x not in mistake.weights]
-        self.left = left
+            mistake = self._repair(left[0])
+            # Of two slips on one path, the first shows only in an inner variable.
+            spoiled = [
+                x for x in spoiled if not mistake and x.gradients[0] in self.behind(left[:1])
+            ]
+            if len(spoiled) > 1 and (first := self._repair(inner := spoiled.pop(0))):
+                self.mistakes.append(first._replace(weights=[inner]))
+                continue
+            mistake = mistake or self._narrow(left[0])
+            weights = [x for x in left if x in mistake.weights]
+            left = [x for x in left[1:] if x not in weights]
+            if twin := next((x for x in self.mistakes if x.gist == mistake.gist and x.slip), None):
+                twin.weights.extend(weights)
+            else:
+                self.mistakes.append(mistake._replace(weights=weights))
 
     def has_time(self) -> bool:
         return process_time() < self.deadline
 
-    def _slice(self, weights: list[Weight]) -> set[Node]:
+    def behind(self, weights: list[Weight]) -> set[Node]:
         return ancestors((x for each in weights for x in each.gradients), self.layout.backward)
+
+    def _mark_inner(self) -> dict[Weight, bool]:
+        forward = {_word(text): node for text, node in self.layout.named.items()}
+        backward = [x for x in in_order(self.layout.backward) if x.label and x.is_float]
+        found, paths = {}, Counter(x.path for x in self.layout.forward)
+        for name, gradient in {x.label: x for x in backward}.items():
+            node = next((forward[x] for x in subjects(_word(name)) if x in forward), None)
+            if node and node.shape == gradient.shape and paths[node.path] == 1:
+                places = {node: (slice(None), np.arange(node.size))}
+                inner = Weight(name, [Part(node.shape, places, gradient)], gradient.site)
+                rows = self.exam.rows(inner, self.marks.loss)
+                if np.any(rows.sharp):
+                    found[inner] = self._fits(inner, rows)
+        return found
 
     def _in_forward_pass(self) -> Mistake | None:
         """The backward pass may be right for the forward pass that was meant."""
-        layout, problem = self.layout, self.problem
-        options: list[tuple[Node, Node, str]] = [
-            (
-                z,
-                a,
-                f"{a.label or rule.name}, the {rule.name} of {z.label or 'a sum'}, is computed but the forward pass never uses it",
-            )
-            for rule, z, a in layout.activations
-            if a not in layout.forward
-        ]
+        layout, wrong = self.layout, self.marks.wrong
         read = {unmoved(x) for node in layout.forward for x in node.inputs}
-        idle = [x for x in self.marks.wrong if read.isdisjoint(x.holders)]
-        for weight in idle:
-            meant, slip = next(iter(weight.holders)), f"the forward pass never uses {weight.name}"
-            options += [(x, meant, slip) for x in problem.holders if x.shape == meant.shape]
-        for used, meant, slip in options if not self.mistakes else ():
+        idle = [weight for weight in wrong if read.isdisjoint(weight.holders)]
+        options = [
+            (z, a, f"the forward pass computes {a.label or rule.name}, and never uses it")
+            for rule, z, a in self.activations.all
+            if a not in layout.forward
+        ] + [
+            (x, meant, f"the forward pass never uses {weight.name}")
+            for weight in idle
+            for meant in weight.holders
+            for x in self.problem.holders
+            if x.shape == meant.shape
+        ]
+        for used, meant, slip in options:
             for user, k in layout.users[used]:
-                if user in layout.forward and user.index > meant.index and self.has_time():
-                    before, user.inputs = (
-                        user.inputs,
-                        (*user.inputs[:k], meant, *user.inputs[k + 1 :]),
-                    )
-                    marks = Exam(replace(problem)).marks(self.marks.loss)
+                if (
+                    user in layout.forward
+                    and user.site
+                    and user.index > meant.index
+                    and self.has_time()
+                ):
+                    before = user.inputs
+                    user.inputs = *before[:k], meant, *before[k + 1 :]
+                    marks = Exam(replace(self.problem)).marks(self.marks.loss)
                     user.inputs = before
-                    if user.site and not marks.wrong:
-                        trees = operand_trees(user)[k : k + 1]
-                        mended = (
-                            user.site.mended(trees, meant.label) if meant.label and trees else ""
-                        )
-                        return Mistake(self.marks.wrong, [user.site], slip, mended)
-        if idle and not self.mistakes:
-            return Mistake(idle, [], f"the forward pass never uses {idle[0].name}")
-        return self._in_loss()
+                    if not marks.wrong:
+                        name = next((x.name for x in idle if meant in x.holders), meant.label)
+                        mended = user.site.mended(operand_trees(user)[k : k + 1], name)
+                        return Mistake(wrong, [user.site], slip, mended)
+        return Mistake(idle, [], f"the forward pass never uses {idle[0].name}") if idle else None
 
     def _in_loss(self) -> Mistake | None:
-        ratios = np.array([rows.ratio for rows in self.marks.rows.values()])
-        if self.problem.is_scaled or not np.ptp(ratios) < 1e-3 * abs(ratios[0]):
+        ratios, rows = np.array([x.ratio for x in self.marks.rows.values()]), self.layout.rows
+        if self.problem.is_scaled or rows < 2 or not np.ptp(ratios) < 1e-3 * abs(ratios[0]):
             return None
-        for node in in_order(x for x in self.layout.forward if x.name == "divide" and x.site):
-            count, rows = node.inputs[1].number, self.layout.rows
-            if rows > 1 and abs(count / ratios[0] / rows - 1) < 1e-3 and count % rows and node.site:
+        for node in in_order(x for x in self.layout.forward if x.name == "divide"):
+            count = node.inputs[1].number
+            if node.site and abs(count / ratios[0] / rows - 1) < 1e-3 and count % rows:
                 slip = f"the loss is divided by {count:g}, but the batch has m = {rows} rows"
                 mended = node.site.mended(operand_trees(node)[1:], str(rows))
                 return Mistake(self.marks.wrong, [node.site], slip, mended)
         return None
 
-    def _try(self, edits: Edits, target: Weight, nodes: list[Node]) -> Marks | None:
-        """The marks with these edits, if they put the target right and spoil nothing."""
-        exam, marks = self.exam, self.marks
-        nodes = (
-            [x for x in nodes if x.index >= min(edits, key=lambda x: x.index).index]
-            if len(edits) < 3
-            else nodes
-        )
+    def _fits(self, target: Weight, rows: Rows) -> bool:
+        """An inner variable may lack the 1/m. With no right weight, a learning rate is unknown."""
+        is_scaled = self.problem.is_scaled
+        if target not in self.marks.rows:
+            return any(map(rows.agrees, [rows.ratio] if is_scaled else [1, self.layout.rows or 1]))
+        if self.marks.right or not is_scaled:
+            return rows.agrees(self.marks.factor, EXACT)
+        return rows.ratio > 0
+
+    def _try(self, repair: Repair, target: Weight, own: list[Node]) -> Marks | None:
+        """The marks with this repair, if it puts the target right and spoils nothing."""
+        exam, edits = self.exam, self.repaired | repair.edits(self.repaired)
+        # A sum of overwritten values is the only new node that a repair can bring.
+        sums = {x for _, xs in edits.values() for x in xs if x.name == "derived" and x.inputs}
+        edits |= {x: (x.function or same, x.inputs) for x in sums}
+
+        def outcomes(nodes: list[Node]) -> Iterator[Values]:
+            nodes = in_order({*nodes, *sums}) if sums else nodes
+            return (x.values | evaluate(nodes, x.values, {}, edits) for x in exam.trials)
+
         try:
-            values = []
-            for trial in exam.trials:
-                values.append(trial.values | evaluate(nodes, trial.values, {}, edits))
-                rows = exam.rows(target, marks.loss, values)
-                if (marks.right or not self.problem.is_scaled) and not rows.agrees(
-                    marks.factor, EXACT
-                ):
+            values: list[Values] = []
+            for each in outcomes(own):
+                rows = exam.rows(target, self.marks.loss, values := [*values, each])
+                if np.sum(rows.sharp) > 1 and not self._fits(target, rows):
                     return None
-            if not (marks.right or rows.ratio > 0 or not self.problem.is_scaled):
+            shapes = [(np.shape(each.get(x.gradient, x.gradient.value)), x) for x in target.parts]
+            if not self._fits(target, rows) or any(
+                s not in (x.shape, x.gradient.shape) for s, x in shapes
+            ):
                 return None
-            new = exam.marks(marks.loss, list(exam.edited(edits, self.problem.needed)))
+            marks = exam.marks(self.marks.loss, [*outcomes(self.problem.needed)])
         except FAILURES:
             return None
-        return new if {target, *marks.right} <= {*new.right} else None
+        return marks if {*self.marks.right, target} & {*marks.rows} <= {*marks.right} else None
 
-    def _repaired(self, target: Weight) -> Mistake | None:
-        own = self._slice([target])
-        nodes = in_order(own)
-        updates = [
-            x for x in nodes if x.name in SUMS and unmoved(x.inputs[0]) in self.problem.holders
-        ]
-        edits: Edits = {x: (same, x.inputs[:1]) for x in updates if x.label}
-        if edits and (marks := self._try(edits, target, nodes)):
-            changed = {*edits}
-            for user in nodes:
-                if not changed.isdisjoint(user.inputs) and user.site and user.name not in MOVES:
-                    break
-                changed |= {user} if not changed.isdisjoint(user.inputs) else set()
-            update = next(x for x in nearby(user, 4, own) + [*edits] if x in edits)
-            slip = f"{update.label} was already updated ({update.site and update.site.where}) when the backward pass used it. Compute every gradient first, and then update"
-            return self._apply(edits, marks, Mistake([], [user.site] if user.site else [], slip))
-        ratio = self.marks.rows[target].ratio / self.marks.factor
+    def _repair(self, target: Weight) -> Mistake | None:
+        if target in self.marks.rows and self.marks.rows[target].agrees(self.marks.factor):
+            return None  # it lacks only a faint penalty
+        own = self.behind([target])
+        for node in own & self.repaired.keys():
+            own |= ancestors(self.repaired[node][1], self.layout.backward)
+        spots, nodes = self.layout.spots(own), in_order(own)
         options = [
             x
-            for spot in self.layout.spots(own)
-            for x in repairs(spot, self.layout, ratio)
+            for spot in spots
             if self.has_time()
+            for x in repairs(spot, self.layout, self.activations)
         ]
         found: list[tuple[Repair, Marks]] = []
         for repair in sorted(options, key=lambda each: each.rank):
-            is_settled = any(not marks.wrong and each.rank < repair.rank for each, marks in found)
-            if is_settled or not self.has_time():
+            if not self.has_time() or any(not x.wrong and y.rank < repair.rank for y, x in found):
                 break
-            if marks := self._try(repair.edits, target, nodes):
+            if marks := self._try(repair, target, nodes):
                 found.append((repair, marks))
         if not found:
             return None
-        found.sort(key=lambda each: (-len(each[1].right), each[0].rank, _preference(each[0])))
-        best, marks = found[0]
-        ties = (
-            x
-            for x, other in found
-            if (len(other.right), x.rank) == (len(marks.right), best.rank) and x.rank < ADDED
+        most = max(len(marks.right) for _, marks in found)
+        found = [each for each in found if len(each[1].right) == most]
+        best, marks = min(found, key=lambda each: self._preference(each[0]))
+        ties = (x.spot.site for x, _ in found if x.rank == best.rank < ADDED)
+        other = next((site for site in ties if site.line != best.spot.site.line), None)
+        mended = [x for x in self.marks.wrong if x not in marks.wrong]
+        self.marks, self.repaired = marks, self.repaired | best.edits(self.repaired)
+        return Mistake(mended, [best.spot.site], self._named(best), best.mended, other)
+
+    def _preference(self, repair: Repair) -> tuple[Any, ...]:
+        """Of equal repairs, a scale goes where the right weights have theirs, or else first of
+        all, and a derivative goes last before the update."""
+        spot, time = repair.spot, repair.spot.sources[0].index
+        if repair.rank != ADDED:
+            return repair.rank, not repair.mended, time
+        statement = spot.site.statement
+        is_part = spot.trees[0] not in (statement, getattr(statement, "value", None))
+        is_update = any(x.site and x.site.statement is statement for x in self.problem.weights)
+        if "derivative" in repair.slip or "forward" in repair.slip:
+            return ADDED, is_update, is_part, -time
+        divides = "1/m" in repair.slip and any(
+            x.site and "/" in x.site.text() for x in self.marks.right
         )
-        other = next((x.spot.site for x in ties if x.spot.site.line != best.spot.site.line), None)
-        return self._apply(
-            best.edits, marks, Mistake([], [best.spot.site], self._named(best), best.mended, other)
-        )
+        return ADDED, is_update != divides, is_part, -time if is_update else time
 
     def _named(self, repair: Repair) -> str:
-        """Swapping `y - a`, say, is better known as a flipped sign."""
-        values = self.exam.trials[-1].values
-        old, *inputs = (values.get(x, x.value) for x in (repair.spot.sources[0], *repair.inputs[0]))
-        new = repair.function(*inputs)
-        if np.shape(old) == np.shape(new) and np.any(new) and repair.spot.is_operation:
-            ratio = float(np.sum(old * new) / np.sum(new * new))
-            if np.allclose(old, ratio * new, 1e-9, 0) and "sign" not in repair.slip:
-                return scale_slip(ratio, self.layout.rows) or repair.slip
+        """A change that only scales a result is better known by that scale, as a lost 1/m is."""
+        values, user = self.layout.values, repair.spot.uses[0][0][0]
+        pairs = (repair.spot.sources[0], repair.value(0)), (user, repair.edits({})[user])
+        for node, (function, inputs) in pairs[not repair.spot.is_operation :]:
+            old, new = (
+                values.get(node, node.value),
+                function(*(values.get(x, x.value) for x in inputs)),
+            )
+            if (
+                np.shape(old) == np.shape(new)
+                and np.any(new)
+                and node.is_float
+                and not repair.slip.startswith("the sign")
+            ):
+                ratio = float(np.sum(old * new) / np.sum(new * new))
+                if np.allclose(old, ratio * new, 1e-9, 0) and (
+                    slip := scale_slip(ratio, self.layout.rows)
+                ):
+                    return slip if "forward" not in repair.slip else repair.slip
         return repair.slip
 
-    def _apply(self, edits: Edits, marks: Marks, mistake: Mistake) -> Mistake:
-        mended = [x for x in self.marks.wrong if x not in marks.wrong]
-        for trial, values in zip(
-            self.exam.trials, list(self.exam.edited(edits, self.problem.needed)), strict=True
-        ):
-            trial.values = values
-        for node, (function, inputs) in edits.items():
-            node.function, node.inputs = function, inputs
-        self.marks = marks
-        return mistake._replace(weights=mended)
-
-    def _unrepaired(self, target: Weight) -> Mistake:
-        marks, own = self.marks, self._slice([target])
+    def _narrow(self, target: Weight) -> Mistake:
+        """The lines that the target comes from, and that nothing right does."""
+        marks, own = self.marks, self.behind([target])
         cleared = [*marks.right, *(x for x, is_right in self.inner.items() if is_right)]
-        suspects = own - self._slice(cleared) or own
-        spoiled = [
-            x for x, is_right in self.inner.items() if not is_right and x.gradients[0] in suspects
-        ]
-        alike = [x for x in marks.wrong if not suspects.isdisjoint(self._slice([x]))]
+        suspects = own - self.behind(cleared) or own
+        spoiled = [x for x, ok in self.inner.items() if not ok and x.gradients[0] in suspects]
+        alike = [x for x in marks.wrong if x is target or suspects & self.behind([x])]
         for each in spoiled[:1] or alike:
-            suspects = suspects & self._slice([each]) or suspects
-        if slip := self._penalty(target):
-            return Mistake(
-                [target],
-                _lines(suspects)[-2:] if self.problem.is_scaled else _lines(suspects)[-1:],
-                slip,
-            )
-        slip = self._path_left_out(target) or scale_slip(
-            marks.rows[target].ratio / marks.factor, self.layout.rows
-        )
-        return Mistake(alike, _lines(suspects), slip or "")
+            suspects = suspects & self.behind([each]) or suspects
+        steps = (x for x in in_order(suspects) if x.name not in MOVES - {"same", "setitem"})
+        sites = [*{x.site.line: x.site for x in steps if x.site}.values()]
+        values, shape = self.exam.trials[-1].values, target.parts[0].shape
+        slip = scale_slip(marks.rows[target].ratio / marks.factor, self.layout.rows)
+        if not slip and (slip := self.exam.penalty(target, marks)):
+            return Mistake([target], sites[-1 - self.problem.is_scaled :], slip)
+        claim, misfit = target.claim(values), target.misfit(values)
+        if len(shape) > 1 and misfit == shape[::-1]:
+            slip = TRANSPOSE
+        elif len(claim) > 1 and (misfit == () or (claim[0] and np.ptp(claim) == 0)):
+            slip = "one number stands for every entry, as when a sum has no axis"
+        return Mistake(alike, sites, slip or self._path_left_out(target))
 
-    def _penalty(self, target: Weight) -> str | None:
-        """The slip, if what the gradient lacks is one multiple of the weights, or of their signs."""
-        rows, trials = self.marks.rows[target], self.exam.trials
-        numbers = [target.numbers(trial.values) for trial in trials]
-        for term, function in ("the weights", same), ("their signs", np.sign):
-            basis = np.concatenate(
-                [x.measured(target).seen(function(w)) for x, w in zip(trials, numbers, strict=True)]
-            )
-            factor = self.marks.factor
-            if self.problem.is_scaled and not self.marks.right and np.all(np.isfinite(rows.claims)):
-                factor = np.linalg.lstsq(np.c_[rows.slopes, basis], rows.claims, None)[0][0]
-            k = (rows.slopes - rows.claims / factor) @ basis / (basis @ basis)
-            if (
-                len(basis) > 2
-                and factor > 0
-                and Rows(rows.claims / factor + k * basis, *rows[1:]).agrees(1, EXACT)
-            ):
-                part = f"{abs(k):.4g} times {term}"
-                return (
-                    f"a penalty is left out: it lacks {part}"
-                    if k > 0
-                    else f"it has a penalty, {part}, that the loss lacks"
-                )
-        return None
-
-    def _path_left_out(self, target: Weight) -> str | None:
-        """The gradient may be that of the loss with one of the forward pass's inputs held still."""
+    def _path_left_out(self, target: Weight) -> str:
+        """The gradient may be that of the loss with one input of the forward pass held still."""
         layout, trial = self.layout, self.exam.trials[-1]
+        paths = Counter(x.path for x in layout.forward)  # a loop can be a path through time
         edges: dict[tuple[Site, int], list[Node]] = {}
-        for node in in_order(layout.forward):
-            for k, x in enumerate(node.inputs):
-                if (
-                    node.site
-                    and x in layout.forward | self.problem.holders
-                    and node.name not in MOVES
-                ):
+        for x in in_order(layout.forward | self.problem.holders):
+            uses = [use for use in layout.users[x] if use[0] in layout.forward]
+            for node, k in uses if len(uses) > 1 or paths[x.path] > 1 else ():
+                if node.site:
                     edges.setdefault((node.site, k), []).append(node)
-        k_loss = [x is self.marks.loss for x in self.problem.losses].index(True)
-
-        def forks(edge: tuple[Site, int]) -> int:
-            return -max(
-                sum(x in layout.forward for x, _ in layout.users[node.inputs[edge[1]]]) > 1
-                for node in edges[edge]
-            )
-
-        for site, k in (edge for edge in sorted(edges, key=forks) if self.has_time()):
+        for (site, k), nodes in edges.items():
             edits: Edits = {}
-            for node in edges[site, k]:
+            for node in nodes if self.has_time() else ():
                 still = Node(trial.values.get(node.inputs[k], node.inputs[k].value))
                 edits[node] = (
                     node.function or same,
                     (*node.inputs[:k], still, *node.inputs[k + 1 :]),
                 )
-            truth = trial.measure(target, edits, 4)
-            rows = Rows(
-                truth.seen(target.claim(trial.values)), truth.slopes[k_loss], truth.errors[k_loss]
-            )
-            is_known = self.marks.right or not self.problem.is_scaled
-            if np.any(rows.sharp) and (
-                rows.agrees(self.marks.factor, EXACT) if is_known else rows.ratio > 0
-            ):
-                trees = operand_trees(edges[site, k][0])
-                name = site.text(trees[k]) if k < len(trees) else "an input"
-                return f"a path is left out: nothing is passed back to {name} from `{site.text(site.tree)}` ({site.where})"
-        return None
+            truth = edits and trial.measure(target, edits, 4)
+            rows = truth and truth.rows(target.claim(trial.values), self.marks.loss)
+            if rows and np.any(rows.sharp) and self._fits(target, rows):
+                name = site.text([*operand_trees(nodes[0]), *[site.tree] * 3][k])
+                squares = (x for x in nearby(nodes[0], 1, layout.forward) if x.name == "power")
+                is_penalty = any(unmoved(x.inputs[0]) in self.problem.holders for x in squares)
+                return (
+                    f"a {'penalty' if is_penalty else 'path'} is left out: nothing is passed back "
+                    f"from `{site.text(site.tree)}` ({site.where}) to {name}"
+                )
+        return ""
 
 
-def _preference(repair: Repair) -> tuple[bool, bool, int]:
-    """Of equally good repairs: a factor is put in at the start, and a derivative at the end."""
-    spot, time = repair.spot, repair.spot.sources[0].index
-    is_whole = spot.trees[0] is getattr(spot.site.statement, "value", None)
-    is_late = (
-        "is missing" in repair.slip
-        and "1/m" not in repair.slip
-        and "2" not in repair.slip
-        or "leaves it out" in repair.slip
-    )
-    return not repair.text, repair.rank == ADDED and not is_whole, -time if is_late else time
-
-
-def _lines(nodes: set[Node]) -> list[Site]:
-    return [
-        *{
-            x.site.line: x.site
-            for x in in_order(nodes)
-            if x.site and x.name not in MOVES - {"same", "setitem"}
-        }.values()
-    ]
-
-
-def inner_marks(exam: Exam, marks: Marks, layout: Layout) -> dict[Weight, bool]:
-    """Whether each variable such as `dZ1` is a multiple of the gradient of its `Z1`."""
-    forward: dict[str, list[Node]] = {}
-    for node in (x for x in in_order(layout.forward) if x.label):
-        forward.setdefault(node.label.split(".")[-1].split("['")[-1].rstrip("']"), []).append(node)
-    labelled = [x for x in in_order(layout.backward) if x.label and x.is_float]
-    last = {x.label: x for x in labelled}
-    found = {}
-    for weight in _pairs(last, forward):
-        rows = exam.rows(weight, marks.loss, [trial.values for trial in exam.trials])
-        if np.any(rows.sharp):
-            is_usual = any(rows.agrees(m) for m in (1, layout.rows or 1))
-            found[weight] = bool(np.isfinite(rows.ratio)) if exam.problem.is_scaled else is_usual
-    return found
-
-
-def _pairs(gradients: dict[str, Node], forward: dict[str, list[Node]]) -> Iterator[Weight]:
-    for name, gradient in sorted(gradients.items(), key=lambda each: each[1].index):
-        nodes = next((forward[x] for x in subjects(name.split(".")[-1]) if x in forward), [])
-        if (
-            len({x.path for x in nodes}) == len(nodes)
-            and nodes
-            and nodes[-1].shape == gradient.shape
-        ):
-            places = {nodes[-1]: (slice(None), np.arange(gradient.size))}
-            yield Weight(name, [Part(gradient.shape, places, gradient)], gradient.site)
+def _word(label: str) -> str:
+    """The `Z1` of `self.Z1` or `cache['Z1']`."""
+    return label.rstrip("']").replace("['", ".").rpartition(".")[2]

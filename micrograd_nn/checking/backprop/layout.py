@@ -1,66 +1,39 @@
-"""The shape of the learner's program: its forward pass, its activations and its variables."""
+"""The shape of the learner's program: its two passes, its expressions and its variables."""
 
 import ast
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from functools import cached_property
+from collections.abc import Iterator
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..recording.graph import MOVES, Cells, Node, Values, ancestors, in_order, nearby, unmoved
+from ..recording.graph import MOVES, Call, Cells, Node, Values, ancestors, in_order, unmoved
 from ..recording.source import VARIABLES, Site
 from .problem import Loss, Problem
 
-
-class Rule(NamedTuple):
-    """An activation, and its derivative from its input `z` and output `a`, as code and as text."""
-
-    name: str
-    forward: Callable[[Any], Any]
-    derivative: Callable[[Any, Any], Any]
-    formula: str
-
-
-def _softmax(axis: int) -> Rule:
-    def forward(z: Any) -> Any:
-        terms = np.exp(z - np.max(z))
-        return terms / np.sum(terms, axis, keepdims=True)
-
-    return Rule("softmax", forward, lambda z, a: a * (1 - a), str(axis))
-
-
-RULES = (
-    Rule("sigmoid", lambda z: 1 / (1 + np.exp(-z)), lambda z, a: a * (1 - a), "{a} * (1 - {a})"),
-    Rule("tanh", np.tanh, lambda z, a: 1 - a * a, "1 - {a}**2"),
-    Rule("relu", lambda z: np.maximum(z, 0), lambda z, a: (z > 0) * 1.0, "{z} > 0"),
-    _softmax(-1),
-    _softmax(0),
-)
-
-
-class Activation(NamedTuple):
-    rule: Rule
-    z: Node
-    a: Node
+Use = tuple[Node, int]  # a node, and the position of one of its inputs
 
 
 class Spot(NamedTuple):
     """An expression of the backward pass, or all of one variable in a statement.
 
-    Each time that it ran it gave one of `sources`, which went into some inputs of some nodes.
+    Each time that it ran it gave one of `sources`, which had some `uses`.
     """
 
     site: Site
     trees: list[Any]
     sources: list[Node]
-    uses: list[list[tuple[Node, int]]]
-    is_operation: bool = False
+    uses: list[list[Use]]
+    is_operation: bool
 
     @property
     def text(self) -> str:
-        return self.site.text(self.trees[0])
+        tree = self.trees[0]
+        if isinstance(tree, ast.AugAssign):
+            return ast.unparse(ast.BinOp(tree.target, tree.op, tree.value))
+        return self.site.text(tree)
 
 
 class Layout:
@@ -68,12 +41,20 @@ class Layout:
         self.problem, self.values, self.cells = problem, values, Cells()
         self.forward = ancestors(loss.nodes, problem.live)
         self.backward = problem.used - self.forward
-        self.users: dict[Node, list[tuple[Node, int]]] = defaultdict(list)
+        self.users: dict[Node, list[Use]] = defaultdict(list)
         self._seen: dict[tuple[Any, str], list[tuple[int, Node]]] = defaultdict(list)
-        self._in_scope: dict[Any, set[str]] = {}
+        self._products: dict[float | None, list[Node]] = defaultdict(list)
+        self._alternatives: dict[int, dict[tuple[Node, ...], str | None]] = {}
         for node in problem.graph:
             for k, x in enumerate(node.inputs):
                 self.users[x].append((node, k))
+                if (
+                    node in self.forward
+                    and node.name in ("multiply", "matmul")
+                    and self._key(x)
+                    and not self._key(node.inputs[1 - k])
+                ):
+                    self._products[self._key(x)].append(node)
             for site, tree, x in _operands(node):
                 if isinstance(tree, ast.Attribute) and x.name == "transpose":
                     tree, x = tree.value, x.inputs[0]
@@ -82,202 +63,123 @@ class Layout:
             if node.label:
                 self._seen[None, node.label].append((node.index + 1, node))
 
-    def variable(self, text: str, site: Site, time: int) -> Node | None:
-        """What a variable held at this time, going by where it was last seen."""
-        if site.scope not in self._in_scope:
-            trees = (x for x in ast.walk(site.scope) if isinstance(x, (*VARIABLES, ast.arg)))
-            self._in_scope[site.scope] = {ast.unparse(x) for x in trees}
-        if text not in self._in_scope[site.scope] and not text.startswith("self."):
-            return None
-        for seen in (self._seen.get((scope, text), []) for scope in (site.scope, None)):
-            if k := bisect(seen, time, key=lambda each: each[0]):
-                return seen[k - 1][1]
-        return None
+    @cached_property
+    def named(self) -> dict[str, Node]:
+        """The last node of the forward pass that each variable held."""
+        seen = (
+            (text, x) for (scope, text), each in self._seen.items() for _, x in each if not scope
+        )
+        return {text: node for text, node in seen if node in self.forward}
+
+    def _key(self, node: Node) -> float | None:
+        """What tells one weight from another, however it was reached."""
+        return float(np.min(self.cells.of(node))) if unmoved(node) in self.problem.holders else None
+
+    def products(self, weight: Node) -> list[Node]:
+        """Where the forward pass multiplies by this node, if it is a weight."""
+        return self._products.get(self._key(weight), [])
 
     @cached_property
-    def variables(self) -> list[str]:
-        return [text for scope, text in self._seen if scope is None]
+    def rows(self) -> int:
+        """How many examples the first weight to be multiplied by anything meets."""
+        products, count = next(iter(self._products.values()), []), 0.0
+        for node in (x for x in products if x.path == products[0].path):
+            weight, data = sorted(node.inputs[:2], key=lambda x: self._key(x) is None)
+            shared = (data.size * weight.size / node.size) ** 0.5
+            count += data.size / shared if node.name == "matmul" else node.size / weight.size
+        return round(count)
 
-    def name_for(self, nodes: list[Node], spot: Spot) -> str | None:
-        """A variable that holds each of these nodes in turn, as the spot runs."""
-        times = [uses[0][0].index for uses in spot.uses]
-        for text in self.variables:
-            held = (self.variable(text, spot.site, time) for time in times)
-            if all(x and _bare(x) is _bare(node) for x, node in zip(held, nodes, strict=True)):
-                return text
+    def name_of_rows(self, spot: Spot) -> str:
+        found = self.alternatives(spot).items()
+        return next((x for nodes, x in found if x and nodes[0].number == self.rows), str(self.rows))
+
+    @cached_property
+    def constants(self) -> list[Use]:
+        """Where the forward pass multiplies or divides by a constant, such as a dropout mask."""
+        found = {
+            node.path: (node, k)
+            for node in in_order(self.forward)
+            if node.name in ("multiply", "divide") and node.shape
+            for k, x in enumerate(node.inputs[: len(operand_trees(node))])
+            if x not in self.problem.live and x not in self.problem.holders
+        }
+        return list(found.values())
+
+    def alternatives(self, spot: Spot) -> dict[tuple[Node, ...], str | None]:
+        """What each variable in scope holds whenever the spot runs, going by where it was seen."""
+        if id(spot.uses) not in self._alternatives:
+            found = self._alternatives[id(spot.uses)] = {}
+            scope, times = spot.site.scope, [uses[0][0].index for uses in spot.uses]
+            for text in (text for where, text in [*self._seen] if where is None):
+                if text in _spelled_in(scope) or text.startswith("self."):
+                    nodes: Any = tuple(self._held(scope, text, time) for time in times)
+                    found |= {} if None in nodes or nodes in found else {nodes: text}
+        return self._alternatives[id(spot.uses)]
+
+    def _held(self, scope: Any, text: str, time: int) -> Node | None:
+        for seen in (self._seen.get((each, text), []) for each in (scope, None)):
+            if k := bisect(seen, time, key=lambda each: each[0]):
+                node = seen[k - 1][1]
+                while node.name == "same":
+                    node = node.inputs[0]
+                return node
         return None
 
-    def spots(self, suspects: set[Node]) -> list[Spot]:
-        """Those in the backward pass that the suspects come from, in the order of the code."""
+    def overwritten(self, node: Node) -> Node:
+        """The sum of what its variable held earlier in the backward pass."""
+        parts = [node]
+        while (x := parts[-1].replaced) in self.problem.live and x.index < parts[-1].index:
+            parts.append(x)
+        inputs = tuple(x for x in parts[1:] if x not in self.forward)
+        return Node(0.0, "derived", lambda *values: sum(values), inputs, index=node.index)
+
+    def spots(self, wanted: set[Node]) -> list[Spot]:
+        """The expressions of the backward pass that go into any of these nodes."""
         found: dict[Any, Spot] = {}
 
-        def add(
-            key: Any, site: Site, tree: Any, x: Node, uses: Any, is_operation: bool = False
-        ) -> None:
-            if uses := [(user, k) for user, k in uses if user in self.backward]:
+        def add(site: Site, tree: Any, x: Node, uses: list[Use], is_operation: bool) -> None:
+            uses = [use for use in uses if use[0] in self.backward]
+            keys = [(tree, is_operation), (site.statement, site.text(tree))]
+            for key in keys[: 1 + (not is_operation)] if uses else ():
                 spot = found.setdefault(key, Spot(site, [], [], [], is_operation))
                 spot.trees.extend([tree] * (tree not in spot.trees))
                 spot.sources.append(x)
                 spot.uses.append(uses)
 
-        calls: dict[Any, set[Node]] = defaultdict(set)
+        calls: dict[Call, set[Node]] = defaultdict(set)
         for node in in_order(self.backward):
-            for site, tree, x in _operands(node, calls=False):
-                k = operand_trees(node).index(tree)
-                if x not in self.backward or isinstance(tree, VARIABLES):
-                    add((site, tree), site, tree, x, [(node, k)])
-                    add((site.statement, site.text(tree)), site, tree, x, [(node, k)])
-            if (
-                node.site
-                and node.is_float
-                and (node.name not in MOVES or node.name in ("same", "transpose", "setitem"))
-            ):
-                add(node.site, node.site, node.site.tree, node, self.users[node], True)
+            for k, (tree, x) in enumerate(zip(operand_trees(node), node.inputs, strict=False)):
+                is_result = (
+                    x in self.backward and x.site and x.site.tree is tree and x.name not in MOVES
+                )
+                if (
+                    tree
+                    and node.site
+                    and not is_result
+                    and (x.is_float or np.isfinite(x.number) or x.inputs)
+                ):
+                    add(node.site, tree, x, [(node, k)], False)
+            if node.site and (node.name not in MOVES or node.name in ("same", "setitem")):
+                add(node.site, node.site.tree, node, self.users[node], True)
             call = node.call
             while call:
                 calls[call].add(node)
                 call = call.outer
         for call, inside in calls.items():
             site = call.path[-1]
-            for tree, x in zip(site.operands, call.arguments, strict=False):
-                if x:
-                    add(
-                        (site, tree),
-                        site,
-                        tree,
-                        x,
-                        [use for use in self.users[x] if use[0] in inside],
-                    )
+            for tree, given in zip(site.operands, call.arguments, strict=False):
+                if given:
+                    add(site, tree, given, [x for x in self.users[given] if x[0] in inside], False)
             if call.result in inside:
-                add(site, site, site.tree, call.result, self.users[call.result])
+                add(site, site.tree, call.result, self.users[call.result], False)
         shared = {node.site for node in self.forward}
         return [
             spot
             for key, spot in found.items()
-            if (len(spot.trees) > 1 or not (isinstance(key, tuple) and isinstance(key[1], str)))
+            if (len(spot.trees) > 1 or not isinstance(key[1], str))
             and spot.site not in shared
-            and any(user in suspects for uses in spot.uses for user, _ in uses)
+            and any(user in wanted for uses in spot.uses for user, _ in uses)
         ]
-
-    @cached_property
-    def activations(self) -> list[Activation]:
-        """They are recognised by their numbers, as there are many ways to write each."""
-        found: dict[Node, Activation] = {}
-        inside = self.problem.live
-        for a in (x for x in self.problem.graph if x.name in _LAST_STEPS and x.is_float):
-            before = nearby(a, 6, inside)[1:12]
-            inputs = (
-                z for z in before if z.shape == a.shape and z in self.forward and z not in found
-            )
-            pairs = ((rule, z) for z in inputs for rule in RULES if self._is(rule, z, a))
-            if pair := next(pairs, None):
-                found[a] = Activation(*pair, a)
-        firsts = {each.z: each for each in [*found.values()][::-1]}
-        return [*firsts.values()][::-1]
-
-    def _is(self, rule: Rule, z: Node, a: Node) -> bool:
-        x, y = (self.values.get(each, each.value) for each in (z, a))
-        if (rule.name == "relu") != (a.name in ("maximum", "relu", "where", "clip", "multiply")):
-            return False
-        if rule.name == "softmax" and z.size == 1:
-            return False
-        return bool(np.max(np.abs(rule.forward(x) - y)) < 1e-7)
-
-    def activations_for(self, spot: Spot) -> list[list[Activation]]:
-        """Which activation a spot might be about, each time that it runs. There are a few guesses."""
-        shapes = {x.shape for x in spot.sources}
-        alike = [each for each in self.activations if each.a.shape in shapes]
-        guesses: list[list[Any]] = [
-            [self._nearest(x, self._by_node) for x in spot.sources],
-            [self._behind_weight(x) for x in spot.sources],
-            *(alike[::-1][k:] for k in range(3)),
-            alike,
-        ]
-        found = {
-            tuple(guess[: len(spot.sources)]): None
-            for guess in guesses
-            if len(guess) >= len(spot.sources)
-            and all(
-                each and each.a.size == x.size for each, x in zip(guess, spot.sources, strict=False)
-            )
-        }
-        return [*map(list, found)]
-
-    @cached_property
-    def _by_node(self) -> dict[Node, Activation]:
-        return {x: each for each in self.activations for x in (each.z, each.a)}
-
-    def _nearest(self, node: Node, table: dict[Node, Activation]) -> Activation | None:
-        return next((table[x] for x in nearby(node, 5, self.problem.live) if x in table), None)
-
-    def _behind_weight(self, node: Node) -> Activation | None:
-        """In `dA = dZ @ W.T`, the activation whose output the forward pass multiplied by W."""
-        for each in nearby(node, 5, self.backward):
-            for x in each.inputs:
-                products = [
-                    p for p in self._products.get(self._weight(x), []) if p.index < node.index
-                ]
-                if products:
-                    return self._nearest(products[-1], self._by_node)
-        return None
-
-    def _weight(self, node: Node) -> float | None:
-        return float(np.min(self.cells.of(node))) if unmoved(node) in self.problem.holders else None
-
-    @cached_property
-    def _products(self) -> dict[float | None, list[Node]]:
-        found = defaultdict(list)
-        for node in in_order(x for x in self.forward if x.name in ("multiply", "matmul")):
-            for key in filter(None, map(self._weight, node.inputs)):
-                found[key].append(node)
-        return dict(found)
-
-    @cached_property
-    def constants(self) -> list[tuple[Node, int]]:
-        """Where the forward pass multiplies or divides by a constant, such as a dropout mask."""
-        nodes = (x for x in in_order(self.forward) if x.name in ("multiply", "divide") and x.shape)
-        return [
-            *{
-                node.path: (node, k)
-                for node in nodes
-                for k, x in enumerate(node.inputs[: len(operand_trees(node))])
-                if unmoved(x) not in self.problem.holders
-                and x not in self.problem.live
-                and (k or node.name == "multiply")
-            }.values()
-        ]
-
-    @cached_property
-    def rows(self) -> int:
-        """How many examples the first weight to be multiplied by anything meets."""
-        products = next(iter(self._products.values()), [])
-        count = 0.0
-        for node in (x for x in products if x.path == products[0].path):
-            weight, data = sorted(node.inputs[:2], key=lambda x: self._weight(x) is None)
-            shared = (data.size * weight.size / node.size) ** 0.5
-            count += data.size / shared if node.name == "matmul" else node.size / weight.size
-        return round(count)
-
-
-_LAST_STEPS = (
-    "divide",
-    "tanh",
-    "sigmoid",
-    "maximum",
-    "relu",
-    "where",
-    "clip",
-    "multiply",
-    "softmax",
-    "power",
-    "vectorize",
-)
-
-
-def _bare(node: Node) -> Node:
-    while node.name == "same":
-        node = node.inputs[0]
-    return node
 
 
 def operand_trees(node: Node) -> list[Any]:
@@ -285,29 +187,34 @@ def operand_trees(node: Node) -> list[Any]:
     tree, operands = (node.site.tree, node.site.operands) if node.site else (None, [])
     if isinstance(tree, ast.Call) and len(node.inputs) > len(operands) + len(tree.keywords):
         return [getattr(tree.func, "value", None), *operands]
-    return operands
+    is_index = node.name in ("getitem", "setitem")
+    return (
+        operands[: isinstance(tree, ast.Subscript) and node.name == "getitem"]
+        if is_index
+        else operands
+    )
 
 
-def _operands(node: Node, calls: bool = True) -> Iterator[tuple[Site, Any, Node]]:
-    if node.site and node.name not in ("getitem", "setitem"):
-        yield from (
-            (node.site, *pair)
-            for pair in zip(operand_trees(node), node.inputs, strict=False)
-            if pair[0]
-        )
-    if calls and node.call:
+def _operands(node: Node) -> Iterator[tuple[Site, Any, Node]]:
+    """Those of the node, and of the call that it is in."""
+    if node.site:
+        yield from ((node.site, *x) for x in zip(operand_trees(node), node.inputs, strict=False))
+    if node.call:
         site = node.call.path[-1]
-        yield from (
-            (site, tree, x)
-            for tree, x in zip(site.operands, node.call.arguments, strict=False)
-            if x
-        )
+        pairs = zip(site.operands, node.call.arguments, strict=False)
+        yield from ((site, tree, x) for tree, x in pairs if x)
+
+
+@cache
+def _spelled_in(scope: ast.AST) -> set[str]:
+    trees = (x for x in ast.walk(scope) if isinstance(x, (*VARIABLES, ast.arg)))
+    return {
+        text for tree in trees for text in (ast.unparse(tree), ast.unparse(tree).replace("'", '"'))
+    }
 
 
 def _is_fixed(tree: Any) -> bool:
     """Whether it is a variable that means the same wherever it stands, unlike `a[k]`."""
     if isinstance(tree, ast.Subscript):
-        return _is_fixed(tree.value) and not any(
-            isinstance(x, ast.Name) for x in ast.walk(tree.slice)
-        )
+        return _is_fixed(tree.value) and ast.Name not in map(type, ast.walk(tree.slice))
     return isinstance(tree, ast.Name) or (isinstance(tree, ast.Attribute) and _is_fixed(tree.value))

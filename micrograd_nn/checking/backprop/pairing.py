@@ -15,7 +15,7 @@ from ...core import containers
 from ...core.containers import Path
 from ...core.reals import NUMBERS
 from ..claims import numbers_in
-from ..recording.recorder import Recorder
+from ..recording.memory import Memory
 from .problem import subjects
 
 
@@ -66,12 +66,12 @@ def pair(
     slots: dict[Path, Slot],
     given: dict[Slot, Any],
     gradients: Any,
-    recorder: Recorder,
+    memory: Memory,
     optional: Container[Any],
 ) -> tuple[dict[Slot, Path], list[str], list[str]]:
     """Where each slot's gradient is, what the learner calls it, and the names of those missing."""
     things = [*given.values(), *(x for _, x in containers.leaves(gradients))]
-    names = {id(x): node.label for x in things if (node := recorder.memory.known(x)) and node.label}
+    names = {id(x): node.label for x in things if (node := memory.known(x)) and node.label}
     found = {at: _answer(gradients, at, given[slot], names) for at, slot in slots.items()}
     answers = {at: path for at, path in found.items() if path is not None}
     spelled = [*map(_spelled, answers.values())]

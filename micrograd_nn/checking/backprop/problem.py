@@ -111,7 +111,9 @@ class Problem:
         self.decisions = [node for node in self.graph if node.name == "decision"]
         self.forward = ancestors((x for loss in self.losses for x in loss.nodes), self.live)
         self.used = ancestors((x for weight in self.weights for x in weight.gradients), self.live)
-        self.needed = in_order(self.forward | self.used | ancestors(self.decisions, self.live))
+        overwritten = [x.replaced for x in self.live if x.replaced and x.replaced.path == x.path]
+        others = ancestors([*self.decisions, *overwritten], self.live)
+        self.needed = in_order(self.forward | self.used | others)
 
 
 def live_nodes(holders: set[Node], nodes: list[Node]) -> list[Node]:

@@ -141,7 +141,7 @@ def _readings(node: Node) -> Iterator[tuple[Node, Node]]:
     yield left, right
     if node.name == "add":
         yield right, left
-    if left.site and node.site and left.site.statement is node.site.statement:
+    if left.site and node.site and left.site.tree in node.site.operands:
         if left.name in SUMS:
             yield left.inputs[0], right
         if left.name == "multiply" and len(left.inputs) == 2:
@@ -170,7 +170,11 @@ def idle_updates(step: list[Update], nodes: list[Node], live: set[Node]) -> list
     for node in nodes:
         if node.name in SUMS and node in live and node not in own and node not in needed:
             old, change = node.inputs[:2]
-            is_weight = old not in live and change in live and _is_stored_back(Update(node, old, change, {}))
+            is_weight = (
+                old not in live
+                and change in live
+                and _is_stored_back(Update(node, old, change, {}))
+            )
             if is_weight and any(rates[x] > len(step) / 2 for x in _factors(change, live)):
                 found.append(
                     Update(node, old, change, cells.places(cells.of(old)) if old.is_float else {})

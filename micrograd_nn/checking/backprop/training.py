@@ -22,6 +22,7 @@ from ..recording.operations import Unfollowed
 from ..recording.recorder import Recorder
 from ..recording.source import Site
 from ..report import Report, inconclusive, listed
+from .activations import Activations
 from .chain import chain_rule
 from .descent import Descent
 from .exam import Exam, Marks
@@ -29,7 +30,7 @@ from .layout import Layout
 from .losses import is_loss
 from .repairs import scale_slip
 from .steps import Update, find_steps
-from .wording import diagnosis, quoted
+from .wording import diagnose, quoted
 
 STEPS = 4  # to wait for; the last may be unfinished
 MOST_COST = 600_000  # of the graph, in scalar nodes: about 2 GB if it is all arrays
@@ -98,8 +99,12 @@ def judge_training(
             return inconclusive(failures[0] if failures else NO_STEP)
         try:
             report = _judge(nodes, chosen, watch.is_done)
-            return report if report is not None else inconclusive(
-                failures[0] if failures else NO_LOSS.format(quoted(chosen[0][0].node.site))
+            return (
+                report
+                if report is not None
+                else inconclusive(
+                    failures[0] if failures else NO_LOSS.format(quoted(chosen[0][0].node.site))
+                )
             )
         except Unfollowed as error:
             return inconclusive(
@@ -279,25 +284,17 @@ def _where(exam: Exam) -> str:
 
 def _unused_activations(exam: Exam, marks: Marks) -> Iterator[str]:
     layout = Layout(exam.problem, marks.loss, exam.trials[0].values)
-    unused = {
-        a.path[-2:][0]: rule
-        for rule, _, a in layout.activations
-        if a not in layout.forward and a not in exam.problem.used and not layout.users[a]
-    }
+    unused = {a.path[0]: rule for rule, _, a in Activations(layout).all if not layout.users[a]}
     for site, rule in unused.items():
-        if site:
-            yield f"The result of {rule.name} is computed and never used: {quoted(site)}"
+        yield f"The result of {rule.name} is computed and never used: {quoted(site)}"
 
 
 def _wrong(exam: Exam, marks: Marks) -> tuple[Report, bool]:
-    chain = chain_rule(exam, marks)
-    inquiry, lines, right, wrong = diagnosis(exam, marks)
-    count = len(exam.problem.weights)
-    head = f"Wrong: {len(wrong)} of {count} updates do not follow the gradient of {printable(marks.loss.name)}."
-    lines = [head, *lines, *chain, *[f"Right: {listed(right)}."] * bool(right)]
-    return Report("\n".join(lines), right, wrong, len(right) / count), any(
-        x.slip for x in inquiry.mistakes
-    )
+    lines, right, wrong, slips = diagnose(exam, marks)
+    count, loss = len(exam.problem.weights), printable(marks.loss.name)
+    head = f"Wrong: {len(wrong)} of {count} updates do not follow the gradient of {loss}."
+    text = "\n".join([head, *lines, *chain_rule(exam, marks, wrong[0])])
+    return Report(text, right, wrong, len(right) / count), bool(slips)
 
 
 def _is_far(marks: Marks) -> bool:

@@ -1,11 +1,12 @@
 """Write the report on an exam, in the learner's own names and lines."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from ...derivation.text import printable
-from ..recording.graph import ancestors
+from ..recording.graph import unmoved
 from ..recording.source import Site
 from ..report import listed
 from .exam import Exam, Marks
@@ -15,46 +16,88 @@ from .problem import Weight
 MOST_LINES = 4  # that are quoted as suspects
 
 
+class Diagnosis(NamedTuple):
+    lines: list[str]
+    right: list[str]
+    wrong: list[str]
+    slips: list[str]
+
+
 def quoted(site: Site) -> str:
-    return f"{printable(site.where)}:  {printable(site.text())}"
+    return printable(f"{site.where}:  {site.text()}")
 
 
-def contrast(exam: Exam, marks: Marks, weight: Weight) -> tuple[str, str]:
-    """Where a wrong gradient is furthest off, and why the weights were moved to show it."""
-    first, is_scaled = exam.trials[0], exam.problem.is_scaled
-    subject = f"the gradient of {weight.name}" if is_scaled else weight.name
-    if (shape := weight.misfit(first.values)) is not None:
-        return f"{subject} has shape {shape}, but should have {weight.parts[0].shape}", ""
-    rows = exam.rows(weight, marks.loss, [trial.values for trial in exam.trials])
-    factor = marks.factor
-    if weight not in exam.problem.weights and np.linalg.norm(rows.slopes):  # it may lack the 1/m
-        factor = 1.0
-    misses, start = rows.misses(factor), 0
+def diagnose(exam: Exam, marks: Marks) -> Diagnosis:
+    """A function's inner variables are marked too. A script's only help to find the line."""
+    inquiry, weights = Inquiry(exam, marks), exam.problem.weights
+    names = {x.name for x in weights}
+    inner = {
+        x: ok
+        for x, ok in inquiry.inner.items()
+        if x.name not in names and not exam.problem.is_scaled
+    }
+    cleared, lines, wrong = inquiry.behind(marks.right), [], []
+    for position, mistake in enumerate(inquiry.mistakes):
+        is_forward = any(x.site in mistake.sites for x in inquiry.layout.forward)
+        spoiled = set() if is_forward else inquiry.behind(mistake.weights) - cleared
+        answers = [
+            x
+            for x, ok in inner.items()
+            if not ok and x.gradients[0] in spoiled and x.name not in wrong
+        ]
+        own = [x for x in weights if x in mistake.weights]
+        first, *rest = [*answers, *own] if own else mistake.weights
+        head = "Also wrong" if position else "First mistake"
+        lines += [f"{head}: {printable(_contrast(exam, marks, first))}", *_account(mistake)]
+        lines += [f"  Following from it: {listed([x.name for x in rest])}."] * bool(rest)
+        wrong += [x.name for x in (first, *rest)]
+    if left := [x.name for x in marks.wrong if x.name not in wrong]:
+        lines.append(f"Also wrong: {listed(left)}.")
+    if not inquiry.has_time() and not all(x.slip for x in inquiry.mistakes):
+        lines.append("The search for a slip ran out of time. Try fewer rows, or a smaller network.")
+    fine = [x for x, ok in inner.items() if ok] + [
+        x for x in weights if x not in marks.wrong + marks.unknown
+    ]
+    right = [x.name for x in sorted(fine, key=lambda x: unmoved(x.gradients[0]).index)]
+    lines += [f"Right: {listed(right)}."] * bool(right)
+    return Diagnosis(
+        lines,
+        right,
+        [x for x in wrong + left if x in names or inner],
+        [x.slip for x in inquiry.mistakes if x.slip],
+    )
+
+
+def _contrast(exam: Exam, marks: Marks, weight: Weight) -> str:
+    """Where a wrong gradient is furthest off, in the first trial that shows it."""
+    subject = f"the gradient of {weight.name}" if exam.problem.is_scaled else weight.name
+    shape, own = weight.parts[0].shape, weight.misfit(exam.trials[0].values)
+    if own is not None:
+        return f"{subject} has shape {own}, but should have {shape}."
     for trial in exam.trials:
-        places = trial.measured(weight).places
-        count = len(trial.measured(weight).slopes[0])
-        if np.max(misses[start : start + count]) > 0:
+        truth = trial.measured(weight)
+        rows = truth.rows(weight.claim(trial.values), marks.loss)
+        if np.max(misses := rows.misses(marks.factor)) > 0:
             break
-        start += count
-    else:
-        return f"{subject} is wrong", ""
-    k = int(np.argmax(misses[start : start + len(places)]))
+    k = int(np.argmax(misses[: len(truth.places)]))
     where = (
-        str([*map(int, np.unravel_index(places[k], weight.parts[0].shape))] or "")
+        str([*map(int, np.unravel_index(truth.places[k], shape))] or "")
         if len(weight.parts) == 1
         else ""
     )
-    if misses[start + k] <= 0:
-        k, where = int(np.argmax(misses[start : start + count])), ", along one direction,"
-    claim, slope = rows.claims[start + k] / factor + 0.0, rows.slopes[start + k] + 0.0
-    text = f"{subject}{where} is {claim:.6g}, but should be {slope:.6g}"
-    if np.isfinite(ratio := rows.ratio / factor) and sum(weight.sizes) > 1:
+    if misses[k] <= 0 < np.max(misses):
+        k, where = int(np.argmax(misses)), ", along one direction,"
+    text = f"{subject}{where} is {rows.claims[k] / marks.factor + 0.0:.6g}, but should be {rows.slopes[k] + 0.0:.6g}"
+    if (
+        np.isfinite(ratio := exam.rows(weight, marks.loss).ratio / marks.factor)
+        and sum(weight.sizes) > 1
+        and abs(ratio - 1) > 1e-3
+    ):
         text += f"; every entry is {ratio:.4g} times the true one"
-    return text, trial.why
+    return f"{text}{trial.why and f' ({trial.why})'}."
 
 
-def mistake_lines(mistake: Mistake, head: str, following: list[str]) -> Iterator[str]:
-    yield head
+def _account(mistake: Mistake) -> Iterator[str]:
     if len(mistake.sites) > 1:
         yield "  Look at these lines:"
     yield from (f"  {quoted(site)}" for site in mistake.sites[:MOST_LINES])
@@ -64,50 +107,3 @@ def mistake_lines(mistake: Mistake, head: str, following: list[str]) -> Iterator
         yield f"  Mended:  {printable(mistake.mended)}"
     if mistake.other:
         yield f"  A change to this line would do as well: {quoted(mistake.other)}"
-    if following:
-        yield f"  Following from it: {listed(following)}."
-
-
-def diagnosis(exam: Exam, marks: Marks) -> tuple[Inquiry, list[str], list[str], list[str]]:
-    """The inquiry into the marks, its account, and the names of the right and wrong answers."""
-    contrasts = {x: contrast(exam, marks, x) for x in marks.wrong}
-    before = [trial.values for trial in exam.trials]
-    inquiry = Inquiry(exam, marks)
-    for trial, values in zip(exam.trials, before, strict=True):
-        trial.values = values
-    names = {x.name for x in exam.problem.weights}
-    inner = (
-        {}
-        if exam.problem.is_scaled
-        else {x: ok for x, ok in inquiry.inner.items() if x.name not in names}
-    )
-    cleared = ancestors((x for each in marks.right for x in each.gradients), exam.problem.live)
-    lines, wrong = [], []
-    for position, mistake in enumerate(inquiry.mistakes):
-        behind = ancestors(
-            (x for each in mistake.weights for x in each.gradients), exam.problem.live
-        )
-        is_forward = any(x.site in mistake.sites for x in inquiry.layout.forward)
-        spoiled = [
-            x
-            for x, ok in inner.items()
-            if not ok
-            and not is_forward
-            and x.gradients[0] in behind - cleared
-            and x.name not in wrong
-        ]
-        first, *rest = [*spoiled, *mistake.weights]
-        text, why = contrasts.get(first) or contrast(exam, marks, first)
-        head = f"{'Also wrong' if position else 'First mistake'}: {printable(text)}."
-        lines += [why] * (bool(why) and why not in lines)
-        lines += mistake_lines(mistake, head, [x.name for x in rest])
-        wrong += [x.name for x in (first, *rest)]
-    if left := [x.name for x in marks.wrong if x.name not in wrong]:
-        lines.append(f"Also wrong: {listed(left)}.")
-    if not inquiry.has_time() and not all(x.slip for x in inquiry.mistakes):
-        lines.append("The search for a slip ran out of time. Try fewer rows, or a smaller network.")
-    fine = [x for x in exam.problem.weights if x not in marks.wrong and x not in marks.unknown]
-    fine = sorted(
-        [*(x for x, ok in inner.items() if ok), *fine], key=lambda x: x.gradients[0].index
-    )
-    return inquiry, lines, [x.name for x in fine], wrong + left

@@ -17,12 +17,11 @@ from .source import Site, Source, functions_in
 
 
 class Functions:
-    """`sites` has the sites of all the rewritten code. `unread` names functions with no source."""
+    """`sites` has the sites of all the rewritten code."""
 
     def __init__(self, recorder: object) -> None:
         self.recorder, self.text = recorder, cache(ast.unparse)
         self.sites: list[Site] = []
-        self.unread: list[str] = []
         self._files: dict[str, list[CodeType]] = {}
         self._originals: dict[FunctionType, CodeType] = {}
         self._classes: dict[type, bool] = {}
@@ -68,11 +67,7 @@ class Functions:
             except SyntaxError:
                 self._files[filename] = []
         twins = [each for each in self._files[filename] if _outline(each) == _outline(code)]
-        if len(twins) == 1:
-            return twins[0]
-        if code not in twins:
-            self.unread.append(code.co_name)
-        return code
+        return twins[0] if len(twins) == 1 else code
 
     def restore(self) -> None:
         for function, code in self._originals.items():
@@ -81,4 +76,7 @@ class Functions:
 
 
 def _outline(code: CodeType) -> tuple[Any, ...]:
-    return code.co_name, code.co_firstlineno, code.co_freevars, code.co_varnames[: code.co_argcount]
+    """What rewriting leaves the same. Two lambdas on one line differ in where they end."""
+    ends = ((line or 0, column or 0) for _, line, _, column in code.co_positions())
+    end = max(ends) if code.co_name == "<lambda>" else None
+    return code.co_name, code.co_firstlineno, code.co_freevars, end

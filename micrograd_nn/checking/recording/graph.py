@@ -56,16 +56,17 @@ class Node:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return getattr(self.value, "shape", ())
+        return self.value.shape if isinstance(self.value, np.ndarray) else ()
 
     @property
     def size(self) -> int:
-        return getattr(self.value, "size", 1)
+        return self.value.size if isinstance(self.value, np.ndarray) else 1
 
     @property
     def is_float(self) -> bool:
-        dtype = getattr(self.value, "dtype", None)
-        return isinstance(self.value, float) or (dtype is not None and dtype.kind == "f")
+        if isinstance(self.value, np.ndarray):
+            return self.value.dtype.kind == "f"
+        return isinstance(self.value, (float, np.floating))
 
     @property
     def number(self) -> float:
@@ -74,9 +75,9 @@ class Node:
         return float(np.ravel(self.value)[0]) if is_number else np.nan
 
     @property
-    def path(self) -> tuple[Site | None, ...]:
+    def path(self) -> tuple[Site, ...]:
         """Its site, after the calls that led there."""
-        return *(self.call.path if self.call else ()), self.site
+        return (self.call.path if self.call else ()) + ((self.site,) if self.site else ())
 
 
 def same(x: Any, *_: Any) -> Any:

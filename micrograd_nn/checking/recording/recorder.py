@@ -24,6 +24,7 @@ from .memory import MOST_ITEMS, Memory, address, kind, plain
 from .operations import name_of, repeater
 from .source import Site
 
+MOST_LABELLED = 20  # items of a list or dict that get its name
 _DECISIONS = (int, np.integer, np.bool_)  # what a branch or an index may be chosen by
 
 
@@ -46,6 +47,12 @@ class Recorder:
 
     def run(self, title: str, text: str, scope: dict[str, Any], filename: str = "") -> None:
         exec(self.functions.compiled(title, text, filename or title), scope)
+
+    def rewritten(self, function: Any) -> Any:
+        """One of the learner's functions, made ready to be recorded if recording is on."""
+        if self.on:
+            self.functions.rewrite(function)
+        return function
 
     def turn(self, site: int) -> None:
         if self.on:
@@ -99,7 +106,7 @@ class Recorder:
         if not self.on:
             return value
         site, source = self.sites[number], self.memory.known(value)
-        if isinstance(site.tree, ast.Name) and source and source.inputs:
+        if source and source.inputs and (source.label or isinstance(site.tree, ast.Name)):
             # `dZ = dA` gets a node, as the slip may be in what that line leaves out.
             value = self.fresh(value) if kind(type(value)) == "float" else value
             self._result(value, Node(None, "same", same, (source,), site, self.call))
@@ -113,12 +120,17 @@ class Recorder:
         return value
 
     def _label(self, site: Site, target: Any, value: Any) -> None:
-        if isinstance(target, (ast.Name, ast.Attribute)) and plain(value) is not None:
-            node, text = self.memory.node(value), self.functions.text(target)
-            node.label, key = node.label or text, (self.call, text)
-            before, self.variables[key] = self.variables.get(key), node
-            if before and before.index < node.index:
-                node.replaced = node.replaced or before
+        if not isinstance(target, (ast.Name, ast.Attribute)):
+            return
+        text = self.functions.text(target)
+        if plain(value) is not None:
+            node = self.memory.node(value)
+            before, self.variables[self.call, text] = self.variables.get((self.call, text)), node
+            node.label, node.replaced = node.label or text, node.replaced or before
+        elif type(value) in (list, dict) and len(value) <= MOST_LABELLED:
+            for key, x in value.items() if type(value) is dict else enumerate(value):
+                if plain(x) is not None and not (node := self.memory.node(x)).label:
+                    node.label = f"{text}[{key!r}]"
 
     def callee(self, site: int, function: Any) -> Any:
         if not self.on:

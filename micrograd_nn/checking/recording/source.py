@@ -55,13 +55,21 @@ class Site:
         (start, end), code = self.source.span(self.statement), self.source.code
         cuts = [start, *(at for span in sorted(map(self.source.span, trees)) for at in span), end]
         kept = [code[a:b].decode() for a, b in zip(cuts[::2], cuts[1::2], strict=True)]
-        bare, safe = new.join(kept), f"({new})".join(kept)
         try:
-            plain = ast.unparse(ast.parse(bare))
-            best = bare if not "".join(kept) or plain == ast.unparse(ast.parse(safe)) else safe
-            return best if "\n" not in best else ast.unparse(ast.parse(best)).split("\n")[0]
+            tree: Any = ast.parse(new, mode="eval").body
+            new = ast.unparse(tree).replace(".T.T", "")
+            if trees == [self.statement]:  # which stores the new expression
+                target = getattr(self.statement, "target", None) or self.statement.targets[0]
+                if isinstance(tree, ast.BinOp) and ast.unparse(tree.left) == ast.unparse(target):
+                    return ast.unparse(ast.AugAssign(target, tree.op, tree.right))
+                return f"{self.text(target)} = {new}"
+            bare, safe = new.join(kept), f"({new})".join(kept)
+            best = bare if ast.dump(ast.parse(bare)) == ast.dump(ast.parse(safe)) else safe
         except SyntaxError:
             return ""
+        return (ast.unparse(ast.parse(best)) if "\n" in best else best).replace(".T.T", "") * bool(
+            trees
+        )
 
 
 class Source:

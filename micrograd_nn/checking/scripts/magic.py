@@ -1,15 +1,11 @@
 """`%%check`, which judges a notebook's training cell and leaves its variables as they were."""
 
-import io
-import random
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from copy import deepcopy
 from types import FunctionType, ModuleType
 from typing import Any
 
-import numpy as np
-
-from ...core import generators
+from ..backprop.functions import repeatable
 from ..backprop.training import judge_training
 from ..report import Report
 
@@ -29,14 +25,13 @@ def check_cell(text: str, scope: dict[str, Any], hidden: Any = ()) -> Report:
     own = {k: x for k, x in scope.items() if k not in hidden and not k.startswith("__")}
     classes = [x for x in own.values() if isinstance(x, type) and x.__module__ == scope["__name__"]]
     before, members = dict(scope), [dict(vars(each)) for each in classes]
-    states = [(each, generators.state(each)) for each in (random, np.random)]
     memo: dict[int, Any] = {}
     try:
         scope.update(_copies(own, memo))
         for each in classes:
             for name, x in _copies(vars(each), memo).items():
                 setattr(each, name, x)
-        with redirect_stdout(io.StringIO()):
+        with repeatable({}):
             return judge_training([("this cell", text)], scope)
     finally:
         scope.clear()
@@ -44,8 +39,6 @@ def check_cell(text: str, scope: dict[str, Any], hidden: Any = ()) -> Report:
         for each, old in zip(classes, members, strict=True):
             for name in [name for name, x in vars(each).items() if old.get(name) is not x]:
                 setattr(each, name, old[name]) if name in old else delattr(each, name)
-        for generator, state in states:
-            generators.rewind(generator, state)
 
 
 def _copies(variables: Any, memo: dict[int, Any]) -> dict[str, Any]:
