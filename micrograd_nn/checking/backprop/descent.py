@@ -74,11 +74,16 @@ class Descent:
 
     def _weights(self, keeps_decay: bool) -> list[Weight]:
         groups: dict[Any, list[Update]] = defaultdict(list)
-        counts = Counter(update.node.site for update in self.updates)
+        counts = Counter(key for x in self.updates for key in (x.node.site, x.node.label))
         for update in self.updates:
             site, whole = update.node.site, unmoved(update.old)
             is_piece = update.old.size == 1 or whole.size > update.old.size * 2
-            many = is_piece and counts[site] > MOST_NAMED and update.old.size < 1000
+            many = (
+                counts[site] > 3 * MOST_NAMED
+                or is_piece
+                and (counts[site] > MOST_NAMED or counts[update.node.label] > 1)
+                and update.old.size < 1000
+            )
             groups[update.node.path if many else update.node].append(update)
         weights = []
         for group, name in zip(

@@ -25,7 +25,7 @@ from .activations import Activations
 from .exam import FAILURES, Exam, Marks, Rows
 from .layout import Layout, operand_trees
 from .problem import Part, Weight, subjects
-from .repairs import ADDED, TRANSPOSE, Repair, repairs, scale_slip
+from .repairs import ADDED, TRANSPOSE, Repair, early_updates, repairs, scale_slip
 
 SECONDS = 4.0  # of searching for slips
 MOST_MISTAKES = 3  # further ones are only listed
@@ -122,7 +122,7 @@ class Inquiry:
                 if (
                     user in layout.forward
                     and user.site
-                    and user.index > meant.index
+                    and (user.index > meant.index or idle)
                     and self.has_time()
                 ):
                     before = user.inputs
@@ -133,7 +133,7 @@ class Inquiry:
                         name = next((x.name for x in idle if meant in x.holders), meant.label)
                         mended = user.site.mended(operand_trees(user)[k : k + 1], name)
                         return Mistake(wrong, [user.site], slip, mended)
-        return Mistake(idle, [], f"the forward pass never uses {idle[0].name}") if idle else None
+        return Mistake(wrong, [], f"the forward pass never uses {idle[0].name}") if idle else None
 
     def _in_loss(self) -> Mistake | None:
         ratios, rows = np.array([x.ratio for x in self.marks.rows.values()]), self.layout.rows
@@ -196,6 +196,7 @@ class Inquiry:
             if self.has_time()
             for x in repairs(spot, self.layout, self.activations)
         ]
+        options += [*early_updates(self.layout, own)]
         found: list[tuple[Repair, Marks]] = []
         for repair in sorted(options, key=lambda each: each.rank):
             if not self.has_time() or any(not x.wrong and y.rank < repair.rank for y, x in found):

@@ -52,12 +52,15 @@ def implied_losses(errors: list[Error]) -> Iterator[Loss]:
     groups = defaultdict(list)
     for error in errors:
         groups[error.node.path].append(error)
-    for group in list(groups.values())[:MOST_LOSSES]:
+    # Each of several outputs, or of several examples, may have a line of its own.
+    together = [[*{error.output: error for error in errors}.values()]] * (len(groups) > 1)
+    for group in [*groups.values()][:MOST_LOSSES] + together:
         node, output, _ = group[0]
         assert node.site
         trees = node.site.operands[-2:]
         name = node.site.text(trees[node.inputs.index(output)]) if len(trees) == 2 else output.label
         name = unmoved(output).label or name if output.name == "getitem" else name
+        name += " and the other outputs" * (group in together)
         kinds = {"squared error": _squared_error}
         if all(np.all((0 <= x.output.value) & (x.output.value <= 1)) for x in group):
             kinds |= {"cross-entropy": _entropy, "binary cross-entropy": _binary_entropy}

@@ -16,14 +16,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..recording.graph import Edits, Function, Node, unmoved
+from ..recording.graph import MOVES, Edits, Function, Node, descendants, in_order, unmoved
 from ..slips import FACTORS
 from .activations import Activation, Activations, wrong_derivatives
 from .layout import Layout, Spot, operand_trees
 from .steps import SUMS
 
 # The smaller the edit, the likelier it is to be the one that was meant.
-SMALL, FORMULA, ADDED, VAGUE = range(4)
+PLAIN, SMALL, FORMULA, ADDED, VAGUE = range(5)
 TRANSPOSE = "a transpose is missing, or is one too many"
 _PRODUCTS = [f"{l} @ {r}" for l in ("l", "l.T") for r in ("r", "r.T")]  # noqa: E741
 _REVERSED = [f"{r} @ {l}" for l in ("l", "l.T") for r in ("r", "r.T")]  # noqa: E741
@@ -132,9 +132,10 @@ def repairs(spot: Spot, layout: Layout, activations: Activations) -> Iterator[Re
         if any(spot.site is weight.site for weight in layout.problem.weights):
             return  # an update is no factor of the gradient
         yield from _of_total(spot, layout)
-        yield from _of_factor(spot, layout, terms)
     else:
         yield from _of_variable(spot, layout, activations, guesses)
+    if spot.is_operation or spot.trees == [getattr(spot.site.statement, "value", None)]:
+        yield from _of_factor(spot, layout, terms)
     for guess in guesses if len(spot.trees) == 1 else ():
         yield from _of_activation(spot, layout, guess, terms)
 
@@ -152,12 +153,9 @@ def _of_variable(
     if first.size == 1 and first not in layout.problem.live and layout.rows > 2:
         slip = f"{spot.text} is used where the number of rows, m = {layout.rows}, belongs"
         yield repair(slip, str(layout.rows), sources, None, FORMULA)
-    if changed := [x for x in sources if x.name in SUMS and x.site and _was_changed(x, layout)]:
-        slip = (
-            f"{spot.text} was already updated ({changed[0].path[-1].where}) when the backward pass "
-            "used it. Use it first, and change it afterwards"
-        )
-        yield repair(slip, "v", [x.inputs[0] if x in changed else x for x in sources], None, -1)
+    if all(x in layout.forward and x.site and x.site.tree is x.site.statement for x in sources):
+        slip = f"{spot.text} was changed in place ({first.path[-1].where}) before it is used here"
+        yield repair(slip, "v", [x.inputs[0] for x in sources], None, FORMULA)
     options = {tuple(each[k] for each in guess): None for guess in guesses for k in (1, 2)}
     for nodes, name in (options | layout.alternatives(spot)).items():
         if nodes != tuple(sources) and not isinstance(spot.trees[0], ast.Constant):
@@ -171,13 +169,19 @@ def _of_variable(
                     yield repair(slip, formula, nodes, name, SMALL if turn == 1 else FORMULA)
 
 
-def _was_changed(node: Node, layout: Layout) -> bool:
-    """Whether it is an updated weight, or an array that was changed in place by another name."""
-    in_place = node.shape and node.site and node.site.tree is node.site.statement
-    return (
-        bool(in_place and node in layout.forward)
-        or unmoved(node.inputs[0]) in layout.problem.holders
-    )
+def early_updates(layout: Layout, own: set[Node]) -> Iterator[Repair]:
+    """The repair for weights that were updated before these nodes were computed from them."""
+    sums = (x for x in in_order(own) if x.name in SUMS and x.site)
+    updates = [x for x in sums if unmoved(x.inputs[0]) in layout.problem.holders]
+    readers = descendants(updates[:1], in_order(own)) - {*updates}
+    if reader := next((x for x in in_order(readers) if x.name not in MOVES and x.site), None):
+        site, uses = updates[0].path[-1], [layout.users[x] for x in updates]
+        slip = (
+            f"{site.text(site.operands[0])} was already updated ({site.where}) when the backward "
+            "pass used it. Compute every gradient first, and then update"
+        )
+        spot = Spot(reader.path[-1], [], updates, uses, False)
+        yield Repair(PLAIN, slip, spot, "v", {"v": Term([x.inputs[0] for x in updates], None)})
 
 
 def _of_factor(spot: Spot, layout: Layout, terms: dict[str, Term]) -> Iterator[Repair]:

@@ -13,13 +13,15 @@ other weights. A step is the updates that follow from one set of weights.
 import ast
 from collections import Counter
 from collections.abc import Iterator
+from functools import reduce
 from itertools import product
+from operator import or_
 from typing import NamedTuple
 
 from ..recording.graph import CELLS, MOVES, Cells, Node, nearby, unmoved
 from .problem import Places
 
-MOST_COMPARED = 100
+MOST_COMPARED = 40
 SUMS = ("add", "subtract")
 PRODUCTS = ("multiply", "matmul", "outer", "einsum", "inner", "tensordot")
 
@@ -41,92 +43,122 @@ class Update(NamedTuple):
         return self.old.label or self.node.label
 
 
-def find_steps(nodes: list[Node]) -> list[list[Update]]:
-    cells = Cells()
-    candidates = _candidates(nodes, cells)
-    bits = {holder: 0 for update in candidates for holder in update.places}
-    for update in candidates:
-        bits[update.node] = 0
-    bits = {node: 1 << k for k, node in enumerate(bits)}
-    masks = dict[Node, int]()  # for each node, the bits of those that it depends on
-    for node in nodes:
-        mask = bits.get(node, 0)
-        for x in node.inputs:
-            mask = mask | masks[x] if mask and x in masks else mask or masks.get(x, 0)
-        masks[node] = mask
+class _Search:
+    """Finds `updates`. `masks` has a bit for each possible weight that a node depends on."""
 
-    def held(update: Update) -> int:
-        return sum(bits[holder] for holder in update.places)
+    def __init__(self, nodes: list[Node]) -> None:
+        candidates = _candidates(nodes)
+        marked = [x for each in candidates.values() for y in each for x in (y.node, *y.places)]
+        self.bits = {node: 1 << k for k, node in enumerate(dict.fromkeys(marked))}
+        self.masks: dict[Node, int] = {}
+        self.updates: dict[Node, Update] = {}
+        self._results = 0
+        for node in nodes:
+            inherited = [mask for x in node.inputs if (mask := self.masks.get(x))]
+            self.masks[node] = reduce(
+                or_, inherited + [self.bits[node]] if node in self.bits else inherited or [0]
+            )
+            for update in candidates.get(node, ()):
+                if node not in self.updates:
+                    self._consider(update)
+        self._drop_sums_of_forward_pass()
 
-    found: dict[Node, Update] = {}
-    results = 0
-    for update in candidates:
-        reads, earlier = masks.get(update.change, 0), found.get(next(iter(update.places)))
-        if update.node in found:
-            continue
-        if reads & held(update) and _is_gradient(update.change, masks, held(update)):
-            found[update.node] = update
-        elif earlier and reads & held(earlier) and not reads & results & -bits[earlier.node]:
+    def held(self, update: Update) -> int:
+        return sum(self.bits[holder] for holder in update.places)
+
+    def _consider(self, update: Update) -> None:
+        node, reads, bits = update.node, self.masks.get(update.change, 0), self.bits
+        earlier = self.updates.get(next(iter(update.places)))
+        if reads & self.held(update) and self._is_gradient(update):
+            self.updates[node] = update
+        elif (
+            earlier
+            and reads & self.held(earlier)
+            and not reads & self._results & -bits[earlier.node]
+        ):
             # A second update from one forward pass, such as for the next time step.
-            found[update.node] = found.pop(earlier.node)._replace(node=update.node)
+            self.updates[node] = self.updates.pop(earlier.node)._replace(node=node)
         else:
-            continue
-        results |= bits[update.node]
+            return
+        self._results |= bits[node]
+        # A weight starts afresh. Otherwise `y - a` would be an update, as the next a depends on y.
+        if _is_sure(update) and all(
+            self.masks.get(x, bits[x]) == bits[x] or self._follows(x) for x in update.places
+        ):
+            self.masks[node] = bits[node]
 
-    # So can `b + U @ h`, if h came from b. But it feeds the update of U, and is not stored in b.
-    sure = {x.node: x for x in found.values() if x.node.name == "subtract" or _is_stored_back(x)}
-    unsure = [x for x in found.values() if x.node not in sure]
-    forward = {
-        x.node.site
-        for x, y in product(unsure[:MOST_COMPARED], sure.values())
-        if masks[y.change] & bits[x.node] and masks[x.change] & held(y)
-    }
-    found = {node: x for node, x in found.items() if node.site not in forward}
+    def _is_gradient(self, update: Update) -> bool:
+        """Unlike the `mean(x)` of `x - mean(x)`, the change comes of a product and a sum."""
+        seen, stack, wanted = {update.change}, [update.change], {SUMS, PRODUCTS}
+        weight = self.held(update)
+        while stack and wanted:
+            node = stack.pop()
+            wanted = {names for names in wanted if node.name not in names}
+            fresh = [x for x in node.inputs if x not in seen and self.masks.get(x, 0) & weight]
+            seen.update(fresh)
+            stack += fresh
+        return not wanted
 
-    # `h + f(h)` looks the same, but h comes from weights that are updated only later.
-    updates, later, pending = [], [*found.values()], 0
-    for update in sorted(found.values(), key=lambda each: -max(x.index for x in each.places)):
-        while later and later[-1].node.index > max(x.index for x in update.places):
-            pending |= held(later.pop())
-        inside = any(masks.get(x, 0) & pending & ~bits[x] for x in update.places if x not in found)
-        if not inside or all(_follows(x, found) for x in update.places):
-            updates.append(update)
-    kept = {update.node for update in updates}
-    steps: list[list[Update]] = []
+    def _follows(self, node: Node) -> bool:
+        """Whether it is an updated weight, perhaps clipped or left alone for a step since."""
+        for _ in range(4):
+            if node in self.updates or node.name not in (*SUMS, "clip"):
+                break
+            node = unmoved(node.inputs[0])
+        return node in self.updates
+
+    def _drop_sums_of_forward_pass(self) -> None:
+        masks, bits, every = self.masks, self.bits, [*self.updates.values()]
+        # `b + U @ h` looks like an update of b, if h came from b. But it feeds the update of U.
+        sure = [*filter(_is_sure, every)]
+        unsure = [x for x in every if not _is_sure(x)]
+        sites = {
+            x.node.site
+            for x, y in product(unsure, sure[:: 1 + len(sure) // MOST_COMPARED])
+            if masks[y.change] & bits[x.node] and masks[x.change] & self.held(y)
+        }
+        # So does `h + f(h)`. But h comes from weights that are updated only later.
+        later, pending = [x for x in every if x.node.site not in sites], 0
+        for update in sorted(later, key=lambda each: -max(x.index for x in each.places)):
+            while later and later[-1].node.index > max(x.index for x in update.places):
+                pending |= self.held(later.pop())
+            if any(
+                masks[x] & pending & ~bits[x] and not self._follows(x)
+                for x in update.places
+                if x in masks
+            ):
+                sites.add(update.node.site)
+        self.updates = {x.node: x for x in every if x.node.site not in sites}
+
+
+def find_steps(nodes: list[Node]) -> list[list[Update]]:
+    search, steps = _Search(nodes), list[list[Update]]()
     made = reads = 0
-    for update in sorted(updates, key=lambda each: each.node.index):
-        if any(x in found and x not in kept for x in update.places):
-            kept.discard(update.node)
-            continue
-        mask = masks[update.change]
-        if not steps or held(update) & made or (mask & made and not reads & held(update)):
+    for update in search.updates.values():
+        mask, held = search.masks[update.change], search.held(update)
+        if not steps or held & made or (mask & made and not reads & held):
             steps.append([])
             made = reads = 0
         steps[-1].append(update)
-        made, reads = made | bits[update.node], reads | mask
+        made, reads = made | search.bits[update.node], reads | mask
     return steps
 
 
-def _follows(node: Node, found: dict[Node, Update]) -> bool:
-    """Whether it is an updated weight, perhaps clipped or left alone for a step since."""
-    for _ in range(4):
-        if node in found or not node.inputs or node.name not in (*SUMS, "clip"):
-            break
-        node = unmoved(node.inputs[0])
-    return node in found
+def _is_sure(update: Update) -> bool:
+    return update.node.name == "subtract" or _is_stored_back(update)
 
 
-def _candidates(nodes: list[Node], cells: Cells) -> list[Update]:
+def _candidates(nodes: list[Node]) -> dict[Node, list[Update]]:
     """Each sum with an operand that was also used for something else, earlier."""
     used: set[Node] = set()
-    found = []
+    cells, found = Cells(), dict[Node, list[Update]]()
     for node in nodes:
         if node.name in SUMS and len(node.inputs) == 2 and node.is_float:
             for old, change in _readings(node):
                 if change.inputs and old.is_float and unmoved(old).size < CELLS // 16:
                     places = cells.places(cells.of(old))
                     if not used.isdisjoint(places):
-                        found.append(Update(node, old, change, places))
+                        found.setdefault(node, []).append(Update(node, old, change, places))
         stack = [] if node.name in MOVES else [*node.inputs]
         while stack:
             if (x := stack.pop()) not in used:
@@ -147,18 +179,6 @@ def _readings(node: Node) -> Iterator[tuple[Node, Node]]:
         if left.name == "multiply" and len(left.inputs) == 2:
             pairs = left.inputs, left.inputs[::-1]
             yield from ((old, right) for old, factor in pairs if 0.5 < factor.number <= 1)
-
-
-def _is_gradient(change: Node, masks: dict[Node, int], weight: int) -> bool:
-    """Unlike the `mean(x)` of `x - mean(x)`, it comes of a product and a sum."""
-    seen, stack, wanted = {change}, [change], {SUMS, PRODUCTS}
-    while stack and wanted:
-        node = stack.pop()
-        wanted = {names for names in wanted if node.name not in names}
-        fresh = [x for x in node.inputs if x not in seen and masks.get(x, 0) & weight]
-        seen.update(fresh)
-        stack += fresh
-    return not wanted
 
 
 def idle_updates(step: list[Update], nodes: list[Node], live: set[Node]) -> list[Update]:

@@ -15,7 +15,7 @@ import numpy as np
 
 from ...core.origin import is_library
 from ...core.safe import quietly
-from ...derivation.text import printable
+from ...derivation.text import printable, rounded
 from ..recording.graph import Node, ancestors, descendants
 from ..recording.memory import Memory
 from ..recording.operations import Unfollowed
@@ -135,7 +135,7 @@ def _failure(error: Exception, title: str) -> str:
         advice = "The check cannot answer input(): put the answer into the script"
     elif isinstance(error, MemoryError):
         advice = "It needs more memory than the check allows: use fewer rows"
-    return f"the code stopped before it trained, at {where}, with {type(error).__name__}: {printable(str(error))[:200]}. {advice}"
+    return f"the code stopped before it trained, at {where}, with {type(error).__name__}: {printable(str(getattr(error, 'msg', error)))[:200]}. {advice}"
 
 
 def _judge(nodes: list[Node], steps: list[list[Update]], is_cut: bool) -> Report | None:
@@ -180,7 +180,7 @@ def _judge_step(descent: Descent, nodes: list[Node]) -> Report | None:
         ),
     )
     names = [x.name for x in exam.problem.weights]
-    if lost := _lost_track(descent, exam):
+    if lost := _lost_track(descent, exam, marks):
         return inconclusive(lost, names)
     if flaw := _flaw(descent, exam, nodes):
         return Report("\n".join([f"Wrong: {flaw[0]}", *flaw[1:]]), [], names, 0)
@@ -302,7 +302,7 @@ def _is_far(marks: Marks) -> bool:
     return not all(marks.rows[x].agrees(marks.factor, 1e-2) for x in marks.wrong)
 
 
-def _lost_track(descent: Descent, exam: Exam) -> str | None:
+def _lost_track(descent: Descent, exam: Exam, marks: Marks) -> str | None:
     """Numbers that came from the weights by some way that was not recorded would look constant."""
     for update in descent.idle:
         if not update.places and update.node.site:
@@ -318,9 +318,9 @@ def _lost_track(descent: Descent, exam: Exam) -> str | None:
     leaves = {
         first
         for x in inputs - exam.problem.holders
-        if (first := float(np.ravel(x.value)[0])) != round(first, 6)
+        if (first := float(np.ravel(x.value)[0])) != rounded(first)
     }
-    for node in live if leaves else ():
+    for node in live if leaves and marks.wrong else ():
         if not leaves.isdisjoint(np.ravel(node.value)[:1000].tolist()):
             return f"{node.label or 'a result'} is copied in a way that cannot be followed. Keep it in floats, lists or NumPy arrays"
     return None
