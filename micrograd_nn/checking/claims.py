@@ -100,7 +100,7 @@ class Sheet:
             self._folded[name.casefold()].add(subject)
 
     def _is_late(self, node: Value) -> bool:
-        return view.birth(node) > view.birth(self.root)
+        return view.created(node) > view.created(self.root)
 
     def _recorded(self, name: str, node: Value, taken: set[Value]) -> Value:
         """After `w = w - rate*dedw`, the `w` that the forward pass used."""

@@ -112,7 +112,7 @@ class Marker:
     def turn(self, claim: Claim) -> tuple[int, ...]:
         """Of two claims about one node, the shorter is a factor of the longer, so it goes first."""
         if claim.bottom is None:
-            return -2, view.birth(claim.top)
+            return -2, view.created(claim.top)
         return self.depth.get(claim.bottom, -1), -self.depth.get(claim.top, -1), not claim.direct
 
     def routes(self, claim: Claim) -> Routes:

@@ -64,7 +64,7 @@ def slope_working(routes: Routes, direct: bool = False) -> Value:
         if (op := view.op(twin)) and op in ops.BUILT_IN:
             slopes = op.partials(copies[node], *(copies.get(x, x) for x in view.inputs(twin)))
         else:  # a primitive need not have a second derivative
-            slopes = list(map(Value, view.slopes(twin)))
+            slopes = list(map(Value, view.derivatives(twin)))
         for position, source, _ in routes.steps(node):
             yield source, slopes[position]
 

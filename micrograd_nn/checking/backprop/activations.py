@@ -38,10 +38,11 @@ RULES = (
     Rule("sigmoid", lambda z: 1 / (1 + np.exp(-z)), "a * (1 - a)"),
     Rule("tanh", np.tanh, "1 - a**2"),
     Rule("relu", lambda z: np.maximum(z, 0), "z > 0"),
+    Rule("leaky relu", lambda z: np.maximum(z, 0.01 * z), "np.where(z > 0, 1, 0.01)"),
     _softmax(-1),
     _softmax(0),
 )
-_APPLIED = {"sigmoid": "(1 / (1 + np.exp(-{})))", "tanh": "np.tanh({})", "relu": "{}"}
+_APPLIED = {"sigmoid": "(1 / (1 + np.exp(-{})))", "tanh": "np.tanh({})"}
 
 
 def wrong_derivatives(rule: Rule) -> Iterator[tuple[str, str]]:
@@ -49,11 +50,11 @@ def wrong_derivatives(rule: Rule) -> Iterator[tuple[str, str]]:
     name, right = rule.name, rule.derivative
     misplaced = f"the derivative of the activation, {name}, is taken at the wrong variable"
     yield f"{misplaced}: its input, not its output", right.replace("a", "z")
-    yield f"{name} is applied twice: {misplaced}", right.replace("a", _APPLIED[name].format("a"))
+    yield f"{name} is applied twice: {misplaced}", right.replace("a", _APPLIED.get(name, "{}").format("a"))
     yield f"the activation, {name}, stands in for its own derivative", "a"
     yield f"the derivative of {name} is multiplied in once too often", f"({right})**2"
     for other in (x for x in RULES[:3] if x is not rule):
-        for output in "a", _APPLIED[other.name].format("z"):
+        for output in "a", _APPLIED.get(other.name, "{}").format("z"):
             yield (
                 f"the derivative of {other.name} is used for {name}",
                 other.derivative.replace("a", output),
@@ -74,12 +75,12 @@ class Activations:
         self.ends: dict[Node, Activation] = {}  # by its input, and by its output
         for a in (x for x in layout.problem.graph if x.name in _KINKS + _CURVES and x.is_float):
             before = nearby(a, 1 + 5 * (a.name in _CURVES), self.live)[1:12]
-            rules = [rule for rule in RULES if (rule.name == "relu") == (a.name in _KINKS)]
+            rules = [rule for rule in RULES if ("relu" in rule.name) == (a.name in _KINKS)]
             for z in (
                 x for x in before if x.is_float and x.shape == a.shape and x in layout.forward
             ):
                 x, y = (layout.values.get(each, each.value) for each in (z, a))
-                for rule in rules if z not in self.ends and a not in self.ends else ():
+                for rule in rules if self.ends.keys().isdisjoint((z, a)) and z.name != "negative" else ():
                     if np.max(np.abs(rule.forward(x) - y)) < 1e-7:
                         self.ends[z] = self.ends[a] = Activation(rule, z, a)
         self.all = [*dict.fromkeys(self.ends.values())]

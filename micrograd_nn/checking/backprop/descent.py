@@ -11,34 +11,42 @@ from typing import Any
 
 import numpy as np
 
-from ..recording.graph import MOVES, Cells, Node, ancestors, descendants, in_order, nearby
-from ..recording.graph import same, unmoved
+from ..recording.graph import MOVES, Cells, Node, ancestors, descendants, in_order, same, unmoved
 from ..recording.source import VARIABLES, Site
 from .losses import find_errors, implied_losses, own_losses
 from .problem import Part, Problem, Weight, live_nodes
-from .steps import SUMS, Update, idle_updates
+from .steps import SUMS, Update, other_updates
 
-MOST_NAMED = 4  # floats from one line that are judged one by one
+MOST_NAMED = 12  # updates by one line that are judged one by one
+ADAPTIVE = "adaptive"  # in place of the name of a learning rate
+DECAY = "The update also has weight decay."
 _CLIPS = ("clip", "maximum", "minimum", "sign")
 _NORMS = ("sqrt", "norm", "rsqrt", "abs")
+_LINEAR = {"negative", *MOVES} - {"put", "setitem", "list"}
 
 
 class Descent:
-    """`problems` has the step as it is, and then without its weight decay, if it has any."""
+    """`problems` has the step as it is, and then without its weight decay, if it has any.
+
+    `used` has what the updates are computed from, and `backward` the part after the errors.
+    `current` has all that comes of these weights, and not of the next. `unjudged` has updates
+    that cannot be gradients.
+    """
 
     def __init__(self, nodes: list[Node], steps: list[list[Update]], number: int) -> None:
         step, self.steps, self.cells = steps[number], steps, Cells()
         self.notes: dict[str, None] = {}
         self.never_reset: list[Site] = []
-        later = {update.node for each in steps[number + 1 :] for update in each}
-        holders = {holder for update in step for holder in update.places}
-        following = steps[number + 1][0].node.index if later else np.inf
-        nodes = [node for node in nodes if node.index < following]
-        self.idle = idle_updates(step, nodes, descendants(holders, nodes))
-        self.updates = step + [update for update in self.idle if update.places]
-        holders |= {holder for update in self.idle for holder in update.places}
-        results = {update.node for update in self.updates}
-        graph = live_nodes(holders, nodes)
+        end = steps[number + 1][0].node.index if steps[number + 1 :] else np.inf
+        nodes = [node for node in nodes if node.index < end]
+        live = descendants((x for update in step for x in update.places), nodes)
+        self.updates, self.unjudged = list(step), list[Update]()
+        start = steps[number - 1][-1].node.index if number else 0
+        for each in other_updates(step, [x for x in nodes if x.index > start], live):
+            is_gradient = each.places and (each.change in live or not np.any(each.change.value))
+            (self.updates if is_gradient else self.unjudged).append(each)
+        holders = {x for update in self.updates for x in update.places}
+        results, graph = {x.node for x in self.updates}, live_nodes(holders, nodes)
         self.live = {*graph, *holders}
         earlier = {x for each in steps[:number] for update in each for x in update.places}
         self.stale = descendants(earlier, nodes) - self.live
@@ -46,160 +54,124 @@ class Descent:
         self.current = in_order(set(graph) - descendants(results, graph))
         self.errors = find_errors(in_order(self.used - results), self.live)
         self.backward = descendants((error.node for error in self.errors), graph) & self.used
-        self.own = list(own_losses(self.current, self.used))
-        losses = [*self.own, *implied_losses(self.errors)]
-        kept = self.used | set(self.current)
-        graph = [x for x in graph if x in kept] + [
-            x for loss in losses if not loss.site for x in loss.nodes
-        ]
+        losses = [*own_losses(self.current, self.used), *implied_losses(self.errors)]
+        kept = {*self.used, *self.current, *(x for loss in losses for x in loss.nodes)}
         self._unclip()
         self.problems = []
         for keeps_decay in (True, False):
-            self.made: list[Node] = []
-            self.decayed = False
-            weights = self._weights(keeps_decay)
-            if keeps_decay or self.decayed:
-                notes = [*self.notes, *["The update also has weight decay."] * self.decayed]
-                self.problems.append(
-                    Problem(in_order(graph + self.made), weights, losses, True, notes)
-                )
+            self.made, self.keeps_decay = list[Node](), keeps_decay
+            weights = self._weights()
+            if keeps_decay or DECAY in self.notes:
+                graph = in_order([*kept, *self.made])
+                self.problems.append(Problem(graph, weights, losses, True, [*self.notes]))
+
+    def _moving(self, node: Node) -> list[Node]:
+        return [*dict.fromkeys(x for x in node.inputs if x in self.live)]
 
     def _unclip(self) -> None:
-        for node in in_order(self.backward):
-            moving = tuple({x for x in node.inputs if x in self.live})
-            is_clip = node.name in _CLIPS and not any(x.number == 0 for x in node.inputs)
-            if is_clip and len(moving) == 1 and node.site and not self._is_adaptive(moving[0]):
+        for node in in_order(x for x in self.backward if x.name in _CLIPS):
+            first, *others = self._moving(node)
+            is_relu = any(x.number == 0 for x in node.inputs)
+            if node.site and not (others or is_relu or self._is_adaptive(first)):
                 self.notes[f"The gradient was judged before {node.site.where} clips it."] = None
-                node.function, node.inputs, node.name, node.site = same, moving, "same", None
+                node.function, node.inputs, node.name, node.site = same, (first,), "same", None
 
-    def _weights(self, keeps_decay: bool) -> list[Weight]:
+    def _weights(self) -> list[Weight]:
         groups: dict[Any, list[Update]] = defaultdict(list)
         counts = Counter(key for x in self.updates for key in (x.node.site, x.node.label))
         for update in self.updates:
-            site, whole = update.node.site, unmoved(update.old)
-            is_piece = update.old.size == 1 or whole.size > update.old.size * 2
-            many = (
-                counts[site] > 3 * MOST_NAMED
-                or is_piece
-                and (counts[site] > MOST_NAMED or counts[update.node.label] > 1)
-                and update.old.size < 1000
-            )
-            groups[update.node.path if many else update.node].append(update)
-        weights = []
-        for group, name in zip(
-            groups.values(),
-            _names([group[0] for group in groups.values()], self.steps),
-            strict=True,
-        ):
+            node = update.node
+            is_nameless = node.size == 1 and not node.shape and counts[node.label] > 1
+            is_many = counts[node.site] > (MOST_NAMED if node.shape else MOST_NAMED // 3)
+            groups[node.path if is_nameless or is_many else node].append(update)
+        names, weights = _names([group[0] for group in groups.values()], self.steps), []
+        for name, group in zip(names, groups.values(), strict=True):
             self.rate = _rate(group[0], self.live)
-            parts = [Part(x.old.shape, x.places, self._gradient(x, keeps_decay)) for x in group]
+            parts = [Part(x.old.shape, x.places, self._gradient(x)) for x in group]
             weights.append(Weight(name, parts, group[0].node.site, self.rate))
         return weights
 
-    def _gradient(self, update: Update, keeps_decay: bool) -> Node:
-        spine: dict[Node, tuple[Node, ...]] = {}
+    def _gradient(self, update: Update) -> Node:
+        """A copy of the update's last, linear operations, without the optimizer's terms."""
+        linear: dict[Node, list[Node]] = {}
         stack = [update.node]
         while stack:
-            if (node := stack.pop()) not in spine:
-                spine[node] = self._linear_inputs(node, update)
-                stack += spine[node]
+            if (node := stack.pop()) not in linear:
+                linear[node] = [x for x in self._linear_in(node) if x in self.used]
+                stack += linear[node]
         plain: dict[Node, Node] = {}
-        for node in in_order(spine):
-            inputs = tuple(plain.get(x, x) for x in node.inputs)
-            if node.name in SUMS and spine[node]:
-                inputs = tuple(
-                    _constant(0.0, x) if self._is_dropped(x, node, update, keeps_decay) else new
-                    for x, new in zip(node.inputs, inputs, strict=True)
-                )
-            elif spine[node]:
-                inputs = tuple(
-                    _constant(1.0, x) if self._is_adaptive(x) and x not in spine[node] else new
-                    for x, new in zip(node.inputs, inputs, strict=True)
-                )
-            if inputs != node.inputs:
-                plain[node] = replace(node, inputs=inputs)
-                self.made.append(plain[node])
+        for node in in_order(x for x in linear if linear[x] or x is update.node):
+            inputs = [plain.get(x, x) for x in node.inputs]
+            for k, x in enumerate(node.inputs):
+                if node.name in SUMS and self._is_dropped(x, node, update):
+                    inputs[k] = Node(np.zeros(x.shape)[()])
+                elif node.name not in SUMS and x not in linear[node] and self._is_adaptive(x):
+                    inputs[k], self.rate = Node(np.ones(x.shape)[()]), ADAPTIVE
+                    self.notes["The optimizer rescales each gradient; that is not checked."] = None
+            if inputs != [*node.inputs]:
+                plain[node] = replace(node, inputs=tuple(inputs))
+                plain[node].value = _recomputed(plain[node])
         result = plain.get(update.node, update.node)
-        self.made.append(Node(result.value, "derived", operator.neg, (result,)))
+        self.made += [*plain.values(), Node(-result.value, "derived", operator.neg, (result,))]
         return self.made[-1]
 
-    def _linear_inputs(self, node: Node, update: Update) -> tuple[Node, ...]:
-        """The inputs that an update is linear in, as far back as the optimizer might reach."""
-        moving = tuple(x for x in node.inputs if x in self.used and x is not update.old)
+    def _linear_in(self, node: Node) -> list[Node]:
+        """Its inputs, if the optimizer might be among them. An error, `a - y`, is past that."""
+        moving = self._moving(node)
         if node.name in SUMS:
             fixed = (x for x in node.inputs if x not in self.live and x not in self.stale)
-            return () if any(np.any(x.value) for x in fixed) else moving
-        if node.name in ("multiply", "divide") and len(node.inputs) == 2:
-            others = tuple(x for x in node.inputs if x in self.live and not self._is_adaptive(x))
-            if len(others) == 1 and (node.name == "multiply" or others[0] is node.inputs[0]):
-                if len(moving) == 2:
-                    self.rate = self.rate or "its own"
-                    self.notes[
-                        "The optimizer rescales each gradient; that formula is not checked."
-                    ] = None
-                return others if others[0] in moving else ()
-        return (
-            moving[:1]
-            if node.name == "negative" or node.name in MOVES - {"put", "setitem", "list"}
-            else ()
-        )
+            return [] if any(np.any(x.value) for x in fixed) else moving
+        if node.name in ("multiply", "divide"):
+            others = [x for x in node.inputs if x in self.live and not self._is_adaptive(x)]
+            is_linear = len(others) == 1 and (node.name == "multiply" or others[0] is node.inputs[0])
+            return others if is_linear else []
+        return moving[:1] if node.name in _LINEAR else []
 
     def _is_adaptive(self, node: Node) -> bool:
         """Whether it is a factor such as `1 / (sqrt(v) + epsilon)`, or `limit / norm(g)`."""
         while node in self.backward:
             if node.name in _NORMS or (node.name == "power" and abs(node.inputs[1].number) == 0.5):
                 return True
-            moving = [x for x in node.inputs if x in self.live]
-            if len(moving) != 1:
-                return False
-            node = moving[0]
+            node, *others = self._moving(node)
+            if others:
+                break
         return False
 
-    def _is_dropped(self, term: Node, total: Node, update: Update, keeps_decay: bool) -> bool:
-        if term is update.old and total is update.node:
+    def _is_dropped(self, term: Node, total: Node, update: Update) -> bool:
+        """Whether a term of a sum is the weight itself, optimizer state or weight decay."""
+        if term is update.old and (total is update.node or total is update.node.inputs[0]):
             return True
         if term in self.stale:
-            before = unmoved(term)
-            if before.site is total.site and total.site and total is not update.node:
+            if total.site and unmoved(term).site is total.site:
                 self.never_reset.append(total.site)
-            self.notes[
-                "The update has momentum, and the gradient that goes into it was judged."
-            ] = None
+            self.notes["The update has momentum; the gradient that goes into it was judged."] = None
             return True
         scaled = term
         while scaled.name in ("multiply", "divide", "negative") and scaled is not update.old:
-            moving = [x for x in scaled.inputs if x in self.live]
-            if len(moving) != 1 or any(x.size > 1 for x in scaled.inputs if x not in self.live):
+            if len(self._moving(scaled)) != 1:
                 return False
-            scaled = moving[0]
-        if scaled.shape != update.old.shape or not scaled.is_float:
+            scaled = self._moving(scaled)[0]
+        if scaled.shape != update.old.shape or unmoved(scaled) is not unmoved(update.old):
             return False
-        if not np.array_equal(self.cells.of(scaled), self.cells.of(update.old)):
-            return False
-        if (
-            update.old in (term, scaled)
-            and term in nearby(update.node, 2, self.live)
-            and term not in nearby(update.change, 2, self.live)
-        ):
-            if term is not update.old:
-                self.notes["The update also has weight decay."] = None
-            return True
-        self.decayed |= not keeps_decay
-        return not keeps_decay
+        is_decay = np.array_equal(self.cells.of(scaled), self.cells.of(update.old))
+        if is_dropped := is_decay and (not self.keeps_decay or term is update.node.inputs[0]):
+            self.notes[DECAY] = None
+        return is_dropped
 
 
-def _constant(number: float, like: Node) -> Node:
-    return Node(np.full(like.shape, number)[()])
+def _recomputed(node: Node) -> Any:
+    assert node.function
+    return node.function(*(x.value for x in node.inputs))
 
 
 def _rate(update: Update, live: set[Node]) -> str:
-    """The name of the number that a change is last multiplied by."""
-    node = update.change
-    if node.name != "multiply" or not node.site or len(node.site.operands) != 2:
+    """The name of the number that the update's own line multiplies its change by."""
+    node, site = update.change, update.change.site
+    if node.name != "multiply" or not site or site.statement is not update.node.path[-1].statement:
         return ""
-    pairs = zip(node.inputs, node.site.operands, strict=False)
-    trees = (tree for x, tree in pairs if x not in live and x.size == 1)
-    return "".join(node.site.text(tree) for tree in trees if isinstance(tree, VARIABLES))
+    pairs = zip(node.inputs, site.operands, strict=False)
+    trees = (tree for x, tree in pairs if x not in live and x.size == 1 and not x.inputs)
+    return "".join(site.text(tree) for tree in trees if isinstance(tree, VARIABLES))
 
 
 def _names(updates: list[Update], steps: list[list[Update]]) -> list[str]:
@@ -208,13 +180,11 @@ def _names(updates: list[Update], steps: list[list[Update]]) -> list[str]:
     for update in (update for step in steps for update in step):
         holder = next(iter(update.places))
         first[update.node] = first.get(holder, holder.label)
-    options = [[x.name, x.node.label, first.get(x.node, "")] for x in updates]
+    options = [[x.name, first.get(x.node, ""), x.node.label] for x in updates]
     counts = [Counter(column) for column in zip(*options, strict=True)]
     names, seen = [], Counter[str]()
     for own in options:
         seen[own[0]] += 1
-        unique = (
-            name for name, count in zip(own, counts, strict=True) if name and count[name] == 1
-        )
+        unique = (x for x, count in zip(own, counts, strict=True) if x and count[x] == 1)
         names.append(next(unique, f"{own[0]} #{seen[own[0]]}"))
     return names

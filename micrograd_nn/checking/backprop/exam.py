@@ -5,6 +5,7 @@ A few entries of a large array are measured, and a random direction feels all th
 
 from collections.abc import Sequence
 from functools import cached_property, partial
+from itertools import product
 from time import process_time
 from typing import Any, NamedTuple
 
@@ -91,8 +92,14 @@ class Trial:
             self._measured[weight] = self.measure(weight)
         return self._measured[weight]
 
+    def measure_again(self, weight: Weight) -> None:
+        """With a shorter step, as the kinks of many relus within one can pass for a curve."""
+        coarse, fine = self.measured(weight), self.measure(weight, step=STEP / 30)
+        errors = np.minimum(fine.errors, coarse.errors) + np.abs(fine.slopes - coarse.slopes)
+        self._measured[weight] = coarse._replace(errors=errors)
+
     def measure(
-        self, weight: Weight, edits: Edits | None = None, most: int = MOST_ENTRIES
+        self, weight: Weight, edits: Edits | None = None, most: int = MOST_ENTRIES, step: float = STEP
     ) -> Measured:
         rng, size = np.random.default_rng(0), sum(weight.sizes)
         places, directions = np.arange(size), np.zeros((0, size))
@@ -101,7 +108,7 @@ class Trial:
             places = np.union1d(largest, rng.choice(size, most // 2, replace=False))
             directions = rng.normal(size=(1 if self.is_slow else 2, size)) / size**0.5
         losses = self._losses({}, edits) if edits else self.losses
-        step = STEP * max(1.0, float(np.mean(np.abs(weight.numbers(self.values)))))
+        step *= max(1.0, float(np.mean(np.abs(weight.numbers(self.values)))))
         noise = NOISE * (np.abs(losses) + 1e-3)
 
         def along(way: Any) -> Any:
@@ -151,10 +158,14 @@ class Marks(NamedTuple):
     wrong: list[Weight]
 
     @property
+    def fits(self) -> bool:
+        return bool(self.right) and not self.wrong
+
+    @property
     def merit(self) -> tuple[bool, int, int]:
         """How well the loss fits: the best is the one that the learner most likely meant."""
         proportional = sum(np.isfinite(rows.ratio) for rows in self.rows.values())
-        return bool(self.right) and not self.wrong, proportional, len(self.right)
+        return self.fits, proportional, len(self.right)
 
     @property
     def unknown(self) -> list[Weight]:
@@ -200,6 +211,14 @@ class Exam:
         pairs = zip(self.trials, values or [trial.values for trial in self.trials], strict=False)
         found = [trial.measured(weight).rows(weight.claim(x), loss) for trial, x in pairs]
         return Rows(*np.concatenate(found, axis=1))
+
+    def settled(self, loss: Loss) -> Marks:
+        """The marks, after a second look at each gradient that is only just wrong."""
+        marks = self.marks(loss)
+        near = [x for x in marks.wrong if marks.rows[x].agrees(marks.factor, 0.1)]
+        for weight, trial in product(near, self.trials):
+            trial.measure_again(weight)
+        return self.marks(loss) if near else marks
 
     def marks(self, loss: Loss, values: Sequence[Values] = ()) -> Marks:
         rows = {x: self.rows(x, loss, values) for x in self.problem.weights}
@@ -251,7 +270,7 @@ class Exam:
         trial, weights, rng = self.trials[-1], self.problem.weights, np.random.default_rng(0)
         u, v = ([rng.normal(size=sum(x.sizes)) for x in weights] for _ in range(2))
 
-        def product(left: list[Any], right: list[Any], t: float) -> float:
+        def bend(left: list[Any], right: list[Any], t: float) -> float:
             point = dict(trial.point)
             for weight, way in zip(weights, right, strict=True):
                 point |= weight.moved(point, t * way)
@@ -259,7 +278,7 @@ class Exam:
             return float(sum(x.claim(values) @ way for x, way in zip(weights, left, strict=True)))
 
         (a, error), (b, other) = (
-            central(partial(product, *pair), product(*pair, 0), STEP, 0)
+            central(partial(bend, *pair), bend(*pair, 0), STEP, 0)
             for pair in ((u, v), (v, u))
         )
         return bool(abs(a - b) > 1e-2 * (abs(a) + abs(b)) + 10 * (error + other))

@@ -178,7 +178,7 @@ def _check(run: Run, parameters: Any, f: Any, optional: Container[str] = ()) -> 
         upstream = {node.inputs[1] for node in memory.nodes if node.function is _weighted_sum}
         graph = live_nodes(upstream.union(*(weight.holders for weight in weights)), memory.nodes)
         exam = Exam(Problem(graph, weights, [Loss("the loss", outputs[:1])]))
-        marks = exam.marks(exam.problem.losses[0])
+        marks = exam.settled(exam.problem.losses[0])
         faint = [x for x in marks.right if exam.penalty(x, marks)]
         marks = marks._replace(
             right=[x for x in marks.right if x not in faint], wrong=marks.wrong + faint

@@ -218,17 +218,15 @@ class Inquiry:
         """Of equal repairs, a scale goes where the right weights have theirs, or else first of
         all, and a derivative goes last before the update."""
         spot, time = repair.spot, repair.spot.sources[0].index
-        if repair.rank != ADDED:
+        if repair.rank < ADDED:
             return repair.rank, not repair.mended, time
         statement = spot.site.statement
-        is_part = spot.trees[0] not in (statement, getattr(statement, "value", None))
         is_update = any(x.site and x.site.statement is statement for x in self.problem.weights)
+        is_part = not (spot.is_whole or spot.trees == [statement])
         if "derivative" in repair.slip or "forward" in repair.slip:
-            return ADDED, is_update, is_part, -time
-        divides = "1/m" in repair.slip and any(
-            x.site and "/" in x.site.text() for x in self.marks.right
-        )
-        return ADDED, is_update != divides, is_part, -time if is_update else time
+            return repair.rank, is_update, is_part, -time
+        divides = "1/m" in repair.slip and any(x.site and "/" in x.site.text() for x in self.marks.right)
+        return repair.rank, is_update != divides, is_part, -time if is_update else time
 
     def _named(self, repair: Repair) -> str:
         """A change that only scales a result is better known by that scale, as a lost 1/m is."""
@@ -261,8 +259,11 @@ class Inquiry:
         alike = [x for x in marks.wrong if x is target or suspects & self.behind([x])]
         for each in spoiled[:1] or alike:
             suspects = suspects & self.behind([each]) or suspects
-        steps = (x for x in in_order(suspects) if x.name not in MOVES - {"same", "setitem"})
-        sites = [*{x.site.line: x.site for x in steps if x.site}.values()]
+        # In a helper that serves right gradients too, the slip is likelier to be in its call.
+        shared = {x.path[-1].line for x in self.layout.forward | self.behind(cleared) if x.site}
+        paths = [x.path for x in in_order(suspects) if x.site and x.name not in ("getitem", "view")]
+        own_sites = (next((x for x in path[::-1] if x.line not in shared), path[-1]) for path in paths)
+        sites = [*{x.line: x for x in own_sites}.values()]
         values, shape = self.exam.trials[-1].values, target.parts[0].shape
         slip = scale_slip(marks.rows[target].ratio / marks.factor, self.layout.rows)
         if not slip and (slip := self.exam.penalty(target, marks)):

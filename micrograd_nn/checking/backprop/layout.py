@@ -29,6 +29,11 @@ class Spot(NamedTuple):
     is_operation: bool
 
     @property
+    def is_whole(self) -> bool:
+        """Whether it is all that its statement stores or returns."""
+        return self.trees == [getattr(self.site.statement, "value", None)]
+
+    @property
     def text(self) -> str:
         tree = self.trees[0]
         if isinstance(tree, ast.AugAssign):
@@ -58,8 +63,10 @@ class Layout:
             for site, tree, x in _operands(node):
                 if isinstance(tree, ast.Attribute) and x.name == "transpose":
                     tree, x = tree.value, x.inputs[0]
-                for scope in (site.scope, None) if _is_fixed(tree) else ():
-                    self._seen[scope, site.text(tree)].append((node.index, x))
+                if _is_fixed(tree):
+                    scope = site.scope if isinstance(tree, ast.Name) else None
+                    seen = self._seen[scope, site.text(tree)]
+                    seen.append((node.index if seen else 0, x))  # an argument was there all along
             if node.label:
                 self._seen[None, node.label].append((node.index + 1, node))
 
@@ -67,13 +74,15 @@ class Layout:
     def named(self) -> dict[str, Node]:
         """The last node of the forward pass that each variable held."""
         seen = (
-            (text, x) for (scope, text), each in self._seen.items() for _, x in each if not scope
-        )
+            (text, x) for (_, text), each in self._seen.items() for _, x in each)
         return {text: node for text, node in seen if node in self.forward}
 
     def _key(self, node: Node) -> float | None:
         """What tells one weight from another, however it was reached."""
         return float(np.min(self.cells.of(node))) if unmoved(node) in self.problem.holders else None
+
+    def is_unused(self, node: Node) -> bool:
+        return all(x.name == "same" and self.is_unused(x) for x, _ in self.users[node])
 
     def products(self, weight: Node) -> list[Node]:
         """Where the forward pass multiplies by this node, if it is a weight."""
@@ -110,7 +119,7 @@ class Layout:
         if id(spot.uses) not in self._alternatives:
             found = self._alternatives[id(spot.uses)] = {}
             scope, times = spot.site.scope, [uses[0][0].index for uses in spot.uses]
-            for text in (text for where, text in [*self._seen] if where is None):
+            for text in dict.fromkeys(text for where, text in self._seen if where in (None, scope)):
                 if text in _spelled_in(scope) or text.startswith("self."):
                     nodes: Any = tuple(self._held(scope, text, time) for time in times)
                     found |= {} if None in nodes or nodes in found else {nodes: text}
@@ -122,7 +131,7 @@ class Layout:
                 node = seen[k - 1][1]
                 while node.name == "same":
                     node = node.inputs[0]
-                return node
+                return node if node.index < time or not node.inputs else None
         return None
 
     def overwritten(self, node: Node) -> Node:
@@ -159,7 +168,7 @@ class Layout:
                     and (x.is_float or np.isfinite(x.number) or x.inputs)
                 ):
                     add(node.site, tree, x, [(node, k)], False)
-            if node.site and (node.name not in MOVES or node.name in ("same", "setitem")):
+            if node.site and (node.name not in MOVES or node.label or node.name in ("same", "setitem")):
                 add(node.site, node.site.tree, node, self.users[node], True)
             call = node.call
             while call:
@@ -207,10 +216,13 @@ def _operands(node: Node) -> Iterator[tuple[Site, Any, Node]]:
 
 @cache
 def _spelled_in(scope: ast.AST) -> set[str]:
-    trees = (x for x in ast.walk(scope) if isinstance(x, (*VARIABLES, ast.arg)))
-    return {
-        text for tree in trees for text in (ast.unparse(tree), ast.unparse(tree).replace("'", '"'))
-    }
+    """The variables that a function or a module mentions itself, outside its inner functions."""
+    found, stack = set[str](), [scope]
+    while stack:
+        if isinstance(tree := stack.pop(), (*VARIABLES, ast.arg)):
+            found |= {text := ast.unparse(tree).partition(":")[0], text.replace("'", '"')}
+        stack += (x for x in ast.iter_child_nodes(tree) if not isinstance(x, ast.FunctionDef))
+    return found
 
 
 def _is_fixed(tree: Any) -> bool:

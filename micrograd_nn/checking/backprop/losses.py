@@ -28,7 +28,7 @@ class Error(NamedTuple):
 
 
 def find_errors(used: list[Node], live: set[Node]) -> list[Error]:
-    """The `1 - a` of a derivative looks the same, so a literal counts only if nothing else does."""
+    """Derivatives have such differences too, so a literal counts only if nothing else does."""
     found, literal = [], []
     for node in used:
         moving = [k for k, x in enumerate(node.inputs) if x in live]
@@ -43,7 +43,7 @@ def find_errors(used: list[Node], live: set[Node]) -> list[Error]:
         is_literal = len(trees) == 2 and isinstance(trees[1 - moving[0]], ast.Constant)
         if not is_literal or (output.name == "getitem" and moving == [0]):  # as in p[y] -= 1
             found.append(Error(node, output, target))
-        elif node.name == "subtract":
+        elif node.name == "subtract" and (moving == [0] or target.number != 1):
             literal.append(Error(node, output, target))
     return found or literal
 

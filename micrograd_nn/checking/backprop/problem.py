@@ -83,7 +83,8 @@ class Weight:
         return {holder: array[()] for holder, array in found.items()}
 
 
-class Loss(NamedTuple):
+@dataclass(eq=False)
+class Loss:
     """The sum of these nodes. It has a `site` if the learner computed it herself."""
 
     name: str

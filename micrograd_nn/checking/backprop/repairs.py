@@ -134,7 +134,7 @@ def repairs(spot: Spot, layout: Layout, activations: Activations) -> Iterator[Re
         yield from _of_total(spot, layout)
     else:
         yield from _of_variable(spot, layout, activations, guesses)
-    if spot.is_operation or spot.trees == [getattr(spot.site.statement, "value", None)]:
+    if spot.is_operation or spot.is_whole:
         yield from _of_factor(spot, layout, terms)
     for guess in guesses if len(spot.trees) == 1 else ():
         yield from _of_activation(spot, layout, guess, terms)
@@ -165,8 +165,13 @@ def _of_variable(
             is_input = spot.uses[0][0][0].name in ("matmul", "outer", "transpose")
             slip = slip if is_input else activations.mix_up(used, meant) or slip
             for formula, turn in ("v", 1), ("v.T", -1):
-                if [x.shape[::turn] for x in nodes] == [x.shape for x in sources]:
+                if all(_fills(x.shape[::turn], old.shape) for x, old in zip(nodes, sources, strict=True)):
                     yield repair(slip, formula, nodes, name, SMALL if turn == 1 else FORMULA)
+
+
+def _fills(shape: tuple[int, ...], old: tuple[int, ...]) -> bool:
+    """A wrong variable has the right one's shape, or is quietly broadcast to it."""
+    return len(shape) == len(old) and all(n in (1, m) for m, n in zip(shape, old, strict=True))
 
 
 def early_updates(layout: Layout, own: set[Node]) -> Iterator[Repair]:
@@ -191,6 +196,10 @@ def _of_factor(spot: Spot, layout: Layout, terms: dict[str, Term]) -> Iterator[R
     ).items():
         count = Term([Node(rows)] * len(spot.sources), name)
         yield Repair(ADDED, scale_slip(ratio, rows) or "", spot, formula, terms | {"v": count})
+    for nodes, text in layout.alternatives(spot).items():
+        if nodes[0].shape in ((), spot.sources[0].shape) and spot.is_whole:
+            term = Term(nodes, text)
+            yield Repair(VAGUE, f"the factor {text} is missing", spot, "x * v", terms | {"v": term})
     for node, k in layout.constants:
         site, constant = node.path[-1], node.inputs[k]
         if constant.shape in ((), spot.sources[0].shape):
@@ -240,7 +249,7 @@ def _of_activation(
 def _of_total(spot: Spot, layout: Layout) -> Iterator[Repair]:
     """`g = part` in a loop, or on a second path, throws away what `g` held."""
     statement = spot.site.statement
-    if isinstance(statement, ast.Assign) and spot.trees == [statement.value]:
+    if isinstance(statement, ast.Assign) and spot.is_whole:
         lost = [layout.overwritten(node) for node in spot.sources]
         if any(each.inputs for each in lost):
             terms = {

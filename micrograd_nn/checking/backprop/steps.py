@@ -18,7 +18,8 @@ from itertools import product
 from operator import or_
 from typing import NamedTuple
 
-from ..recording.graph import CELLS, MOVES, Cells, Node, nearby, unmoved
+from ..recording.graph import CELLS, MOVES, Cells, Node, ancestors, in_order, nearby, unmoved
+from .losses import is_loss
 from .problem import Places
 
 MOST_COMPARED = 40
@@ -181,32 +182,35 @@ def _readings(node: Node) -> Iterator[tuple[Node, Node]]:
             yield from ((old, right) for old, factor in pairs if 0.5 < factor.number <= 1)
 
 
-def idle_updates(step: list[Update], nodes: list[Node], live: set[Node]) -> list[Update]:
-    """Updates of weights that no gradient depends on. They share the others' learning rate."""
-    cells, own = Cells(), {update.node for update in step}
-    rates = Counter(x for update in step for x in _factors(update.change, live))
-    needed = {x for update in step for x in nearby(update.change, 6, live)}
-    found = []
+def other_updates(step: list[Update], nodes: list[Node], live: set[Node]) -> Iterator[Update]:
+    """Updates by something that was not computed from the weight itself.
+
+    Either the forward pass reads the weight, or its update shares the others' learning rate.
+    """
+    cells, results = Cells(), {update.node for update in step}
+    used, holders = ancestors(results, set(nodes)), {x for update in step for x in update.places}
+    rates = Counter(x for update in step for x in _factors(update, live))
+    read = {unmoved(x) for node in used if node.name in SUMS + PRODUCTS for x in node.inputs}
+    read, rest = read - {*rates}, live - used
     for node in nodes:
-        if node.name in SUMS and node in live and node not in own and node not in needed:
-            old, change = node.inputs[:2]
-            is_weight = (
-                old not in live
-                and change in live
-                and _is_stored_back(Update(node, old, change, {}))
-            )
-            if is_weight and any(rates[x] > len(step) / 2 for x in _factors(change, live)):
-                found.append(
-                    Update(node, old, change, cells.places(cells.of(old)) if old.is_float else {})
-                )
-    return found
+        if node.name in SUMS and node not in used and len(node.inputs) == 2:
+            update = Update(node, node.inputs[0], node.inputs[1], {})
+            has_rate = any(rates[x] * 2 > len(step) for x in _factors(update, live))
+            if has_rate and update.change in live:
+                has_rate = not is_loss(update.change, rest) and results.isdisjoint(nearby(node, 9, live))
+            if (has_rate or unmoved(update.old) in read) and _is_stored_back(update):
+                places = cells.places(cells.of(update.old)) if update.old.is_float else {}
+                if all(x in holders or x not in live for x in places):
+                    yield update._replace(places=places)
 
 
-def _factors(change: Node, live: set[Node]) -> set[object]:
-    """The constants that a change was last multiplied by: nodes, or the values of literals."""
-    products = (x for x in nearby(change, 1, live) if x.name == "multiply")
-    constants = (x for node in products for x in node.inputs if x not in live and x.size == 1)
-    return {x if x.label else x.number for x in constants}
+def _factors(update: Update, live: set[Node]) -> set[object]:
+    """The first number that an update's line multiplies by: a node, or the value of a literal."""
+    site = update.node.site
+    line = (x for x in nearby(update.change, 3, live) if x.site and site and x.site.line == site.line)
+    products = in_order(x for x in line if x.name == "multiply" and x in live)
+    constants = [unmoved(x) for node in products for x in node.inputs if x not in live and x.size == 1]
+    return {x if x.label else x.number for x in constants[:1]}
 
 
 def _is_stored_back(update: Update) -> bool:

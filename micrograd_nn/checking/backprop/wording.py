@@ -64,8 +64,7 @@ def diagnose(exam: Exam, marks: Marks) -> Diagnosis:
         lines,
         right,
         [x for x in wrong + left if x in names or inner],
-        [x.slip for x in inquiry.mistakes if x.slip],
-    )
+        [x.slip for x in inquiry.mistakes if x.slip and x.sites])
 
 
 def _contrast(exam: Exam, marks: Marks, weight: Weight) -> str:

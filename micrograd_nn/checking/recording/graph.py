@@ -75,6 +75,11 @@ class Node:
         return float(np.ravel(self.value)[0]) if is_number else np.nan
 
     @property
+    def fingerprint(self) -> tuple[int, float]:
+        """Enough to know its value again, when that is computed a second time."""
+        return self.size, float(np.sum(self.value))
+
+    @property
     def path(self) -> tuple[Site, ...]:
         """Its site, after the calls that led there."""
         return (self.call.path if self.call else ()) + ((self.site,) if self.site else ())

@@ -106,7 +106,7 @@ class Recorder:
         if not self.on:
             return value
         site, source = self.sites[number], self.memory.known(value)
-        if source and source.inputs and (source.label or isinstance(site.tree, ast.Name)):
+        if source and (source.label or isinstance(site.tree, ast.Name)):
             # `dZ = dA` gets a node, as the slip may be in what that line leaves out.
             value = self.fresh(value) if kind(type(value)) == "float" else value
             self._result(value, Node(None, "same", same, (source,), site, self.call))
@@ -227,7 +227,7 @@ class Recorder:
             if name == "shuffle":
                 node = Node(node.value)
             memory.after_write(operands[changes], memory.add(node), cell)
-        elif any(x.inputs or kind(type(x.value)) for x in inputs):
+        elif any(x.inputs or kind(type(x.value)) for x in inputs) and not name.endswith("_like"):
             if kind(type(result)) == "float" and memory.known(result):  # as from max(z, 0.0)
                 result = self.fresh(result)
             self._result(result, node)

@@ -1,0 +1,149 @@
+"""Decide whether a script's steps are right, wrong, or beyond telling.
+
+It is "right" only if one loss accounts for every update. It is "wrong" only on evidence that no
+other loss was meant: a slip is proved, or some updates do follow the loss, or none can follow any.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...derivation.text import printable
+from ..recording.graph import Node, ancestors
+from ..recording.operations import Unfollowed
+from ..report import Report, inconclusive, listed
+from .activations import Activations
+from .chain import chain_rule
+from .descent import ADAPTIVE, Descent
+from .exam import Exam, Marks
+from .flaws import doubt, flaw
+from .layout import Layout
+from .losses import is_loss
+from .repairs import scale_slip
+from .steps import Update
+from .wording import diagnose, quoted
+
+MOST_RIVALS = 4  # losses to search for a slip against
+
+
+class Sheet(NamedTuple):
+    exam: Exam
+    marks: Marks
+
+
+def judge_steps(nodes: list[Node], steps: list[list[Update]], whole: int) -> Report:
+    """Judge the first and the last of the `whole` steps in which the most weights can be seen.
+
+    Weights that start as integers, or as one and the same float, show only from the second.
+    """
+    counts = [len({(x, str(where)) for y in step for x, (_, where) in y.places.items()}) for step in steps[:whole]]
+    counts = [min(count, len(step)) for count, step in zip(counts, steps, strict=False)]
+    usable = [k for k, count in enumerate(counts) if count == max(counts)]
+    reports = []
+    for number in dict.fromkeys([usable[0], usable[-1]]):
+        try:
+            report, is_final = _judge(Descent(nodes, steps, number))
+        except Unfollowed as error:
+            why = f"the weights go through {error}, which cannot be followed"
+            return inconclusive(f"{why}. Write that part with NumPy or math")
+        if is_final:
+            return report
+        reports.append(report)
+    return max(reversed(reports), key=lambda report: report.ok)
+
+
+def _judge(descent: Descent) -> tuple[Report, bool]:
+    """The report on one step, and whether it stands, whatever another step shows."""
+    first, *others = descent.problems
+    names, place = [x.name for x in first.weights], quoted(descent.updates[0].node.path[-1])
+    no_loss = inconclusive(
+        f"no loss was found that the update descends ({place}). If it is gradient descent, "
+        "compute the loss in the training loop, from the same forward pass"
+    )
+    if lines := flaw(descent):
+        return Report("\n".join(lines), [], names, 0), True
+    if not first.losses:
+        return no_loss, False
+    sheets = [*_sheets(Exam(first))]
+    if not any(marks.loss.site and marks.fits for _, marks in sheets):
+        sheets += [sheet for problem in others for sheet in _sheets(Exam(problem))]
+    shown = [x for x in sheets if _is_shown(x.marks, descent)]
+    # Where no loss fits, an implied one is better to search with: the errors are not part of it.
+    best = max(sheets, key=lambda x: (x.marks.merit, x in shown if x.marks.fits else not x.marks.loss.site))
+    exam, marks = best
+    if why := doubt(descent, exam.problem, marks.fits):
+        return inconclusive(why, names), True
+    if marks.fits and not marks.unknown:
+        fitting = [x.marks.loss for x in sheets if x.marks.fits]
+        report = _fitting(best, [] if any(x.marks.loss in fitting for x in shown) else shown)
+        return report, not report.ok
+    if not marks.wrong:
+        why = f"the loss is flat, or on a kink, at {listed([x.name for x in marks.unknown])}"
+        return inconclusive(f"{why}. Start from small random weights", names), False
+    rivals = sorted(sheets, key=lambda x: (x is not best, x not in shown, "squared" not in x.marks.loss.name))
+    for exam, marks in rivals[: 1 if marks.right else MOST_RIVALS]:
+        report, slips = _wrong(exam, marks) if marks.wrong else (no_loss, [])
+        # A small miss may come of an approximation that was meant.
+        is_far = not all(marks.rows[x].agrees(marks.factor, 1e-2) for x in marks.wrong)
+        if slips or (is_far and (marks.right or (shown and exam.is_asymmetric()))):
+            return report, True
+    why = "the updates are within 1% of the gradient, but no closer. Look for a rounded constant"
+    return inconclusive(why, names) if marks.right else no_loss, bool(marks.right)
+
+
+def _sheets(exam: Exam) -> Iterator[Sheet]:
+    """Learning rates that differ on purpose are no mistake, unless by a factor such as 2 or m."""
+    for loss in exam.problem.losses:
+        marks = exam.settled(loss)
+        rates = {x.rate for x in marks.right}
+        for x in marks.wrong if all(x.rate for x in exam.problem.weights) else ():
+            ratio = marks.rows[x].ratio / marks.factor
+            is_own = x.rate not in rates or (x.rate == ADAPTIVE and not scale_slip(ratio, Layout(exam.problem, loss, {}).rows))
+            if ratio > 0 and is_own:
+                marks = marks._replace(right=[*marks.right, x], wrong=[y for y in marks.wrong if y is not x])
+        yield Sheet(exam, marks)
+
+
+def _is_shown(marks: Marks, descent: Descent) -> bool:
+    """Whether the script itself computes this loss, of the very predictions that it trains on."""
+    if not marks.loss.site or not is_loss(marks.loss.nodes[0], descent.live - descent.used):
+        return False
+    seen = {x.fingerprint for x in ancestors(marks.loss.nodes, descent.live) if x.is_float}
+    groups = (loss.outputs for loss in descent.problems[0].losses if loss.outputs)
+    return any(all(x.fingerprint in seen for x in outputs) for outputs in groups)
+
+
+def _fitting(sheet: Sheet, unfitting: list[Sheet]) -> Report:
+    """One loss accounts for every update. The losses that the script computes may not."""
+    (exam, marks), names = sheet, [x.name for x in sheet.marks.rows]
+    is_common = all(x.rate != ADAPTIVE and rows.agrees(marks.factor) for x, rows in marks.rows.items())
+    factor = f"{marks.factor:.4g} times" if is_common else "a positive multiple of"
+    fact = printable(f"each update is {factor} the gradient of {marks.loss.name}")
+    notes = list(exam.problem.notes)
+    for other in unfitting:
+        name = printable(other.marks.loss.name)
+        if all(rows.ratio < 0 for rows in other.marks.rows.values()):
+            notes.append(f"The script climbs {name}, as is right for a likelihood.")
+        elif other.marks.wrong:
+            report, slips = _wrong(*other)
+            if any("penalty is left out" in slip for slip in slips):
+                return report
+            why = (
+                f"two losses disagree. The script computes {name}, but that is not the loss that "
+                f"it descends: {fact}. If you meant that one, compute it instead"
+            )
+            mend = [x for x in report.text.splitlines() if x.startswith(("  ", "Mend")) and slips]
+            lines = [inconclusive(why).text, *["Otherwise, mend this:"] * bool(slips), *mend[:3]]
+            return Report("\n".join(lines), [], [], 0, unmatched=names)
+    layout = Layout(exam.problem, marks.loss, exam.trials[0].values)
+    unused = {a.path[-1 - bool(a.call)]: rule for rule, _, a in Activations(layout).all if layout.is_unused(a)}
+    notes += [f"This {x.name} is computed and never used: {quoted(at)}" for at, x in unused.items()]
+    return Report("\n".join([f"Right: {fact}.", f"Checked: {listed(names)}.", *notes]), names, [], 1)
+
+
+def _wrong(exam: Exam, marks: Marks) -> tuple[Report, list[str]]:
+    lines, right, wrong, slips = diagnose(exam, marks)
+    count, loss = len(exam.problem.weights), printable(marks.loss.name)
+    verb = "does" if len(wrong) == 1 else "do"
+    head = f"Wrong: {len(wrong)} of {count} updates {verb} not follow the gradient of {loss}."
+    text = "\n".join([head, *lines, *chain_rule(exam, marks, wrong[0])])
+    return Report(text, right, wrong, len(right) / count), slips
