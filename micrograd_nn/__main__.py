@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from .checking.scripts import classroom
+from .checking.scripts import SUFFIXES, classroom
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -19,6 +19,9 @@ def main(arguments: list[str] | None = None) -> int:
     check.add_argument("--json", metavar="FILE", help="write results for Gradescope")
     check.add_argument("--timeout", type=float, default=60, metavar="SECONDS", help="for each file")
     options = parser.parse_args(arguments)
+    for file in filter(None, (options.csv, options.json)):
+        if file.lower().endswith(SUFFIXES):
+            check.error(f"the results would overwrite {file}; give a name such as results.csv")
     try:
         reports = classroom.check_all(classroom.find_files(options.paths), options.timeout)
         print(classroom.summary(reports))

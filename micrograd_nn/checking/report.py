@@ -5,6 +5,7 @@
 (False, 'dedw')
 """
 
+import html
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -18,7 +19,7 @@ Verdict = Literal["right", "wrong", "inconclusive"]
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """What `check_derivation` or `check_backprop` found. Print it for the details.
+    """What a check found. `verdict` sums it up; print it for the details.
 
     `right` and `wrong` list the answers' names, in the order of a backward pass. `missing` lists
     those that were needed and not given, `unmatched` those that could not be checked, and `unused`
@@ -55,6 +56,11 @@ class Report:
 
     def __repr__(self) -> str:
         return self.text
+
+    def _repr_html_(self) -> str:
+        """A notebook breaks plain text anywhere, and this only between words."""
+        style = "white-space: pre-wrap; word-break: normal; overflow-wrap: break-word"
+        return f'<pre style="{style}">{html.escape(self.text)}</pre>'
 
 
 def inconclusive(reason: str, unchecked: Sequence[str] = ()) -> Report:

@@ -9,7 +9,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support.networks import SLIPS, STYLES, cached, columns, data, lists, rows, sigmoid, unrolled
+from support.networks import (
+    SLIPS,
+    STYLES,
+    cached,
+    columns,
+    data,
+    layer_loop,
+    lists,
+    rows,
+    sigmoid,
+)
 
 import micrograd_nn as mn
 
@@ -90,6 +100,7 @@ def tanh_backward(dA, Z, A):
         (np.tanh, lambda dA, Z, A: dA * (Z > 0), "derivative of relu is used for tanh"),
         (sigmoid, lambda dA, Z, A: dA * A, "stands in for its own derivative"),
         (np.tanh, lambda dA, Z, A: 2 * dA * (1 - A * A), "factor 2 too many"),
+        (np.tanh, lambda dA, Z, A: 1.37 * dA * (1 - A * A), "factor 1.37 does not belong"),
     ],
 )
 def test_other_slips(activation, backward, slip):
@@ -99,7 +110,7 @@ def test_other_slips(activation, backward, slip):
 
 @pytest.mark.parametrize(
     "backward",
-    [lambda dA, Z, A: 1.37 * dA * (1 - A * A), lambda dA, Z, A: dA * np.cos(Z) + 0.01],
+    [lambda dA, Z, A: np.sin(dA) * (1.37 - A * A), lambda dA, Z, A: dA * np.cos(Z) + 0.01],
 )
 def test_no_slip_is_made_up(backward):
     report = mn.check_backprop(*network(backward))
@@ -368,3 +379,7 @@ def test_a_flat_loss_neither_hides_a_slip_nor_makes_one(w, x, lost, verdict):
         return (a - 1) ** 2, 2 * (a - 1) * (1 if lost else a * (1 - a)) * x
 
     assert mn.check_backprop(f, w, x).verdict == verdict
+
+
+def test_gradients_in_lists_go_by_the_names_of_the_lists():
+    assert mn.check_backprop(*layer_loop("axis")).wrong == ["dbs[2]", "dbs[1]", "dbs[0]"]

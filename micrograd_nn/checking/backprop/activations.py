@@ -50,7 +50,10 @@ def wrong_derivatives(rule: Rule) -> Iterator[tuple[str, str]]:
     name, right = rule.name, rule.derivative
     misplaced = f"the derivative of the activation, {name}, is taken at the wrong variable"
     yield f"{misplaced}: its input, not its output", right.replace("a", "z")
-    yield f"{name} is applied twice: {misplaced}", right.replace("a", _APPLIED.get(name, "{}").format("a"))
+    yield (
+        f"{name} is applied twice: {misplaced}",
+        right.replace("a", _APPLIED.get(name, "{}").format("a")),
+    )
     yield f"the activation, {name}, stands in for its own derivative", "a"
     yield f"the derivative of {name} is multiplied in once too often", f"({right})**2"
     for other in (x for x in RULES[:3] if x is not rule):
@@ -79,8 +82,11 @@ class Activations:
             for z in (
                 x for x in before if x.is_float and x.shape == a.shape and x in layout.forward
             ):
-                x, y = (layout.values.get(each, each.value) for each in (z, a))
-                for rule in rules if self.ends.keys().isdisjoint((z, a)) and z.name != "negative" else ():
+                values = layout.values if a in layout.values else {}  # an unused one has none
+                x, y = (values.get(each, each.value) for each in (z, a))
+                for rule in (
+                    rules if self.ends.keys().isdisjoint((z, a)) and z.name != "negative" else ()
+                ):
                     if np.max(np.abs(rule.forward(x) - y)) < 1e-7:
                         self.ends[z] = self.ends[a] = Activation(rule, z, a)
         self.all = [*dict.fromkeys(self.ends.values())]

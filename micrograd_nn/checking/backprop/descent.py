@@ -39,6 +39,7 @@ class Descent:
         self.never_reset: list[Site] = []
         end = steps[number + 1][0].node.index if steps[number + 1 :] else np.inf
         nodes = [node for node in nodes if node.index < end]
+        self.nodes = set(nodes)
         live = descendants((x for update in step for x in update.places), nodes)
         self.updates, self.unjudged = list(step), list[Update]()
         start = steps[number - 1][-1].node.index if number else 0
@@ -123,7 +124,9 @@ class Descent:
             return [] if any(np.any(x.value) for x in fixed) else moving
         if node.name in ("multiply", "divide"):
             others = [x for x in node.inputs if x in self.live and not self._is_adaptive(x)]
-            is_linear = len(others) == 1 and (node.name == "multiply" or others[0] is node.inputs[0])
+            is_linear = len(others) == 1 and (
+                node.name == "multiply" or others[0] is node.inputs[0]
+            )
             return others if is_linear else []
         return moving[:1] if node.name in _LINEAR else []
 

@@ -99,7 +99,11 @@ class Trial:
         self._measured[weight] = coarse._replace(errors=errors)
 
     def measure(
-        self, weight: Weight, edits: Edits | None = None, most: int = MOST_ENTRIES, step: float = STEP
+        self,
+        weight: Weight,
+        edits: Edits | None = None,
+        most: int = MOST_ENTRIES,
+        step: float = STEP,
     ) -> Measured:
         rng, size = np.random.default_rng(0), sum(weight.sizes)
         places, directions = np.arange(size), np.zeros((0, size))
@@ -116,7 +120,8 @@ class Trial:
             return central(nudged, losses, step, noise)
 
         found = [along(way) for way in (*(np.arange(size) == k for k in places), *directions)]
-        return Measured(places, directions, *np.transpose(found, (1, 2, 0)), self.problem.losses)
+        slopes, errors = np.transpose(found, (1, 2, 0))
+        return Measured(places, directions, slopes, errors, self.problem.losses)
 
 
 class Rows(NamedTuple):
@@ -278,8 +283,7 @@ class Exam:
             return float(sum(x.claim(values) @ way for x, way in zip(weights, left, strict=True)))
 
         (a, error), (b, other) = (
-            central(partial(bend, *pair), bend(*pair, 0), STEP, 0)
-            for pair in ((u, v), (v, u))
+            central(partial(bend, *pair), bend(*pair, 0), STEP, 0) for pair in ((u, v), (v, u))
         )
         return bool(abs(a - b) > 1e-2 * (abs(a) + abs(b)) + 10 * (error + other))
 

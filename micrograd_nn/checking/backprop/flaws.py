@@ -39,9 +39,11 @@ def flaw(descent: Descent) -> list[str]:
     site = descent.updates[0].node.path[-1]
     spare = descendants(descent.backward, descent.current) - descent.used
     unread = {x.label for x in spare} - {y.label for x in descent.current for y in x.inputs}
-    read = {x.label for node in descent.used for x in node.inputs if x not in descent.live}
+    read = {x.label for x in ancestors(descent.used, descent.nodes) if not x.inputs}
     for after in (x for loop in _loops(site) for x in _statements_after(loop, site)):
-        words = {ast.unparse(x) for x in ast.walk(after) if isinstance(x, (ast.Name, ast.Attribute))}
+        words = {
+            ast.unparse(x) for x in ast.walk(after) if isinstance(x, (ast.Name, ast.Attribute))
+        }
         target = ast.unparse(getattr(after, "target", None) or after.targets[0])
         if words & unread and target in read and not descent.unjudged:
             late = Site(site.source, after, after, site.scope, [])
@@ -64,16 +66,19 @@ def _statements_after(loop: Any, site: Site) -> list[Any]:
 
 def doubt(descent: Descent, problem: Problem, fits: bool) -> str:
     """Why the verdict that the numbers suggest may be false, with a next step."""
+    cells = [(x, where[0]) for each in descent.updates for x, (_, where) in each.places.items()]
+    if len({*cells}) < len(cells):
+        return "several weights are one and the same object. Give each a value of its own"
     for update in descent.unjudged if fits else ():
         return (
             f"{update.name} changes by something that was not seen to come from the loss "
             f"({quoted(update.node.path[-1])}). Compute its gradient in each step, from floats"
         )
     # Numbers that came from the weights by a way that was not recorded would look constant.
-    start, live = problem.needed[0].index, [*problem.needed, *problem.holders]
+    live = [*problem.graph, *problem.holders]
     leaves = {x for node in problem.needed for x in node.inputs if not x.inputs} - problem.holders
-    firsts = (np.ravel(x.value)[0] for x in leaves if x.is_float and x.size and x.index > start)
-    numbers = {x for x in map(float, firsts) if x != rounded(x)}
+    numbers = {y for x in leaves if x.is_float for y in np.ravel(x.value)[:20].tolist()}
+    numbers = {x for x in numbers if x != rounded(x)}
     for node in live if numbers and not fits else ():
         if node.is_float and not numbers.isdisjoint(np.ravel(node.value)[:1000].tolist()):
             name = node.label or "a result"

@@ -90,10 +90,11 @@ def check_layer(forward: Any, *inputs: Any) -> Report:
     named = dict(zip([*inspect.signature(forward).parameters, *spare], inputs, strict=False))
     floats = {name: x for name, x in named.items() if _is_floats(x)}
     attributes = getattr(layer, "__dict__", {})
-    own = {name: x for name, x in attributes.items() if _is_floats(x) and name not in named}
+    taken = {*named, *(name for name in attributes if {*subjects(name)} & {*attributes})}
+    own = {name: x for name, x in attributes.items() if _is_floats(x) and name not in taken}
 
     def run(recorder: Recorder, given: Any) -> Any:
-        twin = deepcopy(layer)
+        twin: Any = deepcopy(layer)
         held = getattr(twin, "__dict__", {})
         held.update({name: given[name] for name in own})
         passes = (forward, backward) if layer is None else (twin.forward, twin.backward)

@@ -1,4 +1,4 @@
-"""Trace wrong gradients back to their cause: a slip that a repair proves, or a few suspect lines."""
+"""Trace wrong gradients to their cause: a slip that a repair proves, or a few suspect lines."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..recording.graph import (
-    MOVES,
     Edits,
     Node,
     Values,
@@ -25,7 +24,7 @@ from .activations import Activations
 from .exam import FAILURES, Exam, Marks, Rows
 from .layout import Layout, operand_trees
 from .problem import Part, Weight, subjects
-from .repairs import ADDED, TRANSPOSE, Repair, early_updates, repairs, scale_slip
+from .repairs import ADDED, PLAIN, TRANSPOSE, Repair, early_updates, repairs, scale_slip
 
 SECONDS = 4.0  # of searching for slips
 MOST_MISTAKES = 3  # further ones are only listed
@@ -225,11 +224,15 @@ class Inquiry:
         is_part = not (spot.is_whole or spot.trees == [statement])
         if "derivative" in repair.slip or "forward" in repair.slip:
             return repair.rank, is_update, is_part, -time
-        divides = "1/m" in repair.slip and any(x.site and "/" in x.site.text() for x in self.marks.right)
+        divides = "1/m" in repair.slip and any(
+            x.site and "/" in x.site.text() for x in self.marks.right
+        )
         return repair.rank, is_update != divides, is_part, -time if is_update else time
 
     def _named(self, repair: Repair) -> str:
         """A change that only scales a result is better known by that scale, as a lost 1/m is."""
+        if repair.rank == PLAIN:
+            return repair.slip
         values, user = self.layout.values, repair.spot.uses[0][0][0]
         pairs = (repair.spot.sources[0], repair.value(0)), (user, repair.edits({})[user])
         for node, (function, inputs) in pairs[not repair.spot.is_operation :]:
@@ -262,7 +265,9 @@ class Inquiry:
         # In a helper that serves right gradients too, the slip is likelier to be in its call.
         shared = {x.path[-1].line for x in self.layout.forward | self.behind(cleared) if x.site}
         paths = [x.path for x in in_order(suspects) if x.site and x.name not in ("getitem", "view")]
-        own_sites = (next((x for x in path[::-1] if x.line not in shared), path[-1]) for path in paths)
+        own_sites = (
+            next((x for x in path[::-1] if x.line not in shared), path[-1]) for path in paths
+        )
         sites = [*{x.line: x for x in own_sites}.values()]
         values, shape = self.exam.trials[-1].values, target.parts[0].shape
         slip = scale_slip(marks.rows[target].ratio / marks.factor, self.layout.rows)

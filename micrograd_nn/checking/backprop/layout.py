@@ -49,7 +49,7 @@ class Layout:
         self.users: dict[Node, list[Use]] = defaultdict(list)
         self._seen: dict[tuple[Any, str], list[tuple[int, Node]]] = defaultdict(list)
         self._products: dict[float | None, list[Node]] = defaultdict(list)
-        self._alternatives: dict[int, dict[tuple[Node, ...], str | None]] = {}
+        self._alternatives: dict[Any, dict[tuple[Node, ...], str | None]] = {}
         for node in problem.graph:
             for k, x in enumerate(node.inputs):
                 self.users[x].append((node, k))
@@ -73,8 +73,7 @@ class Layout:
     @cached_property
     def named(self) -> dict[str, Node]:
         """The last node of the forward pass that each variable held."""
-        seen = (
-            (text, x) for (_, text), each in self._seen.items() for _, x in each)
+        seen = ((text, x) for (_, text), each in self._seen.items() for _, x in each)
         return {text: node for text, node in seen if node in self.forward}
 
     def _key(self, node: Node) -> float | None:
@@ -116,14 +115,14 @@ class Layout:
 
     def alternatives(self, spot: Spot) -> dict[tuple[Node, ...], str | None]:
         """What each variable in scope holds whenever the spot runs, going by where it was seen."""
-        if id(spot.uses) not in self._alternatives:
-            found = self._alternatives[id(spot.uses)] = {}
-            scope, times = spot.site.scope, [uses[0][0].index for uses in spot.uses]
+        key = scope, times = spot.site.scope, tuple(uses[0][0].index for uses in spot.uses)
+        if key not in self._alternatives:
+            found = self._alternatives[key] = {}
             for text in dict.fromkeys(text for where, text in self._seen if where in (None, scope)):
                 if text in _spelled_in(scope) or text.startswith("self."):
                     nodes: Any = tuple(self._held(scope, text, time) for time in times)
                     found |= {} if None in nodes or nodes in found else {nodes: text}
-        return self._alternatives[id(spot.uses)]
+        return self._alternatives[key]
 
     def _held(self, scope: Any, text: str, time: int) -> Node | None:
         for seen in (self._seen.get((each, text), []) for each in (scope, None)):
@@ -168,7 +167,9 @@ class Layout:
                     and (x.is_float or np.isfinite(x.number) or x.inputs)
                 ):
                     add(node.site, tree, x, [(node, k)], False)
-            if node.site and (node.name not in MOVES or node.label or node.name in ("same", "setitem")):
+            if node.site and (
+                node.name not in MOVES or node.label or node.name in ("same", "setitem")
+            ):
                 add(node.site, node.site.tree, node, self.users[node], True)
             call = node.call
             while call:

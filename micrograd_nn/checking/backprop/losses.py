@@ -62,7 +62,7 @@ def implied_losses(errors: list[Error]) -> Iterator[Loss]:
         name = unmoved(output).label or name if output.name == "getitem" else name
         name += " and the other outputs" * (group in together)
         kinds = {"squared error": _squared_error}
-        if all(np.all((0 <= x.output.value) & (x.output.value <= 1)) for x in group):
+        if all(np.all((x.output.value >= 0) & (x.output.value <= 1)) for x in group):
             kinds |= {"cross-entropy": _entropy, "binary cross-entropy": _binary_entropy}
         for kind, function in kinds.items():
             nodes = [derived(function, x.output, x.target) for x in group]

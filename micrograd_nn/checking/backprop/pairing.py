@@ -72,16 +72,10 @@ def pair(
     """Where each slot's gradient is, what the learner calls it, and the names of those missing."""
     things = [*given.values(), *(x for _, x in containers.leaves(gradients))]
     names = {id(x): node.label for x in things if (node := memory.known(x)) and node.label}
+    names |= {key: text for key, (_, text) in memory.containers.items()}
     found = {at: _answer(gradients, at, given[slot], names) for at, slot in slots.items()}
     answers = {at: path for at, path in found.items() if path is not None}
-    spelled = [*map(_spelled, answers.values())]
-    if not any(isinstance(key, str) for path in answers.values() for key in path):
-        own = [names.get(id(item_at(gradients, path)), "") for path in answers.values()]
-        by_subject = [
-            f"d{names[id(given[slots[at]])]}" if id(given[slots[at]]) in names else ""
-            for at in answers
-        ]
-        spelled = next((x for x in (own, by_subject) if all(x) and len({*x}) == len(x)), spelled)
+    spelled = _named(gradients, [*answers.values()], names)
     missing = [
         _spelled(at, _prefix(answers))
         for at in slots
@@ -120,6 +114,18 @@ def _answer(gradients: Any, path: Path, parameter: Any, names: Mapping[int, str]
             if numbers_in(item) is not None:
                 return tuple(found)
     return None
+
+
+def _named(gradients: Any, paths: list[Path], names: Mapping[int, str]) -> list[str]:
+    """Each gradient by its key, or else by the variable that holds it or its list."""
+    keyed = any(isinstance(key, str) for path in paths for key in path)
+    for cut in () if keyed else (None, -1):
+        holders = [names.get(id(item_at(gradients, path[:cut]))) for path in paths]
+        places = [str([*path[cut:]] or "") if cut else "" for path in paths]
+        found = [f"{name}{place}" for name, place in zip(holders, places, strict=True)]
+        if all(holders) and len({*found}) == len(paths):
+            return found
+    return [*map(_spelled, paths)]
 
 
 def _prefix(answers: Mapping[Path, Path]) -> str:

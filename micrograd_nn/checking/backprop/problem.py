@@ -54,7 +54,7 @@ class Weight:
             own = np.shape(values.get(gradient, gradient.value))
             squeezed = [n for n in own if n != 1] == [n for n in shape if n != 1]
             if own != shape and not (squeezed and len(own) != len(shape)):
-                return own
+                return tuple(own)
         return None
 
     def claim(self, values: Values) -> Any:

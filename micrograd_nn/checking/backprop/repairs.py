@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..recording.graph import MOVES, Edits, Function, Node, descendants, in_order, unmoved
+from ..recording.graph import MOVES, Edits, Function, Node, descendants, in_order, nearby, unmoved
 from ..slips import FACTORS
 from .activations import Activation, Activations, wrong_derivatives
 from .layout import Layout, Spot, operand_trees
@@ -27,6 +27,7 @@ PLAIN, SMALL, FORMULA, ADDED, VAGUE = range(5)
 TRANSPOSE = "a transpose is missing, or is one too many"
 _PRODUCTS = [f"{l} @ {r}" for l in ("l", "l.T") for r in ("r", "r.T")]  # noqa: E741
 _REVERSED = [f"{r} @ {l}" for l in ("l", "l.T") for r in ("r", "r.T")]  # noqa: E741
+_MATRIX = [*_PRODUCTS, *_REVERSED, "l[:, None] * r"]
 _AXES = [f"l, axis={k}{keep}" for k in (0, 1, -1) for keep in ("", ", keepdims=True")]
 _AXIS = "has no axis, or the wrong one, so it does not run over the examples alone"
 _CLIPPED = {"the gradient is clipped": ["l"]}
@@ -43,7 +44,7 @@ OF_OPERATIONS = {
                  "`*` is used where `+` belongs": ["l + r"],
                  "the factor {r} does not belong here": ["l"],
                  "the factor {l} does not belong here": ["r"],
-                 "`*` is used where a matrix product belongs": [*_PRODUCTS, *_REVERSED, "l[:, None] * r"]},
+                 "`*` is used where a matrix product belongs": _MATRIX},
     "divide":   {"`/` is used where `*` belongs": ["l * r"],
                  "the division by {r} does not belong here": ["l"]},
     "matmul":   {"`@` is used where `*` belongs": ["l * r"],
@@ -53,8 +54,10 @@ OF_OPERATIONS = {
     "negative": {"the sign is flipped": ["l"]},
     "power":    {"the power does not belong here": ["l"]},
     "abs":      {"the absolute value does not belong here": ["l"]},
-    "sum":      {f"a sum {_AXIS}": ["l", *(f"np.sum({axis})" for axis in _AXES)]},
-    "mean":     {f"a mean {_AXIS}": ["l", *(f"np.mean({axis})" for axis in _AXES)]},
+    "sum":      {f"a sum {_AXIS}": ["l", *(f"np.sum({axis})" for axis in _AXES)],
+                 "a sum is used where a mean belongs": [f"np.mean({axis})" for axis in _AXES]},
+    "mean":     {f"a mean {_AXIS}": ["l", *(f"np.mean({axis})" for axis in _AXES)],
+                 "a mean is used where a sum belongs": [f"np.sum({axis})" for axis in _AXES]},
     "clip": _CLIPPED, "maximum": _CLIPPED, "minimum": _CLIPPED,
 }
 SCALINGS = {-1: "-x", 0.5: "2 * x", 2: "x / 2", -0.5: "-2 * x", -2: "-x / 2"}
@@ -156,7 +159,9 @@ def _of_variable(
     if all(x in layout.forward and x.site and x.site.tree is x.site.statement for x in sources):
         slip = f"{spot.text} was changed in place ({first.path[-1].where}) before it is used here"
         yield repair(slip, "v", [x.inputs[0] for x in sources], None, FORMULA)
-    options = {tuple(each[k] for each in guess): None for guess in guesses for k in (1, 2)}
+    options: dict[Any, Any] = {
+        tuple(each[k] for each in guess): None for guess in guesses for k in (1, 2)
+    }
     for nodes, name in (options | layout.alternatives(spot)).items():
         if nodes != tuple(sources) and not isinstance(spot.trees[0], ast.Constant):
             used, meant = unmoved(first), unmoved(nodes[0])
@@ -165,7 +170,10 @@ def _of_variable(
             is_input = spot.uses[0][0][0].name in ("matmul", "outer", "transpose")
             slip = slip if is_input else activations.mix_up(used, meant) or slip
             for formula, turn in ("v", 1), ("v.T", -1):
-                if all(_fills(x.shape[::turn], old.shape) for x, old in zip(nodes, sources, strict=True)):
+                if all(
+                    _fills(x.shape[::turn], old.shape)
+                    for x, old in zip(nodes, sources, strict=True)
+                ):
                     yield repair(slip, formula, nodes, name, SMALL if turn == 1 else FORMULA)
 
 
@@ -176,11 +184,12 @@ def _fills(shape: tuple[int, ...], old: tuple[int, ...]) -> bool:
 
 def early_updates(layout: Layout, own: set[Node]) -> Iterator[Repair]:
     """The repair for weights that were updated before these nodes were computed from them."""
-    sums = (x for x in in_order(own) if x.name in SUMS and x.site)
+    sums = (x for x in in_order(layout.backward) if x.name in SUMS and x.site)
     updates = [x for x in sums if unmoved(x.inputs[0]) in layout.problem.holders]
-    readers = descendants(updates[:1], in_order(own)) - {*updates}
+    readers = descendants(updates, in_order(own)) - {*updates}
     if reader := next((x for x in in_order(readers) if x.name not in MOVES and x.site), None):
-        site, uses = updates[0].path[-1], [layout.users[x] for x in updates]
+        site = next(x for x in nearby(reader, 9, own) + updates if x in updates).path[-1]
+        uses = [[use for use in layout.users[x] if use[0].name not in SUMS] for x in updates]
         slip = (
             f"{site.text(site.operands[0])} was already updated ({site.where}) when the backward "
             "pass used it. Compute every gradient first, and then update"
@@ -215,7 +224,7 @@ def _of_activation(
 ) -> Iterator[Repair]:
     (name, _, formula), *ends = guess[0]
     for k, letter in enumerate("za", 1):
-        nodes = tuple(each[k] for each in guess)
+        nodes: Any = tuple(each[k] for each in guess)
         terms = terms | {letter: Term(nodes, layout.alternatives(spot).get(nodes))}
     missing = f"the derivative of the activation, {name}, is missing"
     if name == "softmax":

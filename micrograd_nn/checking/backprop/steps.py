@@ -14,9 +14,9 @@ import ast
 from collections import Counter
 from collections.abc import Iterator
 from functools import reduce
-from itertools import product
+from itertools import product, takewhile
 from operator import or_
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..recording.graph import CELLS, MOVES, Cells, Node, ancestors, in_order, nearby, unmoved
 from .losses import is_loss
@@ -53,9 +53,11 @@ class _Search:
         self.bits = {node: 1 << k for k, node in enumerate(dict.fromkeys(marked))}
         self.masks: dict[Node, int] = {}
         self.updates: dict[Node, Update] = {}
-        self._results = 0
+        self._results, starts = 0, _integer_starts(nodes)
         for node in nodes:
-            inherited = [mask for x in node.inputs if (mask := self.masks.get(x))]
+            inherited = [
+                mask for x in node.inputs if (mask := self.masks.get(x)) and node not in starts
+            ]
             self.masks[node] = reduce(
                 or_, inherited + [self.bits[node]] if node in self.bits else inherited or [0]
             )
@@ -145,6 +147,23 @@ def find_steps(nodes: list[Node]) -> list[list[Update]]:
     return steps
 
 
+def _integer_starts(nodes: list[Node]) -> set[Node]:
+    """The first updates of weights such as `w = 0`, which have no node until they are floats."""
+    runs: dict[Any, list[Node]] = {}
+    for node in nodes:
+        if node.name in SUMS and len(node.inputs) == 2 and node.site:
+            runs.setdefault(node.site, []).append(node)
+    found: set[Node] = set()
+    for run in runs.values():
+        first = [*takewhile(lambda node: type(node.inputs[0].value) is int, run)]
+        rest = run[len(first) :]
+        if first and rest and all(node.inputs[0].is_float for node in rest):
+            found.update(
+                first if _is_stored_back(Update(rest[0], rest[0].inputs[0], rest[0], {})) else ()
+            )
+    return found
+
+
 def _is_sure(update: Update) -> bool:
     return update.node.name == "subtract" or _is_stored_back(update)
 
@@ -196,8 +215,11 @@ def other_updates(step: list[Update], nodes: list[Node], live: set[Node]) -> Ite
         if node.name in SUMS and node not in used and len(node.inputs) == 2:
             update = Update(node, node.inputs[0], node.inputs[1], {})
             has_rate = any(rates[x] * 2 > len(step) for x in _factors(update, live))
+            has_rate |= update.change in live and update.change.name == "matmul" and node.size > 1
             if has_rate and update.change in live:
-                has_rate = not is_loss(update.change, rest) and results.isdisjoint(nearby(node, 9, live))
+                has_rate = not is_loss(update.change, rest) and results.isdisjoint(
+                    nearby(node, 9, live)
+                )
             if (has_rate or unmoved(update.old) in read) and _is_stored_back(update):
                 places = cells.places(cells.of(update.old)) if update.old.is_float else {}
                 if all(x in holders or x not in live for x in places):
@@ -207,9 +229,13 @@ def other_updates(step: list[Update], nodes: list[Node], live: set[Node]) -> Ite
 def _factors(update: Update, live: set[Node]) -> set[object]:
     """The first number that an update's line multiplies by: a node, or the value of a literal."""
     site = update.node.site
-    line = (x for x in nearby(update.change, 3, live) if x.site and site and x.site.line == site.line)
+    line = (
+        x for x in nearby(update.change, 3, live) if x.site and site and x.site.line == site.line
+    )
     products = in_order(x for x in line if x.name == "multiply" and x in live)
-    constants = [unmoved(x) for node in products for x in node.inputs if x not in live and x.size == 1]
+    constants = [
+        unmoved(x) for node in products for x in node.inputs if x not in live and x.size == 1
+    ]
     return {x if x.label else x.number for x in constants[:1]}
 
 

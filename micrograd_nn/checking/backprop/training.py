@@ -73,7 +73,9 @@ class _Watch:
             raise _Enough
 
 
-def judge_training(cells: Sequence[tuple[str, str]], scope: dict[str, Any], file: str = "") -> Report:
+def judge_training(
+    cells: Sequence[tuple[str, str]], scope: dict[str, Any], file: str = ""
+) -> Report:
     """Run each (title, source) in turn. A stale cell of a notebook may fail and do no harm."""
     watch, failures = _Watch(), list[tuple[str, bool]]()
     for title, text in cells:

@@ -5,6 +5,7 @@ other loss was meant: a slip is proved, or some updates do follow the loss, or n
 """
 
 from collections.abc import Iterator
+from time import process_time
 from typing import NamedTuple
 
 from ...derivation.text import printable
@@ -22,6 +23,7 @@ from .repairs import scale_slip
 from .steps import Update
 from .wording import diagnose, quoted
 
+SECONDS = 0.5  # after which one right step is enough
 MOST_RIVALS = 4  # losses to search for a slip against
 
 
@@ -31,15 +33,19 @@ class Sheet(NamedTuple):
 
 
 def judge_steps(nodes: list[Node], steps: list[list[Update]], whole: int) -> Report:
-    """Judge the first and the last of the `whole` steps in which the most weights can be seen.
+    """Judge the first `whole` steps, or as many as there is time for.
 
-    Weights that start as integers, or as one and the same float, show only from the second.
+    The first goes last: optimizer state is known only by its coming from an earlier step. But
+    only the first can show that a gradient of the wrong shape has been broadcast into a weight.
     """
-    counts = [len({(x, str(where)) for y in step for x, (_, where) in y.places.items()}) for step in steps[:whole]]
-    counts = [min(count, len(step)) for count, step in zip(counts, steps, strict=False)]
-    usable = [k for k, count in enumerate(counts) if count == max(counts)]
-    reports = []
-    for number in dict.fromkeys([usable[0], usable[-1]]):
+    most = max(map(len, steps[:whole]))
+    order = [k for k in [*range(1, whole), 0] if len(steps[k]) == most]
+    if any(update.node.size != update.old.size for update in steps[0]):
+        order.insert(0, 0)
+    reports, deadline = list[Report](), process_time() + SECONDS
+    for number in order:
+        if any(reports) and (not number or process_time() > deadline):
+            break
         try:
             report, is_final = _judge(Descent(nodes, steps, number))
         except Unfollowed as error:
@@ -48,7 +54,7 @@ def judge_steps(nodes: list[Node], steps: list[list[Update]], whole: int) -> Rep
         if is_final:
             return report
         reports.append(report)
-    return max(reversed(reports), key=lambda report: report.ok)
+    return max(reports, key=bool)
 
 
 def _judge(descent: Descent) -> tuple[Report, bool]:
@@ -61,14 +67,19 @@ def _judge(descent: Descent) -> tuple[Report, bool]:
     )
     if lines := flaw(descent):
         return Report("\n".join(lines), [], names, 0), True
-    if not first.losses:
-        return no_loss, False
-    sheets = [*_sheets(Exam(first))]
+    sheets = [*_sheets(Exam(first))] if first.losses else []
     if not any(marks.loss.site and marks.fits for _, marks in sheets):
-        sheets += [sheet for problem in others for sheet in _sheets(Exam(problem))]
+        sheets += [sheet for problem in others if sheets for sheet in _sheets(Exam(problem))]
+    # A loss that is flat everywhere, as after a threshold, says nothing about any update.
+    if not (
+        sheets := [x for x in sheets if any(rows.sharp.any() for rows in x.marks.rows.values())]
+    ):
+        return no_loss, False
     shown = [x for x in sheets if _is_shown(x.marks, descent)]
     # Where no loss fits, an implied one is better to search with: the errors are not part of it.
-    best = max(sheets, key=lambda x: (x.marks.merit, x in shown if x.marks.fits else not x.marks.loss.site))
+    best = max(
+        sheets, key=lambda x: (x.marks.merit, x in shown if x.marks.fits else not x.marks.loss.site)
+    )
     exam, marks = best
     if why := doubt(descent, exam.problem, marks.fits):
         return inconclusive(why, names), True
@@ -79,8 +90,10 @@ def _judge(descent: Descent) -> tuple[Report, bool]:
     if not marks.wrong:
         why = f"the loss is flat, or on a kink, at {listed([x.name for x in marks.unknown])}"
         return inconclusive(f"{why}. Start from small random weights", names), False
-    rivals = sorted(sheets, key=lambda x: (x is not best, x not in shown, "squared" not in x.marks.loss.name))
-    for exam, marks in rivals[: 1 if marks.right else MOST_RIVALS]:
+    rivals = sorted(
+        sheets, key=lambda x: (x is not best, x not in shown, "squared" not in x.marks.loss.name)
+    )
+    for exam, marks in rivals[: 1 if best.marks.right else MOST_RIVALS]:
         report, slips = _wrong(exam, marks) if marks.wrong else (no_loss, [])
         # A small miss may come of an approximation that was meant.
         is_far = not all(marks.rows[x].agrees(marks.factor, 1e-2) for x in marks.wrong)
@@ -97,9 +110,13 @@ def _sheets(exam: Exam) -> Iterator[Sheet]:
         rates = {x.rate for x in marks.right}
         for x in marks.wrong if all(x.rate for x in exam.problem.weights) else ():
             ratio = marks.rows[x].ratio / marks.factor
-            is_own = x.rate not in rates or (x.rate == ADAPTIVE and not scale_slip(ratio, Layout(exam.problem, loss, {}).rows))
+            is_own = x.rate not in rates or (
+                x.rate == ADAPTIVE and not scale_slip(ratio, Layout(exam.problem, loss, {}).rows)
+            )
             if ratio > 0 and is_own:
-                marks = marks._replace(right=[*marks.right, x], wrong=[y for y in marks.wrong if y is not x])
+                marks = marks._replace(
+                    right=[*marks.right, x], wrong=[y for y in marks.wrong if y is not x]
+                )
         yield Sheet(exam, marks)
 
 
@@ -115,7 +132,9 @@ def _is_shown(marks: Marks, descent: Descent) -> bool:
 def _fitting(sheet: Sheet, unfitting: list[Sheet]) -> Report:
     """One loss accounts for every update. The losses that the script computes may not."""
     (exam, marks), names = sheet, [x.name for x in sheet.marks.rows]
-    is_common = all(x.rate != ADAPTIVE and rows.agrees(marks.factor) for x, rows in marks.rows.items())
+    is_common = all(
+        x.rate != ADAPTIVE and rows.agrees(marks.factor) for x, rows in marks.rows.items()
+    )
     factor = f"{marks.factor:.4g} times" if is_common else "a positive multiple of"
     fact = printable(f"each update is {factor} the gradient of {marks.loss.name}")
     notes = list(exam.problem.notes)
@@ -135,9 +154,11 @@ def _fitting(sheet: Sheet, unfitting: list[Sheet]) -> Report:
             lines = [inconclusive(why).text, *["Otherwise, mend this:"] * bool(slips), *mend[:3]]
             return Report("\n".join(lines), [], [], 0, unmatched=names)
     layout = Layout(exam.problem, marks.loss, exam.trials[0].values)
-    unused = {a.path[-1 - bool(a.call)]: rule for rule, _, a in Activations(layout).all if layout.is_unused(a)}
+    unused = {a.assignment: rule for rule, _, a in Activations(layout).all if layout.is_unused(a)}
     notes += [f"This {x.name} is computed and never used: {quoted(at)}" for at, x in unused.items()]
-    return Report("\n".join([f"Right: {fact}.", f"Checked: {listed(names)}.", *notes]), names, [], 1)
+    return Report(
+        "\n".join([f"Right: {fact}.", f"Checked: {listed(names)}.", *notes]), names, [], 1
+    )
 
 
 def _wrong(exam: Exam, marks: Marks) -> tuple[Report, list[str]]:

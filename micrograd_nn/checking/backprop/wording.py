@@ -45,7 +45,7 @@ def diagnose(exam: Exam, marks: Marks) -> Diagnosis:
             for x, ok in inner.items()
             if not ok and x.gradients[0] in spoiled and x.name not in wrong
         ]
-        own = [x for x in weights if x in mistake.weights]
+        own = sorted((x for x in weights if x in mistake.weights), key=_time)
         first, *rest = [*answers, *own] if own else mistake.weights
         head = "Also wrong" if position else "First mistake"
         lines += [f"{head}: {printable(_contrast(exam, marks, first))}", *_account(mistake)]
@@ -58,13 +58,18 @@ def diagnose(exam: Exam, marks: Marks) -> Diagnosis:
     fine = [x for x, ok in inner.items() if ok] + [
         x for x in weights if x not in marks.wrong + marks.unknown
     ]
-    right = [x.name for x in sorted(fine, key=lambda x: unmoved(x.gradients[0]).index)]
+    right = [x.name for x in sorted(fine, key=_time)]
     lines += [f"Right: {listed(right)}."] * bool(right)
     return Diagnosis(
         lines,
         right,
         [x for x in wrong + left if x in names or inner],
-        [x.slip for x in inquiry.mistakes if x.slip and x.sites])
+        [x.slip for x in inquiry.mistakes if x.slip and x.sites],
+    )
+
+
+def _time(weight: Weight) -> int:
+    return unmoved(weight.gradients[0]).index
 
 
 def _contrast(exam: Exam, marks: Marks, weight: Weight) -> str:
@@ -86,7 +91,8 @@ def _contrast(exam: Exam, marks: Marks, weight: Weight) -> str:
     )
     if misses[k] <= 0 < np.max(misses):
         k, where = int(np.argmax(misses)), ", along one direction,"
-    text = f"{subject}{where} is {rows.claims[k] / marks.factor + 0.0:.6g}, but should be {rows.slopes[k] + 0.0:.6g}"
+    claim, truly = rows.claims[k] / marks.factor + 0.0, rows.slopes[k] + 0.0
+    text = f"{subject}{where} is {claim:.6g}, but should be {truly:.6g}"
     if (
         np.isfinite(ratio := exam.rows(weight, marks.loss).ratio / marks.factor)
         and sum(weight.sizes) > 1

@@ -12,7 +12,7 @@ from pathlib import PurePath
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
-from ...core.origin import is_library
+from ...core.origin import is_library, source_name
 from .source import Site, Source, functions_in
 
 
@@ -63,7 +63,7 @@ class Functions:
         if filename not in self._files:
             try:
                 text = "".join(linecache.getlines(filename, scope))
-                self.compiled(PurePath(filename).name, text, filename)
+                self.compiled(PurePath(source_name(filename)).name, text, filename)
             except SyntaxError:
                 self._files[filename] = []
         twins = [each for each in self._files[filename] if _outline(each) == _outline(code)]

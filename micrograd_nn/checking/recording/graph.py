@@ -8,6 +8,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Collection, Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import count
@@ -65,7 +66,7 @@ class Node:
     @property
     def is_float(self) -> bool:
         if isinstance(self.value, np.ndarray):
-            return self.value.dtype.kind == "f"
+            return bool(self.value.dtype.kind == "f")
         return isinstance(self.value, (float, np.floating))
 
     @property
@@ -78,6 +79,12 @@ class Node:
     def fingerprint(self) -> tuple[int, float]:
         """Enough to know its value again, when that is computed a second time."""
         return self.size, float(np.sum(self.value))
+
+    @property
+    def assignment(self) -> Site:
+        """Its site, or that of the call which it is returned to."""
+        kept = (x for x in self.path[::-1] if not isinstance(x.statement, ast.Return))
+        return next(kept, self.path[-1])
 
     @property
     def path(self) -> tuple[Site, ...]:

@@ -20,9 +20,14 @@ from .graph import Function, Node
 MOST_ITEMS = 20_000  # of a list that is followed number by number
 
 
+def kind(x: object) -> str:
+    """It is "float", "array", "torch" or "pandas" for what is followed, and else empty."""
+    of: Any = type(x)
+    return _kind(of)
+
+
 @lru_cache(maxsize=512)
-def kind(of: type) -> str:
-    """ "float", "array", "torch" or "pandas" for the types that are followed, and else ""."""
+def _kind(of: Any) -> str:
     if issubclass(of, (float, np.floating)):
         return "float"
     if issubclass(of, np.ndarray):
@@ -35,7 +40,7 @@ def kind(of: type) -> str:
 
 def plain(x: Any) -> Any:
     """A float, or a NumPy array that shares x's memory. It is None if x is not made of numbers."""
-    found = kind(type(x))
+    found = kind(x)
     if found == "float" or not found:
         return x if found else None
     try:
@@ -49,10 +54,10 @@ def restorer(x: Any) -> Function | None:
     """What turns a plain array back into x's type, whose operators may mean something else."""
     if isinstance(x, np.matrix):
         return lambda array: np.asarray(array).view(np.matrix)
-    if kind(type(x)) == "torch":
+    if kind(x) == "torch":
         make = __import__("torch").tensor
         return lambda array: make(widened(np.array(array)))
-    return (lambda array: type(x)(array, *x.axes)) if kind(type(x)) == "pandas" else None
+    return (lambda array: type(x)(array, *x.axes)) if kind(x) == "pandas" else None
 
 
 def widened(array: Any) -> Any:
@@ -105,6 +110,7 @@ class Memory:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self.cost = 0
+        self.containers: dict[int, tuple[Any, str]] = {}  # lists and dicts, with their variables
         self._known: dict[int, tuple[Any, Node]] = {}  # it keeps them alive, so no id is reused
         self._buffers: dict[int, Buffer] = {}
 
@@ -129,7 +135,7 @@ class Memory:
             return self.add(Node(value, "list", lambda *items: make(items), inputs))
         if (array := plain(x)) is None:
             return Node(x)
-        if kind(type(x)) in ("float", "pandas"):
+        if kind(x) in ("float", "pandas"):
             return self.bind(x, self.add(Node(array)))
         buffer = self.buffer(x)
         if buffer.array.dtype != array.dtype:
@@ -142,15 +148,15 @@ class Memory:
     def bind(self, x: Any, node: Node) -> Node:
         """Note that x holds this node."""
         self._known[id(x)] = x, node
-        if kind(type(x)) == "pandas":
+        if kind(x) == "pandas":
             node.value = node.value.copy()
-        elif kind(type(x)) != "float":
+        elif kind(x) != "float":
             self.buffer(x, node).views.append((id(x), node))
         return node
 
     def buffer(self, x: Any, content: Node | None = None) -> Buffer:
         root = x
-        while kind(type(base := getattr(root, "_base", getattr(root, "base", None)))):
+        while kind(base := getattr(root, "_base", getattr(root, "base", None))):
             root = base
         if id(root) not in self._buffers:
             whole = x if content or plain(root) is None else root
@@ -162,7 +168,7 @@ class Memory:
     def before_write(self, x: Any) -> None:
         """Nodes share memory with the learner's arrays until she writes to them."""
         self._known.pop(id(x), None)
-        if kind(type(x)) != "pandas":
+        if kind(x) != "pandas":
             buffer = self.buffer(x)
             for key, node in [*buffer.views, (0, buffer.node)]:
                 if np.may_share_memory(node.value, buffer.array):
@@ -172,7 +178,7 @@ class Memory:
 
     def after_write(self, x: Any, node: Node, cell: tuple[int, Node] | None = None) -> None:
         """x now holds `node`. If only one number changed, `cell` has its address and its node."""
-        if kind(type(x)) != "pandas":
+        if kind(x) != "pandas":
             buffer, array = self.buffer(x), plain(x)
             if _is_all(array, buffer.array):
                 buffer.node = node

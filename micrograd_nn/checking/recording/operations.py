@@ -1,11 +1,10 @@
 """What the functions of NumPy, math and torch are to the graph: their names and their effects.
 
+>>> import math, operator
 >>> name_of(np.dot), name_of(operator.sub), is_pure(math.exp), is_pure(np.random.normal)
 ('matmul', 'subtract', True, False)
 """
 
-import math
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -43,7 +42,7 @@ def name_of(function: Any) -> str:
 def is_pure(function: Any) -> bool:
     """Whether it may be called again: it gives the same result each time, and does nothing else."""
     owner = getattr(function, "__self__", None)
-    if isinstance(function, np.ufunc) or isinstance(owner, np.ufunc) or kind(type(owner)):
+    if isinstance(function, np.ufunc) or isinstance(owner, np.ufunc) or kind(owner):
         return name_of(function) not in ("sample", "bernoulli", "uniform", "normal")
     module = str(getattr(function, "__module__", None) or type(function).__module__)
     words = f"{module} {name_of(function)}"
@@ -59,7 +58,7 @@ def written(function: Any, operands: Sequence[Any], options: dict[str, Any]) -> 
         return len(operands) - len(options) + list(options).index("out")
     if isinstance(function, np.ufunc) and len(operands) - len(options) > function.nin:
         return function.nin
-    in_place = name.endswith("_") and operands and kind(type(operands[0])) == "torch"
+    in_place = name.endswith("_") and operands and kind(operands[0]) == "torch"
     return 0 if in_place or name in WRITING else None
 
 

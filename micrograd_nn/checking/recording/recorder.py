@@ -64,7 +64,7 @@ class Recorder:
 
     def operate(self, site: int, name: str, *operands: Any) -> Any:
         function = getattr(operator, name)
-        if self.on and (kind(type(operands[0])) or kind(type(operands[-1]))):
+        if self.on and (kind(operands[0]) or kind(operands[-1])):
             return self.record(self.sites[site], function, operands)
         result = function(*operands)
         if name == "mul" and type(result) is list:  # the items of `[0.0] * n` are one object
@@ -73,24 +73,24 @@ class Recorder:
 
     def in_place(self, site: int, name: str, target: Any, other: Any) -> Any:
         function = getattr(operator, f"i{name.strip('_')}")
-        if not self.on or not (kind(type(target)) or kind(type(other))):
+        if not self.on or not (kind(target) or kind(other)):
             return function(target, other)
         if isinstance(target, list):
             return function(target, self.items(site, other))
-        changes = 0 if kind(type(target)) not in ("", "float") else None
+        changes = 0 if kind(target) not in ("", "float") else None
         pure = getattr(operator, name)
         result = self.record(self.sites[site], function, (target, other), (), changes, pure)
         self._label(self.sites[site], self.sites[site].operands[0], result)
         return result
 
     def attribute(self, site: int, owner: Any, name: str) -> Any:
-        if not (self.on and kind(type(owner))):
+        if not (self.on and kind(owner)):
             return getattr(owner, name)
         return self.record(self.sites[site], operator.attrgetter(name), (owner,), name=name)
 
     def holder(self, site: int, owner: Any) -> Any:
         stores = isinstance(self.sites[site].tree.ctx, ast.Store) and type(owner) in (list, dict)
-        return _Holder(self, site, owner) if self.on and (stores or kind(type(owner))) else owner
+        return _Holder(self, site, owner) if self.on and (stores or kind(owner)) else owner
 
     def item(self, site: int, name: str, owner: Any) -> Any:
         """`owner[key] += other` is rewritten as `item(site, "add", owner)[key](other)`."""
@@ -108,7 +108,7 @@ class Recorder:
         site, source = self.sites[number], self.memory.known(value)
         if source and (source.label or isinstance(site.tree, ast.Name)):
             # `dZ = dA` gets a node, as the slip may be in what that line leaves out.
-            value = self.fresh(value) if kind(type(value)) == "float" else value
+            value = self.fresh(value) if kind(value) == "float" else value
             self._result(value, Node(None, "same", same, (source,), site, self.call))
         target = getattr(site.statement, "targets", [getattr(site.statement, "target", None)])[0]
         if isinstance(target, (ast.Tuple, ast.List)) and type(value) in (tuple, list, np.ndarray):
@@ -128,6 +128,7 @@ class Recorder:
             before, self.variables[self.call, text] = self.variables.get((self.call, text)), node
             node.label, node.replaced = node.label or text, node.replaced or before
         elif type(value) in (list, dict) and len(value) <= MOST_LABELLED:
+            self.memory.containers.setdefault(id(value), (value, text))
             for key, x in value.items() if type(value) is dict else enumerate(value):
                 if plain(x) is not None and not (node := self.memory.node(x)).label:
                     node.label = f"{text}[{key!r}]"
@@ -149,7 +150,7 @@ class Recorder:
 
     def _enter(self, site: Site, function: Any, /, *args: Any, **options: Any) -> Any:
         outer = self.call
-        given = [self.memory.node(x) if kind(type(x)) else None for x in args]
+        given = [self.memory.node(x) if kind(x) else None for x in args]
         self.call = call = Call((*(outer.path if outer else ()), site), given, outer)
         try:
             result = function(*args, **options)
@@ -173,7 +174,7 @@ class Recorder:
 
     def _library(self, site: Site, function: Any, /, *args: Any, **options: Any) -> Any:
         name, original = name_of(function), function
-        if kind(type(owner := getattr(function, "__self__", None))):
+        if kind(owner := getattr(function, "__self__", None)):
             function, args = operations.method(function.__name__), (owner, *args)
         elif function in (sum, max, min) and args and isinstance(args[0], Iterator):
             args = (list(args[0]), *args[1:])
@@ -203,7 +204,7 @@ class Recorder:
         name: str = "",
         cell: tuple[int, Node] | None = None,
     ) -> Any:
-        """Call the function, and add its node. It `changes` the operand at that position, if any."""
+        """Call the function, and add its node. It `changes` the operand at that position."""
         memory, count = self.memory, len(operands) - len(keywords)
         inputs = tuple(map(memory.node, operands))
         changes = None if changes is None or plain(operands[changes]) is None else changes
@@ -227,8 +228,8 @@ class Recorder:
             if name == "shuffle":
                 node = Node(node.value)
             memory.after_write(operands[changes], memory.add(node), cell)
-        elif any(x.inputs or kind(type(x.value)) for x in inputs) and not name.endswith("_like"):
-            if kind(type(result)) == "float" and memory.known(result):  # as from max(z, 0.0)
+        elif any(x.inputs or kind(x.value) for x in inputs) and not name.endswith("_like"):
+            if kind(result) == "float" and memory.known(result):  # as from max(z, 0.0)
                 result = self.fresh(result)
             self._result(result, node)
         return result
@@ -292,7 +293,7 @@ class _Holder:
         if not self.is_followed:
             owner[key] = value
             return
-        at = address(owner, key) if kind(type(value)) == "float" else None
+        at = address(owner, key) if kind(value) == "float" else None
         cell = (at, memory.node(value)) if at else None
         self.recorder.record(self.site, operator.setitem, (owner, key, value), (), 0, cell=cell)
 

@@ -8,6 +8,7 @@ z = R.assigned(0, R.operate(1, 'add', R.operate(2, 'mul', w, x), b))
 """
 
 import ast
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
@@ -109,7 +110,8 @@ class _Rewriter:
     """Builds a new tree, and leaves the original as it is for the sites to point into."""
 
     def __init__(self, source: Source) -> None:
-        self.source, self.scope = source, source.tree
+        self.source = source
+        self.scope: Any = source.tree
         self.statement: Any = None
 
     def visit(self, tree: Any) -> Any:
@@ -214,10 +216,9 @@ class _Rewriter:
             return ast.Expr(ast.Call(ready, [self.visit(tree.value)], []))
         if any(isinstance(x, ast.Call) for x in ast.walk(target)):  # it must not be called twice
             return None
-        read = type(target)(**dict(ast.iter_fields(target)) | {"ctx": ast.Load()})
-        value = self.hook(
-            "in_place", tree, operands, name, ast.copy_location(read, target), tree.value
-        )
+        read = copy.copy(target)
+        read.ctx = ast.Load()
+        value = self.hook("in_place", tree, operands, name, read, tree.value)
         return ast.Assign([self.visit(target)], value)
 
 
