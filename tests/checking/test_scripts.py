@@ -2,8 +2,11 @@
 
 import csv
 import json
+import re
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -135,3 +138,13 @@ def test_the_magic_leaves_a_real_kernel_as_it_was():
     (output,) = book.cells[3].outputs
     assert "Cell In[1], line 25:  return grad * (1 - self.x**2)" in output.data["text/plain"]
     assert "word-break: normal" in output.data["text/html"]
+
+
+def test_the_lesson_demo_names_each_usual_slip():
+    demo = runpy.run_path(str(Path(__file__).parents[2] / "demos/check_the_lesson.py"))
+    right, *wrong = (report for _, report in demo["reports"]())
+    assert right.ok and len(wrong) == 4
+    for report in wrong:
+        (mended,) = re.findall("Mended:  (.*)", str(report))
+        assert mended.replace("2 * (a1_2 - y)", "-2 * (y - a1_2)") in demo["LESSON"], report
+        assert "The chain rule for" in str(report)

@@ -3,6 +3,8 @@
 The recorded forward pass is run again on Values, which `explain` can read.
 """
 
+import ast
+from itertools import zip_longest
 from typing import Any
 
 from ... import ops
@@ -10,6 +12,7 @@ from ...derivation import explain
 from ...engine import Value
 from ..recording.graph import ancestors, in_order
 from .exam import FAILURES, Exam, Marks
+from .layout import operand_trees
 
 MOST_NODES, MOST_LINES = 150, 10
 _OPERATIONS = {
@@ -37,9 +40,10 @@ def chain_rule(exam: Exam, marks: Marks, name: str) -> list[str]:
             for x in each.holders:
                 values[x] = Value(float(point[x]), label=each.name if len(each.parts) == 1 else "")
         for node in nodes:
-            for x in node.inputs:
-                is_named = x.label.isidentifier() and x.is_float
-                values.setdefault(x, Value(x.number, label=x.label) if is_named else x.number)
+            for x, tree in zip_longest(node.inputs, operand_trees(node)[: len(node.inputs)]):
+                if x not in values:
+                    is_named = isinstance(tree, ast.Name) and node.name != "power"
+                    values[x] = Value(x.number, label=tree.id) if is_named else x.number
             function = _OPERATIONS.get(node.name) or node.function
             assert function is not None
             result = values[node] = function(*(values[x] for x in node.inputs))

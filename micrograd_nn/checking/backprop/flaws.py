@@ -75,12 +75,12 @@ def doubt(descent: Descent, problem: Problem, fits: bool) -> str:
             f"({quoted(update.node.path[-1])}). Compute its gradient in each step, from floats"
         )
     # Numbers that came from the weights by a way that was not recorded would look constant.
-    live = [*problem.graph, *problem.holders]
-    leaves = {x for node in problem.needed for x in node.inputs if not x.inputs} - problem.holders
-    numbers = {y for x in leaves if x.is_float for y in np.ravel(x.value)[:20].tolist()}
-    numbers = {x for x in numbers if x != rounded(x)}
-    for node in live if numbers and not fits else ():
-        if node.is_float and not numbers.isdisjoint(np.ravel(node.value)[:1000].tolist()):
+    if fits:
+        return ""
+    leaves = (x for x in ancestors(problem.needed, descent.nodes) if not x.inputs and x.is_float)
+    copies = {y: x.index for x in leaves for y in np.ravel(x.value)[:20].tolist() if y != rounded(y)}
+    for node in (x for x in problem.graph if x.is_float):
+        if any(copies.get(y, 0) > node.index for y in np.ravel(node.value)[:20].tolist()):
             name = node.label or "a result"
             return f"{name} is copied in a way that cannot be followed. Keep it in NumPy arrays"
     return ""

@@ -206,19 +206,19 @@ class Inquiry:
             return None
         most = max(len(marks.right) for _, marks in found)
         found = [each for each in found if len(each[1].right) == most]
-        best, marks = min(found, key=lambda each: self._preference(each[0]))
-        ties = (x.spot.site for x, _ in found if x.rank == best.rank < ADDED)
+        best, marks = min(found, key=lambda each: self._preference(*each))
+        ties = (x.spot.site for x, _ in found if x.rank == best.rank and "sign" in x.slip)
         other = next((site for site in ties if site.line != best.spot.site.line), None)
         mended = [x for x in self.marks.wrong if x not in marks.wrong]
         self.marks, self.repaired = marks, self.repaired | best.edits(self.repaired)
         return Mistake(mended, [best.spot.site], self._named(best), best.mended, other)
 
-    def _preference(self, repair: Repair) -> tuple[Any, ...]:
+    def _preference(self, repair: Repair, marks: Marks) -> tuple[Any, ...]:
         """Of equal repairs, a scale goes where the right weights have theirs, or else first of
         all, and a derivative goes last before the update."""
-        spot, time = repair.spot, repair.spot.sources[0].index
+        spot, time = repair.spot, repair.spot.uses[0][0][0].index if repair.spot.uses[0] else 0
         if repair.rank < ADDED:
-            return repair.rank, not repair.mended, time
+            return repair.rank, abs(marks.factor / self.marks.factor - 1) > 1e-3, not repair.mended, time
         statement = spot.site.statement
         is_update = any(x.site and x.site.statement is statement for x in self.problem.weights)
         is_part = not (spot.is_whole or spot.trees == [statement])

@@ -28,6 +28,7 @@ TRANSPOSE = "a transpose is missing, or is one too many"
 _PRODUCTS = [f"{l} @ {r}" for l in ("l", "l.T") for r in ("r", "r.T")]  # noqa: E741
 _REVERSED = [f"{r} @ {l}" for l in ("l", "l.T") for r in ("r", "r.T")]  # noqa: E741
 _MATRIX = [*_PRODUCTS, *_REVERSED, "l[:, None] * r"]
+_SIGNS = ("l + r", "l - r")
 _AXES = [f"l, axis={k}{keep}" for k in (0, 1, -1) for keep in ("", ", keepdims=True")]
 _AXIS = "has no axis, or the wrong one, so it does not run over the examples alone"
 _CLIPPED = {"the gradient is clipped": ["l"]}
@@ -37,8 +38,8 @@ OF_OPERATIONS = {
                  "`+` is used where `*` belongs": ["l * r"],
                  "the term {r} does not belong here": ["l"],
                  "the term {l} does not belong here": ["r"]},
-    "subtract": {"the sign is flipped: `-` is used where `+` belongs": ["l + r"],
-                 "the sign is flipped": ["r - l"],
+    "subtract": {"the sign is flipped": ["r - l"],
+                 "the sign is flipped: `-` is used where `+` belongs": ["l + r"],
                  "the term {r} does not belong here": ["l"]},
     "multiply": {"`*` is used where `/` belongs": ["l / r"],
                  "`*` is used where `+` belongs": ["l + r"],
@@ -124,16 +125,17 @@ def scale_slip(ratio: float, rows: int) -> str | None:
 def repairs(spot: Spot, layout: Layout, activations: Activations) -> Iterator[Repair]:
     terms = {"x": Term(spot.sources, spot.text)}
     first, guesses = spot.sources[0], activations.guesses(spot)
+    is_update = any(spot.site is weight.site for weight in layout.problem.weights)
     if spot.is_operation:
         for k, (name, tree) in enumerate(zip("lr", operand_trees(first), strict=False)):
             terms[name] = Term([x.inputs[k] for x in spot.sources], tree and spot.site.text(tree))
         for slip, formulas in OF_OPERATIONS.get(first.name, {}).items():
             slip = slip.format(**{name: terms[name].text if name in terms else "" for name in "lr"})
             for formula in formulas:
-                if {*_NAMES.findall(formula)} <= {*terms}:
+                if {*_NAMES.findall(formula)} <= {*terms} and (formula in _SIGNS or not is_update):
                     yield Repair(FORMULA if ".T" in formula else SMALL, slip, spot, formula, terms)
-        if any(spot.site is weight.site for weight in layout.problem.weights):
-            return  # an update is no factor of the gradient
+        if is_update:  # whose weight has been taken out, so that only its sign can be changed
+            return
         yield from _of_total(spot, layout)
     else:
         yield from _of_variable(spot, layout, activations, guesses)
