@@ -1,13 +1,4 @@
-"""Property tests of gradients, for your own test suite. They need the hypothesis package.
-
->>> check_gradients(lambda x, y: x * fn.log(y), (-3, 3), (0.1, 10))
->>> from hypothesis import given, settings
->>> @settings(max_examples=5, database=None, deadline=None, derandomize=True)
-... @given(expressions())
-... def test_backward(program):
-...     assert gradcheck(program, *program.inputs).ok
->>> test_backward()
-"""
+"""Property tests of gradients, for your own test suite. They need the hypothesis package."""
 
 import math
 from collections.abc import Callable
@@ -39,6 +30,8 @@ def check_gradients(f: Callable[..., Any], *ranges: tuple[float, float]) -> None
     A wrong gradient raises AssertionError, with the simplest point that shows it. A kink passes
     if the gradient is right beside it, within the range. Points where f is nan or inf pass, unless
     that is all of them. Each run tries the same points.
+
+    >>> check_gradients(lambda x, y: x * fn.log(y), (-3, 3), (0.1, 10))
     """
     __tracebackhide__ = True  # pytest then points at the caller
     if not ranges:
@@ -170,6 +163,13 @@ def expressions() -> st.SearchStrategy[Program]:
 
     Call one as `program(xs)` or `program(*xs)`, on numbers or Values. `program.inputs` is a
     point where it is smooth. Every input and every step leads to the result.
+
+    >>> from hypothesis import given, settings
+    >>> @settings(max_examples=5, database=None, deadline=None, derandomize=True)
+    ... @given(expressions())
+    ... def test_backward(program):
+    ...     assert gradcheck(program, *program.inputs).ok
+    >>> test_backward()
     """
     inputs = st.lists(st.integers(-200, 200).map(lambda n: n / 100), min_size=1, max_size=4)
     line = st.tuples(st.sampled_from(STEPS), st.integers(0, 7), st.integers(0, 7))

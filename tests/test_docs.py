@@ -5,6 +5,7 @@ run, for the `$ python ...` commands of a `console` block.
 """
 
 import doctest
+import linecache
 import os
 import re
 import shlex
@@ -55,7 +56,9 @@ def test_the_examples(page, tmp_path, monkeypatch):
         elif file := re.match(r"# (\w+\.py)\n", code):
             Path(file[1]).write_text(code, encoding="utf-8")
         else:
-            exec(compile(code, page.name, "exec"), scope)
+            name = f"example{len(linecache.cache)}.py"  # the checks read a function's source
+            linecache.cache[name] = len(code), None, code.splitlines(keepends=True), name
+            exec(compile(code, name, "exec"), scope)
     plt.close("all")
 
 

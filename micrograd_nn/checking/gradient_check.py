@@ -90,6 +90,9 @@ def gradcheck(f: Callable[..., Any], *xs: Any) -> GradientCheck:
     Each x is a number or a sequence of numbers; f gets new Values, and must return one. At a kink,
     a jump or the edge of f's domain, the gradient must be right just beside it. The real
     `backward` runs, so primitives and hand-made nodes are checked too; `.grad` is left alone.
+
+    >>> gradcheck(lambda x, y: x * y, 2.0, 3.0).verdict
+    'right'
     """
     arrays = [np.array(x, dtype=object) for x in xs]
     point = view.plain(x for a in arrays for x in a.flat)

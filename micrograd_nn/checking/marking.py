@@ -34,10 +34,14 @@ def check_derivation(
 ) -> Report:
     """Check derivatives worked out by hand: the numbers and arrays in a dict or `locals()`.
 
-    `d<a>d<b>` is the slope of node a by node b, `d<b>` that of `e`, and `<a>` a forward value.
-    Nodes go by their labels, or by their names in `claims`. Each step may be rounded to `digits`
-    significant digits or decimals. `required` names the answers that must be there, which then
-    make the `.score`. Printed, the report shows the right formula and the likely slip.
+    `d<a>d<b>` is the derivative of node a with respect to node b, `d<b>` is that of `e`, and `<a>`
+    is a forward value. Nodes go by their labels, or by their names in `claims`. Each step may be
+    rounded to `digits` significant digits or decimals. `required` names the answers that must be
+    there, which then make the `.score`. Printed, the report shows the right formula and the slip.
+
+    >>> w = Value(3.0, label="w")
+    >>> check_derivation(w * w, {"dedw": 6}).verdict
+    'right'
     """
     nodes = history_of(e, "check_derivation")
     required = [required] if isinstance(required, str) else list(required)

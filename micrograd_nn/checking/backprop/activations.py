@@ -54,7 +54,8 @@ def wrong_derivatives(rule: Rule) -> Iterator[tuple[str, str]]:
         f"{name} is applied twice: {misplaced}",
         right.replace("a", _APPLIED.get(name, "{}").format("a")),
     )
-    yield f"the activation, {name}, stands in for its own derivative", "a"
+    lost = ", without its (1 - a)" * (name == "sigmoid")
+    yield f"the activation, {name}, stands in for its own derivative{lost}", "a"
     yield f"the derivative of {name} is multiplied in once too often", f"({right})**2"
     for other in (x for x in RULES[:3] if x is not rule):
         for output in "a", _APPLIED.get(other.name, "{}").format("z"):

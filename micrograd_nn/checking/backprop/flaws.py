@@ -78,7 +78,9 @@ def doubt(descent: Descent, problem: Problem, fits: bool) -> str:
     if fits:
         return ""
     leaves = (x for x in ancestors(problem.needed, descent.nodes) if not x.inputs and x.is_float)
-    copies = {y: x.index for x in leaves for y in np.ravel(x.value)[:20].tolist() if y != rounded(y)}
+    copies = {
+        y: x.index for x in leaves for y in np.ravel(x.value)[:20].tolist() if y != rounded(y)
+    }
     for node in (x for x in problem.graph if x.is_float):
         if any(copies.get(y, 0) > node.index for y in np.ravel(node.value)[:20].tolist()):
             name = node.label or "a result"

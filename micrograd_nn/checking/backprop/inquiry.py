@@ -218,7 +218,13 @@ class Inquiry:
         all, and a derivative goes last before the update."""
         spot, time = repair.spot, repair.spot.uses[0][0][0].index if repair.spot.uses[0] else 0
         if repair.rank < ADDED:
-            return repair.rank, abs(marks.factor / self.marks.factor - 1) > 1e-3, not repair.mended, time
+            return (
+                repair.rank,
+                abs(marks.factor / self.marks.factor - 1) > 1e-3,
+                not repair.mended,
+                len(spot.sources),
+                time,
+            )
         statement = spot.site.statement
         is_update = any(x.site and x.site.statement is statement for x in self.problem.weights)
         is_part = not (spot.is_whole or spot.trees == [statement])

@@ -168,7 +168,7 @@ def _of_variable(
         if nodes != tuple(sources) and not isinstance(spot.trees[0], ast.Constant):
             used, meant = unmoved(first), unmoved(nodes[0])
             what = "weight" if {used, meant} <= layout.problem.holders else "variable"
-            slip = f"the wrong {what} is used: {name or meant.label} belongs where {spot.text} is"
+            slip = f"the wrong {what} is used: {name or meant.label or 'another'} belongs where {spot.text} is"
             is_input = spot.uses[0][0][0].name in ("matmul", "outer", "transpose")
             slip = slip if is_input else activations.mix_up(used, meant) or slip
             for formula, turn in ("v", 1), ("v.T", -1):
@@ -244,13 +244,6 @@ def _of_activation(
     if spot.is_operation:
         yield Repair(ADDED, missing, spot, f"x * ({formula})", terms)
     if spot.is_operation and spot.sources[0].name == "multiply":
-        yield Repair(
-            FORMULA,
-            f"the factor (1 - a) of {name}'s derivative is missing",
-            spot,
-            "x * (1 - a)",
-            terms,
-        )
         hidden = terms | {"x": Term(spot.sources, None)}  # such a line is better written afresh
         yield from (
             Repair(VAGUE, slip, spot, f"x * ({formula}) / ({each})", hidden) for slip, each in wrong
