@@ -168,7 +168,8 @@ def _of_variable(
         if nodes != tuple(sources) and not isinstance(spot.trees[0], ast.Constant):
             used, meant = unmoved(first), unmoved(nodes[0])
             what = "weight" if {used, meant} <= layout.problem.holders else "variable"
-            slip = f"the wrong {what} is used: {name or meant.label or 'another'} belongs where {spot.text} is"
+            right = name or meant.label or "another"
+            slip = f"the wrong {what} is used: {right} belongs where {spot.text} is"
             is_input = spot.uses[0][0][0].name in ("matmul", "outer", "transpose")
             slip = slip if is_input else activations.mix_up(used, meant) or slip
             for formula, turn in ("v", 1), ("v.T", -1):
