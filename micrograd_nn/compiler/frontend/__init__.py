@@ -13,6 +13,6 @@ Tracing
                     for the `places` that hold its state
     journal         logs what a step assigns. Its base, `number_tape`, tells numbers from Values
     unusual         says which calls are left to Python, and `checks` when Python verifies one
-    early_dots      makes dots of written-out sums, before `gradient` differentiates a loss for fit
+    gradient        differentiates a loss for fit
     lowering        turns the graph into a Program
 """

@@ -176,10 +176,6 @@ class BatchTape(Journal):
                 self.unroll([STEPS])
         return state._replace(steps=steps), numbers
 
-    def _joinable(self) -> list[Value]:
-        """A sum over rows has noted which shared nodes go into its term, so they must stay."""
-        return [] if self.sums else super()._joinable()
-
     def per_row(self) -> set[Value]:
         """The nodes that differ from row to row."""
         for node in self.nodes[self._sorted :]:  # a few at a time, so never copy the set

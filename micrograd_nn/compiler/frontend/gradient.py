@@ -19,7 +19,6 @@ from ...engine import Value
 from ...graph import lookup
 from ...graph.tape import Tape
 from ..program import Sums
-from .early_dots import join_sums
 from .trace import Trace
 
 
@@ -27,8 +26,6 @@ def add_gradient(parameters: list[Value], traced: Trace) -> None:
     """The parameters are the first captured Values, and the last input is the loss's gradient."""
     if traced.has_gradient:
         return
-    if not traced.has_primitives:  # or the trace has yet to be compared with others
-        join_sums(traced.nodes)
     loss, share, own = traced.results[0], traced.inputs[-1], set(parameters)
     targets, a, b = list[Value](), list[Any](), list[Any]()
     with np.errstate(all="ignore"), Tape() as tape:

@@ -28,7 +28,6 @@ from ...core.reals import number
 from ...engine import Value
 from ...graph import lookup, view, walks
 from ...graph.tape import Computed, Given, Placeholder
-from .early_dots import join_sums
 from .number_tape import NumberTape
 from .places import Place
 
@@ -70,6 +69,7 @@ class Journal(NumberTape):
         self.kept: list[Place] = []  # what a call assigns, besides the `changes`
         self.built_in: list[Place] = []
         self.effects = 0  # how often the code has assigned or called backward
+        self.last_effect = 0  # how many nodes there were when it last did
         self._start = view.created(Value(0.0))
         self._data: dict[Value, Any] = {}  # what has been assigned
         self._versions: dict[int, Value] = {}  # by id, what stands for those from then on
@@ -80,7 +80,7 @@ class Journal(NumberTape):
         self._stored: dict[tuple[int, Any], tuple[Place, Any]] = {}
         self._local: dict[int, Any] = {}  # by id, objects made in this call, and their namespaces
         self._settled, self._has_primitives = 0, False
-        self._joined: dict[Value, Sequence[Value]] = {}
+        self.joined: dict[int, list[Value]] = {}  # by id, the products for which a dot stands
 
     def made(self, node: Value) -> None:
         if node._rule is lookup.take:
@@ -196,9 +196,7 @@ class Journal(NumberTape):
     def backward(self, root: Value) -> None:
         self._note_effect()
         self.went_backward = True
-        fresh = self._joinable()
         with self.unwatched():
-            self._joined |= join_sums(fresh)
             nodes = walks.upstream([root], view.differentiable)
             inner = [node for node in nodes if view.op(node) and id(node) not in self._leaves]
             if inner and min(map(view.created, inner)) < self._start:
@@ -215,14 +213,12 @@ class Journal(NumberTape):
             for node in self._grads.keys() & inner:
                 del self._grads[node]
             reached = {node: gradient for node, (_, gradient) in found.items()}
+            for node in inner:
+                if inside := self.joined.get(id(node)):  # each product has the sum's gradient
+                    gradient = reached.get(node, 0.0)
+                    used_elsewhere = {x: reached[x] + gradient for x in reached.keys() & inside}
+                    reached |= dict.fromkeys(inside, gradient) | used_elsewhere
             self._grads |= reached
-            for node in filter(self._joined.__contains__, inner):  # the parts share its gradient
-                gradient, inside = reached.get(node, 0.0), self._joined[node]
-                self._grads |= dict.fromkeys(inside, gradient)
-                self._grads |= {x: reached[x] + gradient for x in reached.keys() & inside}
-
-    def _joinable(self) -> list[Value]:
-        return self.nodes[self._settled :]
 
     def _gradient(self, node: Value) -> Any:
         if node in self._grads:
@@ -234,7 +230,7 @@ class Journal(NumberTape):
         return self._old_grads[node]
 
     def _note_effect(self) -> None:
-        self.effects += 1
+        self.effects, self.last_effect = self.effects + 1, len(self.nodes)
         if is_differentiating():
             self.refuse("changes a Value inside grad. Change it before or after that call")
 

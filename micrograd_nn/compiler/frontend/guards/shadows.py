@@ -17,6 +17,7 @@ import sys
 import threading
 from collections.abc import Callable
 from functools import partial, wraps
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -28,11 +29,14 @@ from ....core.clock import listener
 from ....core.reals import NUMBERS
 from ....engine import Value
 from ....graph import view as view
+from ....graph.tape import Computed
 from ....graph.tape import Tape as Tape
 from ....protocols import is_truth
 from ..journal import Journal, journal
 from ..places import MISSING, Place
+from . import allowlist
 
+_PLAIN_VALUES, _FEWEST_PRODUCTS = (Value, Computed), 4
 _lock = threading.Lock()
 _covered: dict[tuple[int, str], tuple[Any, int]] = {}  # what each name meant, and for how many
 
@@ -95,6 +99,30 @@ def _extreme(original: Any, beats: ops.Op, *args: Any, key: Any = None, **option
         wins = beats(candidate, best)
         best, chosen = ops.where(wins, candidate, best), ops.where(wins, choice, chosen)
     return take(items, chosen) if by_place else chosen
+
+
+def _sum(iterable: Any, /, start: Any = 0) -> Any:
+    """`sum(w * x for ...)` as one `dot`, so that no later stage has to visit each product."""
+    tape, products, rest = listener(), list[Value](), iter(iterable)
+    for item in rest:
+        if type(item) not in _PLAIN_VALUES or item._rule is not ops.mul:
+            return sum(chain(products, [item], rest), start)
+        products.append(item)
+    # A dot multiplies again, so its factors must not have changed since the products were made.
+    since = getattr(tape, "last_effect", 0)
+    recent = tape.nodes[since : since + 1] if tape else []
+    if (
+        len({*map(id, products)}) < max(len(products), _FEWEST_PRODUCTS)
+        or not (recent and min(map(view.created, products)) >= view.created(recent[0]))
+        or type(start) not in (*_PLAIN_VALUES, int, float)
+        or allowlist.is_users(Value.__add__)
+    ):
+        return sum(products, start)
+    weights, values = zip(*map(view.inputs, products), strict=True)
+    node = ops.dot(*weights, *values, start)
+    if isinstance(tape, Journal):
+        tape.joined[id(node)] = products
+    return node
 
 
 def _math(original: Any, operation: Any, *xs: Any, **options: Any) -> Any:
@@ -200,6 +228,7 @@ _TESTS = math.isnan, math.isinf, math.isfinite
 STAND_INS: dict[Any, Any] = {
     max: _function(max, _extreme, ops.gt),
     min: _function(min, _extreme, ops.lt),
+    sum: _sum,
     isinstance: _isinstance,
     print: _print,
     float: _like(float, partial(_math, float, lambda x: x * 1.0)),

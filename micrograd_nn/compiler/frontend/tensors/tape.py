@@ -209,9 +209,6 @@ class TensorTape(BatchTape):
         arrays = (self.leaves[x] if type(x) is int else x for x in origins if type(x) is not Place)
         return float(np.nan_to_num(max(map(np.linalg.norm, arrays), default=1.0), posinf=0.0))
 
-    def _joinable(self) -> list[Value]:
-        return []
-
     def changes(self, results: Sequence[Any] = ()) -> tuple[State, list[Any]]:
         """Only those to single numbers. The rest become `sources` and `assigned`."""
         self.gather_gradients()
