@@ -56,7 +56,7 @@ def test_a_step_gives_what_plain_python_does(total, dots, traces):
         return [x for k in (1.0, 2.0) for x in step([k, 2.0, -k, 0.5, 3.0])]
 
     assert run(mn.jit) == pytest.approx(run(lambda f: f), rel=1e-12)
-    assert [view.name(x) for x in traces[-1].nodes].count("dot") == dots
+    assert [view.name(x) for x in traces[-1].attempt.tape.nodes].count("dot") == dots
 
 
 def test_products_from_before_the_call_keep_their_numbers():
