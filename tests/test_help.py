@@ -49,7 +49,6 @@ def test_a_docstring_that_nobody_wrote_does_not_count():
     assert written_help(mn.Module)
 
 
-@pytest.mark.xfail(reason="the docstrings are being written")
 @each_name
 def test_it_and_its_methods_have_help(name):
     item = PUBLIC[name]
@@ -58,7 +57,6 @@ def test_it_and_its_methods_have_help(name):
     assert [m for m, method in methods if m[0] != "_" and not inspect.getdoc(method)] == []
 
 
-@pytest.mark.xfail(reason="the examples are being written")
 @each_name
 def test_its_help_has_an_example(name):
     assert doctest.DocTestParser().get_examples(written_help(PUBLIC[name]))
