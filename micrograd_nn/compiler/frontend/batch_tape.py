@@ -34,6 +34,7 @@ from .journal import Descend, Journal, Postponed, State
 VMAP, STEPS = "vmap", "steps"  # beside the places of arguments, the things that can be unrolled
 # And the two ways to trace arrays, of which a trace may give up either for the other.
 WHOLE, ELEMENTS = "whole", "elements"
+LOOPS = "loops"  # giving this up makes even a tiny vmap a pass over rows
 MANY_NUMBERS = 1000  # in an array that is worth keeping whole
 _MANY_WEIGHTS = 1000  # for fewer, an optimizer's step is quicker traced than on arrays
 
@@ -112,7 +113,8 @@ class BatchTape(Journal):
     def whole(self, arrays: Sequence[Any]) -> Any:
         """The code is about to work on these arrays. If that is much work, keep them whole."""
         sizes = [x.size for x in arrays]
-        if WHOLE not in self.unrolled and max(*sizes, prod(sizes[:2]) // 20) >= MANY_NUMBERS:
+        pairs = prod(sizes[:2]) if any(x.ndim > 1 for x in arrays) else 0  # as in a matrix product
+        if WHOLE not in self.unrolled and max(*sizes, pairs // 20) >= MANY_NUMBERS:
             self.unroll([ELEMENTS])
 
     def reserve(self, operations: int) -> None:

@@ -169,7 +169,8 @@ class Dispatcher:
             return x[:rows] if type(x) is np.ndarray and x.shape[:1] == (found.rows,) else x
 
         rows = MANY_ROWS + 1
-        tracer = Tracer(self._plain.f, few := replaced(arguments, cut), copy(self.hints), rows)
+        few = replaced(arguments, cut)
+        tracer = Tracer(self._plain.f, few, copy(self.hints), rows, found.route)
         with suppress(Exception):  # the code may need all the rows, and then only spot checks judge
             tracer.trace()
             small, leaves = Specialization(tracer.attempt), tracer.attempt.leaves

@@ -17,6 +17,7 @@ from ...core import containers
 from ...core.reals import NUMBERS
 from ...engine import Value
 from ...graph import view
+from .batch_tape import ELEMENTS, LOOPS, WHOLE
 from .checks import SpotChecks, agree
 from .results import learn_types, numbers_of
 from .signature import types_in, values_of
@@ -59,6 +60,8 @@ class Specialization:
         self.rows = max(map(len, sources), default=0)
         by_row = tape.per_row() if tape.sums or call.results.tables else ()
         cost = self.rows * len(by_row) * _SECONDS_PER_OPERATION
+        # What a trace on fewer rows must give up, to be compiled in the same way.
+        self.route = {*tape.unrolled, LOOPS, ELEMENTS if tape.keeps_arrays else WHOLE}
         if isinstance(tape, TensorTape):
             lengths = [shape[0] for origin, shape in tape.sources.values() if type(origin) is int]
             self.rows, self._scale = [0, *lengths][-1], tape.scale()  # data comes after weights

@@ -33,6 +33,7 @@ from .signature import Arguments, Hints, describe, is_input, replaced, types_in,
 from .tensors.tape import TensorTape
 from .trace import Trace
 
+_TALL, _NARROW = 1000, 16  # rows and columns
 MANY_ROWS, _MANY_NUMBERS = 16, 1000  # an array with both is traced for one row, if it can be
 KEEPS_STATE = (
     "keeps state between calls that is not a number: it changes `{}`. Return what is to be kept "
@@ -40,15 +41,23 @@ KEEPS_STATE = (
 )
 
 
+def large_arrays(inputs: dict[int, Any]) -> list[Any]:
+    return [
+        x for x in inputs.values() if getattr(x, "ndim", 0) and x.size >= batch_tape.MANY_NUMBERS
+    ]
+
+
 def scalar_shapes(
     inputs: dict[int, Any], unrolled: set[Hashable], rows: int | None
 ) -> tuple[dict[int, tuple[int, ...]], bool]:
     """Of the leaves that get a placeholder for each number; and whether arrays stay whole.
 
-    That is tried first if any is large. Failing that, a long array is traced for one row.
+    That is tried first if any is large. Failing that, a long array is traced for one row. For a
+    tall, narrow table the order is the reverse, as one pass over its rows does all the work.
     """
-    largest = max((getattr(x, "size", 0) for x in inputs.values()), default=0)
-    is_large = ELEMENTS in unrolled or largest >= batch_tape.MANY_NUMBERS or bool(rows)
+    is_large = ELEMENTS in unrolled or any(
+        len(x) < _TALL or x.size > _NARROW * len(x) for x in large_arrays(inputs)
+    )
     arrays = {i: x for i, x in inputs.items() if type(x) is np.ndarray and i not in unrolled}
     tables = {i: x for i, x in arrays.items() if x.ndim and x.size and x.dtype != object}
     if not (is_whole := is_large and WHOLE not in unrolled):

@@ -6,7 +6,7 @@
 ([0], [1])
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from math import prod
 from traceback import walk_tb
@@ -23,7 +23,7 @@ from .guards.guard import Change
 from .guards.monitor import Monitor, Unguarded
 from .places import is_numeric
 from .signature import Arguments, Hints, is_integer
-from .stand_ins import KEEPS_STATE, Attempt, scalar_shapes
+from .stand_ins import KEEPS_STATE, Attempt, large_arrays, scalar_shapes
 from .tensors.tape import TensorTape
 from .trace import SECOND_CHANCES
 
@@ -44,10 +44,15 @@ class Tracer:
     attempt: Attempt  # the latest
 
     def __init__(
-        self, f: Callable[..., Any], arguments: Arguments, hints: Hints, rows: int | None = None
+        self,
+        f: Callable[..., Any],
+        arguments: Arguments,
+        hints: Hints,
+        rows: int | None = None,
+        unrolled: Iterable[Hashable] = (),
     ) -> None:
         self._hints, self._rows = hints, rows
-        self._unrolled: set[Hashable] = set()
+        self._unrolled: set[Hashable] = set(unrolled)
         self._new_attempt = partial(Attempt, f, arguments, hints)
         self._needs_elements = ""  # the line at which arrays could not stay whole
         self._failed_whole = self._stays_whole = False
@@ -72,7 +77,9 @@ class Tracer:
             hints.lines = monitor.lines if is_whole_program else {}
             if isinstance(error, Interpret):  # a layer has yet to make its weights
                 raise error
-            if isinstance(error, Unroll):
+            if (error or problems) and not has_learnt and self._has_yet_to_try_whole():
+                self._unrolled.add(ELEMENTS)
+            elif isinstance(error, Unroll):
                 self._unroll(error)
             elif not (has_learnt or by_chance or ((error or problems) and self._retreat())):
                 break
@@ -133,6 +140,12 @@ class Tracer:
             self._hints.state[change.place.identity] = change.place
             return True
         return False
+
+    def _has_yet_to_try_whole(self) -> bool:
+        is_open = (
+            self._unrolled.isdisjoint([WHOLE, ELEMENTS]) and not self.attempt.tape.keeps_arrays
+        )
+        return is_open and bool(large_arrays(self.attempt.inputs))
 
     def _unroll(self, need: Unroll) -> None:
         if self.attempt.tape.keeps_arrays and WHOLE not in need.sources:  # NumPy needs integers

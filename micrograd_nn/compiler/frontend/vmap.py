@@ -16,7 +16,7 @@ from ...core.reals import NUMBERS
 from ...core.tracebacks import filtered
 from ...engine import Value
 from ...graph import view
-from .batch_tape import VMAP, BatchTape
+from .batch_tape import LOOPS, VMAP, BatchTape
 from .batched import Batched, batched
 from .guards.monitor import Monitor
 from .tensors.batching import Batch
@@ -117,7 +117,8 @@ def _by_rows(tape: BatchTape, call: Callable[..., Any], tables: list[Any]) -> An
     rows, start = len(tables[0]), len(tape.nodes)
     sources = {VMAP}.union(*(table._sources for table in tables))
     result = _once(tape, call, [table.cell for table in tables], rows, sources)
-    if rows * sum(len(view.inputs(node)) for node in tape.nodes[start:]) < _WORTH_A_PASS:
+    operands = rows * sum(len(view.inputs(node)) for node in tape.nodes[start:])
+    if operands < _WORTH_A_PASS and LOOPS not in tape.unrolled:
         tape.unroll(sources, rows)
     return containers.mapped(lambda cell: Batched(tape, cell, rows, sources), result, _outputs)
 

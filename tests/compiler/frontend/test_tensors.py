@@ -466,7 +466,7 @@ def test_a_wrong_kernel_is_caught_on_a_few_rows(spot_checks, monkeypatch):
     monkeypatch.setattr(specialization, "TOO_SLOW", 0.02)
     monkeypatch.setitem(loops._IDENTITY, ops.add, 1.0)
     monkeypatch.setattr(machine, "_cache", Recent(512))
-    w, X = normal(3, (5000, 3))
+    w, X = normal(20, (5000, 20))
     with pytest.warns(UserWarning, match="disagreed"):
         found = mn.jit(mn.value_and_grad(lambda w, X: np.tanh(X @ w).sum()))(w, X)[0]
     assert found == pytest.approx(np.tanh(X @ w).sum())
@@ -498,3 +498,11 @@ def test_what_must_be_unrolled_is_refused_before_it_is():
     for f, shape in (product, (2, 90, 90)), (lambda x: np.median(np.cumsum(x)), 2000):
         with pytest.raises(mn.TraceError, match=r"np\.cumsum.*one by one.*whole arrays"):
             mn.jit(f)(np.ones(shape))
+
+
+def test_a_tall_table_goes_by_rows_if_it_can(runs, monkeypatch):
+    monkeypatch.setattr(batch_tape, "MANY_NUMBERS", 1000)
+    (X,) = normal((2000, 3))
+    for f, is_whole in (lambda X: np.sin(X).sum(), False), (lambda X: X / X.std(0), True):
+        same(mn.jit(f)(X), f(X))
+        assert len(runs) == is_whole

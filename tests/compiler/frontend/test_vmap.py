@@ -12,6 +12,7 @@ from scipy.special import expit
 import micrograd_nn as mn
 from micrograd_nn.compiler.frontend import vmap
 from micrograd_nn.compiler.frontend.batch_tape import ELEMENTS, WHOLE, BatchTape
+from micrograd_nn.compiler.frontend.sweeps import RowProgram
 from micrograd_nn.core import containers
 from micrograd_nn.graph import tape
 from micrograd_nn.testing import expressions
@@ -233,3 +234,13 @@ def test_too_many_rows_to_unroll_are_refused_at_once():
         mn.jit(lambda xs: sum(x * x for x in xs))(np.ones(2_000_000))
     with pytest.raises(mn.TraceError, match=r"one by one.*\.sum\(\)"):
         mn.jit(lambda w, X, y: max(by_row(w, X)))(*data(300_000))
+
+
+def test_only_the_real_call_unrolls_a_tiny_vmap(spot_checks, monkeypatch):
+    """The check on a few rows must try the kind of code that all the rows will run on."""
+    monkeypatch.setattr(vmap, "_WORTH_A_PASS", 1500)
+    passes, compile = [], RowProgram.compile
+    monkeypatch.setattr(RowProgram, "compile", lambda self: passes.append(1) or compile(self))
+    for rows, expected in (5, 0), (100_000, 2):
+        mn.jit(mn.grad(logistic))(*data(rows))
+        assert len(passes) == expected
