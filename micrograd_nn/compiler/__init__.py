@@ -8,7 +8,7 @@ llvm      writes and compiles the kernels that those steps call
 runtime   runs them
 
 `planner` takes a program through the middle three, `training_plan` does so for gradient descent,
-and `cache` keeps recent results.
+`row_map` runs a program on the rows of arrays, and `cache` keeps recent results.
 """
 
 from .cache import Recent

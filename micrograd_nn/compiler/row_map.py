@@ -40,15 +40,15 @@ class RowMap:
         self._program, self._summed = program, summed
         operations = [program.nodes[node] for node in program.operations()]
         self._cost = 10 + 4 * program.inputs + sum(len(args) + op.cost for op, args in operations)
-        # In a few operations, zero-safe products cost less than the alarm would.
+        # In a few operations, zero-safe products cost less than the NaN check would.
         fast = with_nan_check(program, checked=summed) if summed or self._cost > _FEW else None
         zero_safe = not fast and any(op is ops.chain for op, _ in operations)
         self._use(fast or program, zero_safe)
 
     def _use(self, program: Program, zero_safe: bool) -> None:
-        alarms = len(program.outputs) - len(self._program.outputs)
+        checks = len(program.outputs) - len(self._program.outputs)
         idle: list[Workspace] = []
-        self._current = plan_rows(program, self._summed + alarms, zero_safe), zero_safe, idle
+        self._current = plan_rows(program, self._summed + checks, zero_safe), zero_safe, idle
 
     def bind(self, rows: int, tables: Sequence[tuple[Any, int]]) -> Callable[..., Any]:
         """For one caller at a time: a function of a list of arguments, and of `shared`.

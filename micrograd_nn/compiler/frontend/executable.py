@@ -27,8 +27,8 @@ from .batch_tape import BatchTape
 from .journal import State
 from .lowering import Lowering
 from .results import Results, reader
+from .row_program import RowProgram
 from .state import assigner, loaders
-from .sweeps import RowProgram
 from .tensors.runner import ArrayProgram
 from .tensors.tape import TensorTape
 from .unusual import Unusual, with_check

@@ -1,6 +1,6 @@
-"""The forward function of each row of the table, in LLVM IR.
+"""The forward function of each operation, in LLVM IR.
 
-A row that is not listed here calls the function that its `libm` trait names.
+An operation that is not listed here calls the function that its `libm` trait names.
 
 >>> f = Function("f", "double", x="double")
 >>> f.ret(emit([(1, (ops.mul, (0, 0)))], read=lambda node: f.args[node])[1])
@@ -32,7 +32,7 @@ def _extreme(predicate: str) -> Callable[[Reg, Reg], Reg]:
 
 
 def _uniform(counter: Reg, stream: Reg) -> Reg:
-    """SplitMix64, as in `safe.uniform`. Exact for whole numbers below 2**63."""
+    """SplitMix64, as in `safe.uniform`. Exact for integers below 2**63."""
     finite = abs(counter + stream).test("olt", math.inf)
     a, b = (finite.select(x, 0.0).cast("i64", "fptosi") for x in (counter, stream))
     z = a * 0x9E3779B97F4A7C15 + b * 0xD1B54A32D192ED03

@@ -123,7 +123,7 @@ class Reg:
         self.f.lines.append(f"store {x}, {self}, align 8")
 
     def __getitem__(self, index: Any) -> Reg:
-        """The whole number at this index of a table."""
+        """The integer at this index of a table."""
         place: Reg = self + index
         return place.load(1, "i64")
 

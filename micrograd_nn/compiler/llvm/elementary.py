@@ -15,7 +15,7 @@ from .builder import Reg
 
 _LN2 = Fraction("0.69314718055994530941723212145817656807550013436025")
 _HALF_PI = Fraction("1.57079632679489661923132169163975144209858469968755")
-_ROUNDER = 1.5 * 2**52  # adding it rounds to a whole number, and leaves that in the low bits
+_ROUNDER = 1.5 * 2**52  # adding it rounds to an integer, and leaves that in the low bits
 _ROUNDER_BITS = 0x4338 << 48
 _BIAS = 1023  # of a float's exponent
 _PADE = [math.comb(6, n) / math.perm(12, n) for n in range(7)]
@@ -43,7 +43,7 @@ def _polynomial(x: Reg, coefficients: Sequence[float]) -> Reg:
 
 
 def _reduce(x: Reg, period: Fraction, count: int, offset: int) -> tuple[Reg, Reg]:
-    """For x = k * period + r: a whole number whose low bits are k + offset, and the small r."""
+    """For x = k * period + r: an integer whose low bits are k + offset, and the small r."""
     rounded = x.fma(float(1 / period), _ROUNDER + offset)
     k = rounded - (_ROUNDER + offset)
     for piece in _pieces(period, count):

@@ -2,8 +2,8 @@
 
 `work` holds every number, and `lanes` is how many rows are in flight. The table says where the
 step's operands lie in `work`: it has one record for each piece of work, and lists of any length,
-which a record names by where they start and stop. A record is a NamedTuple, which holds whole
-numbers when it is written and registers when the kernel reads it.
+which a record names by where they start and stop. A record is a NamedTuple, which holds integers
+when it is written and registers when the kernel reads it.
 
 >>> table = Table()
 >>> table.add((100, *table.put([7, 8, 9])))

@@ -12,7 +12,7 @@ from scipy.special import expit
 import micrograd_nn as mn
 from micrograd_nn.compiler.frontend import vmap
 from micrograd_nn.compiler.frontend.batch_tape import ELEMENTS, WHOLE, BatchTape
-from micrograd_nn.compiler.frontend.sweeps import RowProgram
+from micrograd_nn.compiler.frontend.row_program import RowProgram
 from micrograd_nn.core import containers
 from micrograd_nn.graph import tape
 from micrograd_nn.testing import expressions

@@ -293,7 +293,7 @@ def parsed(tape: Any, key: Any) -> tuple[Callable[..., Any], list[Shaped], tuple
 
 def _integers(index: Any) -> Any:
     if index.dtype.kind == "f" and np.any(index % 1):
-        raise IndexError(f"an index must be a whole number, got {index}")
+        raise IndexError(f"an index must be an integer, got {index}")
     return index.astype(np.intp, copy=False)
 
 
