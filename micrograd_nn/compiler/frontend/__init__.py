@@ -4,8 +4,8 @@ The ways in
     jit             for functions. The `signature` of the arguments selects a `specialization`,
                     whose `executable` gives the `results` and assigns the `state`. `dispatch`
                     decides when to trace, and when to run the `plain` function
-    vmap            for rows inside those: `batched` arrays on a `batch_tape`, run as a `row_program`
-    tensors/        for large arrays inside those, which stay whole
+    vmap            for rows in those: `batched` arrays on a `batch_tape`, run as a `row_program`
+    tensors/        for large arrays in those, which stay whole
     mapper, trainer for `predict` and `fit`
 Tracing
     trace           runs the code on placeholders, and refuses it if one run cannot speak for all

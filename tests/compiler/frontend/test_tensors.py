@@ -462,6 +462,25 @@ def test_ways_to_write_a_step(make, is_checked, runs, monkeypatch):
     assert len(runs) == 4
 
 
+@pytest.mark.parametrize("options", [{}, {"global_clipnorm": 0.1}])
+def test_an_optimizer_s_settings_are_heeded(options, runs):
+    ends = []
+    for wrap in (lambda f: f), mn.jit:
+        W, optimizer = mn.array(normal((3, 2))[0]), mn.optimizers.Adam(0.1, **options)
+
+        @wrap
+        def step(X, W=W, optimizer=optimizer):
+            np.sin(X @ W).sum().backward()
+            optimizer.step(W.flat)
+
+        for X in normal(*[(5, 3)] * 4):
+            step(X)
+            optimizer.learning_rate /= 2
+        ends.append(W.data)
+    same(*ends)
+    assert len(runs) == 4
+
+
 def test_a_wrong_kernel_is_caught_on_a_few_rows(spot_checks, monkeypatch):
     monkeypatch.setattr(specialization, "TOO_SLOW", 0.02)
     monkeypatch.setitem(loops._IDENTITY, ops.add, 1.0)

@@ -120,8 +120,8 @@ def _einsum(tape: Any, subscripts: str, a: Any, b: Any, *, optimize: Any = False
     is_plain = all(len(set(x)) == len(x) for x in terms) and min(map(letters.count, letters)) > 1
     if not (is_plain and letters.isalpha() and list(map(len, terms[:-1])) == [a.ndim, b.ndim]):
         tape.unroll()
-    (left, right, result), lengths = terms, set(zip(letters, a.shape + b.shape, strict=False))
-    if len(length := dict(lengths)) < len(lengths):
+    (left, right, result), length = terms, dict(zip(letters, a.shape + b.shape, strict=False))
+    if a.shape != tuple(length[x] for x in left):
         tape.unroll()
     stack, rows, summed, columns = (
         [x for x in length if (x in left, x in right, x in result) == places]
@@ -130,14 +130,10 @@ def _einsum(tape: Any, subscripts: str, a: Any, b: Any, *, optimize: Any = False
 
     def matrices(x: Any, term: str, *groups: list[str]) -> Any:
         x = x.transpose([term.index(letter) for letter in chain(stack, *groups)])
-        return x.reshape(
-            *x.shape[: len(stack)], *(prod(map(length.__getitem__, g)) for g in groups)
-        )
+        return x.reshape(*x.shape[: len(stack)], *(prod(length[i] for i in g) for g in groups))
 
-    found, order = (
-        matrices(a, left, rows, summed) @ matrices(b, right, summed, columns),
-        stack + rows + columns,
-    )
+    found = matrices(a, left, rows, summed) @ matrices(b, right, summed, columns)
+    order = stack + rows + columns
     found = a._count(prod(length.values()), found).reshape([length[x] for x in order])
     return found.transpose(list(map(order.index, result))) if result else found
 
@@ -160,9 +156,8 @@ def _places(f: Any, a: Any, *args: Any, **options: Any) -> Any:
     def find(array: Any) -> Any:
         return f(array, *args, **options)
 
-    return _computed(
-        record("call", find, [a._shaped], np.shape(find(np.zeros(a.shape)))), np.intp, a
-    )
+    places = record("call", find, [a._shaped], np.shape(find(np.zeros(a.shape))))
+    return _computed(places, np.intp, a)
 
 
 def _take(a: Any, indices: Any, axis: Any = None) -> Any:
@@ -302,9 +297,7 @@ def with_items(a: Any, key: Any, items: Any) -> Shaped:
     if type(key) is type(a) and (key.dtype, key.shape, items.ndim) == (bool, a.shape, 0):
         return elementwise(ops.where, key._shaped, items._shaped, a._shaped)
     if key is ... or (isinstance(key, slice) and key == slice(None)):
-        return operations.broadcast(
-            elementwise(lambda x, _: x * 1.0, items._shaped, a._shaped), a.shape
-        )
+        return elementwise(lambda x, _: x * 1.0, items._shaped, a._shaped)
     (make_key, indices, _), shapes = parsed(a._tape, key), (a.shape, items.shape)
 
     def sources(_: Any, *indices: Any) -> Any:

@@ -8,6 +8,7 @@
 True
 """
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, NoReturn
@@ -165,10 +166,8 @@ class TensorTape(BatchTape):
         """`zero_grad` assigns to each Value of an array, which is the same as to the whole."""
         for store, (node, _) in self.weights.nodes.items():
             if type(x := self._grads.get(store.values[0])) is float:
-                if not all(
-                    type(y := self._grads.pop(value, None)) is float and y == x
-                    for value in store.values
-                ):
+                each = [self._grads.pop(value, None) for value in store.values]
+                if {*map(type, each)} != {float} or {*each} != {x}:
                     self.unroll()
                 self._grads[node] = x
 
@@ -183,22 +182,20 @@ class TensorTape(BatchTape):
         self.weights.step(weights, self.tensor(rate)._shaped, prepare)
         return True
 
+    def load(self, owner: Any, name: str) -> Any:
+        if isinstance(vars(owner)[name], np.ndarray):  # a traced optimizer's state
+            self.unroll()
+        return super().load(owner, name)
+
     def load_place(self, place: Place) -> Any:
-        held = place.get()
-        return (
-            self.source(place, held)
-            if np.ndim(held) and hasattr(held, "flags")
-            else super().load_place(place)
-        )
+        if isinstance(held := place.get(), np.ndarray) and held.ndim:
+            return self.source(place, held)
+        return super().load_place(place)
 
     def store_place(self, place: Place, numbers: Any) -> None:
         if type(numbers) is not Tensor:
             return super().store_place(place, numbers)
-        if (
-            self.is_local(place.owner)
-            or any(x.origin.identity == place.identity for x, _ in self.assigned)
-            or numbers.dtype != float
-        ):
+        if numbers.dtype != float:
             self.unroll()
         self._note_effect()
         self.assigned.append((Source(place, numbers.shape), numbers._shaped.node))
@@ -207,7 +204,8 @@ class TensorTape(BatchTape):
         """About the size of the largest sum, which sets the size of the rounding errors."""
         origins = (source.origin for source in self.sources.values())
         arrays = (self.leaves[x] if type(x) is int else x for x in origins if type(x) is not Place)
-        return float(np.nan_to_num(max(map(np.linalg.norm, arrays), default=1.0), posinf=0.0))
+        sizes = (max(float(x.max()), -float(x.min())) * math.sqrt(x.size) for x in arrays)
+        return max(filter(math.isfinite, sizes), default=1.0)
 
     def changes(self, results: Sequence[Any] = ()) -> tuple[State, list[Any]]:
         """Only those to single numbers. The rest become `sources` and `assigned`."""
