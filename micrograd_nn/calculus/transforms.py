@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays.advice import with_advice
-from ..arrays.array import values_in
+from ..arrays.array import reserve, values_in
 from ..core import containers
 from ..core.clock import began, listener
 from ..core.tracebacks import filtered
@@ -139,6 +139,7 @@ def _differentiate(
         raise ValueError(
             f"a gradient needs a function with one output, got {count}; use jacobian, or has_aux"
         )
+    reserve(len(outputs.items) * len(xs))
     roots = [output for output in outputs.items if isinstance(output, Value)]
     _refuse_bypass(given.items, xs, roots)
     as_graph = _nested.get() or is_tracing() or _uses_older(roots, since)

@@ -36,6 +36,7 @@ VMAP, STEPS = "vmap", "steps"  # beside the places of arguments, the things that
 WHOLE, ELEMENTS = "whole", "elements"
 LOOPS = "loops"  # giving this up makes even a tiny vmap a pass over rows
 MANY_NUMBERS = 1000  # in an array that is worth keeping whole
+_PER_DATUM, _PER_WEIGHT = 5, 20  # the operations that an unrolled element leads to, at a guess
 _MANY_WEIGHTS = 1000  # for fewer, an optimizer's step is quicker traced than on arrays
 
 
@@ -116,6 +117,10 @@ class BatchTape(Journal):
         pairs = prod(sizes[:2]) if any(x.ndim > 1 for x in arrays) else 0  # as in a matrix product
         if WHOLE not in self.unrolled and max(*sizes, pairs // 20) >= MANY_NUMBERS:
             self.unroll([ELEMENTS])
+        for x in (x for x in arrays if x.dtype == object and x.size >= MANY_NUMBERS):
+            is_weight = isinstance(first := x.flat[0], Value) and not self.is_local(first)
+            is_weight &= not isinstance(first, Given)
+            self.reserve(x.size * (_PER_WEIGHT if is_weight else _PER_DATUM))
 
     def reserve(self, operations: int) -> None:
         if (size := len(self.nodes) + operations) > tape.MAX_OPERATIONS:

@@ -525,3 +525,17 @@ def test_a_tall_table_goes_by_rows_if_it_can(runs, monkeypatch):
     for f, is_whole in (lambda X: np.sin(X).sum(), False), (lambda X: X / X.std(0), True):
         same(mn.jit(f)(X), f(X))
         assert len(runs) == is_whole
+
+
+def test_a_large_array_that_is_used_weight_by_weight_is_refused():
+    W = mn.array(np.ones((250, 250)))
+
+    @mn.jit
+    def step(x):
+        (x @ W)[0].backward()
+        W[0, 0].data -= W[0, 0].grad
+
+    with pytest.raises(mn.TraceError, match="one by one"):
+        step(np.ones(250))
+    with pytest.raises(mn.TraceError, match="one by one"):
+        mn.jit(mn.jacobian(np.tanh))(np.ones((40, 40)))
