@@ -1,4 +1,5 @@
-"""`fit` and `predict` beside JAX and PyTorch. Name problems as arguments to run only those.
+"""`fit` and `predict` beside JAX and PyTorch. Name problems as arguments to run only those;
+"large" names the first fits of large models.
 
 Each row comes from five new processes. A first call is timed after the imports, so it includes
 all tracing and compiling.
@@ -10,11 +11,16 @@ import gpt
 import numpy as np
 from peers import jax_run, load_jax, torch_run
 from problems import PROBLEMS, network
-from timing import clock, compared, fresh, race, ratio, report
+from timing import clock, compared, fresh, race, ratio, report, spread
 
 import micrograd_nn as mn
 
 LONG, IN_OTHER_FORMS = {"wide", "gpt1", "gpt16"}, {"digits", "wide"}
+LARGE = {
+    "embedding": "`Embedding(10000, 16)` on 100 indices",
+    16: "10,000-16-16-1",
+    64: "10,000-64-16-1",
+}
 
 
 def our_run(problem, calls, **options):
@@ -67,6 +73,25 @@ def other_forms(problem):
     return single, torch / share, ours, theirs
 
 
+def first_large_fit(name):
+    """One epoch of ten steps, so nearly all the time is for tracing and compiling."""
+    rng, layers, fit = np.random.default_rng(0), mn.keras.layers, mn.fit
+    if name == "embedding":
+        X = rng.integers(0, 10_000, (320, 100))
+        start = [layers.Embedding(10_000, 16), layers.GlobalAveragePooling1D()]
+    else:
+        X, start = rng.random((320, 10_000)), [layers.Dense(name, "relu")]
+    rest = [layers.Dense(16, "relu"), layers.Dense(1, "sigmoid")]
+    model, y = mn.Sequential([mn.Input(X.shape[1:]), *start, *rest]), rng.integers(0, 2, len(X))
+    options = {"loss": "binary_crossentropy", "optimizer": "adam", "verbose": False}
+    return [clock(lambda: fit(model, X, y, **options))]
+
+
+def large_fits():
+    rows = ([title, spread(*fresh(first_large_fit, name))] for name, title in LARGE.items())
+    report(["Model", "A first `fit` of ten steps"], rows)
+
+
 def main(names):
     others = []
 
@@ -84,4 +109,8 @@ def main(names):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or [*PROBLEMS, "predict"])
+    chosen = sys.argv[1:] or [*PROBLEMS, "predict", "large"]
+    if timed := [name for name in chosen if name != "large"]:
+        main(timed)
+    if "large" in chosen:
+        large_fits()

@@ -76,7 +76,7 @@ def padded(word):
 
 
 @mn.jit
-def step(tokens, length, rate):
+def step(tokens, length, learning_rate):
     loss = 0
     for i, scores in enumerate(gpt(tokens[:-1])):
         surprise = mn.logsumexp(scores) - mn.take(scores, tokens[i + 1])
@@ -84,7 +84,7 @@ def step(tokens, length, rate):
     for parameter in parameters:
         parameter.grad = 0.0
     loss.backward()
-    optimizer.learning_rate = rate
+    optimizer.learning_rate = learning_rate
     optimizer.step(parameters)
     return loss.data
 
