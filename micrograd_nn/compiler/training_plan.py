@@ -53,6 +53,7 @@ def plan_training(
     The program's sums are their gradients, and its outputs are summed over each epoch. Unless
     `zero_safe`, the chain rule uses plain products: faster, and the same unless the result is nan.
     """
+    program = program.copy(order=program.operations())  # so that dead code is sought only once
     replicas = _replicas(program, parameters, batch)
     tile = min(padded(-(-batch // replicas), machine.host().width), MAX_TILE) if batch > 1 else 1
     plan, logged = TrainingPlan(tile, threaded=replicas == 1), len(program.outputs)
@@ -95,9 +96,8 @@ def _schedule_one_row(program: Program, plan: TrainingPlan, zero_safe: bool) -> 
 
 def _replicas(program: Program, parameters: int, batch: int) -> int:
     products = len(program.sums.targets) * min(batch, MAX_TURN)  # forward, and as many backward
-    if 3 * products < HEAVY or not ops.BUILT_IN.issuperset(
-        op for op, args in program.nodes if args
-    ):
+    used = {program.nodes[node][0] for node in program.operations()}
+    if 3 * products < HEAVY or not used <= ops.BUILT_IN:
         return 1
     most = min(batch // machine.host().width, products // (_USES * parameters))
     return max(1, min(threads.count(), most))

@@ -9,12 +9,13 @@ A dot's weights go in as a block, so the work in Python grows with the neurons a
 'sum 0 += x0 * x1'
 """
 
-from itertools import repeat
+from collections.abc import Sequence
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
 
-from ...calculus.derivatives import send_back, terms_of
+from ...calculus.derivatives import send_back
 from ...engine import Value
 from ...graph import lookup
 from ...graph.tape import Tape
@@ -27,23 +28,27 @@ def add_gradient(parameters: list[Value], traced: Trace) -> None:
     if traced.has_gradient:
         return
     loss, share, own = traced.results[0], traced.inputs[-1], set(parameters)
-    targets, a, b = list[Value](), list[Any](), list[Any]()
+    targets, a, b, lengths = list[Value](), list[Any](), list[Any](), list[int]()
+
+    def add(weights: Sequence[Value], derivatives: Sequence[Any], gradient: Any) -> None:
+        if type(derivatives[0]) is lookup.At:  # a table's items each take theirs from one scatter
+            derivatives = [at.place for at in derivatives]
+        targets.extend(weights)
+        a.extend(derivatives)
+        b.append(gradient)
+        lengths.append(len(weights))
+
     with np.errstate(all="ignore"), Tape() as tape:
         sent = send_back(loss, traced.nodes, own, share, as_graph=True)
         for side in [side for side in sent.uses if not own.issuperset(side)]:
             sent.spread(side)
         for side, uses in sent.uses.items():
-            for slopes, gradient in uses:
-                targets += side
-                # A table's gradient is one scatter, from which each item takes its own.
-                a += [at.place for at in slopes] if type(slopes[0]) is lookup.At else slopes
-                b += repeat(gradient, len(side))
+            for use in uses:
+                add(side, *use)
         for weight in filter(own.__contains__, sent.parts):
-            terms = terms_of(sent.parts[weight])
-            targets += repeat(weight, len(terms) // 2)
-            a += terms[::2]
-            b += terms[1::2]
-    numbers, count = traced.lowering.add([*targets, *a, *b], tape.nodes), len(targets)
-    places = [x - len(traced.inputs) for x in numbers[:count]]
-    traced.program.sums = Sums(places, numbers[count : 2 * count], numbers[2 * count :])
+            for derivative, gradient in sent.parts[weight]:
+                add([weight], [derivative], gradient)
+    numbers = traced.lowering.add([*b, *a], tape.nodes)
+    gradients = list(chain.from_iterable(map(repeat, numbers, lengths)))
+    traced.program.sums = Sums(traced.lowering.positions(targets), numbers[len(b) :], gradients)
     traced.has_gradient = True

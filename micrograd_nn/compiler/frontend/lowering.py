@@ -11,9 +11,10 @@ v3 = +(v2, v2)
 output 0 = v3
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import chain, count
+from itertools import chain, count, repeat
+from operator import sub
 from typing import Any
 
 import numpy as np
@@ -79,6 +80,10 @@ class Lowering:
         numbers: Any = [*map(index.get, roots)]
         self._add_leaves(roots, numbers)
         return list(numbers)
+
+    def positions(self, captured: Iterable[Value]) -> list[int]:
+        """Where these are among the captured Values that were given at the start."""
+        return list(map(sub, map(self._index.__getitem__, captured), repeat(self.program.inputs)))
 
     def _add_leaves(self, items: Sequence[Any], numbers: list[Any]) -> None:
         """Fill in the numbers that are None."""
