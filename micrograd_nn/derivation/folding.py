@@ -103,7 +103,7 @@ class Folding:
         """The inputs that a gradient goes on to."""
         if node not in self._steps:
             twin = self.seen_as(node)
-            inputs, slopes = view.inputs(twin), view.slopes(twin)
+            inputs, slopes = view.inputs(twin), view.derivatives(twin)
             passing = (i for i in view.passing(twin) if inputs[i] in self.links)
             self._steps[node] = [Step(i, inputs[i], slopes[i]) for i in passing]
         return self._steps[node]

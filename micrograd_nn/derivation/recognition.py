@@ -57,7 +57,7 @@ def activation(node: Any, stops: Container[Value] = ()) -> Activation | None:
     steps: list[Value] = []
     frontier, curved = {node}, False
     while len(steps) < _MOST_STEPS and 0 < len(frontier) <= _MOST_BRANCHES:
-        step = max(frontier, key=view.birth)
+        step = max(frontier, key=view.created)
         if (op := view.op(step)) not in _INGREDIENTS or (steps and step in stops):
             break
         steps.insert(0, step)

@@ -119,7 +119,7 @@ def layer_calls(nodes: Sequence[Value]) -> list[LayerCall]:
                 place = Place(depth, len(bare[depth]) + 1, name, f"layer {depth}")
                 bare[depth].append(Unit(place, z, node))
     calls += map(LayerCall, bare.values())
-    return sorted(calls, key=lambda call: view.birth(call.units[0].sum))
+    return sorted(calls, key=lambda call: view.created(call.units[0].sum))
 
 
 def _combined(nodes: Sequence[Value], activations: Container[Value]) -> set[Value]:

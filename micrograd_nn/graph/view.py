@@ -137,6 +137,3 @@ def rewire(node: Value, rule: ops.Op, given: Sequence[Any]) -> None:
     node._many = _, found = split(given)
     node._rule, node._a, node._x, node._b, node._y = rule, None, None, None, None
     node._data = node._out = rule.forward(*found)
-
-
-birth, slopes = created, derivatives  # the old names, until every reader has moved

@@ -90,7 +90,9 @@ class Inside:
                 "the output must depend on the last hidden layer alone, but here the inputs "
                 "reach it by another way too; use plots.units"
             )
-        for node in walks.downstream(nodes := sorted(before, key=view.birth), given) - given.keys():
+        for node in (
+            walks.downstream(nodes := sorted(before, key=view.created), given) - given.keys()
+        ):
             require_rule(node, "This plot")
         return np.asarray(walks.replay(nodes, given)[self._outputs[0]], float)
 

@@ -33,7 +33,6 @@ class Fields:
     _many: Any
     _apply: Callable[[Op, Sequence[Any]], Any]
     _chain_rule: Callable[[Iterable[Any]], None]
-    _birth: Any = property(None, lambda self, x: setattr(self, "_created", x))  # the old name
 
 
 def split(given: Iterable[Any]) -> tuple[tuple[Any, ...], tuple[float, ...]]:

@@ -74,7 +74,7 @@ class Box:
         operands += view.numbers(written)[len(operands) :]  # those that are left out
         terms = book.derivatives(self.node, self.symbol, operands, self.scene.names)
         with quietly():
-            slopes = view.slopes(written)
+            slopes = view.derivatives(written)
         shown = [i for i in view.passing(written) if i < len(self.inputs)]
         return [(self.inputs[i], slopes[i], terms[i]) for i in shown]
 

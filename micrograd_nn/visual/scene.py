@@ -97,7 +97,7 @@ class Scene:
         gates = (v for v in self.nodes if v in units or _is_relu(v))
         zeros = (v for v in gates if view.data(v) == 0 and view.op(v) and not self.blank)
         with quietly():
-            return {v for v in zeros if not any(view.slopes(v)[i] for i in view.passing(v))}
+            return {v for v in zeros if not any(view.derivatives(v)[i] for i in view.passing(v))}
 
     def network_size(self) -> tuple[int, int, int]:
         """The number of weights, the most values in a column, and the number of layers."""

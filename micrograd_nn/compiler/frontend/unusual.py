@@ -79,7 +79,7 @@ def _raising_or_out_of_range(tape: BatchTape) -> Iterable[Value]:
     numpy = {i for i, kinds in tape.types.items() if all(issubclass(x, np.generic) for x in kinds)}
     limits = {i: x for i, kinds in tape.types.items() if (x := _limits(kinds))}
     integers, checked = set(limits), set[Any]()
-    for node in sorted(tape.numbers.values(), key=view.birth):
+    for node in sorted(tape.numbers.values(), key=view.created):
         op, inputs = view.op(node), view.inputs(node)
         ids = set(map(id, inputs))
         if not numpy.isdisjoint(ids):

@@ -211,7 +211,7 @@ class _Diagram:
         rows = [cards.cell(shorten(a.label), 13, bold=True)]
         rows += [cards.cell(f"{name} {text or '_______'}") for name, text in numbers.items()]
         if z in scene.path and view.op(a) and view.inputs(a) == (z,):
-            rows.append(cards.cell(scene.answer(view.slopes(a)[0]) or " ", bgcolor=MARKER))
+            rows.append(cards.cell(scene.answer(view.derivatives(a)[0]) or " ", bgcolor=MARKER))
         return cards.label(rows, cellpadding=3 * scene.blank)
 
     def _tag(self, node: Value, marker: str = "") -> str:

@@ -38,7 +38,7 @@ def outline(scene: Scene) -> list[Group]:
             groups.append(group)
             homes.update(dict.fromkeys(group.nodes, group))
 
-    for layer in sorted(scene.layers, key=lambda layer: view.birth(layer.units[0].sum)):
+    for layer in sorted(scene.layers, key=lambda layer: view.created(layer.units[0].sum)):
         sources = dict.fromkeys(x for f in layer.units for x in f.sources if type(x) is not float)
         if not groups:
             add(Group(_raw_inputs(list(sources))))
