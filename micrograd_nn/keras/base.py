@@ -10,7 +10,7 @@ array. It makes its weights when it first learns the shape of a row.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any, Self
 
@@ -26,6 +26,7 @@ from ..training.data import Table, column_names, table
 from ..training.dropout import dropping
 from ..training.objective import rows_for
 from ..training.shapes import Shaped, flat, is_table, row_shape, shaped
+from . import activations
 
 Assignment = tuple[Any, str, Any]
 
@@ -56,8 +57,6 @@ class Input:
 class BaseLayer(Shaped):
     """Each layer takes `name` and `trainable`, and as the first `input_shape` or `input_dim`."""
 
-    # The arguments of `get_config`, each with the function that checks every assignment to it.
-    _config: dict[str, Callable[[Any], Any]] = {}
     _settings: Any = property(lambda self: self._config)
     _depth = 0  # how many layers of neurons it has
 
@@ -93,7 +92,10 @@ class BaseLayer(Shaped):
         super().__setattr__(name, x)
 
     def get_config(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in [*self._config, "name"]}
+        config = {name: getattr(self, name) for name in [*self._config, "name"]}
+        if "activation" in config:
+            config["activation"] = activations.serialize(config["activation"])
+        return config
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:

@@ -69,8 +69,8 @@ class Dropout(BaseLayer):
         if isinstance(x, (list, tuple)) and x and containers.parts(x[0]):
             return [self._row(part) for part in x]
         cells = [x] if isinstance(x, (Value, *NUMBERS)) else list(x)
-        if self.rate and (chances := self._masks.draw(len(cells), self.seed)):
-            gains = [ops.where(ops.lt(u, self.rate), 0.0, 1 / (1 - self.rate)) for u in chances]
+        if self.rate and (draws := self._masks.draw(len(cells), self.seed)):
+            gains = [ops.where(ops.lt(u, self.rate), 0.0, 1 / (1 - self.rate)) for u in draws]
             cells = [cell * gain for cell, gain in zip(cells, gains, strict=True)]
         return cells[0] if isinstance(x, (Value, *NUMBERS)) else cells
 
@@ -128,9 +128,6 @@ class Activation(BaseLayer):
     def __init__(self, activation: Any, **options: Any) -> None:
         super().__init__(**options)
         self.activation = activation
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"activation": activations.serialize(self.activation)}
 
     def _row(self, x: Any) -> Any:
         return _activated(self.activation, x)

@@ -42,6 +42,7 @@ class Sequential(BaseLayer):
     """
 
     _config = {"seed": checked_seed}
+    _state = ("layers", "loss", "optimizer", "metrics", "history")
 
     def __init__(
         self,

@@ -32,6 +32,7 @@ class Normalization(BaseLayer):
     """
 
     _config = {"axis": _axis}
+    _state = ("mean", "variance", "_adapted_columns")
 
     def __init__(self, axis: int | None = -1, **options: Any) -> None:
         super().__init__(**options)

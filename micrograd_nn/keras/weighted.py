@@ -52,7 +52,7 @@ class Dense(BaseLayer, Layer):
         "kernel_initializer": initializers.get,
         "bias_initializer": initializers.get,
     }
-    _depth = 1
+    _state, _depth = ("neurons",), 1
 
     def __init__(
         self,
@@ -90,9 +90,8 @@ class Dense(BaseLayer, Layer):
             neuron.activation = function
 
     def get_config(self) -> dict[str, Any]:
-        config = super().get_config() | {"activation": activations.serialize(self.activation)}
         slots = (slot for slot in regularizers.SLOTS if getattr(self, slot))
-        return config | {slot: getattr(self, slot) for slot in slots}
+        return super().get_config() | {slot: getattr(self, slot) for slot in slots}
 
     def _plan(self, shape: Shape) -> tuple[Shape, int]:
         if self.neurons and (takes := len(self.neurons[0].w)) != shape[-1]:
@@ -148,6 +147,7 @@ class Embedding(BaseLayer):
         "output_dim": partial(positive, name="output_dim"),
         "embeddings_initializer": initializers.get,
     }
+    _state = ("table", "_unseeded")
 
     def __init__(
         self,
@@ -166,7 +166,7 @@ class Embedding(BaseLayer):
         self.kernel_regularizer = regularizers.get(embeddings_regularizer)
         check_count(self.input_dim * self.output_dim)
         numbers = self._draw(random.getrandbits(51) if seed is None else checked_seed(seed), 1)
-        self._unseeded = numbers if seed is None else None
+        self._unseeded: Any = numbers if seed is None else None
         self.table = [
             [Value(x, label=f"e{i}_{j}") for j, x in enumerate(row)]
             for i, row in enumerate(numbers.tolist())
@@ -179,8 +179,8 @@ class Embedding(BaseLayer):
         return initializers.draw(self.embeddings_initializer, size, source)
 
     def _adopt_seed(self, seed: int, depth: int) -> None:
-        """Draw the weights again, unless they were seeded, set or trained."""
-        if self._unseeded is not None and np.array_equal(self._unseeded, self.embeddings):
+        """Draw the weights again, unless they were seeded, set, trained or used in a model."""
+        if not self.built and np.array_equal(self._unseeded, self.embeddings):
             self.set_weights([self._draw(seed, depth)])
         self._unseeded = None
 

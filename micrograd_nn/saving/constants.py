@@ -7,7 +7,7 @@
 import base64
 import math
 from collections import defaultdict, deque
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterable, Iterator, MutableMapping
 from functools import partial
 from operator import setitem
 from typing import Any
@@ -18,17 +18,15 @@ from ..engine import Value
 from ..graph import view
 from ..graph.tape import Given
 from ..module import Module, Path, children, has_parts, is_ours, walk
+from ..nn import Neuron
+from ..training import regularizers
+from ..training.shapes import Shaped
 from .records import Change, dotted, field
 
 _COLLECTIONS = {kind.__name__: kind for kind in (tuple, set, frozenset, deque)}
 _SEQUENCES = (list, tuple, deque, dict)
 _ARRAY_KINDS = "biufcmMSU"
-# What our own classes keep; a subclass's other attributes are its author's.
-_OURS = {"activation", "place", "_labels", "units", "name", "seed", "layers", "neurons"}
-_OURS |= {"loss", "optimizer", "metrics", "axis", "mean", "variance", "history"}
-_OURS |= {"_declared", "_shapes", "use_bias", "rate", "table", "input_dim", "output_dim"}
-_OURS |= {"_adapted_columns", "_unseeded"}
-_ELSEWHERE = ("trainable", "stop_training", "kernel_regularizer", "bias_regularizer", "_columns")
+_ELSEWHERE = ("trainable", "stop_training", *regularizers.SLOTS)
 
 
 class _NotPlain(Exception):
@@ -110,9 +108,13 @@ def _is_computed(x: Any) -> bool:
 
 def _is_setting(holder: Any, key: Any) -> bool:
     """Whether another part of the file speaks for it."""
-    kinds = type(holder).__mro__
-    built_in = is_ours(kinds[0]) or (key in _OURS and any(map(is_ours, kinds)))
-    return isinstance(holder, Module) and (built_in or key in _ELSEWHERE)
+    if not isinstance(holder, Module):
+        return False
+    # In a subclass, the attributes that our own class does not keep are its author's.
+    kept: Iterable[str] = ("activation", "place") if isinstance(holder, Neuron) else ()
+    if isinstance(holder, Shaped):
+        kept = "name", "_declared", "_shapes", *holder._config, *holder._state
+    return is_ours(type(holder)) or key in (*_ELSEWHERE, *kept)
 
 
 def changes(model: Any, records: dict[str, Any]) -> list[Change]:

@@ -65,7 +65,7 @@ def changes(model: Any, entries: Any) -> list[Change]:
     compiled = copy(model)  # it checks the choices, and leaves `model` alone
     loss, columns = revive(field(entries, "loss", dict, str, None)), _columns(model)
     compiled.compile(optimizer, loss or "mse", list(map(revive, field(entries, "metrics", list))))
-    state = _memory(entries, optimizer, len(columns))
+    state = _state(entries, optimizer, len(columns))
 
     def resume() -> None:
         # The same object goes on, since a running fit or a callback may hold it.
@@ -103,7 +103,7 @@ def _optimizer(settings: Any, present: Any) -> Optimizer | None:
     return optimizer
 
 
-def _memory(entries: Any, optimizer: Optimizer, count: int) -> OptimizerState:
+def _state(entries: Any, optimizer: Optimizer, count: int) -> OptimizerState:
     entries = {"dropout_key": None, "rows_seen": 0} | entries
     rows = field(entries, "averages", list)  # empty if it was saved before it had weights
     averages = [floats([0] * count if row == [] else row, "averages", count) for row in rows]

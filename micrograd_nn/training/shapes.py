@@ -5,7 +5,7 @@
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,10 @@ class Shaped(Module, Configurable):
 
     _declared: Shape | None  # the only shape that it accepts, if there is one
     _shapes: tuple[Shape, Shape] | None  # of a row, going in and coming out
-    _saved: tuple[str, ...] = ()  # what `load` assigns, besides the weights
+    # The arguments of `get_config`, each with the function that checks every assignment to it.
+    _config: dict[str, Callable[[Any], Any]] = {}
+    _saved: tuple[str, ...] = ()  # those of them that `load` assigns
+    _state: tuple[str, ...] = ()  # its other attributes, which are no plain data of the user's
 
     def _plan(self, shape: Shape) -> tuple[Shape, int]:
         """For rows of this shape: the shape of an output, and the number of weights."""

@@ -39,3 +39,11 @@ def test_a_bad_index_is_an_error(index, compiled):
         mn.fit(Pairs(), X, [0, 0, 0], loss="mse", optimizer="sgd", **options)
     with pytest.raises((IndexError, ValueError), match=str(index)):
         mn.predict(Pairs(), X, compiled=compiled)
+
+
+def test_a_seeded_model_leaves_alone_the_table_that_another_model_uses():
+    shared = mn.Embedding(5, 2)
+    first = mn.Sequential([shared])
+    before = first.predict([[1, 4]])
+    mn.Sequential([shared], seed=1)
+    assert (first.predict([[1, 4]]) == before).all()

@@ -50,3 +50,18 @@ def test_format_3_opens(name):
     model = mn.load(SAVED / "format_3" / f"{name}.json")
     model.fit(X, Y, batch_size=4, epochs=2, verbose=0)
     np.testing.assert_allclose(model.predict(X), EXPECTED[name]["after"], 1e-9)
+
+
+@pytest.mark.parametrize("name", ["input_dim", "output_dim", "mean", "units", "rate", "table"])
+def test_a_subclass_keeps_plain_data_under_a_name_that_other_layers_use(name, tmp_path):
+    class Stack(mn.Sequential):
+        pass
+
+    class Net(mn.MLP):
+        pass
+
+    for make in Stack, lambda: Net(1, [1]):
+        model, blank = make(), make()
+        setattr(model, name, 3), setattr(blank, name, 0)
+        mn.save(model, tmp_path / "model.json")
+        assert getattr(mn.load(tmp_path / "model.json", into=blank), name) == 3
