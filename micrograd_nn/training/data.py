@@ -26,13 +26,10 @@ Tables = tuple[Table, ...]  # X, y and any row weights
 
 def table(data: Any, name: str) -> Table:
     """One row per example, all finite. It may share memory with `data`, so never write to it."""
-    if hasattr(type(data), "_map_cells") and data.ndim in (
-        1,
-        2,
-    ):  # jit keeps a large one whole
+    if hasattr(type(data), "_map_cells") and 1 <= data.ndim <= 2:  # jit keeps a large one whole
         return _traced(data.reshape(len(data), -1))
     try:
-        array = _by_column(data) if _is_typed_by_column(data) else np.asarray(data)
+        array = _as_array(data)
     except ValueError:
         _refuse_ragged(data, name)
     if not array.ndim or array.ndim > 2:
@@ -55,8 +52,8 @@ def table(data: Any, name: str) -> Table:
         with np.errstate(over="ignore"):
             array = array.astype(np.float64)
     array = np.ascontiguousarray(array, np.float64)
-    if not np.isfinite(array).all():
-        refuse(~np.isfinite(array), array, name, "is missing or not finite; drop or fill it", data)
+    if np.count_nonzero(finite := np.isfinite(array)) < array.size:  # quicker than `all`
+        refuse(~finite, array, name, "is missing or not finite; drop or fill it", data)
     return array
 
 
@@ -66,14 +63,15 @@ def _traced(rows: Table) -> Table:
     return rows
 
 
-def _is_typed_by_column(data: Any) -> bool:
-    """Converted whole, a polars frame or a structured array would turn its dates into numbers."""
-    is_pandas = hasattr(data, "iloc")
-    return not (is_pandas or isinstance(data, (list, tuple))) and bool(column_names(data))
-
-
-def _by_column(data: Any) -> NDArray[Any]:
-    parts = [np.asarray(data[name]) for name in column_names(data) or ()]
+def _as_array(data: Any) -> NDArray[Any]:
+    if (
+        isinstance(data, (list, tuple))
+        or not (names := column_names(data))
+        or hasattr(data, "iloc")
+    ):
+        return np.asarray(data)
+    # Converted whole, a polars frame or a structured array would turn its dates into numbers.
+    parts = [np.asarray(data[name]) for name in names]
     if any(part.dtype.kind not in "fiub" for part in parts):
         parts = [np.fromiter(part, object, len(part)) for part in parts]
     return np.column_stack(parts)
@@ -186,11 +184,9 @@ def check_targets(fitted: list[str] | None, y: Any, name: str) -> None:
         check_columns(fitted, y, name)
 
 
-def check_names(model: Any, X: Any, y: Any = None) -> None:
-    """Refuse frames whose columns would reach the wrong inputs or outputs of this model."""
-    known = columns.fitted(model)
-    fitted = known.X or getattr(model, "_adapted_columns", None)  # by its Normalization
+def check_names(model: Any, X: Any) -> None:
+    """Refuse frames whose columns would reach the wrong inputs of this model."""
+    fitted = columns.fitted(model).X or getattr(model, "_adapted_columns", None)
     check_columns(fitted, X, "X")
-    check_targets(known.y, y, "y")
     if fitted and len(fitted) > 1 and sorted(columns.row_labels(X) or ()) == sorted(fitted):
         raise ValueError(f"X is one row, but a Series counts as a column; pass [X[{fitted}]]")

@@ -11,7 +11,7 @@ Both count progress in rows, on through the epochs of a log, which gets each epo
 """
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from time import perf_counter
 from typing import Any
 
@@ -117,16 +117,13 @@ class Eager:
         sums += view.plain(totals)
         if not isinstance(totals[0], Value):
             return [0.0] * len(self.parameters)
-        with self._showing([NO_GRADIENT] * len(self.parameters)):
+        with self.showing([NO_GRADIENT] * len(self.parameters)):
             (totals[0] / batch).backward()
             return [p.grad for p in self.parameters]
 
-    def showing_gradients(self) -> AbstractContextManager[None]:
-        """Meanwhile, each parameter's `.grad` is that of the last batch."""
-        return self._showing(self.gradients.tolist())
-
     @contextmanager
-    def _showing(self, gradients: list[float]) -> Iterator[None]:
+    def showing(self, gradients: list[float]) -> Iterator[None]:
+        """Meanwhile, the parameters have these as their `.grad`."""
         before = [p.grad for p in self.parameters]
         try:
             for p, grad in zip(self.parameters, gradients, strict=True):

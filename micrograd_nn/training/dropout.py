@@ -29,8 +29,6 @@ _GRAIN = 2.0**26  # two numbers of 26 bits have an exact product, however it is 
 # The count of rows before it, the fit's own random number, and a count of the row's draws.
 # A named tuple's generated constructor would count as the user's code in a trace.
 _Row = tuple[Any, Any, Iterator[int]]
-
-
 _current: ContextVar[_Row | None] = ContextVar("the row that is being trained on", default=None)
 
 
@@ -47,9 +45,13 @@ def training_row(count: Any, key: Any) -> AbstractContextManager[None]:
     return _within((count, key, count_from()))
 
 
+def is_dropping() -> bool:
+    return _current.get() is not None
+
+
 def dropping(on: bool) -> AbstractContextManager[None]:
     """Turn dropout on or off by hand."""
-    if bool(on) == bool(_current.get()):
+    if bool(on) == is_dropping():
         return nullcontext()
     if not on:
         return _within(None)

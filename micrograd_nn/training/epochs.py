@@ -1,5 +1,6 @@
 """The one training loop: shuffle, descend, score, record, and call back."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -98,7 +99,7 @@ class Run:
         self.descent.state.seed_randomness(seed)
         try:
             if verbose:
-                self.progress = Progress(epochs, self.steps, any(map(may_print, self.callbacks)))
+                self.progress = Progress(epochs, self.steps)
             self._loop(epochs, shuffle)
         except BaseException as error:
             self._explain(error)
@@ -167,7 +168,7 @@ class Run:
         if not self.callbacks:
             return False
         known = list(logs)
-        with self.descent.showing_gradients():
+        with self.descent.showing(self.descent.gradients.tolist()):
             answers = self._tell("on_epoch_end", epoch, logs)
         self._record(logs, known)
         # Only True stops, since a lambda may return a list or a figure by accident.
@@ -194,7 +195,12 @@ class Run:
         answers = []
         for callback in self.callbacks:
             vars(callback).update(model=self.model, optimizer=self.optimizer, params=self._params)
-            answers.append(getattr(callback, event)(*arguments))
+            with (
+                self.progress.making_way()
+                if self.progress and may_print(callback)
+                else nullcontext()
+            ):
+                answers.append(getattr(callback, event)(*arguments))
             if (choices := self._compiled_with()) != self._choices:
                 model, self._choices = self.model, choices
                 objective = Objective(model, model.loss, model.metrics, self.data, self.compiled)

@@ -27,7 +27,7 @@ def predict(model: Callable[..., Any], X: ArrayLike, *, compiled: bool = True) -
     [[2.0], [12.0]]
     """
     outputs = model_outputs(model, rows_for(model, X), compiled)
-    if isinstance(model, Shaped) and len(shape := getattr(model, "output_shape", ())[1:]) > 1:
+    if isinstance(model, Shaped) and model._shapes and len(shape := model._shapes[1]) > 1:
         return outputs.reshape(-1, *shape) if outputs.shape[1] == np.prod(shape) else outputs
     return outputs
 

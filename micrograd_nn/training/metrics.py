@@ -131,7 +131,7 @@ def _argmax(xs: list[Any]) -> Any:
     return index
 
 
-def _threshold(loss: Any, last: str | None) -> float | None:
+def threshold_for(loss: Any, last: str | None) -> float | None:
     """Where a yes begins, if the last activation or the loss says so."""
     if last in ("sigmoid", "tanh"):
         return 0.5 if last == "sigmoid" else 0.0
@@ -146,7 +146,7 @@ def _accuracy(loss: Any, outputs: list[Any], targets: int) -> Accuracy:
     categorical = losses.CategoricalCrossentropy, losses.SparseCategoricalCrossentropy
     if isinstance(loss, categorical) or (last == "softmax" and not binary):
         return SparseCategoricalAccuracy() if targets == 1 else CategoricalAccuracy()
-    threshold = _threshold(loss, last)
+    threshold = threshold_for(loss, last)
     if last != "softmax" and threshold is not None and (binary or len(outputs) == 1):
         checked = binary or isinstance(loss, losses.Hinge)  # these know their own labels
         return (BinaryAccuracy if checked else _Labelled)(threshold)
@@ -192,5 +192,5 @@ def get(metric: Any, loss: Any, outputs: list[Any], targets: int) -> Callable[..
         return _accuracy(loss, outputs, targets)
     found = losses.get(NAMED.get(metric, metric) if isinstance(metric, str) else metric)
     if type(found) is BinaryAccuracy and found.threshold is None:
-        return BinaryAccuracy(_threshold(loss, ending(outputs)))
+        return BinaryAccuracy(threshold_for(loss, ending(outputs)))
     return found

@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from .. import columns
 from ..arrays.array import from_values
 from ..core.reals import NUMBERS
 from ..engine import Value
 from ..graph.tape import is_tracing
 from ..module import is_ours
 from . import losses, metrics, regularizers
-from .data import Table, Tables, check_names, examples, refuse, table
+from .data import Table, Tables, check_names, check_targets, examples, refuse, table
 from .dropout import training_row
 from .rows import model_outputs, outputs_of, probe
 from .shapes import Shaped, rank_of
@@ -40,7 +41,7 @@ def examples_for(
 ) -> Tables:
     """X, y and any row weights, as tables."""
     data = examples(rows_for(model, X, f"{prefix}X"), y, prefix)
-    check_names(model, None, y)
+    check_targets(columns.fitted(model).y, y, "y")
     if sample_weight is None:
         return data
     name = f"{prefix}sample_weight"
@@ -134,17 +135,13 @@ class Objective:
 
     def refresh(self) -> bool:
         """Look for regularizers again, and say whether they are as they were."""
-        if (found := regularizers.penalties(self.model)) == self.penalties:
-            return True
-        self.penalties = found
-        return False
+        before, self.penalties = self.penalties, regularizers.penalties(self.model)
+        return self.penalties == before
 
     def means(self, sums: Table, rows: int) -> Table:
         """The scores for some rows, from their sums, along the last axis."""
         means = sums / rows
-        for column in np.flatnonzero(self._rooted):
-            means[..., column] = np.sqrt(means[..., column])
-        return means
+        return np.sqrt(means, out=means, where=self._rooted)
 
     def directions(self) -> dict[str, str | None]:
         """For each name, whether "min" or "max" is best, if that is known."""

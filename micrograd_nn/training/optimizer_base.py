@@ -24,20 +24,6 @@ _SHARES = ("momentum", "beta_1", "beta_2", "rho")
 _updates: Recent[Update] = Recent(32)
 
 
-class _LearningRate:
-    """The learning rate, which a jitted step reads and assigns like the state that it is."""
-
-    def __get__(self, optimizer: Any, _: Any = None) -> Any:
-        if optimizer is None:
-            return self
-        learning_rate = vars(optimizer)["learning_rate"]
-        tape = journal() if type(learning_rate) is float else None
-        return tape.load(optimizer, "learning_rate") if tape else learning_rate
-
-    def __set__(self, optimizer: Any, learning_rate: float) -> None:
-        vars(optimizer)["learning_rate"] = learning_rate
-
-
 class Optimizer:
     """An update rule for one weight, and its state. For your own, subclass it and write `descend`.
 
@@ -55,7 +41,6 @@ class Optimizer:
     2.5
     """
 
-    learning_rate: Any = _LearningRate()
     weight_decay: float
     setting_names: tuple[str, ...] = ()  # numbers of its own, which change with no new compiling
     flag_names: tuple[str, ...] = ()
@@ -73,14 +58,14 @@ class Optimizer:
         **unknown: Any,
     ) -> None:
         kind = type(self).__name__
-        for name in unknown:
-            hint = "; write learning_rate" * (name == "lr")
-            raise TypeError(f"{kind} does not support the argument {name!r}{hint}")
         if isinstance(learning_rate, Iterable) and not isinstance(learning_rate, (str, np.ndarray)):
             raise TypeError(
                 f"{kind} takes the learning rate first, and no parameters: write "
                 f"optimizer = {kind}(0.1), and after backward(), optimizer.step(model.parameters())"
             )
+        for name in unknown:
+            hint = "; write learning_rate" * (name == "lr")
+            raise TypeError(f"{kind} does not support the argument {name!r}{hint}")
         if tape := journal():
             tape.adopt(self)
             vars(self)["learning_rate"] = 0.0  # so that the next line may assign a traced number
@@ -89,6 +74,17 @@ class Optimizer:
             raise ValueError("learning_rate must be above 0, got 0")
         self.clipvalue, self.clipnorm, self.global_clipnorm = clipvalue, clipnorm, global_clipnorm
         self._states: dict[tuple[Value, ...], OptimizerState] = {}
+
+    @property
+    def learning_rate(self) -> Any:
+        """The size of a step. A jitted function reads and assigns it like any other state."""
+        learning_rate = vars(self)["learning_rate"]
+        tape = journal() if type(learning_rate) is float else None
+        return tape.load(self, "learning_rate") if tape else learning_rate
+
+    @learning_rate.setter
+    def learning_rate(self, learning_rate: float) -> None:
+        vars(self)["learning_rate"] = learning_rate
 
     def __setattr__(self, name: str, x: Any) -> None:
         if name == "learning_rate" and name in vars(self) and (tape := journal()):

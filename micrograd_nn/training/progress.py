@@ -6,6 +6,8 @@
 
 import shutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from time import monotonic
 
 _FULL = "{desc} {percentage:3.0f}%|{bar:12}| {n}/{total} steps [{elapsed}<{remaining}]"
@@ -15,15 +17,14 @@ _QUIET_SECONDS = 60  # a log file hears from a long fit this often
 
 
 class Progress:
-    def __init__(self, epochs: int, steps_per_epoch: int, others_print: bool = False) -> None:
-        """If others may print meanwhile, it writes whole lines, which cannot garble theirs."""
+    def __init__(self, epochs: int, steps_per_epoch: int) -> None:
         self._epochs, self._steps = epochs, steps_per_epoch
         self._began = self._spoke = monotonic()
         self._latest: tuple[int, int, dict[str, float]] | None = None
         self._notebook = hasattr(sys.stdout, "parent_header")  # there, stderr looks like an error
         self._file = sys.stdout if self._notebook else sys.stderr
-        self._live = (self._notebook or self._file.isatty()) and not others_print
-        self._drawn = 0  # the length of the live line on the screen
+        self._live = self._notebook or self._file.isatty()
+        self._drawn = ""  # the live line on the screen
 
     def show(self, epoch: int, step: int, logs: dict[str, float]) -> None:
         """`step` steps of `epoch`, which counts from 0, are done."""
@@ -37,13 +38,26 @@ class Progress:
 
     def finish_line(self) -> None:
         self._draw(None, end="\n")
-        self._latest = None
+        self._latest, self._drawn = None, ""
+
+    @contextmanager
+    def making_way(self) -> Iterator[None]:
+        """Meanwhile the live line is erased, so that what others print has a line of its own."""
+        line, self._drawn = self._drawn, ""
+        if line:
+            self._file.write(f"\r{' ' * len(line)}\r")
+        yield
+        # A notebook holds output back for longer than we take to draw again, so it needs no help.
+        if line and not self._notebook:
+            print(line, end="", file=self._file, flush=True)
+            self._drawn = line
 
     def _draw(self, width: int | None, end: str) -> None:
         if self._latest:
             line = self._line(*self._latest, width)
-            print("\r" * self._live + line.ljust(self._drawn), end=end, file=self._file, flush=True)
-            self._drawn, self._spoke = len(line) * self._live, monotonic()
+            print("\r" * self._live + line.ljust(len(self._drawn)), end=end, file=self._file)
+            self._file.flush()
+            self._drawn, self._spoke = line * self._live, monotonic()
 
     def _line(self, epoch: int, step: int, logs: dict[str, float], width: int | None) -> str:
         """The fullest line that fits. A number is left out whole, since a cut one would lie."""

@@ -20,7 +20,7 @@ from ..graph import view
 from ..graph.tape import Given, TraceError, is_tracing
 from ..module import modules
 from .data import Table
-from .dropout import dropping
+from .dropout import dropping, is_dropping
 from .shapes import Shaped, flat
 from .traced import as_number
 
@@ -171,13 +171,15 @@ def runner_for(model: Any, purpose: Hashable) -> Runner:
 
 def model_outputs(model: Callable[..., Any], X: Table, compiled: bool) -> Table:
     """The model's outputs for each row. Even inside a training row, nothing is dropped."""
+    if is_dropping():
+        with dropping(False):
+            return model_outputs(model, X, compiled)
     function = partial(outputs_of, model)
-    with dropping(False):
-        if not compiled or is_tracing() or may_hit_breakpoint(model):
-            probe(model, X)
-            return each_row(function, X)
-        runner = runner_for(model, X.shape[1])
-        if not (mapper := runner.cached(id(model))):
-            probe(model, X)
-            mapper = runner.compile(function, id(model), X)
-        return runner.run(mapper, function, X)
+    if not compiled or is_tracing() or may_hit_breakpoint(model):
+        probe(model, X)
+        return each_row(function, X)
+    runner = runner_for(model, X.shape[1])
+    if not (mapper := runner.cached(id(model))):
+        probe(model, X)
+        mapper = runner.compile(function, id(model), X)
+    return runner.run(mapper, function, X)

@@ -127,3 +127,8 @@ def test_an_update_may_not_keep_state_in_attributes(compiled):
 def test_a_bad_setting_is_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         Adam(**options)
+
+
+def test_pytorchs_whole_call_gets_the_advice_about_parameters():
+    with pytest.raises(TypeError, match=r"Adam\(0.1\).*step\(model.parameters"):
+        mn.optimizers.Adam(mn.Neuron(1).parameters(), lr=0.01)

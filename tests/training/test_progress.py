@@ -56,8 +56,10 @@ def test_no_number_is_cut_at_the_edge_of_a_terminal(mark, monkeypatch):
 def test_what_a_callback_prints_gets_a_line_of_its_own(mark, monkeypatch):
     stream = screen(monkeypatch, mark)
     fit(callbacks=[lambda epoch, logs: print("after", epoch, sys.stdout is sys.stderr is stream)])
-    assert seen(stream)[1::2] == ["after 0 True", "after 1 True", "after 2 True"]
-    assert all(re.match(f"epoch {i}/3 ", x) for i, x in enumerate(seen(stream)[::2], 1))
+    *printed, bar = seen(stream)
+    assert printed == ["after 0 True", "after 1 True", "after 2 True"]
+    assert re.match("epoch 3/3 100%", bar)
+    assert ("after 0 True\nepoch 1/3" in stream.getvalue()) == (mark == "isatty")  # back at once
 
 
 def test_a_silent_callback_leaves_the_line_live(monkeypatch):

@@ -157,9 +157,8 @@ def test_a_plot_on_the_last_line_shows_once(tour):
 
 def test_the_progress_line_is_whole_and_prints_have_their_own(tour):
     text = output(tour[0], "speak =").locator("pre").inner_text()
-    *lines, last = (line.rstrip() for line in text.splitlines())
-    assert lines[1::2] == ["finished 0", "finished 1", "finished 2"]
-    bar = lines[-2]
+    *printed, bar, last = (line.rstrip() for line in text.splitlines())
+    assert printed == ["finished 0", "finished 1", "finished 2"]
     assert re.match("epoch 3/3 100%", bar) and bar.endswith(last.removeprefix("last"))
     assert "val_accuracy" in bar and len(bar) > 80
 
