@@ -17,8 +17,8 @@ from .latex import Latex
 from .names import history_of, labels_of
 from .remarks import remarks
 from .softmax import Textbook
-from .terms import Call, Term, arguments, symbols, times
-from .text import SLOPE, SUM, Sentence, Text, rounded, with_numbers
+from .terms import Call, Term, arguments, mapped, symbols, times
+from .text import SUM, TOTAL, Sentence, Text, rounded, with_numbers
 
 MOST_PATHS, MOST_FACTORS = 4, 12  # more paths, or longer ones, are given as one sum per node
 MOST_LINES = 80  # of sums and their factors; past that, the middle is left out
@@ -36,7 +36,7 @@ class Line(NamedTuple):
     indented: bool = False
 
     def sides(self) -> list[Term]:
-        right = _legible(self.right) if symbols(self.right) else self.right
+        right = mapped(_legible, self.right) if symbols(self.right) else self.right
         if self.number is None or right == rounded(self.number):
             return [self.left, right]
         return [self.left, right, rounded(self.number)]
@@ -44,8 +44,6 @@ class Line(NamedTuple):
 
 def _legible(term: Term) -> Term:
     """Constants that never end, such as the log(2) in the derivative of log2, cut to six digits."""
-    if isinstance(term, Call):
-        return Call(term.op, tuple(map(_legible, term.args)))
     return rounded(term) if isinstance(term, float) and rounded(term, 14) != term else term
 
 
@@ -152,7 +150,7 @@ def _paths(routes: Routes) -> list[list[Value]] | None:
 
 
 def _gradient(routes: Routes, node: Value) -> Term:
-    return Call(SLOPE, (routes.name[routes.root], routes.name[node]))
+    return Call(TOTAL, (routes.name[routes.root], routes.name[node]))
 
 
 def _factor(routes: Routes, user: Value, source: Value) -> Line:
@@ -175,16 +173,14 @@ def _products(routes: Routes, paths: list[list[Value]], value: float) -> Iterato
     if len(factors) < 2:
         yield Line(goal, next((line.right for line in factors.values()), value), value)
         return
-    yield Line(
-        goal, _sum_of_products([factors[link].left for link in path] for path in links), None
-    )
+    names = [[factors[link].left for link in path] for path in links]
+    yield Line(goal, _sum_of_products(names), None)
     yield from factors.values()
     numbers = [[routes.links[user][source] for user, source in path] for path in links]
     if len(paths) > 1 or 0 in numbers[0]:
         numbers = [[reduce(times, path)] for path in numbers]
-    shown = [[repr(x) for x in path if x != 1] or ["1"] for path in numbers if path != [0]] or [
-        ["0"]
-    ]
+    passing = [path for path in numbers if path != [0]] or [[0.0]]
+    shown = [[repr(x) for x in path if x != 1] or ["1"] for path in passing]
     exact = {text: float(text) for path in shown for text in path}
     yield Line(goal, with_numbers(_sum_of_products(shown), exact, digits=6), value)
 

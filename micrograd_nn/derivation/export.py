@@ -11,7 +11,7 @@ from ..core.tracebacks import filtered
 from ..engine import Value
 from ..graph import view, walks
 from ..graph.tape import TraceError, require_rule
-from .folding import by_name
+from .folding import by_name, operands
 from .names import history_of, names
 from .python import LINK, Python, as_written
 from .rules import local_terms
@@ -113,10 +113,7 @@ class Writer:
         yield line
 
     def inputs(self, node: Value) -> list[Term]:
-        return [
-            self.term(x) if isinstance(x, Value) and (view.op(x) or x in self.variable) else number
-            for x, number in zip(view.inputs(node), view.numbers(node), strict=True)
-        ]
+        return operands(node, self.term, self.variable)
 
     def term(self, node: Value) -> Term:
         """Tidying stops at a `detach`, so both passes work with the same numbers."""
@@ -135,7 +132,7 @@ class Writer:
                 lines.extend([f"{self.gradient[node]} = 1"] if node.label else [])
                 return []
             if parts or node.label:
-                terms = [_link([*upstream, *slopes]) for slopes, upstream in parts]
+                terms = [_link([*upstream, *derivatives]) for derivatives, upstream in parts]
                 lines.extend(self.assign(self.gradient[node], _collected(terms)))
             return [self.gradient[node]] if parts else None
 
@@ -149,13 +146,13 @@ class Writer:
         """The factors on each way down from a node to the next ones that have variables."""
         if not view.op(node) or node not in self.live:
             return
-        slopes = local_terms(node, self.term(node), self.inputs(node), everywhere=True)
-        for source, slope in zip(view.inputs(node), slopes, strict=True):
-            if source in self.live and slope != 0.0:
+        derivatives = local_terms(node, self.term(node), self.inputs(node), everywhere=True)
+        for source, derivative in zip(view.inputs(node), derivatives, strict=True):
+            if source in self.live and derivative != 0.0:
                 if source in self.variable:
-                    yield source, [*factors, slope]
+                    yield source, [*factors, derivative]
                 else:
-                    yield from self.routes(source, [*factors, slope])
+                    yield from self.routes(source, [*factors, derivative])
 
 
 def _is_argument(node: Value) -> bool:

@@ -12,7 +12,7 @@ unnamed node becomes a stop too, so the work stays linear in the graph.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ from .names import labels_of
 from .rules import as_activation
 from .softmax import Textbook
 from .terms import Call, Term, arguments, evaluate, product, tidy, times, total
-from .text import DIRECT, SLOPE
+from .text import DIRECT, TOTAL
 
 MOST_FOLDED = 30  # the cost of the steps in one link: 1 for a sum or a stop, 5 for the others
 MOST_INLINE = 14  # the size of an unnamed expression that is written out where it is used
@@ -37,7 +37,7 @@ class Step(NamedTuple):
 
     position: int
     source: Value
-    slope: float
+    derivative: float
 
 
 class Folding:
@@ -61,7 +61,7 @@ class Folding:
         self.book = book or Textbook(nodes, self.named)
         self.name = self.book.names(labels)
         self._longest = longest
-        self._slopes: dict[Value, list[Term]] = {}
+        self._derivatives: dict[Value, list[Term]] = {}
         self._steps: dict[Value, list[Step]] = {}
         self._seen_as: dict[Value, Value] = {}
         self.links: dict[Value, dict[Value, float]] = {}
@@ -87,12 +87,12 @@ class Folding:
 
     def _join(self, node: Value) -> dict[Value, float]:
         links: dict[Value, float] = {}
-        for _, source, slope in self.steps(node):
+        for _, source, derivative in self.steps(node):
             if source in self._stops:
-                links[source] = links.get(source, 0.0) + slope
+                links[source] = links.get(source, 0.0) + derivative
                 continue
             for stop, rest in self.links[source].items():
-                links[stop] = links.get(stop, 0.0) + times(slope, rest)
+                links[stop] = links.get(stop, 0.0) + times(derivative, rest)
         return links
 
     def seen_as(self, node: Value) -> Value:
@@ -103,9 +103,9 @@ class Folding:
         """The inputs that a gradient goes on to."""
         if node not in self._steps:
             twin = self.seen_as(node)
-            inputs, slopes = view.inputs(twin), view.derivatives(twin)
+            inputs, derivatives = view.inputs(twin), view.derivatives(twin)
             passing = (i for i in view.passing(twin) if inputs[i] in self.links)
-            self._steps[node] = [Step(i, inputs[i], slopes[i]) for i in passing]
+            self._steps[node] = [Step(i, inputs[i], derivatives[i]) for i in passing]
         return self._steps[node]
 
     @cached_property
@@ -122,16 +122,16 @@ class Folding:
 
     def formula(self, node: Value, stop: Value) -> Term:
         """A node's derivative with respect to a stop, with the steps between them folded in."""
-        if node not in self._slopes:
+        if node not in self._derivatives:
             made = self._seen_as.get(node, node)
-            out, operands = self.term(node), self.operands(made)
-            self._slopes[node] = self.book.derivatives(made, out, operands, self.name)
+            out, inputs = self.term(node), self.operands(made)
+            self._derivatives[node] = self.book.derivatives(made, out, inputs, self.name)
         terms = []
         for index, source, _ in self.steps(node):
             if source is stop:
-                terms.append(self._slopes[node][index])
+                terms.append(self._derivatives[node][index])
             elif source not in self._stops and stop in self.links[source]:
-                terms.append(product([self._slopes[node][index], self.formula(source, stop)]))
+                terms.append(product([self._derivatives[node][index], self.formula(source, stop)]))
         return total(terms)
 
     def term(self, node: Value) -> Term:
@@ -147,11 +147,7 @@ class Folding:
 
     def operands(self, node: Value) -> list[Term]:
         """A node's inputs, as they appear in a formula."""
-        node = self.book.written(node)
-        return [
-            self.term(x) if isinstance(x, Value) and (view.op(x) or x in self._by_name) else number
-            for x, number in zip(view.inputs(node), view.numbers(node), strict=True)
-        ]
+        return operands(self.book.written(node), self.term, self._by_name)
 
     def sources(self, stop: Value) -> list[Value]:
         """The stops that this one was computed from, whether or not a gradient passes."""
@@ -184,7 +180,8 @@ class Routes(Folding):
         self.named.add(self.wrt)
         self._stops = self.named.union(*(x.probabilities for x in self.book.softmaxes.values()))
         taken = cache(lambda node: view.taken(self.book.written(node)))
-        route = walks.route(self.book.nodes, [self.wrt], taken)
+        nodes = [x for x in self.book.nodes if view.inputs(x) or x is self.wrt or x is self.root]
+        route = walks.route(nodes, [self.wrt], taken)
         self._recognise_activations(route[1:])
         if self._seen_as:
             route = walks.route(route, [self.wrt], lambda node: view.taken(self.seen_as(node)))
@@ -195,8 +192,8 @@ class Routes(Folding):
         if math.isfinite(self.gradient.get(self.wrt, 0.0)):
             # Some zero must be cancelling any infinite derivative. One formula would give nan.
             for node in self.between:
-                for _, source, slope in self.steps(node):
-                    if not math.isfinite(slope):
+                for _, source, derivative in self.steps(node):
+                    if not math.isfinite(derivative):
                         self._stops |= {node, source}
         cost: dict[Value, int] = {}
         for node in self.between:
@@ -218,7 +215,7 @@ class Routes(Folding):
 
         others = (stop for stop in self.users[source] if stop is not user)
         direct = len(self.links[user]) > 1 and user in walks.upstream(others, onward)
-        return Call(DIRECT if direct else SLOPE, (self.name[user], self.name[source]))
+        return Call(DIRECT if direct else TOTAL, (self.name[user], self.name[source]))
 
     def shortened(self, term: Term) -> Term:
         """A long sum with its tail given as one number."""
@@ -227,6 +224,14 @@ class Routes(Folding):
             return term
         tail = evaluate(Call(ops.add, parts[MOST_TERMS - 1 :]), self.values)
         return total([*parts[: MOST_TERMS - 1], tail])
+
+
+def operands(node: Value, term: Callable[[Value], Term], named: Container[Value]) -> list[Term]:
+    """A node's inputs as terms. A leaf that has no name is just its number."""
+    return [
+        term(x) if isinstance(x, Value) and (view.op(x) or x in named) else number
+        for x, number in zip(view.inputs(node), view.numbers(node), strict=True)
+    ]
 
 
 def by_name(

@@ -36,8 +36,8 @@ def gradients(e: Value) -> dict[str, float]:
     {'dedw': 6.0}
     """
     nodes = history_of(e, "gradients")
-    name, slopes = names(nodes), walks.gradients(nodes)
-    return {f"d{name[e]}d{name[node]}": slopes[node] for node in nodes if node.label}
+    name, derivatives = names(nodes), walks.gradients(nodes)
+    return {f"d{name[e]}d{name[node]}": derivatives[node] for node in nodes if node.label}
 
 
 def variables(namespace: Mapping[str, Any]) -> list[tuple[str, Value]]:
@@ -87,9 +87,9 @@ def names(nodes: list[Value], labels: Mapping[Value, str] | None = None) -> dict
         if name := labels.get(node):
             result[node] = numbered(f"{name}_r", 2) if name in given else name
             given.add(name)
-        elif node is nodes[-1]:
-            result[node] = next((n for n in ("e", "out") if n not in reserved), "")
-        result[node] = result[node] or numbered("v", 1)
+        else:
+            usual = {"e", "out"} - reserved if node is nodes[-1] else ()
+            result[node] = min(usual) if usual else numbered("v", 1)
     return result
 
 

@@ -9,7 +9,7 @@ from ..engine import Value
 from ..graph import view, walks
 from .folding import Routes
 from .terms import Call, Term, arguments
-from .text import SLOPE, Sentence, rounded
+from .text import TOTAL, Sentence, rounded
 
 SATURATED = 0.01  # a squashing function with a smaller derivative is worth a remark
 MOST_REMARKS = 3
@@ -44,7 +44,7 @@ def _cancelled(routes: Routes) -> Iterator[Sentence]:
         # Only a few are shown, so the right class's `p - 1` goes before each plain `p`.
         for score, formula in sorted(simplified, key=lambda x: not arguments(x[1], ops.add)):
             if score in routes.links:
-                derivative = Call(SLOPE, (routes.name[routes.root], routes.name[score]))
+                derivative = Call(TOTAL, (routes.name[routes.root], routes.name[score]))
                 yield Sentence("Softmax and its log simplify to {} = {}.", (derivative, formula))
 
 
@@ -67,9 +67,9 @@ def _stoppers(routes: Routes) -> Iterator[tuple[Value, int, float]]:
     """
     for node in reversed(routes.between):
         if routes.gradient[node]:
-            index, _, slope = max(routes.steps(node), key=lambda step: abs(step.slope))
-            if not slope or (_squashes(routes.seen_as(node)) and abs(slope) < SATURATED):
-                yield node, index, slope
+            index, _, derivative = max(routes.steps(node), key=lambda step: abs(step.derivative))
+            if not derivative or (_squashes(routes.seen_as(node)) and abs(derivative) < SATURATED):
+                yield node, index, derivative
 
 
 def _squashes(node: Value) -> bool:
@@ -77,7 +77,7 @@ def _squashes(node: Value) -> bool:
     return bool(op and op.kind == "squash")
 
 
-def _stopped(routes: Routes, node: Value, index: int, slope: float) -> Sentence:
+def _stopped(routes: Routes, node: Value, index: int, derivative: float) -> Sentence:
     twin = routes.seen_as(node)
     rule = view.op(twin)
     if rule in _PRODUCTS:
@@ -88,7 +88,7 @@ def _stopped(routes: Routes, node: Value, index: int, slope: float) -> Sentence:
         remark = f"{{}} is multiplied by {zero}, so no gradient passes that way."
         return Sentence(remark, (operands[index], partner))
     if _squashes(twin):
-        passed = "little" if slope else "no"
+        passed = "little" if derivative else "no"
         remark = f" is saturated, with its input at {{}}, so {passed} gradient passes."
     elif rule is ops.relu:
         remark = " is off, with its input at {}, so no gradient passes through it."
@@ -108,18 +108,22 @@ def _not_finite(routes: Routes) -> Iterator[Sentence]:
             yield _about(routes, node, remark, view.data(node), *inputs)
             break
     steep = (
-        (node, rounded(view.numbers(node)[index]), slope)
+        (node, rounded(view.numbers(node)[index]), derivative)
         for node in reversed(routes.between)
-        for index, _, slope in routes.steps(node)
-        if not math.isfinite(slope)
+        for index, _, derivative in routes.steps(node)
+        if not math.isfinite(derivative)
     )
     if math.isfinite(routes.gradient.get(routes.wrt, 0.0)):
-        for node, _, slope in steep:
-            yield _about(routes, node, " has derivative {}, but a factor of 0 cancels it.", slope)
+        for node, _, derivative in steep:
+            yield _about(
+                routes, node, " has derivative {}, but a factor of 0 cancels it.", derivative
+            )
             return
     elif math.isfinite(view.data(routes.root)):
-        for node, at, slope in steep:
+        for node, at, derivative in steep:
             if routes.gradient[node]:
-                yield _about(routes, node, " has derivative {}, with its input at {}.", slope, at)
+                yield _about(
+                    routes, node, " has derivative {}, with its input at {}.", derivative, at
+                )
                 return
         yield Sentence("Each local derivative is finite, but their product overflows.")

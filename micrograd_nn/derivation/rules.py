@@ -36,18 +36,20 @@ def local_terms(
     assert op
     built_in = op in ops.BUILT_IN
     if built_in and everywhere:
-        result, given, slopes = _run_anywhere(op, len(inputs))
+        result, given, derivatives = _run_anywhere(op, len(inputs))
     else:  # a built-in rule gets its constants as Values, to keep log(2)
         both = zip(view.inputs(node), view.numbers(node), strict=True)
         stand_ins = [Value(n) if built_in or isinstance(x, Value) else n for x, n in both]
-        result, given, slopes = _run(op, Value(view.data(node)), stand_ins)
+        result, given, derivatives = _run(op, Value(view.data(node)), stand_ins)
     known = {x: term for x, term in zip(given, inputs, strict=True) if isinstance(x, Value)}
     known[result] = out
-    for index, slope in enumerate(() if built_in else slopes):
-        if isinstance(slope, Value) and (is_closed(view.op(slope)) or _too_long(slope)):
-            slopes[index] = box = Value(0.0)
+    for index, derivative in enumerate(() if built_in else derivatives):
+        if isinstance(derivative, Value) and (
+            is_closed(view.op(derivative)) or _too_long(derivative)
+        ):
+            derivatives[index] = box = Value(0.0)
             known[box] = Call(_primed(op, index, len(inputs)), tuple(inputs))
-    return _read(slopes, known, tidy, everywhere)
+    return _read(derivatives, known, tidy, everywhere)
 
 
 def _run(op: ops.Op, result: Value, given: list[Any]) -> tuple[Value, list[Any], list[Any]]:

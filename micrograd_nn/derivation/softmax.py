@@ -12,9 +12,11 @@ That shift cancels in their results and derivatives, so a learner need not see i
 
 import math
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import Any
 
 from .. import ops, special
@@ -60,15 +62,20 @@ class Textbook:
             count, numbers = len(inputs) // 2, view.numbers(node)
             if any(isinstance(x, Value) for x in inputs[1:-count]):
                 self._written[node] = _node("f", numbers[0], inputs[1:-count], numbers[-count:])
+        self.nodes = history
         if ops.detach in used:
-            for node in history:
-                for source in view.sources(node):
+            computed = dict.fromkeys(filter(view.inputs, history))  # most nodes are weights
+            for node in computed:
+                for source in filter(computed.__contains__, view.sources(node)):
                     self._users[source].append(node)
-            for node in history:
+            for node in computed:
                 if view.op(node) is ops.log:
                     self._rewrite(node)
-        shown = [x for node in history[:-1] for x in self._replaced.get(node, [node])]
-        self.nodes = [*dict.fromkeys(x for x in shown if x is not history[-1]), history[-1]]
+        if self._replaced:
+            start = bisect_left(history, min(map(view.created, self._replaced)), key=view.created)
+            shown = [x for node in history[start:-1] for x in self._replaced.get(node, [node])]
+            tail = dict.fromkeys(x for x in shown if x is not history[-1])
+            self.nodes = [*history[:start], *tail, history[-1]]
 
     def _rewrite(self, log_total: Value) -> None:
         shifted = exponents(*view.inputs(log_total))
@@ -83,7 +90,7 @@ class Textbook:
         logsumexp = made.get((ops.add, shift, log_total))
         private = inner.union(logs, [logsumexp]).issuperset(made.values())
         moderate = all(abs(view.numbers(x)[0]) < LARGEST for x in shifted)
-        if not (private and moderate and inner.isdisjoint(self._named)):
+        if not (private and moderate and all(map(view.op, inner))) or inner & self._named:
             return
         softmax = Softmax(scores, [], logsumexp)
         numbers = [math.exp(view.data(x) - view.data(log_total)) for x in shifted]
@@ -121,16 +128,16 @@ class Textbook:
         root, suggested = self.history[-1], dict[Value, str]()
         for softmax in dict.fromkeys(self.softmaxes.values()):
             suggested |= _names_like(softmax, labels)
-        suggested.pop(root, None)
+        suggested = {p: name for p, name in suggested.items() if p not in labels and p is not root}
         # Where a name repeats, the first keeps it, so the user's own come first.
-        order = dict.fromkeys(x for x in self.nodes if x not in suggested or x in labels)
-        order |= dict.fromkeys([*suggested, *self.history])
-        return names([*(x for x in order if x is not root), root], {**suggested, **labels})
+        own = filterfalse(suggested.__contains__, self.nodes[:-1])
+        hidden = sorted(self._replaced, key=view.created)
+        return names([*own, *suggested, *hidden, root], {**suggested, **labels})
 
-    def completed(self, gradients: Mapping[Value, float]) -> dict[Value, float]:
+    def completed(self, gradients: dict[Value, float]) -> dict[Value, float]:
         """These gradients, and those that follow from them for the added probabilities."""
         reached = (p for p in self.added if any(x in gradients for x in view.sources(p)))
-        return dict(gradients) | {
+        return gradients | {
             p: sum(gradients.get(log, 0.0) for log in self._users[p]) / view.data(p)
             for p in reached
         }

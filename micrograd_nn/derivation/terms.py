@@ -8,8 +8,8 @@ kept small by whoever builds them, so recursion over one is safe.
 """
 
 import math
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -91,7 +91,7 @@ def factorize(factors: Iterable[Term]) -> tuple[float, float, dict[Term, float],
             pending += [(args[1], 1 - side), (args[0], side)]
         else:
             base, count = arguments(term, ops.power) or (term, 1.0)
-            # Only whole powers may merge: x**0.5 * x**0.5 is not x below zero.
+            # Only integer powers may merge: x**0.5 * x**0.5 is not x below zero.
             if not (isinstance(count, float) and count > 0 and count.is_integer()):
                 base, count = term, 1.0
             powers[side][base] = powers[side].get(base, 0.0) + count
@@ -153,11 +153,11 @@ def evaluate(term: Term, values: Mapping[str, float]) -> float:
         return term.op.forward(*numbers)
 
 
-def substitute(term: Term, values: Mapping[str, Term]) -> Term:
-    """The term with these names replaced, and nothing tidied."""
+def mapped(change: Callable[[Any], Term], term: Term) -> Term:
+    """The term with each name and number changed, and nothing tidied."""
     if isinstance(term, Call):
-        return Call(term.op, tuple(substitute(arg, values) for arg in term.args))
-    return values.get(term, term) if isinstance(term, str) else term
+        return Call(term.op, tuple(mapped(change, arg) for arg in term.args))
+    return change(term)
 
 
 def symbols(term: Term) -> list[str]:

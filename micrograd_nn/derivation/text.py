@@ -12,15 +12,15 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from .. import ops
-from .terms import Call, Term, arguments, evaluate, substitute, symbols
+from .terms import Call, Term, arguments, evaluate, mapped, symbols
 
 # How tightly a piece of text holds together. A looser piece gets brackets inside a tighter one.
 CHOICE, SUM, SIGNED, PRODUCT, POWER, ATOM = range(6)
 
 Piece = tuple[str, int]
 
-# Calls of these on two names stand for a derivative: over all routes, or the direct one alone.
-SLOPE, DIRECT = (ops.Op(name, float, tuple) for name in ("", "direct"))
+# Calls of these on two names stand for a derivative: the total over all routes, or the direct one.
+TOTAL, DIRECT = (ops.Op(name, float, tuple) for name in ("", "direct"))
 
 
 def printable(text: str) -> str:
@@ -57,11 +57,10 @@ def with_numbers(term: Term, values: Mapping[str, float], digits: int = 4) -> Te
     result = evaluate(term, values)
     for kept in range(digits, 18):
         shown = {name: rounded(values[name], kept) for name in symbols(term)}
-        if math.isnan(result) or math.isclose(
-            evaluate(term, shown), result, rel_tol=100 / 10**digits
-        ):
+        tolerance = 100 / 10**digits
+        if math.isnan(result) or math.isclose(evaluate(term, shown), result, rel_tol=tolerance):
             break
-    return substitute(term, shown)
+    return mapped(lambda x: shown.get(x, x), term)
 
 
 def worked(term: Term, values: Mapping[str, float], digits: int = 4) -> str:
@@ -97,7 +96,7 @@ class Text:
         if not isinstance(term, Call):
             return self.number(term)
         op, args = term
-        if op in (SLOPE, DIRECT):
+        if op in (TOTAL, DIRECT):
             return self.derivative(str(args[0]), str(args[1]), op.name), ATOM
         if op is ops.detach:
             return self.piece(args[0])
@@ -146,7 +145,7 @@ class Text:
         return text, SIGNED if strength == SIGNED else PRODUCT
 
     def times(self, args: tuple[Term, ...]) -> str:
-        return " * " if arguments(args[0], SLOPE, DIRECT) else "*"
+        return " * " if arguments(args[0], TOTAL, DIRECT) else "*"
 
     def quotient(self, above: Term, below: Term) -> Piece:
         return f"{self.write(above, PRODUCT)}/{self.write(below, POWER)}", PRODUCT

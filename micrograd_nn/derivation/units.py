@@ -12,8 +12,10 @@ is an activation, however that is written, in the layer after that of the deepes
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import filterfalse
 from operator import is_
 from typing import Any
 
@@ -54,7 +56,7 @@ class LayerCall:
     def outputs(self) -> list[Value]:
         return [unit.output for unit in self.units]
 
-    @property
+    @cached_property
     def parameters(self) -> list[Value]:
         return [x for unit in self.units for x in unit.parameters if isinstance(x, Value)]
 
@@ -98,40 +100,41 @@ def layer_calls(nodes: Sequence[Value]) -> list[LayerCall]:
     """Layers of neurons, with any activation that follows apart, and layers of bare Values."""
     calls = neuron_calls(nodes)
     owned = {x for call in calls for u in call.units for x in (u.sum, u.output, *u.inner)}
-    activations: dict[Value, Activation] = {}
-    for node in nodes:
-        if found := activation(node, stops=activations):
-            activations[node] = found
+    activations, depths, mixed = _activations(nodes)
     # A sum that also goes on in another way, as in a residual block, keeps its linear neuron.
-    mixed = _combined(nodes, activations)
     mixed |= {z for z, uses in Counter(z for _, z in activations.values()).items() if uses > 1}
     linear = {u.sum: u for c in calls for u in c.units if u.output is u.sum and u.sum not in mixed}
-    depths: dict[Value, int] = {}
     bare: dict[int, list[Unit]] = defaultdict(list)
-    for node in nodes:
-        before = max(map(depths.__getitem__, view.sources(node)), default=0)
-        depth = depths[node] = before + (node in activations)
-        if node in activations and node not in owned:
-            z, name = activations[node].input, activations[node].op.name
-            if neuron := linear.get(z):
-                neuron.output, neuron.place = node, neuron.place._replace(activation=name)
-            elif z not in owned:
-                place = Place(depth, len(bare[depth]) + 1, name, f"layer {depth}")
-                bare[depth].append(Unit(place, z, node))
+    for node in filterfalse(owned.__contains__, activations):
+        (op, z), depth = activations[node], depths[node]
+        if neuron := linear.get(z):
+            neuron.output, neuron.place = node, neuron.place._replace(activation=op.name)
+        elif z not in owned:
+            place = Place(depth, len(bare[depth]) + 1, op.name, f"layer {depth}")
+            bare[depth].append(Unit(place, z, node))
     calls += map(LayerCall, bare.values())
     return sorted(calls, key=lambda call: view.created(call.units[0].sum))
 
 
-def _combined(nodes: Sequence[Value], activations: Container[Value]) -> set[Value]:
-    """The nodes that are combined with something that does not come from them alone."""
-    found: set[Value] = set()
-    origin: dict[Value, Value] = {}  # the one Value of which a node is a function
+def _activations(
+    nodes: Sequence[Value],
+) -> tuple[dict[Value, Activation], dict[Value, int], set[Value]]:
+    """The activations, how many lead up to each node, and the nodes that are mixed with others."""
+    found: dict[Value, Activation] = {}
+    depths, mixed = dict.fromkeys(nodes, 0), set[Value]()
+    origin = {node: node for node in nodes}  # the one Value of which a node is a function
     for node in nodes:
-        origins = {origin[source] for source in view.sources(node)}
-        if len(origins) > 1:
-            found.update(view.sources(node))
-        origin[node] = origins.pop() if len(origins) == 1 and node not in activations else node
-    return found
+        if not (sources := view.sources(node)):
+            continue
+        depths[node] = max(map(depths.__getitem__, sources))
+        if len(set(map(origin.get, sources))) > 1:
+            mixed.update(sources)
+        elif recognised := activation(node, stops=found):
+            found[node] = recognised
+            depths[node] += 1
+        else:
+            origin[node] = origin[sources[0]]
+    return found, depths, mixed
 
 
 def last_passes(calls: Iterable[LayerCall]) -> list[LayerCall]:

@@ -19,9 +19,9 @@ from ..engine import Value, history
 from ..graph import view, walks
 from ..graph.tape import require_rule
 from ..nn import Module
-from ..training import losses
 from ..training.data import Table
 from ..training.inference import predict
+from ..training.metrics import threshold_for
 
 Model = Callable[..., Any]
 Normalization = Callable[[Table], Any] | None
@@ -53,12 +53,8 @@ class Inside:
             if not (isinstance(given, Real) and np.isfinite(given)):
                 raise ValueError(f"threshold must be a finite number, got {given!r:.60}")
             return given
-        loss = getattr(self._model, "loss", None)
-        if self.ending == "sigmoid":
-            return 0.5
-        if isinstance(loss, losses.BinaryCrossentropy):
-            return 0.0 if loss.from_logits else 0.5
-        return 0.0 if isinstance(loss, losses.Hinge) else None
+        last = self.ending if self.ending == "sigmoid" else None  # a tanh may be fitted to 0 and 1
+        return threshold_for(getattr(self._model, "loss", None), last)
 
     def activations(self, layer: int, X: Table) -> Table:
         return predict(_Units(self._model, layer), self._prepare(X))

@@ -69,7 +69,7 @@ def decision(
     points.require("decision", 2)
     if not points.levels:
         raise ValueError(
-            f"plots.decision needs y to hold at most {MOST_CLASSES} classes, as whole numbers; "
+            f"plots.decision needs y to hold at most {MOST_CLASSES} classes, as integers; "
             "for a regression, use plots.units with the last layer"
         )
     inside, plane = Inside(model, points.X, normalization), _Plane(points)
@@ -86,17 +86,17 @@ def decision(
         raise ValueError(
             f"of this model's {outputs.shape[1]} outputs the largest wins; drop threshold"
         )
-    chances = inside.ending == ("sigmoid" if outputs.shape[1] == 1 else "softmax")
-    title = "Network probability" if chances else "Network score"
+    is_probability = inside.ending == ("sigmoid" if outputs.shape[1] == 1 else "softmax")
+    title = "Network probability" if is_probability else "Network score"
     if threshold is not None:
         heights, cmap = outputs[:, 0], LOW_TO_HIGH
         reach = finite_range(abs(heights - threshold))[1]
-        limits = (0, 1) if chances else (threshold - reach, threshold + reach)
+        limits = (0, 1) if is_probability else (threshold - reach, threshold + reach)
         margins = np.column_stack([threshold - heights, heights - threshold])
         rule, colours = f"Network decision at {threshold:g}", list(COLOURS[:2])
     else:
         heights, cmap = outputs.max(axis=1), OFF_TO_ON
-        limits = (1 / outputs.shape[1], 1) if chances else finite_range(heights)
+        limits = (1 / outputs.shape[1], 1) if is_probability else finite_range(heights)
         rivals = [np.delete(outputs, k, axis=1).max(axis=1) for k in range(outputs.shape[1])]
         margins = outputs - np.column_stack(rivals)
         title, rule = f"{title} of the chosen class", "Network decision"

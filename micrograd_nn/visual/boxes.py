@@ -26,7 +26,7 @@ _MOST_OPERANDS = 6  # of one box, in a picture of part of a graph
 class Link(NamedTuple):
     """A local derivative, as a number and in symbols."""
 
-    slope: float
+    derivative: float
     formula: Term
 
 
@@ -61,22 +61,22 @@ class Box:
     def links(self) -> dict["Box", Link]:
         """The inputs that a gradient passes to, once each: the derivative of a*a is 2*a."""
         found: dict[Box, Link] = {}
-        for source, slope, term in self._slopes():
+        for source, derivative, term in self._derivatives():
             if source.node is not None:
                 before = found.get(source, Link(0.0, 0.0))
-                found[source] = Link(before.slope + slope, total([before.formula, term]))
+                found[source] = Link(before.derivative + derivative, total([before.formula, term]))
         return found
 
-    def _slopes(self) -> Iterable[tuple["Box", float, Term]]:
+    def _derivatives(self) -> Iterable[tuple["Box", float, Term]]:
         assert self.node is not None
         book, written = self.scene.book, self.scene.book.written(self.node)
         operands = [source.symbol for source in self.inputs]
         operands += view.numbers(written)[len(operands) :]  # those that are left out
         terms = book.derivatives(self.node, self.symbol, operands, self.scene.names)
         with quietly():
-            slopes = view.derivatives(written)
+            derivatives = view.derivatives(written)
         shown = [i for i in view.passing(written) if i < len(self.inputs)]
-        return [(self.inputs[i], slopes[i], terms[i]) for i in shown]
+        return [(self.inputs[i], derivatives[i], terms[i]) for i in shown]
 
 
 class Sum(Box):
@@ -85,7 +85,7 @@ class Sum(Box):
     def definition(self) -> Term:
         return Call(ops.add, tuple(source.symbol for source in self.inputs))
 
-    def _slopes(self) -> Iterable[tuple[Box, float, Term]]:
+    def _derivatives(self) -> Iterable[tuple[Box, float, Term]]:
         return [(source, 1.0, 1.0) for source in self.inputs]
 
 
@@ -98,7 +98,7 @@ class Product(Box):
     def definition(self) -> Term:
         return Call(ops.mul, tuple(source.symbol for source in self.inputs))
 
-    def _slopes(self) -> Iterable[tuple[Box, float, Term]]:
+    def _derivatives(self) -> Iterable[tuple[Box, float, Term]]:
         pairs = zip(self.inputs, reversed(self.inputs), strict=True)
         return [(source, other.data, other.symbol) for source, other in pairs]
 

@@ -109,7 +109,7 @@ def marks(scene: Scene, node: Value, *inside: Value) -> dict[str, str]:
     return (OFF if node in scene.off else {}) | (ON_PATH if node in scene.path else {})
 
 
-def slope_label(text: str, at_head: bool) -> dict[str, str]:
+def derivative_label(text: str, at_head: bool) -> dict[str, str]:
     """The local derivative on an arrow. At an end, unlike in the middle, it moves no node."""
     end, angle = ("headlabel", "-22") if at_head else ("taillabel", "22")
     marked = label([cell(text or " " * 12, 12, bgcolor=MARKER)], cellpadding=0)

@@ -30,8 +30,8 @@ def diagram(scene: Scene, boxes: list[Box], rankdir: str, notes: Sequence[str] =
 def as_nodes(scene: Scene, boxes: list[Box], scale: Scale, narrow: bool = False) -> list[Node]:
     """A card for each box that is shown, after those that feed it. `narrow` ones fit a phone."""
     frames, nodes = _frames(scene, boxes), dict[str, Node]()
-    slopes = _slopes(scene, boxes)
-    forks = Counter(source for source, _ in slopes)
+    derivatives = _derivatives(scene, boxes)
+    forks = Counter(source for source, _ in derivatives)
     for box in boxes:
         if box.hidden:
             continue
@@ -40,9 +40,9 @@ def as_nodes(scene: Scene, boxes: list[Box], scale: Scale, narrow: bool = False)
         for source in box.shown_inputs():
             door = weighted and len(frames[box]) > 1 and frames[source] != frames[box]
             looks = {"color": FAINT if scene.path else LINE}
-            if (source, box) in slopes:
-                looks = cards.ON_PATH | cards.slope_label(
-                    slopes[source, box], at_head=forks[source] > 1
+            if (source, box) in derivatives:
+                looks = cards.ON_PATH | cards.derivative_label(
+                    derivatives[source, box], at_head=forks[source] > 1
                 )
             arrows.append(Arrow(nodes[source.id], looks, door))
         if box.cut:
@@ -69,12 +69,12 @@ def _looks(scene: Scene, box: Box, scale: Scale, title: str) -> dict[str, str]:
     return looks | {"label": cards.card(scene, scale, box.node, title, box.caption)}
 
 
-def _slopes(scene: Scene, boxes: list[Box]) -> dict[tuple[Box, Box], str]:
+def _derivatives(scene: Scene, boxes: list[Box]) -> dict[tuple[Box, Box], str]:
     """The local derivative for each source and user on the highlighted paths."""
     if scene.blank:
         return {(x, box): "" for box in boxes if box.on_path for x in box.inputs if x.on_path}
     return {
-        (source, box): figure(link.slope)
+        (source, box): figure(link.derivative)
         for box in boxes
         if box.on_path and box.inputs
         for source, link in box.links().items()

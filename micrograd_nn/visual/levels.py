@@ -36,7 +36,7 @@ class Folded(Box):
             return operation(self.scene, self.node, operands)
         return self.folding.definition(self.node)
 
-    def _slopes(self) -> Iterable[tuple[Box, float, Term]]:
+    def _derivatives(self) -> Iterable[tuple[Box, float, Term]]:
         assert self.node is not None
         require_rule(self.node, "A picture of the chain rule")
         links = self.folding.links[self.node]

@@ -44,7 +44,8 @@ class Scene:
         self.roots, self.blank = _roots(root), blank
         self.nodes = history(*self.roots)
         marked = [highlight] if isinstance(highlight, Value) else []
-        self.book = Textbook(self.nodes, {*labels_of(self.nodes), *self.roots, *marked})
+        self.labels = labels_of(self.nodes)
+        self.book = Textbook(self.nodes, {*self.labels, *self.roots, *marked})
         self.calls = neuron_calls(self.nodes)
         self.layers = last_passes(self.calls)
         self.start = None if highlight is None else self._find(highlight)
@@ -63,7 +64,7 @@ class Scene:
     @cached_property
     def names(self) -> dict[Value, str]:
         several = enumerate(self.roots if len(self.roots) > 1 else ())
-        return self.book.names({root: f"out_{i}" for i, root in several} | labels_of(self.nodes))
+        return self.book.names({root: f"out_{i}" for i, root in several} | self.labels)
 
     def name(self, node: Value) -> str:
         return shorten(self.names[node])
@@ -94,8 +95,8 @@ class Scene:
     def off(self) -> set[Value]:
         """The relus, and the neurons like them, that give 0 and pass nothing back."""
         units = {u.output for call in self.calls for u in call.units if u.output is not u.sum}
-        gates = (v for v in self.nodes if v in units or _is_relu(v))
-        zeros = (v for v in gates if view.data(v) == 0 and view.op(v) and not self.blank)
+        gates = (v for v in filter(view.op, self.nodes) if v in units or _is_relu(v))
+        zeros = (v for v in gates if view.data(v) == 0 and not self.blank)
         with quietly():
             return {v for v in zeros if not any(view.derivatives(v)[i] for i in view.passing(v))}
 
@@ -120,7 +121,7 @@ class Scene:
     @cached_property
     def _parameters(self) -> set[Value]:
         found = {parameter for layer in self.layers for parameter in layer.parameters}
-        others = [v for v in self.nodes if v.label and v not in found and not view.inputs(v)]
+        others = [v for v in self.labels if v not in found and not view.inputs(v)]
         found.update(v for v in others if _WEIGHT.match(str(v.label)))
         if found:  # without a weight, `b` is only the letter after `a`
             found.update(v for v in others if _BIAS.match(str(v.label)))
@@ -129,11 +130,12 @@ class Scene:
     @cached_property
     def trouble(self) -> Value | None:
         """The first node whose data, or failing that whose gradient, became nan or inf."""
-        if self.blank:
+        data, gradients = self.data, self.gradients
+        if self.blank or math.isfinite(sum(data.values()) + sum(gradients.values())):
             return None
-        data = (v for v in self.nodes if not math.isfinite(self.data[v]))
-        grads = (v for v in reversed(self.nodes) if not math.isfinite(self.gradients.get(v, 0)))
-        return next(chain(data, grads), None)
+        forward = (v for v in self.nodes if not math.isfinite(data[v]))
+        backward = (v for v in reversed(self.nodes) if not math.isfinite(gradients.get(v, 0)))
+        return next(chain(forward, backward), None)
 
     def lead(self, advice: str) -> str:
         """One line on the highlight, or on the exercise."""
@@ -158,8 +160,9 @@ class Scene:
             return
         with quietly():
             fresh = self.book.completed(walks.gradients(self.nodes))
-        differ = (v for v, g in held.items() if not math.isclose(g, fresh[v], abs_tol=1e-300))
-        if stale := [v for v in differ if not view.inputs(v) and math.isfinite(fresh[v])]:
+        leaves = (v for v, g in held.items() if g != fresh[v] and not view.inputs(v))
+        finite = (v for v in leaves if math.isfinite(fresh[v]))
+        if stale := [v for v in finite if not math.isclose(held[v], fresh[v], abs_tol=1e-300)]:
             leaf = min(stale, key=lambda v: (v is not self.start, self.kind(v) != "parameter"))
             yield (
                 f"{self.name(leaf)}.grad is {figure(held[leaf])}, but this pass alone gives "

@@ -75,7 +75,7 @@ class _Diagram:
         self.compact = {node for group in tall for node in group.nodes}
         self.starts = dict(self.ids)  # where a node's lines start: at its stub, in a later row
         self._add_columns(groups)
-        advice = "Yellow: local derivatives, of z by an input and of a by z." * self.tagged
+        advice = "Yellow: the local derivatives ∂z/∂input and ∂a/∂z." * self.tagged
         notes = [_KEY] * (not scene.blank) + passes_note(scene)
         kinds = [*map(scene.kind, others), *["parameter"] * self.tagged]
         cards.add_legend(self.graph, scene, self.scale, kinds, advice, notes)

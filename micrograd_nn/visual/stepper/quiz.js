@@ -24,14 +24,14 @@ const ticked = new Map(); // what the learner typed for each card's gradient, if
 
 // The results of honest working: from the true numbers, from the rounded ones on the page, and
 // from the learner's own earlier answers. Each part is a user's id, gradient and local derivative.
-function honestResults({ answer, parts, slopes }) {
+function honestResults({ answer, parts, derivatives }) {
   const fourDigits = (x) => Number(x.toPrecision(4));
   const own = (id, gradient) => ticked.get(id) ?? gradient;
   const [earlier, [id, gradient]] = [parts.slice(0, -1), parts.at(-1)];
-  const total = earlier.reduce((sum, [, g, slope]) => sum + g * slope, 0);
-  const ownTotal = earlier.reduce((sum, [user, g, slope]) => sum + own(user, g) * slope, 0);
+  const total = earlier.reduce((sum, [, g, derivative]) => sum + g * derivative, 0);
+  const ownTotal = earlier.reduce((sum, [user, g, derivative]) => sum + own(user, g) * derivative, 0);
   const lastParts = [fourDigits(gradient), own(id, gradient)].flatMap((g) =>
-    slopes.map((slope) => g * slope),
+    derivatives.map((derivative) => g * derivative),
   );
   const sums = [fourDigits(total), ownTotal].flatMap((sum) => lastParts.map((last) => sum + last));
   return [Number(answer), ...sums];

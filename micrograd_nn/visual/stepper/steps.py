@@ -11,7 +11,7 @@ from typing import Any
 
 from ... import ops
 from ...core.safe import quietly
-from ...derivation.terms import Call, Term, evaluate, times
+from ...derivation.terms import Call, Term, evaluate, mapped, times
 from ...derivation.text import POWER, Text, figure, operand, rounded, with_numbers, worked
 from ...graph import walks
 from ..boxes import Box, Link, Product
@@ -79,18 +79,15 @@ def _forward(scene: Scene, values: list[Box], quiz: bool) -> Iterator[Step]:
 def _computed(box: Box) -> list[str]:
     made, numbers = box.definition(), {str(source.symbol): source.data for source in box.inputs}
     symbols = f"= {formula(made)}" * (not isinstance(box, Product))  # its name says as much
-    working = Text().write(with_numbers(_lifted(made, numbers), numbers))
+
+    def named(x: str | float) -> Term:  # so that a long constant is rounded like the rest
+        if isinstance(x, str) or rounded(x) == x:
+            return x
+        numbers[name := f"constant {x!r}"] = x
+        return name
+
+    working = Text().write(with_numbers(mapped(named, made), numbers))
     return [box.name, symbols, f"= {working} = {reading(box.data)}"]
-
-
-def _lifted(term: Term, numbers: dict[str, float]) -> Term:
-    """The term with its long constants moved into `numbers`, to be rounded like the rest."""
-    if isinstance(term, Call):
-        return Call(term.op, tuple(_lifted(arg, numbers) for arg in term.args))
-    if isinstance(term, str) or rounded(term) == term:
-        return term
-    numbers[name := f"constant {term!r}"] = term
-    return name
 
 
 class _Backward:
@@ -124,7 +121,7 @@ class _Backward:
         yield _step("done", "These are the gradients that backward() gives.", lines)
 
     def _title(self, card: Box) -> str:
-        if not any(link.slope for link in self.links[card].values()):
+        if not any(link.derivative for link in self.links[card].values()):
             off = "is off, so it " * (card.node in self.scene.off)
             return f"The gradient stops here: {card.name} {off}has a local derivative of 0."
         why = f" Each of its {self.uses[card]} uses has added its part." * (self.uses[card] > 1)
@@ -150,8 +147,12 @@ class _Backward:
 
     def _pass(self, box: Box, source: Box) -> Line:
         """One line of the chain rule. It adds this box's part to the gradient of the source."""
-        (slope, term), grad, users = self.links[box][source], self.grads[box], self.users[source]
-        old, new = self.grads[source], times(slope, grad)
+        (derivative, term), grad, users = (
+            self.links[box][source],
+            self.grads[box],
+            self.users[source],
+        )
+        old, new = self.grads[source], times(derivative, grad)
         self.grads[source] = old + new
         users.append(box)
         complete, notes = len(users) == self.uses[source], []
@@ -161,13 +162,12 @@ class _Backward:
         if complete and self._whole(source) != self._by(source):
             notes.append(f"so {self._whole(source)}")
         rule = f"{self._by(box)} × {_factor(term)}"
-        numbers = f"= {figure(grad)} × {operand(slope)} = {figure(new)}"
+        numbers = f"= {figure(grad)} × {operand(derivative)} = {figure(new)}"
         line = _line(self._chain_rule(box, source), f"= {rule}", numbers, ", ".join(notes))
         line["grad"] = {source: old + new}
         if self.quiz and complete:
-            earlier = f" The other uses of {source.name} have added {figure(old)}." * bool(
-                users[1:]
-            )
+            earlier = f" The other uses of {source.name} have added {figure(old)}."
+            earlier *= len(users) > 1
             line["ask"] = self._marking(source, old, evaluate(term, self.shown)) | {
                 "name": self._by(source),
                 "given": f"{' '.join(filter(None, _computed(box)))}.{earlier}",
@@ -175,11 +175,11 @@ class _Backward:
             }
         return line
 
-    def _marking(self, source: Box, old: float, slope_by_hand: float) -> dict[str, Any]:
+    def _marking(self, source: Box, old: float, by_hand: float) -> dict[str, Any]:
         """What quiz.js needs to work the answer out again from a learner's rounded numbers."""
         answer, users = self.grads[source], self.users[source]
         marking: dict[str, Any] = {"id": source.id, "answer": repr(answer)}
-        parts = [(user.id, self.grads[user], self.links[user][source].slope) for user in users]
+        parts = [(user.id, self.grads[user], self.links[user][source].derivative) for user in users]
         size = abs(old) + abs(answer - old)
         # JSON has no inf. In a finite answer, one can only have been multiplied by 0.
         parts = [
@@ -189,7 +189,7 @@ class _Backward:
             # Where parts nearly cancel, their slack would cover any small number of either sign.
             marking["slack"] = min(_SLACK * size, _MOST_SLACK * abs(answer)) + 1e-12 * size
             marking["parts"] = parts
-            marking["slopes"] = list(filter(math.isfinite, [parts[-1][2], slope_by_hand]))
+            marking["derivatives"] = list(filter(math.isfinite, [parts[-1][2], by_hand]))
         return marking
 
 
