@@ -19,6 +19,7 @@ import numpy as np
 from .. import ops
 from ..core.reals import NUMBERS
 from ..core.safe import quietly
+from ..core.tracebacks import filtered
 from ..engine import Value, history
 from ..graph import view, walks
 from .differences import Estimate, measure
@@ -84,6 +85,7 @@ class GradientCheck:
         return "\n".join(lines)
 
 
+@filtered
 def gradcheck(f: Callable[..., Any], *xs: Any) -> GradientCheck:
     """Compare `backward` on `f(*xs)` with central differences. The result has `.ok` and prints.
 

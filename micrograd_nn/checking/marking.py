@@ -14,6 +14,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from ..core.safe import quietly
+from ..core.tracebacks import filtered
 from ..derivation.explanation import Explanation
 from ..derivation.folding import Routes
 from ..derivation.names import history_of
@@ -29,6 +30,7 @@ from .slips import MOST_NODES, forward_slips, likely_slips
 MOST_EXPLAINED, MOST_WORKED = 12, 2  # mistakes that get a line, and their right working too
 
 
+@filtered
 def check_derivation(
     e: Value, claims: Mapping[str, Any], required: Iterable[str] = (), digits: int = 4
 ) -> Report:

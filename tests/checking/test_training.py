@@ -8,6 +8,14 @@ from support.scripts import BEANS, DICTS, LINE, SLIPS, STYLES, TOP_LEVEL, XOR
 
 from micrograd_nn.checking.backprop.training import judge_training
 
+HINGE = """
+import numpy as np
+w = np.zeros(3)
+for x, y in zip(np.random.randn(20, 3), np.sign(np.random.randn(20))):
+    if y * (x @ w) < 1:
+        w -= 0.01 * (0.02 * w - x * y)
+"""
+
 
 @pytest.fixture(autouse=True)
 def repeatable(monkeypatch):
@@ -146,6 +154,7 @@ def test_what_surrounds_a_step_neither_accuses_nor_excuses(edits):
     ("script", "words"),
     [
         ("x = 1.5 * 2", "no training step"),
+        (HINGE, "no loss was found"),
         ('print "hello"', "Python 2"),
         ("for i in xrange(3): pass", "Python 2"),
         ("open('no such data.csv')", "no such data.csv'. Put the data file"),

@@ -123,6 +123,7 @@ OPTIMIZERS = {
     "clipping": "p[name] -= 0.1 * np.clip(grads[name], -0.01, 0.01)",
     "norm": "p[name] -= 0.1 * grads[name] * min(1, 0.01 / np.linalg.norm(grads[name]))",
     "decay": "p[name] -= 0.1 * (grads[name] + 0.01 * p[name])",
+    "lasso": "p[name] -= 0.1 * (grads[name] + 0.01 * np.sign(p[name]))",
     "shrinking": "p[name] = (1 - 0.1 * 0.01) * p[name] - 0.1 * grads[name]",
     "schedule": "p[name] += -0.1 / (1 + t) * grads[name]",
 }
@@ -308,7 +309,70 @@ for t in range(500):
     w1 -= 0.01 * x.t() @ dh
 """
 
+BRANCHES = """\
+import random
+rows = [([1.0, 2.0], 1.0), ([-1.0, 0.5], 0.0), ([0.3, -2.0], 2.0), ([2.0, 2.0], 1.5)]
+W = [[random.uniform(-1, 1) for _ in range(2)] for _ in range(4)]
+V, c = [random.uniform(-1, 1) for _ in range(4)], 0
+for epoch in range(1000):
+    for x, y in rows:
+        z = [W[j][0] * x[0] + W[j][1] * x[1] for j in range(4)]
+        h = [each if each > 0 else 0 for each in z]
+        d = sum(V[j] * h[j] for j in range(4)) + c - y
+        for j in range(4):
+            back = d * V[j] * (1 if z[j] > 0 else 0)
+            V[j] -= 0.01 * d * h[j]
+            for i in range(2):
+                W[j][i] -= 0.01 * back * x[i]
+        c -= 0.01 * d
+"""
+
+NORMALISED = """\
+import numpy as np
+X, A, B = np.random.rand(20, 4), np.random.randn(4, 2), np.random.randn(2, 4)
+bias, running = np.zeros(2), np.zeros(2)
+for i in range(1000):
+    z = X @ A + bias
+    n = (z - z.mean(0)) / np.sqrt(z.var(0) + 1e-5)
+    running += 0.1 * (z.mean(0) - running)
+    h = n + np.tanh(n)
+    miss = h @ B - X
+    dn = miss @ B.T * (2 - np.tanh(n) ** 2)
+    dz = (dn - dn.mean(0) - n * (dn * n).mean(0)) / np.sqrt(z.var(0) + 1e-5)
+    B -= 0.01 * h.T @ miss
+    A -= 0.01 * X.T @ dz
+    bias -= 0.01 * dz.sum(0)
+"""
+
+AUTOGRAD = """\
+import random
+class Number:
+    def __init__(self, data, links=()):
+        self.data, self.grad, self.links = data, 0.0, links
+    def __add__(self, other):
+        other = other if isinstance(other, Number) else Number(other)
+        return Number(self.data + other.data, [(self, 1.0), (other, 1.0)])
+    def __mul__(self, other):
+        other = other if isinstance(other, Number) else Number(other)
+        return Number(self.data * other.data, [(self, other.data), (other, self.data)])
+    def back(self, upstream):
+        self.grad += upstream
+        for source, local in self.links:
+            source.back(upstream * local)
+weights = [Number(random.random()) for _ in range(3)]
+for i in range(100):
+    misses = [(weights[0] * x + weights[1]) * weights[2] + -y for x, y in [(1.5, 0.5), (-1.0, 0.2)]]
+    loss = sum((miss * miss for miss in misses), Number(0.0))
+    loss.back(1.0)
+    for weight in weights:
+        weight.data -= 0.05 * weight.grad
+        weight.grad = 0.0
+"""
+
 STYLES = {
+    "autograd": AUTOGRAD,
+    "branches": BRANCHES,
+    "normalised": NORMALISED,
     "top level": TOP_LEVEL,
     "beans": BEANS,
     "line": LINE,
@@ -328,6 +392,8 @@ STYLES = {
 
 # The style, the right text, what is written in its place, and words that name the slip.
 SLIPS = [
+    ("autograd", "self.grad += up", "self.grad = up", "`+=` belongs"),
+    ("normalised", "dn - dn.mean(0) -", "dn -", "from `z.mean(0)` (net.py, line 6)"),
     ("top level", "slope(hidden)", "slope(z)", "its input, not its output"),
     ("top level", "hidden_error * slope(hidden)", "hidden_error", "sigmoid, is missing"),
     ("top level", "(y - out)", "(out - y)", "sign is flipped"),

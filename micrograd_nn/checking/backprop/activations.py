@@ -56,7 +56,7 @@ def wrong_derivatives(rule: Rule) -> Iterator[tuple[str, str]]:
     )
     lost = ", without its (1 - a)" * (name == "sigmoid")
     yield f"the activation, {name}, stands in for its own derivative{lost}", "a"
-    yield f"the derivative of {name} is multiplied in once too often", f"({right})**2"
+    yield f"the derivative of {name} is multiplied in once too often", f"({right}) * ({right})"
     for other in (x for x in RULES[:3] if x is not rule):
         for output in "a", _APPLIED.get(other.name, "{}").format("z"):
             yield (

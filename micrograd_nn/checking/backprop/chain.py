@@ -4,7 +4,6 @@ The recorded forward pass is run again on Values, which `explain` can read.
 """
 
 import ast
-from itertools import zip_longest
 from typing import Any
 
 from ... import ops
@@ -34,16 +33,20 @@ def chain_rule(exam: Exam, marks: Marks, name: str) -> list[str]:
         or len(marks.loss.nodes) > 1
     ):
         return []
+    pairs = (
+        pair
+        for node in problem.graph
+        for pair in zip(node.inputs, operand_trees(node), strict=False)
+    )
+    names = {x: tree.id for x, tree in pairs if isinstance(tree, ast.Name)}
     values: dict[Any, Any] = {}
     try:
         for each in problem.weights:
             for x in each.holders:
                 values[x] = Value(float(point[x]), label=each.name if len(each.parts) == 1 else "")
         for node in nodes:
-            for x, tree in zip_longest(node.inputs, operand_trees(node)[: len(node.inputs)]):
-                if x not in values:
-                    is_named = isinstance(tree, ast.Name) and node.name != "power"
-                    values[x] = Value(x.number, label=tree.id) if is_named else x.number
+            for x in (x for x in node.inputs if x not in values):
+                values[x] = Value(x.number, label=names[x]) if x in names else x.number
             function = _OPERATIONS.get(node.name) or node.function
             assert function is not None
             result = values[node] = function(*(values[x] for x in node.inputs))

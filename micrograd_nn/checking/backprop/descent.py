@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..recording.graph import MOVES, Cells, Node, ancestors, descendants, in_order, same, unmoved
+from ..recording.graph import MOVES, Node, ancestors, descendants, in_order, same, unmoved
 from ..recording.source import VARIABLES, Site
 from .losses import find_errors, implied_losses, own_losses
 from .problem import Part, Problem, Weight, live_nodes
@@ -20,13 +20,13 @@ from .steps import SUMS, Update, other_updates
 MOST_NAMED = 12  # updates by one line that are judged one by one
 ADAPTIVE = "adaptive"  # in place of the name of a learning rate
 DECAY = "The update also has weight decay."
-_CLIPS = ("clip", "maximum", "minimum", "sign")
+_CLIPS = ("clip", "maximum", "minimum")
 _NORMS = ("sqrt", "norm", "rsqrt", "abs")
 _LINEAR = {"negative", *MOVES} - {"put", "setitem", "list"}
 
 
 class Descent:
-    """`problems` has the step as it is, and then without its weight decay, if it has any.
+    """`problem` is one step, and `notes` says what was taken off its updates.
 
     `used` has what the updates are computed from, and `backward` the part after the errors.
     `current` has all that comes of these weights, and not of the next. `unjudged` has updates
@@ -34,9 +34,10 @@ class Descent:
     """
 
     def __init__(self, nodes: list[Node], steps: list[list[Update]], number: int) -> None:
-        step, self.steps, self.cells = steps[number], steps, Cells()
+        step, self.steps = steps[number], steps
         self.notes: dict[str, None] = {}
         self.never_reset: list[Site] = []
+        self._decayed: dict[Node, tuple[Node, ...]] = {}
         end = steps[number + 1][0].node.index if steps[number + 1 :] else np.inf
         nodes = [node for node in nodes if node.index < end]
         self.nodes = set(nodes)
@@ -46,25 +47,50 @@ class Descent:
         for each in other_updates(step, [x for x in nodes if x.index > start], live):
             is_gradient = each.places and (each.change in live or not np.any(each.change.value))
             (self.updates if is_gradient else self.unjudged).append(each)
-        holders = {x for update in self.updates for x in update.places}
+        holders = self.holders = {x for update in self.updates for x in update.places}
         results, graph = {x.node for x in self.updates}, live_nodes(holders, nodes)
         self.live = {*graph, *holders}
         earlier = {x for each in steps[:number] for update in each for x in update.places}
         self.stale = descendants(earlier, nodes) - self.live
         self.used = ancestors(results, set(graph))
         self.current = in_order(set(graph) - descendants(results, graph))
-        self.errors = find_errors(in_order(self.used - results), self.live)
+        self.errors = [
+            error
+            for error in find_errors(in_order(self.used - results), self.live)
+            if error.target not in self.stale
+            and not (error.node.shape and self._is_penalty(error.output))
+        ]
         self.backward = descendants((error.node for error in self.errors), graph) & self.used
+        # A running mean, `m += 0.1 * (x - m)`, neither leads to an error nor comes of one.
+        read = ancestors((error.node for error in self.errors), self.live)
+        learned = [x for x in self.updates if x.change in self.backward or read & {*x.places}]
+        self.updates = learned or self.updates
         losses = [*own_losses(self.current, self.used), *implied_losses(self.errors)]
-        kept = {*self.used, *self.current, *(x for loss in losses for x in loss.nodes)}
         self._unclip()
-        self.problems = []
-        for keeps_decay in (True, False):
-            self.made, self.keeps_decay = list[Node](), keeps_decay
-            weights = self._weights()
-            if keeps_decay or DECAY in self.notes:
-                graph = in_order([*kept, *self.made])
-                self.problems.append(Problem(graph, weights, losses, True, [*self.notes]))
+        self.made = [x for loss in losses for x in loss.nodes]
+        weights = self._weights()
+        graph = in_order({*self.used, *self.current, *self.made})
+        self.problem = Problem(graph, weights, losses, is_scaled=True)
+
+    def _is_penalty(self, node: Node) -> bool:
+        """Whether it is computed from weights and single constants, with no data."""
+        behind = ancestors([node], self.live)
+        fixed = (x for each in behind - self.holders for x in each.inputs if x not in self.live)
+        return bool(behind) and len(behind) < 12 and all(x.size == 1 for x in fixed)
+
+    def swap_decay(self) -> bool:
+        """Take the terms of weight decay out of the graph, or put them back. Are there any?"""
+        if not self._decayed:
+            late = {x.index for x in self.backward} - {x.node.index for x in self.errors}
+            for node in (x for x in self.problem.used if x.name in SUMS and x.index in late):
+                inputs = (
+                    Node(0.0) if x not in self.backward and self._is_penalty(x) else x
+                    for x in node.inputs
+                )
+                self._decayed[node] = tuple(inputs)
+        for node, inputs in self._decayed.items():
+            node.inputs, self._decayed[node] = inputs, node.inputs
+        return any(node.inputs != inputs for node, inputs in self._decayed.items())
 
     def _moving(self, node: Node) -> list[Node]:
         return [*dict.fromkeys(x for x in node.inputs if x in self.live)]
@@ -101,7 +127,9 @@ class Descent:
                 linear[node] = [x for x in self._linear_in(node) if x in self.used]
                 stack += linear[node]
         plain: dict[Node, Node] = {}
-        for node in in_order(x for x in linear if linear[x] or x is update.node):
+        for node in in_order(
+            x for x in linear if linear[x] or x in (update.node, update.node.inputs[0])
+        ):
             inputs = [plain.get(x, x) for x in node.inputs]
             for k, x in enumerate(node.inputs):
                 if node.name in SUMS and self._is_dropped(x, node, update):
@@ -141,25 +169,17 @@ class Descent:
         return False
 
     def _is_dropped(self, term: Node, total: Node, update: Update) -> bool:
-        """Whether a term of a sum is the weight itself, optimizer state or weight decay."""
-        if term is update.old and (total is update.node or total is update.node.inputs[0]):
-            return True
-        if term in self.stale:
+        """Whether a term of a sum is the weight itself, perhaps shrunk, or optimizer state."""
+        if term in self.stale and term is not update.old:
             if total.site and unmoved(term).site is total.site:
                 self.never_reset.append(total.site)
-            self.notes["The update has momentum; the gradient that goes into it was judged."] = None
+            if np.any(term.value):
+                self.notes["The update has momentum; the gradient before that was judged."] = None
             return True
-        scaled = term
-        while scaled.name in ("multiply", "divide", "negative") and scaled is not update.old:
-            if len(self._moving(scaled)) != 1:
-                return False
-            scaled = self._moving(scaled)[0]
-        if scaled.shape != update.old.shape or unmoved(scaled) is not unmoved(update.old):
-            return False
-        is_decay = np.array_equal(self.cells.of(scaled), self.cells.of(update.old))
-        if is_dropped := is_decay and (not self.keeps_decay or term is update.node.inputs[0]):
+        is_shrunk = total is update.node and term.name == "multiply" and update.old in term.inputs
+        if is_shrunk := is_shrunk and term is not update.change:
             self.notes[DECAY] = None
-        return is_dropped
+        return is_shrunk or (term is update.old and total in (update.node, update.node.inputs[0]))
 
 
 def _recomputed(node: Node) -> Any:

@@ -29,10 +29,9 @@ def flaw(descent: Descent) -> list[str]:
                 loops = (loop for site in node.path for loop in _loops(site))
                 if node.path in wasted and any(outside.isdisjoint(ast.walk(x)) for x in loops):
                     return [
-                        "Wrong: the update is outside its loop. The backward pass runs many times "
-                        "for one update, and only its last result is used.",
-                        f"  {quoted(update.node.path[-1])}",
-                        f"  Indent it, or add the gradients up with `+=` at {node.site.where}.",
+                        "Wrong: the backward pass runs many times for one update, and only its last "
+                        "result is used. The update is outside its loop, or `+=` belongs for `=`.",
+                        *(f"  {quoted(x.path[-1])}" for x in (node, update.node)),
                     ]
                 break
     # The script is stopped inside its loop, so an update after the loop has not been seen to run.

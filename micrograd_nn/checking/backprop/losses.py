@@ -61,7 +61,7 @@ def implied_losses(errors: list[Error]) -> Iterator[Loss]:
         name = node.site.text(trees[node.inputs.index(output)]) if len(trees) == 2 else output.label
         name = unmoved(output).label or name if output.name == "getitem" else name
         name += " and the other outputs" * (group in together)
-        kinds = {"squared error": _squared_error}
+        kinds = {"squared error": _squared_error, "absolute error": _absolute_error}
         if all(np.all((x.output.value >= 0) & (x.output.value <= 1)) for x in group):
             kinds |= {"cross-entropy": _entropy, "binary cross-entropy": _binary_entropy}
         for kind, function in kinds.items():
@@ -72,6 +72,10 @@ def implied_losses(errors: list[Error]) -> Iterator[Loss]:
 
 def _squared_error(a: Any, y: Any) -> Any:
     return np.sum(np.subtract(a, y) ** 2)
+
+
+def _absolute_error(a: Any, y: Any) -> Any:
+    return np.sum(np.abs(np.subtract(a, y)))
 
 
 def _entropy(a: Any, y: Any) -> Any:
@@ -94,7 +98,9 @@ def own_losses(nodes: list[Node], used: set[Node]) -> Iterator[Loss]:
                 node = node.inputs[0]
             if is_loss(node, rest) or (last not in read and node.size == 1):
                 groups[node.path, last.label or node.label][node] = None
-    for (_, label), group in list(groups.items())[::-1][:MOST_LOSSES]:
+    last_first = list(groups.items())[::-1]
+    last_first.sort(key=lambda each: not is_loss(next(iter(each[1])), rest))
+    for (_, label), group in last_first[:MOST_LOSSES]:
         earlier = ancestors((x for node in group for x in node.inputs), rest)  # of a running total
         last, *others = (node for node in group if node not in earlier)
         if last.site and not any(x.name == "unknown" for x in earlier | {last}):

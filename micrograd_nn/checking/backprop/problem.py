@@ -5,7 +5,7 @@
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -104,7 +104,6 @@ class Problem:
     weights: list[Weight]
     losses: list[Loss]
     is_scaled: bool = False
-    notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.holders = {holder for weight in self.weights for holder in weight.holders}

@@ -137,7 +137,7 @@ def repairs(spot: Spot, layout: Layout, activations: Activations) -> Iterator[Re
         if is_update:  # whose weight has been taken out, so that only its sign can be changed
             return
         yield from _of_total(spot, layout)
-    else:
+    elif not (is_update and spot.site.operands[0] in spot.trees):
         yield from _of_variable(spot, layout, activations, guesses)
     if spot.is_operation or spot.is_whole:
         yield from _of_factor(spot, layout, terms)

@@ -102,10 +102,10 @@ def judge_training(
 def _failure(error: Exception, title: str) -> str:
     frames = [x for x in traceback.extract_tb(error.__traceback__) if not is_library(x.filename)]
     if isinstance(error, SyntaxError):
-        file, line, message = error.filename or title, error.lineno, error.msg
+        file, line, message = error.filename or title, error.lineno or 1, error.msg
     else:
         file, line = (frames[-1].filename, frames[-1].lineno) if frames else (title, 1)
         message = str(error)
     advice = next(text for kind, text in ADVICE.items() if isinstance(error, kind))
     what = printable(f"{PurePath(file).name}, line {line}, with {type(error).__name__}: {message}")
-    return f"the code stopped at {what[:300].rstrip('. ')}. {advice}"
+    return f"the code stopped at {what[:300].rstrip('.: ')}. {advice}"

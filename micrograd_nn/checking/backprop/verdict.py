@@ -5,6 +5,7 @@ other loss was meant: a slip is proved, or some updates do follow the loss, or n
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from time import process_time
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from ..recording.operations import Unfollowed
 from ..report import Report, inconclusive, listed
 from .activations import Activations
 from .chain import chain_rule
-from .descent import ADAPTIVE, Descent
+from .descent import ADAPTIVE, DECAY, Descent
 from .exam import Exam, Marks
 from .flaws import doubt, flaw
 from .layout import Layout
@@ -59,7 +60,7 @@ def judge_steps(nodes: list[Node], steps: list[list[Update]], whole: int) -> Rep
 
 def _judge(descent: Descent) -> tuple[Report, bool]:
     """The report on one step, and whether it stands, whatever another step shows."""
-    first, *others = descent.problems
+    first = descent.problem
     names, place = [x.name for x in first.weights], quoted(descent.updates[0].node.path[-1])
     no_loss = inconclusive(
         f"no loss was found that the update descends ({place}). If it is gradient descent, "
@@ -68,12 +69,17 @@ def _judge(descent: Descent) -> tuple[Report, bool]:
     if lines := flaw(descent):
         return Report("\n".join(lines), [], names, 0), True
     sheets = [*_sheets(Exam(first))] if first.losses else []
-    if not any(marks.loss.site and marks.fits for _, marks in sheets):
-        sheets += [sheet for problem in others if sheets for sheet in _sheets(Exam(problem))]
-    # A loss that is flat everywhere, as after a threshold, says nothing about any update.
-    if not (
-        sheets := [x for x in sheets if any(rows.sharp.any() for rows in x.marks.rows.values())]
+    if (
+        sheets
+        and not any(x.marks.fits and x.marks.loss.site for x in sheets)
+        and descent.swap_decay()
     ):
+        plain = [*_sheets(Exam(replace(first)))]
+        if max(x.marks.merit for x in plain) > max(x.marks.merit for x in sheets):
+            sheets, descent.notes[DECAY] = plain, None
+        else:
+            descent.swap_decay()
+    if not (sheets := [x for x in sheets if _is_telling(x.marks, descent)]):
         return no_loss, False
     shown = [x for x in sheets if _is_shown(x.marks, descent)]
     # Where no loss fits, an implied one is better to search with: the errors are not part of it.
@@ -85,7 +91,9 @@ def _judge(descent: Descent) -> tuple[Report, bool]:
         return inconclusive(why, names), True
     if marks.fits and not marks.unknown:
         fitting = [x.marks.loss for x in sheets if x.marks.fits]
-        report = _fitting(best, [] if any(x.marks.loss in fitting for x in shown) else shown)
+        report = _fitting(
+            best, [] if any(x.marks.loss in fitting for x in shown) else shown, [*descent.notes]
+        )
         return report, not report.ok
     if not marks.wrong:
         why = f"the loss is flat, or on a kink, at {listed([x.name for x in marks.unknown])}"
@@ -120,16 +128,23 @@ def _sheets(exam: Exam) -> Iterator[Sheet]:
         yield Sheet(exam, marks)
 
 
+def _is_telling(marks: Marks, descent: Descent) -> bool:
+    """A loss that is flat says nothing, and a number that may be no loss can only acquit."""
+    loss, rest = marks.loss, descent.live - descent.used
+    is_sure = not loss.site or is_loss(loss.nodes[0], rest) or (marks.right and loss.nodes[0].label)
+    return marks.fits or (bool(is_sure) and any(rows.sharp.any() for rows in marks.rows.values()))
+
+
 def _is_shown(marks: Marks, descent: Descent) -> bool:
     """Whether the script itself computes this loss, of the very predictions that it trains on."""
     if not marks.loss.site or not is_loss(marks.loss.nodes[0], descent.live - descent.used):
         return False
     seen = {x.fingerprint for x in ancestors(marks.loss.nodes, descent.live) if x.is_float}
-    groups = (loss.outputs for loss in descent.problems[0].losses if loss.outputs)
+    groups = (loss.outputs for loss in descent.problem.losses if loss.outputs)
     return any(all(x.fingerprint in seen for x in outputs) for outputs in groups)
 
 
-def _fitting(sheet: Sheet, unfitting: list[Sheet]) -> Report:
+def _fitting(sheet: Sheet, unfitting: list[Sheet], notes: list[str]) -> Report:
     """One loss accounts for every update. The losses that the script computes may not."""
     (exam, marks), names = sheet, [x.name for x in sheet.marks.rows]
     is_common = all(
@@ -137,14 +152,13 @@ def _fitting(sheet: Sheet, unfitting: list[Sheet]) -> Report:
     )
     factor = f"{marks.factor:.4g} times" if is_common else "a positive multiple of"
     fact = printable(f"each update is {factor} the gradient of {marks.loss.name}")
-    notes = list(exam.problem.notes)
     for other in unfitting:
         name = printable(other.marks.loss.name)
         if all(rows.ratio < 0 for rows in other.marks.rows.values()):
             notes.append(f"The script climbs {name}, as is right for a likelihood.")
         elif other.marks.wrong:
             report, slips = _wrong(*other)
-            if any("penalty is left out" in slip for slip in slips):
+            if DECAY not in notes and any("penalty is left out" in slip for slip in slips):
                 return report
             why = (
                 f"two losses disagree. The script computes {name}, but that is not the loss that "

@@ -210,7 +210,13 @@ class Recorder:
         changes = None if changes is None or plain(operands[changes]) is None else changes
         if changes is not None:
             memory.before_write(operands[changes])
-        self.on = False  # the library may call back, as np.vectorize does
+        # The library may call back, as np.vectorize does. But the learner's own operators, as in
+        # an autograd class of hers, are recorded as any of her code is.
+        is_hers = any(
+            self.functions.rewrite(x) for x in operands if not kind(x) and not callable(x)
+        )
+        is_numeric = not is_hers and any(x.inputs or kind(x.value) for x in inputs)
+        self.on = not is_numeric
         try:
             result = function(
                 *operands[:count], **dict(zip(keywords, operands[count:], strict=True))
@@ -228,7 +234,7 @@ class Recorder:
             if name == "shuffle":
                 node = Node(node.value)
             memory.after_write(operands[changes], memory.add(node), cell)
-        elif any(x.inputs or kind(x.value) for x in inputs) and not name.endswith("_like"):
+        elif is_numeric and not name.endswith("_like"):
             if kind(result) == "float" and memory.known(result):  # as from max(z, 0.0)
                 result = self.fresh(result)
             self._result(result, node)
