@@ -154,6 +154,7 @@ def test_what_surrounds_a_step_neither_accuses_nor_excuses(edits):
     ("script", "words"),
     [
         ("x = 1.5 * 2", "no training step"),
+        (TOP_LEVEL.replace("    out =", "    hidden.sort()\n    out ="), "cannot be followed"),
         (HINGE, "no loss was found"),
         ('print "hello"', "Python 2"),
         ("for i in xrange(3): pass", "Python 2"),

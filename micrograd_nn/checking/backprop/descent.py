@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..recording.graph import MOVES, Node, ancestors, descendants, in_order, same, unmoved
+from ..recording.graph import MOVES, Node, ancestors, descendants, evaluate, in_order, same, unmoved
+from ..recording.operations import Unfollowed
 from ..recording.source import VARIABLES, Site
 from .losses import find_errors, implied_losses, own_losses
 from .problem import Part, Problem, Weight, live_nodes
@@ -42,6 +43,7 @@ class Descent:
         nodes = [node for node in nodes if node.index < end]
         self.nodes = set(nodes)
         live = descendants((x for update in step for x in update.places), nodes)
+        _require_repeatable(step, live)
         self.updates, self.unjudged = list(step), list[Update]()
         start = steps[number - 1][-1].node.index if number else 0
         for each in other_updates(step, [x for x in nodes if x.index > start], live):
@@ -180,6 +182,17 @@ class Descent:
         if is_shrunk := is_shrunk and term is not update.change:
             self.notes[DECAY] = None
         return is_shrunk or (term is update.old and total in (update.node, update.node.inputs[0]))
+
+
+def _require_repeatable(step: list[Update], live: set[Node]) -> None:
+    """An array that was written to in some unrecorded way makes the graph give other numbers."""
+    changes = [update.change for update in step]
+    values = evaluate(
+        in_order(ancestors(changes, live)), {}, {x: x.value for y in step for x in y.places}
+    )
+    for x in changes:
+        if np.linalg.norm(values.get(x, x.value) - x.value) > 0.05 * np.linalg.norm(x.value) + 1e-9:
+            raise Unfollowed(f"some change to an array, before {step[0].node.path[-1].where}")
 
 
 def _recomputed(node: Node) -> Any:
