@@ -85,11 +85,10 @@ class Descent:
         if not self._decayed:
             late = {x.index for x in self.backward} - {x.node.index for x in self.errors}
             for node in (x for x in self.problem.used if x.name in SUMS and x.index in late):
-                inputs = (
+                self._decayed[node] = tuple(
                     Node(0.0) if x not in self.backward and self._is_penalty(x) else x
                     for x in node.inputs
                 )
-                self._decayed[node] = tuple(inputs)
         for node, inputs in self._decayed.items():
             node.inputs, self._decayed[node] = inputs, node.inputs
         return any(node.inputs != inputs for node, inputs in self._decayed.items())

@@ -29,8 +29,8 @@ def flaw(descent: Descent) -> list[str]:
                 loops = (loop for site in node.path for loop in _loops(site))
                 if node.path in wasted and any(outside.isdisjoint(ast.walk(x)) for x in loops):
                     return [
-                        "Wrong: the backward pass runs many times for one update, and only its last "
-                        "result is used. The update is outside its loop, or `+=` belongs for `=`.",
+                        "Wrong: of many backward passes, only the last reaches the update. Either "
+                        "the update is outside its loop, or `=` is used where `+=` belongs.",
                         *(f"  {quoted(x.path[-1])}" for x in (node, update.node)),
                     ]
                 break

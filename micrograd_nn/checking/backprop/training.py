@@ -104,7 +104,7 @@ def _failure(error: Exception, title: str) -> str:
     if isinstance(error, SyntaxError):
         file, line, message = error.filename or title, error.lineno or 1, error.msg
     else:
-        file, line = (frames[-1].filename, frames[-1].lineno) if frames else (title, 1)
+        file, line = (frames[-1].filename, frames[-1].lineno or 1) if frames else (title, 1)
         message = str(error)
     advice = next(text for kind, text in ADVICE.items() if isinstance(error, kind))
     what = printable(f"{PurePath(file).name}, line {line}, with {type(error).__name__}: {message}")
