@@ -25,9 +25,9 @@ class Addresses:
         self.program, self.plan = program, plan
         self.zero, self.one = program.constant(0.0), program.constant(1.0)
         numbers = list(program.constants.values())
-        self.constants = dict(enumerate(numbers, plan.reserve(len(numbers), numbers)))  # by address
-        at = np.full(len(program.nodes), -1)
-        at[program.captured], at[list(program.constants)] = captured, list(self.constants)
+        start, at = plan.reserve(len(numbers), numbers), np.full(len(program.nodes), -1)
+        at[program.captured] = captured
+        at[list(program.constants)] = range(start, start + len(numbers))
         self.at: list[int] = at.tolist()
         self.items: dict[int, Sequence[int]] = {}  # of each node that holds many numbers
 

@@ -44,14 +44,12 @@ class ProductFinder:
         self._copies: dict[bytes, int] = {}
 
     def multiply(self, op: ops.Op, dots: list[Dot]) -> Iterator[tuple[Dot, int | None]]:
-        """Each sum, with its address if a product has done it, and the bias still to be added."""
+        """Each sum, with its address if a product has done all of it but the bias."""
         for family in _families(dots):
-            places, with_bias = self._product(op, family) or ([None] * len(family), False)
-            for dot, place in zip(family, places, strict=True):
-                yield dot._replace(bias=self.addresses.zero) if with_bias else dot, place
+            yield from zip(family, self._product(op, family) or [None] * len(family), strict=True)
 
-    def _product(self, op: ops.Op, family: list[Dot]) -> tuple[list[Any], bool] | None:
-        """Each sum's address, and whether it includes the bias. None if a product is too slow."""
+    def _product(self, op: ops.Op, family: list[Dot]) -> list[int] | None:
+        """Each sum's address, or None if a product would be too slow."""
         budget = _REDUCTION * len(family) * len(family[0].a) - _STEP
         if len(family) == 1 or budget < _STEP:
             return None
@@ -65,21 +63,16 @@ class ProductFinder:
             units = self._copied(units)
         if not _is_runs(lanes):
             lanes = self._copied(lanes.T).T
-        biases = dict(zip(unit_of, (dot.bias for dot in family), strict=True))
-        with_bias = all(biases[unit] == dot.bias for unit, dot in zip(unit_of, family, strict=True))
         stride = padded(len(lanes), self.width)
-        start, at = self.addresses.plan.reserve(len(units) * stride), self.addresses.at
-        records = [
-            Unit(start + u * stride, at[biases[u] if with_bias else self.addresses.zero], first)
-            for u, first in enumerate(units[:, 0].tolist())
-        ]
+        start = self.addresses.plan.reserve(len(units) * stride)
+        zero, firsts = self.addresses.at[self.addresses.zero], units[:, 0].tolist()
+        records = [Unit(start + u * stride, zero, first) for u, first in enumerate(firsts)]
         terms = np.column_stack([lanes[0], units[0] - units[0, 0]]).ravel().tolist()
         count, form = BLOCK if len(units) > 2 else 1, Form(True, op is ops.chain)
         self.steps.append(
             product_step(self.addresses.plan, [Product(terms, records)], count, form, len(lanes))
         )
-        results = [start + u * stride + lane for u, lane in zip(unit_of, lane_of, strict=True)]
-        return results, with_bias
+        return [start + u * stride + lane for u, lane in zip(unit_of, lane_of, strict=True)]
 
     def _side(self, lists: list[Sequence[int]]) -> tuple[Any, list[int]]:
         """The different lists as rows of addresses, in order, and which row each list is."""

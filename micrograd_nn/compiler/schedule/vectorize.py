@@ -36,7 +36,6 @@ class Vectorizer:
         self.addresses, self.program, self.plan = addresses, addresses.program, addresses.plan
         self.width, self.zero = self.plan.width, addresses.at[addresses.zero]
         self.steps: list[Step] = []
-        self._constants: dict[tuple[int, ...], int] = {}
         self._products = ProductFinder(addresses, self.steps, self.copy)
 
     def add(self, groups: list[list[int]]) -> None:
@@ -99,20 +98,12 @@ class Vectorizer:
 
     def _codes(self, column: list[int], table: Table, lists: dict[Any, int]) -> list[int]:
         """How to load each vector of these addresses; see `elementwise._load_vector`."""
-        width, constants, codes = self.width, self.addresses.constants, []
-        spare = -len(column) % width
-        tail = column[spare - width :]
-        is_run = tail == list(range(tail[0], tail[0] + len(tail)))
-        column = column + [tail[-1] + is_run * i for i in range(1, spare + 1)]
+        width, codes = self.width, []
+        column = column + column[-1:] * (-len(column) % width)
         for lanes in zip(*[iter(column)] * width, strict=True):
             first = lanes[0]
             if lanes[-1] - first == width - 1 and lanes == tuple(range(first, first + width)):
                 codes.append(first)
-            elif first in constants and all(map(constants.__contains__, lanes)):
-                if lanes not in self._constants:
-                    numbers = [constants[x] for x in lanes]
-                    self._constants[lanes] = self.plan.reserve(width, numbers, align=width)
-                codes.append(self._constants[lanes])
             elif lanes.count(first) == width:
                 codes.append(elementwise.ALIKE + first)
             else:
@@ -123,19 +114,19 @@ class Vectorizer:
         """Matrix products do the sums that they can, and reductions do the rest."""
         at, of = self.addresses.at, self.addresses.of
         dots = [Dot(node, *view.terms(self.program.nodes[node][1])) for node in group]
-        begun = {}  # the address of each sum that lacks only its bias
-        left = []
-        for dot, part in self._products.multiply(op, dots):
-            if part is None:
+        begun, left = {}, []  # the address of each sum that lacks only its bias, and the others
+        for dot, place in self._products.multiply(op, dots):
+            if place is None:
                 left.append((dot.node, view.Terms(of(dot.a), of(dot.b), at[dot.bias])))
-            elif dot.bias != self.addresses.zero:
-                at[dot.node], begun[dot.node] = at[dot.bias], part
+            elif dot.bias == self.addresses.zero:
+                at[dot.node] = place
             else:
-                at[dot.node] = part
+                begun[dot] = place
         if left:
             self._reduce(op, left)
         if begun:
-            self._elementwise(ops.add, list(begun), [list(begun.values()), of(begun)])
+            columns = [list(begun.values()), of(dot.bias for dot in begun)]
+            self._elementwise(ops.add, [dot.node for dot in begun], columns)
 
     def _reduce(self, op: ops.Op, sums: list[tuple[int, view.Terms[int]]]) -> None:
         if len(sums) < self.width:
