@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from support import networks
 from support.networks import (
     SLIPS,
     STYLES,
@@ -383,3 +384,19 @@ def test_a_flat_loss_neither_hides_a_slip_nor_makes_one(w, x, lost, verdict):
 
 def test_gradients_in_lists_go_by_the_names_of_the_lists():
     assert mn.check_backprop(*layer_loop("axis")).wrong == ["dbs[2]", "dbs[1]", "dbs[0]"]
+
+
+@pytest.fixture(scope="module")
+def typed_in():
+    """The same networks, as if typed at Python's prompt, which keeps no source."""
+    scope = {}
+    exec(compile(Path(networks.__file__).read_text("utf-8"), "<stdin>", "exec"), scope)
+    return scope
+
+
+@pytest.mark.parametrize("slip", [None, *SLIPS])
+@pytest.mark.parametrize("style", [columns, rows, cached])
+def test_a_function_without_source_has_its_slip_named(typed_in, style, slip, no_hurry):
+    report = mn.check_backprop(*typed_in[style.__name__](slip))
+    assert report.ok == (slip is None) and "Only the results" not in str(report)
+    assert slip is None or SLIPS[slip].format(STYLES[style]) in slips_in(report)[0], report

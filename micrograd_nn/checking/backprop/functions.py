@@ -5,7 +5,7 @@ import io
 import math
 import random
 from collections.abc import Callable, Container, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from copy import deepcopy
 from functools import partial
 from operator import itemgetter
@@ -21,6 +21,7 @@ from ..claims import numbers_in
 from ..recording.graph import Cells, Node, derived, evaluate
 from ..recording.memory import Memory
 from ..recording.operations import Unfollowed
+from ..recording.overloading import Overloading
 from ..recording.recorder import Recorder
 from ..report import Report, headline, inconclusive, listed
 from .exam import FAILURES, Exam
@@ -106,7 +107,7 @@ def check_layer(forward: Any, *inputs: Any) -> Report:
         dout, memory = np.random.default_rng(1).normal(size=np.shape(out)), recorder.memory
         loss = memory.add(derived(_weighted_sum, memory.node(out), memory.node(dout)))
         memory.bind(loss.value, loss)
-        found = back(dout, *cache)
+        found = back(recorder.lend(dout), *cache)
         if not isinstance(found, dict):
             found = found if isinstance(found, (tuple, list)) else (found,)
             arrays = [name for name, x in (floats | own).items() if np.ndim(x)]
@@ -149,6 +150,7 @@ def _check(run: Run, parameters: Any, f: Any, optional: Container[str] = ()) -> 
     def call(recorder: Recorder, numbers: Any) -> tuple[dict[Any, Any], list[Node], Any]:
         given = {x: x.filled(each) for x, each in zip(slots.values(), numbers, strict=True)}
         inputs = [_as_array(recorder.memory, x) for x in given.values()]
+        given = {slot: containers.mapped(recorder.lend, x) for slot, x in given.items()}
         filled = containers.mapped(lambda x: given[x] if x in given else deepcopy(x.item), tree)
         with repeatable(getattr(f, "__globals__", {})):
             return given, inputs, run(recorder, filled)
@@ -158,26 +160,38 @@ def _check(run: Run, parameters: Any, f: Any, optional: Container[str] = ()) -> 
         found = (numbers_in(item_at(gradients, path)) for path in paths.values())
         return [float(np.ravel(loss)[0]), *found]
 
-    with Recorder() as recorder:
-        given, inputs, (loss, gradients) = call(recorder, [x.numbers for x in slots.values()])
-    memory = recorder.memory
-    paths, names, missing = pair(slots, given, gradients, memory, optional)
+    def record(recorder: Recorder) -> tuple[list[Node], list[Node], list[Node], Any]:
+        with recorder:
+            given, inputs, (loss, gradients) = call(recorder, [x.numbers for x in slots.values()])
+        pairing = pair(slots, given, gradients, recorder.memory, optional)
+        results = loss, *(item_at(gradients, path) for path in pairing[0].values())
+        return (
+            recorder.memory.nodes,
+            inputs,
+            [_as_array(recorder.memory, x) for x in results],
+            pairing,
+        )
+
+    nodes, inputs, outputs, (paths, names, missing) = record(Recorder())
+    if not (is_followed := bool(paths) and _replays(nodes, inputs, outputs, real)):
+        with suppress(Exception):  # it ran on plain arrays, so the lent ones are to blame
+            nodes, inputs, outputs, (paths, names, missing) = record(Overloading())
+            is_followed = _replays(nodes, inputs, outputs, real)
     if not paths:
         hint = "The gradients must mirror the parameters, or have keys such as dW1 for W1."
         return Report(f"{headline([], [], missing)}\n{hint}", [], [], 0, missing)
     _require_usable(real, [x.value for x in inputs])
-    results = loss, *(item_at(gradients, path) for path in paths.values())
-    outputs = [_as_array(memory, x) for x in results]
     with quietly():
-        if not (is_followed := _replays(memory.nodes, inputs, outputs, real)):
-            memory, inputs = Memory(), [Node(x.value) for x in inputs]
-            whole = memory.add(derived(real, *inputs))
-            outputs = [memory.add(derived(itemgetter(k), whole)) for k in range(len(outputs))]
+        if not is_followed:
+            inputs = [Node(x.value) for x in inputs]
+            whole = derived(real, *inputs)
+            outputs = [derived(itemgetter(k), whole) for k in range(len(outputs))]
+            nodes = [whole, *outputs]
         by_slot = dict(zip(slots.values(), inputs, strict=True))
         weights = [*map(_weight, names, map(by_slot.__getitem__, paths), outputs[1:])]
         # A layer's backward pass starts from `dout`, and need not use its inputs at all.
-        upstream = {node.inputs[1] for node in memory.nodes if node.function is _weighted_sum}
-        graph = live_nodes(upstream.union(*(weight.holders for weight in weights)), memory.nodes)
+        upstream = {node.inputs[1] for node in nodes if node.function is _weighted_sum}
+        graph = live_nodes(upstream.union(*(weight.holders for weight in weights)), nodes)
         exam = Exam(Problem(graph, weights, [Loss("the loss", outputs[:1])]))
         marks = exam.settled(exam.problem.losses[0])
         faint = [x for x in marks.right if exam.penalty(x, marks)]
@@ -232,7 +246,8 @@ def _replays(nodes: list[Node], inputs: list[Node], outputs: list[Node], real: R
     for node in inputs:
         point |= _weight("", node, node).moved(point, rng.normal(0, 1e-4, node.size))
     try:
-        values = evaluate(nodes, {}, point)
+        with quietly():
+            values = evaluate(nodes, {}, point)
         truth = real(*(values[node] for node in inputs))
     except (*FAILURES, Unfollowed):
         return False

@@ -1,5 +1,6 @@
 """Write the report on an exam, in the learner's own names and lines."""
 
+import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -24,12 +25,13 @@ class Diagnosis(NamedTuple):
 
 
 def quoted(site: Site) -> str:
-    return printable(f"{site.where}:  {site.text()}")
+    return printable(site.where if site.source.is_made_up else f"{site.where}:  {site.text()}")
 
 
 def diagnose(exam: Exam, marks: Marks) -> Diagnosis:
     """A function's inner variables are marked too. A script's only help to find the line."""
-    inquiry, weights = Inquiry(exam, marks), exam.problem.weights
+    with warnings.catch_warnings(action="ignore"):  # a repair that does not fit can set off any
+        inquiry, weights = Inquiry(exam, marks), exam.problem.weights
     names = {x.name for x in weights}
     inner = {
         x: ok
@@ -103,6 +105,10 @@ def _contrast(exam: Exam, marks: Marks, weight: Weight) -> str:
 
 
 def _account(mistake: Mistake) -> Iterator[str]:
+    if mistake.slip and [x.source.is_made_up for x in mistake.sites] == [True]:
+        function, line = mistake.sites[0].line
+        yield printable(f"  Slip (line {line}, in {function}): {mistake.slip}.")
+        return
     if len(mistake.sites) > 1:
         yield "  Look at these lines:"
     yield from (f"  {quoted(site)}" for site in mistake.sites[:MOST_LINES])

@@ -54,6 +54,10 @@ class Recorder:
             self.functions.rewrite(function)
         return function
 
+    def lend(self, x: Any) -> Any:
+        """An argument for such a function."""
+        return x
+
     def turn(self, site: int) -> None:
         if self.on:
             self.on_turn(self.sites[site])
@@ -80,7 +84,7 @@ class Recorder:
         changes = 0 if kind(target) not in ("", "float") else None
         pure = getattr(operator, name)
         result = self.record(self.sites[site], function, (target, other), (), changes, pure)
-        self._label(self.sites[site], self.sites[site].operands[0], result)
+        self._label(self.sites[site].operands[0], result)
         return result
 
     def attribute(self, site: int, owner: Any, name: str) -> Any:
@@ -114,15 +118,16 @@ class Recorder:
         if isinstance(target, (ast.Tuple, ast.List)) and type(value) in (tuple, list, np.ndarray):
             value = list(self.items(number, value))
             for part, x in zip(target.elts, value, strict=False):
-                self._label(site, part, x)
+                self._label(part, x)
         elif target:
-            self._label(site, target, value)
+            self._label(target, value)
         return value
 
-    def _label(self, site: Site, target: Any, value: Any) -> None:
-        if not isinstance(target, (ast.Name, ast.Attribute)):
-            return
-        text = self.functions.text(target)
+    def _label(self, target: Any, value: Any) -> None:
+        if isinstance(target, (ast.Name, ast.Attribute)):
+            self.label(self.functions.text(target), value)
+
+    def label(self, text: str, value: Any) -> None:
         if plain(value) is not None:
             node = self.memory.node(value)
             before, self.variables[self.call, text] = self.variables.get((self.call, text)), node

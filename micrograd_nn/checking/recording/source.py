@@ -38,8 +38,8 @@ class Site:
     operands: list[Any]
 
     @property
-    def line(self) -> tuple["Source", int]:
-        return self.source, self.statement.lineno
+    def line(self) -> tuple[str, int]:
+        return self.source.title, self.statement.lineno
 
     @property
     def where(self) -> str:
@@ -53,6 +53,8 @@ class Site:
 
     def mended(self, trees: list[Any], new: str) -> str:
         """The statement with these parts replaced, in parentheses only if they need them."""
+        if self.source.is_made_up:
+            return ""
         (start, end), code = self.source.span(self.statement), self.source.code
         cuts = [start, *(at for span in sorted(map(self.source.span, trees)) for at in span), end]
         kept = [code[a:b].decode() for a, b in zip(cuts[::2], cuts[1::2], strict=True)]
@@ -76,7 +78,10 @@ class Site:
 class Source:
     """A file or a notebook's cell. `title` is what the report calls it."""
 
-    def __init__(self, title: str, text: str, sites: list[Site] | None = None) -> None:
+    def __init__(
+        self, title: str, text: str, sites: list[Site] | None = None, is_made_up: bool = False
+    ) -> None:
+        self.is_made_up = is_made_up
         self.title, self.text, self.tree = title, text, ast.parse(text, title)
         self.sites = [] if sites is None else sites
         self.code = text.encode()  # a syntax tree counts columns in bytes
