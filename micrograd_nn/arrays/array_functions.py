@@ -141,9 +141,9 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = 
 
 
 def _var(a: Any, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: Any = 0) -> Any:
-    centre = _mean(a, axis, dtype, keepdims=True)
+    centre = np.mean(a, axis, dtype, keepdims=True)
     count = np.size(a) // np.size(centre)
-    return weighted_sum(np.square(a - centre), axis, keepdims) / max(count - ddof, 0)
+    return np.sum(np.square(a - centre), axis, keepdims=keepdims) / max(count - ddof, 0)
 
 
 def _cov(m: Any, *, rowvar: bool = True, ddof: int = 1) -> Any:
@@ -161,13 +161,13 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     of_matrix = np.ndim(x) == 2 if axis is None else np.size(axis) == 2
     if ord is None or ord == ("fro" if of_matrix else 2):
-        return np.sqrt(weighted_sum(np.square(x), axis, keepdims))
+        return np.sqrt(np.sum(np.square(x), axis, keepdims=keepdims))
     if of_matrix or isinstance(ord, str) or ord == 0 or (axis is None and np.ndim(x) != 1):
         raise unsupported(f"numpy.linalg.norm with ord={ord!r} for the shape {np.shape(x)}")
     if math.isinf(ord):
         extreme: Any = np.max if ord > 0 else np.min
         return extreme(abs(x), axis, keepdims=keepdims)
-    return weighted_sum(abs(x) ** ord, axis, keepdims) ** (1 / ord)
+    return np.sum(abs(x) ** ord, axis, keepdims=keepdims) ** (1 / ord)
 
 
 def _round(a: Any, decimals: int = 0) -> Any:
@@ -189,7 +189,7 @@ def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = Non
 
 
 def _nansum(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return weighted_sum(np.where(np.isnan(a), 0.0, a), axis, keepdims)
+    return np.sum(np.where(np.isnan(a), 0.0, a), axis, keepdims=keepdims)
 
 
 def _nanmean(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:

@@ -81,8 +81,6 @@ class _Step(NamedTuple):
 class BatchTape(Journal):
     keeps_arrays = False
 
-    keeps_arrays = False
-
     def __init__(self, leaves: Sequence[Any] = (), unrolled: Iterable[Hashable] = ()) -> None:
         super().__init__()
         self.leaves, self.unrolled = leaves, frozenset(unrolled)

@@ -61,10 +61,6 @@ class Trace:
             self.results = body(list(self.inputs))
         self.nodes = tape.nodes
 
-    @property
-    def doubt(self) -> str:
-        return self.unguarded
-
     def holds(self) -> bool:
         """Whether another run is sure to give the same graph."""
         return self.is_guarded and not self.unguarded and self.guard.holds()

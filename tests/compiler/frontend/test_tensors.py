@@ -195,6 +195,13 @@ def assigned(X, y):
     return Z
 
 
+def filled(X, y):
+    Z, flat = X.copy(), X.flatten()
+    Z.fill(X.sum())
+    flat[:] = flat[::-1] * X[:1, :1].item()
+    return Z, flat, X
+
+
 def aliased(X, y):
     row = (Z := X * 2)[0]
     Z += 1
@@ -213,6 +220,10 @@ WHOLE = {
     "a loop": lambda X, y: sum(row * k for k, row in enumerate(X)),
     "einsum": lambda X, y: (np.einsum("ij,ik->kj", X, X**2), np.einsum("ij,ij->i", X, X)),
     "taken": lambda X, y: (np.take(X, y, axis=1), X.take([4, -1]), np.take(X, 2, 0)),
+    "cast": lambda X, y: (y.astype(float), (X > 0).astype(int) + y[:, None], y.astype(bool)),
+    "of integers": lambda X, y: (np.var(y), y.std(), y.mean(), y.max(), np.sort(y), -y),
+    "norms": lambda X, y: (np.linalg.norm(X), np.linalg.norm(X, 1, axis=0), np.nansum(X, 1)),
+    "filled": filled,
     "rounded": lambda X, y: X.round(1),
     "a list of Values": lambda X, y: X @ [X[0, 0], 2.0, X.sum()],
 }
@@ -367,12 +378,18 @@ def through_a_name(W, X):
     return (X @ W.T).data
 
 
+def detached(W, X):
+    H = X @ W.T
+    (H * H.detach() * H.data + (W.detach() * W.astype(float)).sum()).sum(keepdims=True).backward()
+
+
 def overlapping(W, X):
     (np.sum(W * X[0]) + np.sum(W.ravel()[::2] ** 2) + np.sum(W.flatten() ** 3)).backward()
 
 
 @pytest.mark.parametrize(
-    "f", [view_then_update, element_and_whole, element_of_a_view, through_a_name, overlapping]
+    "f",
+    [view_then_update, element_and_whole, element_of_a_view, through_a_name, detached, overlapping],
 )
 def test_two_ways_to_one_value(f):
     ends = []

@@ -76,21 +76,11 @@ def _reduce(f: Any, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return _computed(operations.reduce(_REDUCTIONS[f], a._shaped, axes, kept), example.dtype, a)
 
 
-def _mean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def _mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    if dtype is not None:
+        a._give_up()
     count = prod(a.shape[i] for i in _axes(a, axis))
     return _reduce(np.add, a if a.dtype.kind == "f" else a * 1.0, axis, keepdims=keepdims) / count
-
-
-def _var(a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
-    count = prod(a.shape[i] for i in _axes(a, axis))
-    squares = np.square(a - _mean(a, axis, keepdims=True))
-    return _reduce(np.add, squares, axis, keepdims=keepdims) / max(count - ddof, 0)
-
-
-def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    if ord is not None and (ord != 2 or len(_axes(x, axis)) > 1):
-        x._give_up()
-    return np.sqrt(_reduce(np.add, np.square(x * 1.0), axis, keepdims=keepdims))
 
 
 def _matmul(a: Any, b: Any) -> Any:
@@ -217,7 +207,7 @@ def _filled(number: float, a: Any) -> Any:
 _MOVES = {np.ravel, np.reshape, np.squeeze, np.expand_dims, np.transpose, np.swapaxes, np.moveaxis,
           np.atleast_2d, np.flip, np.roll, np.tile, np.repeat, np.diagonal,
           np.broadcast_to, np.lib.stride_tricks.sliding_window_view}  # fmt: skip
-_AS_FOR_VALUES = {np.round, np.around, np.nan_to_num}
+_AS_FOR_VALUES = {np.var, np.std, np.linalg.norm, np.round, np.around, np.nan_to_num, np.nansum}
 _JOINS = {np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack}
 # Each with the number of its first parameters that are arrays.
 _FUNCTIONS: dict[Any, tuple[Callable[..., Any], int]] = {
@@ -229,9 +219,6 @@ _FUNCTIONS: dict[Any, tuple[Callable[..., Any], int]] = {
     np.any: (lambda a, *args, **kwargs: np.max(a != 0, *args, **kwargs), 1),
     np.all: (lambda a, *args, **kwargs: np.min(a != 0, *args, **kwargs), 1),
     np.mean: (_mean, 1),
-    np.var: (_var, 1),
-    np.std: (lambda *args, **kwargs: np.sqrt(_var(*args, **kwargs)), 1),
-    np.linalg.norm: (_norm, 1),
     np.dot: (_dot, 2),
     np.outer: (lambda a, b: a.reshape(-1, 1) * b.ravel(), 2),
     np.where: (_where, 3),
@@ -255,8 +242,10 @@ def function(tape: Any, f: Any, args: Sequence[Any], options: dict[str, Any]) ->
         return _joined(f, tape, *args, **options)
     if f is np.einsum:
         return _einsum(tape, *args, **options)
-    if f in _AS_FOR_VALUES and args and tape.tensor(args[0]).dtype == float:
-        return REWRITTEN[f.__name__](tape.tensor(args[0]), *args[1:], **options)
+    if f in _AS_FOR_VALUES and args:  # which are written with the functions here
+        a = tape.tensor(args[0])
+        if a.dtype.kind == "f" or f in (np.var, np.std):
+            return REWRITTEN[f.__name__](a, *args[1:], **options)
     ours, count = _FUNCTIONS.get(f) or tape.unroll()
     if len(args) < count:
         tape.unroll()
