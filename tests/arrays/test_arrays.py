@@ -123,3 +123,7 @@ def test_errors_name_the_item_at_fault():
         mn.array([1, "a"])
     with pytest.raises(TypeError, match="array of scores, got one Value"):
         mn.softmax(mn.Value(1))
+
+
+def test_maximum_and_minimum_take_a_and_b_by_name():
+    assert (mn.maximum(a=1, b=2), mn.minimum(b=1, a=2)) == (2, 1)

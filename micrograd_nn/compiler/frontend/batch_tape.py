@@ -121,8 +121,9 @@ class BatchTape(Journal):
             self.reserve(x.size * (_PER_WEIGHT if is_weight else _PER_DATUM))
 
     def reserve(self, operations: int) -> None:
+        """Stop before work that would take too long to trace, with nothing left to unroll."""
         if (size := len(self.nodes) + operations) > tape.MAX_OPERATIONS:
-            self._unroll = self._unroll or Unroll([WHOLE], user_line(sys._getframe()), size)
+            self._unroll = self._unroll or Unroll([], user_line(sys._getframe()), size)
             raise self._unroll
 
     def row_of(self, numbers: np.ndarray, place: int | None = None, types: Any = ()) -> Any:

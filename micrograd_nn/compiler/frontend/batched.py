@@ -77,6 +77,8 @@ class Batched(NDArrayOperatorsMixin):
     def __getattr__(self, name: str) -> Any:
         if name[0] == "_" or not hasattr(Value, name) and not hasattr(np.ndarray, name):
             raise AttributeError(name)
+        if name == "T" and self.ndim < 3:
+            return _Transposed(self) if self.ndim == 2 else self
         self._unroll()
 
     __array__ = __setitem__ = __iter__ = __bool__ = __float__ = __repr__ = _unroll
@@ -124,13 +126,18 @@ class Batched(NDArrayOperatorsMixin):
             return self._reduce(function, *args[1:], **options)
         if not options and function in _ELEMENTWISE and len(args) == 3:
             return self._map_cells(function, *args)
-        if not options and function is np.dot and all(map(np.ndim, args)):
+        is_product = function is np.dot and (
+            type(args[0]) is _Transposed or all(map(np.ndim, args))
+        )
+        if is_product and not options:
             return self._product(*args)
         if function in (np.shape, np.ndim, np.size) and len(args) == 1 and not options:
             return getattr(self, function.__name__)
         self._unroll()
 
     def _product(self, a: Any, b: Any) -> Any:
+        if type(a) is _Transposed:
+            return a @ b
         if np.ndim(a) == np.ndim(b) == 1 and len(a) == len(b):
             return self._map_cells(np.multiply, a, b).sum()
         if a is not self or self.ndim != 2 or type(b) is Batched or np.ndim(b) > 2:
@@ -181,7 +188,41 @@ class Batched(NDArrayOperatorsMixin):
         """Whether a change in place would show in no other array."""
         return self.place is None and not self._has_views
 
+    def _adds_as_floats(self) -> bool:
+        """Python's `sum` of small integers would wrap around, where NumPy's would not."""
+        kinds = set().union(*map(self._tape.types_of, objects(self.cell).flat))
+        return not any(issubclass(x, np.integer) and x().itemsize < 8 for x in kinds)
+
     def ravel(self) -> "Batched":
         return self.reshape(-1)
 
     sum, mean, max, min, dot = map(_method, [np.sum, np.mean, np.max, np.min, np.dot])
+
+
+class _Transposed(NDArrayOperatorsMixin):
+    """`X.T`, which is of use only in `X.T @ r`: a sum over rows."""
+
+    _guarded = ()
+    __class__ = np.ndarray  # type: ignore[assignment]
+
+    def __init__(self, table: Batched) -> None:
+        self._table, table._has_views = table, True
+
+    def _unroll(self, *_: Any, **__: Any) -> NoReturn:
+        self._table._unroll()
+
+    __array__ = __array_ufunc__ = __getitem__ = __setitem__ = __iter__ = __len__ = _unroll
+
+    def __getattr__(self, name: str) -> Any:
+        if name[0] == "_":
+            raise AttributeError(name)
+        self._unroll()
+
+    def __matmul__(self, other: Any) -> Any:
+        table = self._table
+        rows = batched(table._tape, other)
+        if rows is None or rows.ndim > 2 or len(rows) != len(table):
+            table._tape.unroll()
+        return ((table if rows.ndim == 1 else table[:, :, None]) * rows[:, None]).sum(0)
+
+    dot = __matmul__

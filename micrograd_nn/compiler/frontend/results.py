@@ -117,10 +117,12 @@ class _Span:
 class Results:
     """`is_number` says which traced Values stand for plain numbers, until a real run shows it."""
 
-    def __init__(self, result: Any, is_number: Callable[[Any], bool] = lambda _: True) -> None:
+    def __init__(
+        self, result: Any, is_number: Callable[[Any], bool] = lambda _: True, types: Any = ()
+    ) -> None:
         self.numbers: list[Any] = []
         self.tables: list[Any] = []  # the arrays that are traced whole, or for one row
-        self._is_number = is_number
+        self._is_number, self._types = is_number, types
         self.outline = containers.mapped(self._span, result)
 
     def _span(self, x: Any) -> Any:
@@ -139,6 +141,8 @@ class Results:
         cast = _cast_like(items if type(x) is Batched else x)
         if cast is not _as_truth and self._is_number(x):
             cast = np.asarray if isinstance(x, np.ndarray) else float
+            if id(x) in self._types and self._types[id(x)] == {np.int64}:  # a count, or an argmax
+                cast = np.int64
         if type(x) is Batched:
             self.tables.append(x)
             return _Span(len(self.tables) - 1, x.shape, cast, True)

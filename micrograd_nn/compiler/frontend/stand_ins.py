@@ -180,7 +180,7 @@ class Attempt:
                 given.append(list(loaded) if type(old) is list else loaded)
                 place.set(given[-1])
             before = _contents(given)
-            results = Results(f(), self.tape.is_number)
+            results = Results(f(), self.tape.is_number, self.tape.types)
             after = [place.get() for place in self._places]
             for place, old, x, new in zip(self._places, originals, given, after, strict=True):
                 if new is not x:

@@ -148,7 +148,7 @@ class Tracer:
         return is_open and bool(large_arrays(self.attempt.inputs))
 
     def _unroll(self, need: Unroll) -> None:
-        if self.attempt.tape.keeps_arrays and WHOLE not in need.sources:  # NumPy needs integers
+        if self.attempt.tape.keeps_arrays and need.sources - {WHOLE}:  # NumPy needs integers
             self._hints.static |= dict.fromkeys(need.sources, need.line)  # type: ignore[arg-type]
             self.advice.append(f"{need.line} {_INDEXES}")
             return
@@ -160,7 +160,7 @@ class Tracer:
             if self._failed_whole and not self._stays_whole:  # that failure is the one to report
                 self._unrolled, self._stays_whole = {ELEMENTS}, True
                 return
-            raise TraceError(
+            raise (TraceError if need.sources else Interpret)(
                 f"{self._needs_elements or need.line} needs the rows or elements of an array one "
                 f"by one, which would take over {tape.MAX_OPERATIONS:,} operations. Work on whole "
                 "arrays, or use mn.vmap and then .sum() or .mean(), or move this line outside."

@@ -198,7 +198,7 @@ def assigned(X, y):
 def filled(X, y):
     Z, flat = X.copy(), X.flatten()
     Z.fill(X.sum())
-    flat[:] = flat[::-1] * X[:1, :1].item()
+    flat[:] = X.ravel()[::-1] * X[:1, :1].item()
     return Z, flat, X
 
 
@@ -221,7 +221,7 @@ WHOLE = {
     "einsum": lambda X, y: (np.einsum("ij,ik->kj", X, X**2), np.einsum("ij,ij->i", X, X)),
     "taken": lambda X, y: (np.take(X, y, axis=1), X.take([4, -1]), np.take(X, 2, 0)),
     "cast": lambda X, y: (y.astype(float), (X > 0).astype(int) + y[:, None], y.astype(bool)),
-    "of integers": lambda X, y: (np.var(y), y.std(), y.mean(), y.max(), np.sort(y), -y),
+    "of integers": lambda X, y: (np.var(y), y.std(), y.mean(), y.max(), np.sort(y), sum(X)),
     "norms": lambda X, y: (np.linalg.norm(X), np.linalg.norm(X, 1, axis=0), np.nansum(X, 1)),
     "filled": filled,
     "rounded": lambda X, y: X.round(1),
@@ -526,14 +526,14 @@ def test_products_of_any_size_and_layout(size, runs):
     assert len(runs) == 3
 
 
-def test_what_must_be_unrolled_is_refused_before_it_is():
+def test_what_would_take_long_to_unroll_runs_as_python():
     def product(A):
         A = np.cumsum(A[:1], 0) + A
         return A @ A
 
     for f, shape in (product, (2, 90, 90)), (lambda x: np.median(np.cumsum(x)), 2000):
-        with pytest.raises(mn.TraceError, match=r"np\.cumsum.*one by one.*whole arrays"):
-            mn.jit(f)(np.ones(shape))
+        with pytest.warns(UserWarning, match=r"np\.cumsum.*one by one.*plain Python"):
+            same(mn.jit(f)(np.ones(shape)), f(np.ones(shape)))
 
 
 def test_a_tall_table_goes_by_rows_if_it_can(runs, monkeypatch):
@@ -544,7 +544,7 @@ def test_a_tall_table_goes_by_rows_if_it_can(runs, monkeypatch):
         assert len(runs) == is_whole
 
 
-def test_a_large_array_that_is_used_weight_by_weight_is_refused():
+def test_a_large_array_that_is_used_weight_by_weight_runs_as_python():
     W = mn.array(np.ones((250, 250)))
 
     @mn.jit
@@ -552,7 +552,6 @@ def test_a_large_array_that_is_used_weight_by_weight_is_refused():
         (x @ W)[0].backward()
         W[0, 0].data -= W[0, 0].grad
 
-    with pytest.raises(mn.TraceError, match="one by one"):
-        step(np.ones(250))
-    with pytest.raises(mn.TraceError, match="one by one"):
-        mn.jit(mn.jacobian(np.tanh))(np.ones((40, 40)))
+    with pytest.warns(UserWarning, match="one by one"):
+        step(np.full(250, 3.0))
+    assert W[0, 0].data == -2

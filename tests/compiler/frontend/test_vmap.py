@@ -135,6 +135,8 @@ def in_place(w, X, y):
 
 
 KEPT_BY_ROW = {
+    "Python's sum": lambda w, X, y: sum(by_row(w, X), 1.0) * sum(X * w)[1],
+    "a transpose": lambda w, X, y: np.sum((X.T @ by_row(w, X)) ** 2) + np.dot(X.T, X * w)[0, 1],
     "in place": in_place,
     "arithmetic": lambda w, X, y: ((by_row(w, X) - y) ** 2).mean() + w[0] ** 2,
     "two passes": lambda w, X, y: np.sum((by_row(w, X) - np.mean(by_row(w, X))) ** 2),
@@ -175,8 +177,6 @@ def aliased(w, X, y):
 
 
 UNROLLED = {
-    "a transpose": lambda w, X, y: np.sum((X.T @ by_row(w, X)) ** 2) + np.dot(X.T, X * w)[0, 1],
-    "Python's sum": lambda w, X, y: sum(by_row(w, X), 1.0) * sum(X * w)[1],
     "an iterator": enumerated,
     "a view of what changes": aliased,
     "one row": lambda w, X, y: by_row(w, X)[3],
@@ -244,3 +244,8 @@ def test_only_the_real_call_unrolls_a_tiny_vmap(spot_checks, monkeypatch):
     for rows, expected in (5, 0), (100_000, 2):
         mn.jit(mn.grad(logistic))(*data(rows))
         assert len(passes) == expected
+
+
+def test_python_s_sum_of_small_integers_wraps_around():
+    pixels = np.full((1000, 2), 3, np.uint8)
+    same(mn.jit(lambda X: sum(X))(pixels), np.full(2, 3000 % 256))

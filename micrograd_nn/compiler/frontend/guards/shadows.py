@@ -103,9 +103,13 @@ def _extreme(original: Any, beats: ops.Op, *args: Any, key: Any = None, **option
 
 def _sum(iterable: Any, /, start: Any = 0) -> Any:
     """`sum(w * x for ...)` as one `dot`, so that no later stage has to visit each product."""
+    if hasattr(type(iterable), "_adds_as_floats") and iterable._adds_as_floats():  # a traced array
+        return start + iterable.sum(axis=0)
     tape, products, rest = listener(), list[Value](), iter(iterable)
     for item in rest:
-        if type(item) not in _PLAIN_VALUES or item._rule is not ops.mul:
+        # The variables of `grad` are copies made by `x * 1.0`, which a dot would pass by.
+        is_product = type(item) in _PLAIN_VALUES and item._rule is ops.mul
+        if not is_product or (item._b is None and item._y == 1):
             return sum(chain(products, [item], rest), start)
         products.append(item)
     # A dot multiplies again, so its factors must not have changed since the products were made.

@@ -191,6 +191,9 @@ class Tensor(NDArrayOperatorsMixin):
         )
         return self[self._made(checked, np.intp) if places.dtype != bool else self._give_up()]
 
+    def _adds_as_floats(self) -> bool:
+        return bool(self._dtype == np.float64)
+
     def fill(self, number: Any) -> None:
         self[...] = number
 
