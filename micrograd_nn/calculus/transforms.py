@@ -20,7 +20,7 @@ import numpy as np
 from ..arrays.advice import with_advice
 from ..arrays.array import reserve, values_in
 from ..core import containers
-from ..core.clock import began, listener
+from ..core.clock import began, listener, listener
 from ..core.tracebacks import filtered
 from ..engine import Value
 from ..graph import view, walks
@@ -121,6 +121,8 @@ def _differentiate(
     given = Blocks([args[i] for i in positions], "the argument to differentiate")
     # New nodes even for Values, so that f's other uses of the same Value are not counted.
     xs = [v * 1.0 if isinstance(v, Value) else Value(v) for v in given.items]
+    if tape := listener():
+        tape.barrier = len(tape.nodes)
     since = view.created(xs[0] if xs else Value(0.0))
     own = dict(zip(positions, given.rebuilt(xs, True, as_given=True), strict=True))
     with differentiating(since), with_advice():

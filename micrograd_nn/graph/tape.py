@@ -121,6 +121,7 @@ class Tape:
     def __init__(self) -> None:
         self.nodes: list[Value] = []
         self.tables: dict[Any, Any] = {}  # what `take` has made, to be used again
+        self.barrier = 0  # a sum may not look inside the products among so many first nodes
         self._error: TraceError | None = None
 
     def __enter__(self) -> Self:

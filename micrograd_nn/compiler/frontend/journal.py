@@ -69,7 +69,6 @@ class Journal(NumberTape):
         self.kept: list[Place] = []  # what a call assigns, besides the `changes`
         self.built_in: list[Place] = []
         self.effects = 0  # how often the code has assigned or called backward
-        self.last_effect = 0  # how many nodes there were when it last did
         self._start = view.created(Value(0.0))
         self._data: dict[Value, Any] = {}  # what has been assigned
         self._versions: dict[int, Value] = {}  # by id, what stands for those from then on
@@ -230,7 +229,7 @@ class Journal(NumberTape):
         return self._old_grads[node]
 
     def _note_effect(self) -> None:
-        self.effects, self.last_effect = self.effects + 1, len(self.nodes)
+        self.effects, self.barrier = self.effects + 1, len(self.nodes)
         if is_differentiating():
             self.refuse("changes a Value inside grad. Change it before or after that call")
 

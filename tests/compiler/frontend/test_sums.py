@@ -64,3 +64,11 @@ def test_products_from_before_the_call_keep_their_numbers():
     products = [w * 2 for w in ws]
     ws[0].data = 100.0
     assert mn.jit(lambda x: x * sum(products))(1.0) == 8
+
+
+def test_the_arguments_of_grad_are_not_bypassed():
+    def f(xs):
+        return sum(xs) * sum(mn.grad(lambda ys: sum(ys) * sum(x * x for x in xs))(xs))
+
+    # f is 4 * sum(xs) * sum(x*x), so its gradient is 4 * (30 + 10 * 2x).
+    assert mn.jit(mn.grad(f))([1.0, 2.0, 3.0, 4.0]).tolist() == [200, 280, 360, 440]

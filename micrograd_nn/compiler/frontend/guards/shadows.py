@@ -112,12 +112,13 @@ def _sum(iterable: Any, /, start: Any = 0) -> Any:
         if not is_product or (item._b is None and item._y == 1):
             return sum(chain(products, [item], rest), start)
         products.append(item)
-    # A dot multiplies again, so its factors must not have changed since the products were made.
-    since = getattr(tape, "last_effect", 0)
-    recent = tape.nodes[since : since + 1] if tape else []
+    # The dot bypasses the products, so nothing may have been assigned since they were made, and
+    # nobody may be waiting for their gradients, as `grad` does for its arguments.
+    recent = tape.nodes[tape.barrier : tape.barrier + 1] if tape else []
     if (
         len({*map(id, products)}) < max(len(products), _FEWEST_PRODUCTS)
         or not (recent and min(map(view.created, products)) >= view.created(recent[0]))
+        or any(map(view.place, products))
         or type(start) not in (*_PLAIN_VALUES, int, float)
         or allowlist.is_users(Value.__add__)
     ):
