@@ -20,7 +20,7 @@ import numpy as np
 from ..arrays.advice import with_advice
 from ..arrays.array import reserve, values_in
 from ..core import containers
-from ..core.clock import began, listener, listener
+from ..core.clock import began, listener
 from ..core.tracebacks import filtered
 from ..engine import Value
 from ..graph import view, walks

@@ -107,9 +107,7 @@ def _sum(iterable: Any, /, start: Any = 0) -> Any:
         return start + iterable.sum(axis=0)
     tape, products, rest = listener(), list[Value](), iter(iterable)
     for item in rest:
-        # The variables of `grad` are copies made by `x * 1.0`, which a dot would pass by.
-        is_product = type(item) in _PLAIN_VALUES and item._rule is ops.mul
-        if not is_product or (item._b is None and item._y == 1):
+        if type(item) not in _PLAIN_VALUES or item._rule is not ops.mul:
             return sum(chain(products, [item], rest), start)
         products.append(item)
     # The dot bypasses the products, so nothing may have been assigned since they were made, and
