@@ -11,6 +11,7 @@ go in the lanes of a vector.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,7 +47,7 @@ class ProductFinder:
     def multiply(self, op: ops.Op, dots: list[Dot]) -> Iterator[tuple[Dot, int | None]]:
         """Each sum, with its address if a product has done all of it but the bias."""
         for family in _families(dots):
-            yield from zip(family, self._product(op, family) or [None] * len(family), strict=True)
+            yield from zip_longest(family, self._product(op, family) or ())
 
     def _product(self, op: ops.Op, family: list[Dot]) -> list[int] | None:
         """Each sum's address, or None if a product would be too slow."""
