@@ -44,6 +44,7 @@ class Input:
     (28, 28)
     """
 
+    @filtered
     def __init__(self, shape: Sequence[int] | int, *, name: str | None = None) -> None:
         self.shape, self.name = row_shape(shape), name
 
@@ -85,17 +86,16 @@ class BaseLayer(Shaped):
     def __setattr__(self, name: str, x: Any) -> None:
         if name in self._config:
             x = self._config[name](x)
-            if name != "activation" and x != vars(self).get(name, x) and self._variables():
-                raise AttributeError(
-                    f"this layer has its weights; for another {name}, make a new one"
-                )
+            is_fixed = not name.endswith(("activation", "regularizer"))
+            if is_fixed and x != vars(self).get(name, x) and self._variables():
+                raise AttributeError(f"this layer has its weights; make a new one to change {name}")
         super().__setattr__(name, x)
 
     def get_config(self) -> dict[str, Any]:
         config = {name: getattr(self, name) for name in [*self._config, "name"]}
         if "activation" in config:
             config["activation"] = activations.serialize(config["activation"])
-        return config
+        return config if self.trainable else config | {"trainable": False}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:

@@ -82,6 +82,7 @@ class Sequential(BaseLayer):
         copies = [type(layer).from_config(layer.get_config()) for layer in config["layers"]]
         return super().from_config(config | {"layers": copies})
 
+    @filtered
     def add(self, layer: Input | BaseLayer) -> None:
         """Put one more layer on the end."""
         if self._declared and isinstance(layer, BaseLayer):

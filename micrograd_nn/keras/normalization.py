@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..columns import row_labels
+from ..core.tracebacks import filtered
 from ..engine import Value
 from ..training.data import Table, check_columns, column_names, table
 from ..training.shapes import along_last_axis, flat, nested
@@ -41,6 +42,7 @@ class Normalization(BaseLayer):
         self.variance: Any = None
         self._adapted_columns: list[str] | None = None
 
+    @filtered
     def adapt(self, X: ArrayLike) -> None:
         """Learn `mean` and `variance` from the rows of X."""
         rows = table(X, "X")

@@ -51,6 +51,8 @@ class Dense(BaseLayer, Layer):
         "use_bias": _use_bias,
         "kernel_initializer": initializers.get,
         "bias_initializer": initializers.get,
+        "kernel_regularizer": regularizers.get,
+        "bias_regularizer": regularizers.get,
     }
     _state, _depth = ("neurons",), 1
 
@@ -72,8 +74,7 @@ class Dense(BaseLayer, Layer):
         if bias_regularizer and not use_bias:
             raise ValueError("a bias_regularizer needs use_bias=True")
         self.kernel_initializer, self.bias_initializer = kernel_initializer, bias_initializer
-        self.kernel_regularizer = regularizers.get(kernel_regularizer)
-        self.bias_regularizer = regularizers.get(bias_regularizer)
+        self.kernel_regularizer, self.bias_regularizer = kernel_regularizer, bias_regularizer
 
     kernel = property(lambda self: self.weights[0], doc="A read-only copy, as (inputs, units).")
     bias = property(lambda self: [*self.weights, None][1], doc="A read-only copy, or None.")
@@ -88,10 +89,6 @@ class Dense(BaseLayer, Layer):
         self._activation = function
         for neuron in self.neurons:
             neuron.activation = function
-
-    def get_config(self) -> dict[str, Any]:
-        slots = (slot for slot in regularizers.SLOTS if getattr(self, slot))
-        return super().get_config() | {slot: getattr(self, slot) for slot in slots}
 
     def _plan(self, shape: Shape) -> tuple[Shape, int]:
         if self.neurons and (takes := len(self.neurons[0].w)) != shape[-1]:
@@ -146,6 +143,7 @@ class Embedding(BaseLayer):
         "input_dim": partial(positive, name="input_dim"),
         "output_dim": partial(positive, name="output_dim"),
         "embeddings_initializer": initializers.get,
+        "embeddings_regularizer": regularizers.get,
     }
     _state = ("table", "_unseeded")
 
@@ -163,7 +161,7 @@ class Embedding(BaseLayer):
         super().__init__(input_dim=input_length, **options)
         self.input_dim, self.output_dim = input_dim, output_dim
         self.embeddings_initializer = embeddings_initializer
-        self.kernel_regularizer = regularizers.get(embeddings_regularizer)
+        self.embeddings_regularizer = embeddings_regularizer
         check_count(self.input_dim * self.output_dim)
         numbers = self._draw(random.getrandbits(51) if seed is None else checked_seed(seed), 1)
         self._unseeded: Any = numbers if seed is None else None
@@ -173,6 +171,11 @@ class Embedding(BaseLayer):
         ]
 
     embeddings = property(lambda self: self.weights[0], doc="A read-only copy of the table.")
+    embeddings_regularizer = property(
+        lambda self: self.kernel_regularizer,
+        lambda self, x: setattr(self, "kernel_regularizer", x),
+        doc="The penalty on the table, which `fit` knows as any module's `kernel_regularizer`.",
+    )
 
     def _draw(self, seed: int | None, depth: int) -> Any:
         size, source = (self.input_dim, self.output_dim), _source(seed, f"table {depth}")
@@ -183,9 +186,6 @@ class Embedding(BaseLayer):
         if not self.built and np.array_equal(self._unseeded, self.embeddings):
             self.set_weights([self._draw(seed, depth)])
         self._unseeded = None
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"embeddings_regularizer": self.kernel_regularizer}
 
     def build(self, input_shape: Any = None) -> None:
         """Do nothing, since the table is there already and suits rows of any shape."""

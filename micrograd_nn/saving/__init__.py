@@ -50,12 +50,7 @@ def save(model: module.Module, path: AnyPath) -> None:
         "constants": constants.saved(model),
         "training": resuming.saved(model),
     }
-    try:  # edited layers, tied weights and the user's code do not come back from a description
-        if len(module.weights(_rebuilt(content | {"training": None}))) != len(
-            module.weights(model)
-        ):
-            content["architecture"] = None
-    except ValueError:
+    if not _can_be_rebuilt(model, content):
         content["architecture"] = None
     data = (_text(content) + "\n").encode()
     if len(data) > MAX_BYTES:
@@ -80,6 +75,15 @@ def save(model: module.Module, path: AnyPath) -> None:
         os.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _can_be_rebuilt(model: Any, content: dict[str, Any]) -> bool:
+    """Edited layers, tied weights and the user's code do not come back from a description."""
+    try:
+        twin = _rebuilt(content | {"training": None})
+    except ValueError:
+        return False
+    return len(module.weights(twin)) == len(module.weights(model))
 
 
 def _text(x: Any, indent: str = "") -> str:
@@ -149,7 +153,8 @@ def _fill(model: Any, content: Any) -> Any:
     """Build what waits for a shape, check every entry against the model, and then assign."""
     saved = content["weights"]
     for layer, shape in modules.unbuilt(model, content["modules"]):
-        architecture.check_size(layer._plan(shape)[1], _count(content))
+        # The room to spare is for tied layers, and lets a mismatch be named by its widths below.
+        architecture.check_size(layer._plan(shape)[1], 2 * _count(content) + 100_000)
         layer._connect(shape)
     for part in _with_other_slope(model, content):
         part.activation = functions.leaky_relu

@@ -38,7 +38,7 @@ def rebuild(plan: Any, limit: int) -> Any:
 
 def check_size(count: int, limit: int) -> None:
     if count > limit:
-        raise ValueError("its architecture is larger than its weights")
+        raise ValueError(f"the architecture, with {count:,} parts, is larger than its weights")
 
 
 def _made_at_once(plan: Any) -> int:

@@ -11,6 +11,7 @@ from numbers import Integral
 from typing import Any, Self
 
 from ..core.reals import NUMBERS
+from ..core.tracebacks import filtered
 from ..module import is_ours
 
 BUILT_IN: dict[str, type["Configurable"]] = {}  # by name, the only classes that a file can ask for
@@ -22,6 +23,8 @@ class Configurable:
     def __init_subclass__(cls) -> None:
         if is_ours(cls):
             BUILT_IN[cls.__name__] = cls
+            if constructor := vars(cls).get("__init__"):
+                cls.__init__ = filtered(constructor)  # type: ignore[method-assign]
 
     def get_config(self) -> dict[str, Any]:
         """The constructor's arguments for another object like this one, by name."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.tracebacks import filtered
 from .optimizer_base import Optimizer
 
 __all__ = ["SGD", "Adam", "Optimizer", "RMSprop"]
@@ -34,6 +35,7 @@ class SGD(Optimizer):
 
     setting_names, flag_names, average_count = ("momentum",), ("nesterov",), 1
 
+    @filtered
     def __init__(
         self, learning_rate: float = 0.01, momentum: float = 0, nesterov: bool = False, **more: Any
     ) -> None:
@@ -63,6 +65,7 @@ class Adam(Optimizer):
     setting_names = ("beta_1", "beta_2", "epsilon")
     average_count = clock_count = 2
 
+    @filtered
     def __init__(
         self,
         learning_rate: float = 0.001,
@@ -95,6 +98,7 @@ class RMSprop(Optimizer):
 
     setting_names, flag_names, average_count = ("rho", "momentum", "epsilon"), ("centered",), 3
 
+    @filtered
     def __init__(
         self,
         learning_rate: float = 0.001,

@@ -34,6 +34,9 @@ def assert_each_formula_gives_its_number(e, explanation):
     scope = FUNCTIONS | {name: node.data for node, name in names.items()}
     rows = equations(explanation)
     assert rows
+    if "and so on" not in str(explanation):  # every name is the user's, or else it is defined
+        used = set(re.findall(r"\w+", " ".join(row[1] for row in rows))) & set(names.values())
+        assert used <= {*map(names.get, labels), names[e], *(row[0] for row in rows)}
     printed = {row[0]: float(row[-1]) for row in rows if row[0][0] == "d" and is_number(row[-1])}
     for left, formula, *number in rows:
         expected = float(number[0]) if number else (scope | printed)[left]

@@ -47,3 +47,15 @@ def test_a_seeded_model_leaves_alone_the_table_that_another_model_uses():
     before = first.predict([[1, 4]])
     mn.Sequential([shared], seed=1)
     assert (first.predict([[1, 4]]) == before).all()
+
+
+def test_a_penalty_that_is_assigned_later_counts():
+    table = mn.Embedding(2, 1, "ones")
+    model = mn.Sequential([table, mn.keras.layers.Flatten()])
+    table.embeddings_regularizer = mn.keras.regularizers.L2(0.25)
+    assert mn.evaluate(model, [[0]], [1], loss="mse") == 0.5
+
+
+def test_an_array_of_indices_gives_an_array_of_the_tables_own_values():
+    table = mn.Embedding(5, 2)
+    assert table(np.array([3, 1])).tolist() == [table(3), table(1)]

@@ -120,3 +120,43 @@ def test_layers_may_be_added_one_by_one():
     with pytest.raises(ValueError, match="the limit is"):
         model.add(mn.Dense(10**7))
     assert len(model.layers) == 2
+
+
+def test_a_model_from_a_config_keeps_its_frozen_layers():
+    model = mn.Sequential([mn.Dense(2, trainable=False), mn.Dense(1)])
+    twin = mn.Sequential.from_config(model.get_config())
+    twin.build((None, 3))
+    assert (twin.count_params(), len(twin.parameters())) == (11, 3)
+
+
+@pytest.mark.parametrize("width", [2, 40])
+def test_loading_into_unbuilt_layers_of_another_width_gives_both_widths(width, tmp_path):
+    mn.Sequential([mn.Input((2,)), mn.Dense(3)]).save(tmp_path / "model.json")
+    with pytest.raises(ValueError, match=f"3 items in the file but {width} in the model"):
+        mn.load(tmp_path / "model.json", into=mn.Sequential([mn.Dense(width)]))
+
+
+def test_a_layer_that_is_used_twice_can_be_loaded_before_it_is_built(tmp_path):
+    def make():
+        return mn.Sequential([twice := mn.Dense(2, "tanh"), twice])
+
+    before = (model := make()).predict([[1, 2]])
+    model.save(tmp_path / "model.json")
+    assert (mn.load(tmp_path / "model.json", into=make()).predict([[1, 2]]) == before).all()
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda: mn.Dense(3, "Relu"),
+        lambda: mn.Input((None, 2)),
+        lambda: mn.Sequential().add(mn.Dense),
+        lambda: mn.Normalization().adapt(["a"]),
+        lambda: mn.optimizers.Adam(lr=0.1),
+    ],
+)
+def test_a_mistake_in_making_a_model_shows_none_of_our_frames(mistake, monkeypatch):
+    monkeypatch.delenv("MICROGRAD_NN_TRACEBACK", raising=False)
+    with pytest.raises((TypeError, ValueError)) as caught:
+        mistake()
+    assert {str(entry.path) for entry in caught.traceback} == {__file__}
