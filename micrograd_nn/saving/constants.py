@@ -15,13 +15,12 @@ from typing import Any
 import numpy as np
 
 from ..engine import Value
-from ..graph import view
-from ..graph.tape import Given
 from ..module import Module, Path, children, has_parts, is_ours, walk
 from ..nn import Neuron
 from ..training import regularizers
 from ..training.shapes import Shaped
 from .records import Change, dotted, field
+from .weights import is_computed
 
 _COLLECTIONS = {kind.__name__: kind for kind in (tuple, set, frozenset, deque)}
 _SEQUENCES = (list, tuple, deque, dict)
@@ -36,11 +35,8 @@ class _NotPlain(Exception):
 def encode(x: Any) -> Any:
     if isinstance(x, (np.ndarray, np.generic)) and x.dtype.kind in _ARRAY_KINDS:
         shape = list(x.shape) if isinstance(x, np.ndarray) else None
-        return {
-            "array": base64.b64encode(x.tobytes()).decode(),
-            "dtype": x.dtype.str,
-            "shape": shape,
-        }
+        text = base64.b64encode(x.tobytes()).decode()
+        return {"array": text, "dtype": x.dtype.str, "shape": shape}
     if type(x) is float and not math.isfinite(x):
         return {"float": repr(x)}
     if x is None or type(x) in (bool, int, float, str):
@@ -89,7 +85,7 @@ def saved(model: Any) -> dict[str, dict[str, Any]]:
 
     def inside(item: Any) -> Iterator[tuple[Any, Any]]:
         found = dict(children(item, model))
-        is_trail = not has_parts(item, model) and any(map(_is_computed, found.values()))
+        is_trail = not has_parts(item, model) and any(map(is_computed, found.values()))
         for key, x in found.items():
             if _is_setting(item, key):
                 yield from [(key, x)] * (key in ("layers", "neurons", "table"))
@@ -100,10 +96,6 @@ def saved(model: Any) -> dict[str, dict[str, Any]]:
 
     holders = list(walk(model, inside))
     return {dotted(path): records[id(item)] for path, item in holders if id(item) in records}
-
-
-def _is_computed(x: Any) -> bool:
-    return isinstance(x, Value) and (bool(view.inputs(x)) or isinstance(x, Given))
 
 
 def _is_setting(holder: Any, key: Any) -> bool:
@@ -170,7 +162,5 @@ def _is_foreign(record: Any) -> bool:
 
 def _close(saved: list[Any], own: list[Any]) -> bool:
     """Equal to rounding, as another machine may have computed them."""
-    same_shapes = [np.shape(x) for x in saved] == [x.shape for x in own]
-    return same_shapes and all(
-        map(partial(np.allclose, rtol=1e-9, atol=0, equal_nan=True), saved, own)
-    )
+    is_close = partial(np.allclose, rtol=1e-9, atol=0, equal_nan=True)
+    return list(map(np.shape, saved)) == list(map(np.shape, own)) and all(map(is_close, saved, own))

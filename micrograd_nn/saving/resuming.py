@@ -118,9 +118,8 @@ def _state(entries: Any, optimizer: Optimizer, count: int) -> OptimizerState:
     )
     sound = all(0 <= n < 2**51 for n in (state.dropout_key or 0, state.rows_seen))
     if squares := _SQUARES.get(type(optimizer)):
-        sound &= bool((state.averages[squares] >= 0).all()) and all(
-            0 <= x <= 1 for x in state.clocks
-        )
+        sound &= bool((state.averages[squares] >= 0).all())
+        sound &= all(0 <= x <= 1 for x in state.clocks)
     if not sound:
         raise ValueError("the optimizer's state is out of range")
     if (position := field(entries, "shuffler", dict, None)) is not None:

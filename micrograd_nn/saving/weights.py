@@ -27,16 +27,20 @@ def _is_normalization(x: Any) -> bool:
     return isinstance(x, Shaped) and hasattr(x, "adapt")
 
 
+def is_computed(x: Any) -> bool:
+    """Whether it is an input or a result of some forward pass."""
+    return isinstance(x, Value) and (bool(view.inputs(x)) or isinstance(x, Given))
+
+
 def parts(model: Any, version: int) -> dict[str, Any]:
     """Each path's Value, list of Values, Normalization or activation name. Frozen ones count."""
     parameters = dict.fromkeys(model.parameters())
-    computed = set(weights(model))
+    known = {*parameters, *weights(model)}
     found: dict[str, Any] = {}
     seen: set[Value] = set()
 
     def is_weight(x: Any) -> bool:  # a stored input or output is not
-        known = isinstance(x, Value) and (x in parameters or x in computed)
-        return known or (isinstance(x, Value) and not (view.inputs(x) or type(x) is Given))
+        return isinstance(x, Value) and (x in known or not is_computed(x))
 
     def row(item: Any) -> list[Value]:
         cells = [x for _, x in children(item, model)] if isinstance(item, _SEQUENCES) else []

@@ -158,9 +158,8 @@ class Run:
         if self.callbacks or self.held_out:
             self.descent.write_back()
         if self.held_out:
-            means = scores(
-                self.objective, self.held_out, self.compiled, bool(self.callbacks or not epoch)
-            )
+            may_be_stale = bool(self.callbacks) or not epoch
+            means = scores(self.objective, self.held_out, self.compiled, may_be_stale)
             logs |= {f"val_{name}": x for name, x in zip(names, means, strict=True)}
         self._record(logs, [])
         if self.progress:

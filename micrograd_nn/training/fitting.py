@@ -87,9 +87,8 @@ def fit(
     names = columns.Names(column_names(X) or known.X, column_names(y) or known.y)
     data, held_out = _split(data, validation_split)
     if validation_data is not None:
-        if held_out or not (
-            isinstance(validation_data, (tuple, list)) and 2 <= len(validation_data) <= 3
-        ):
+        is_pair = isinstance(validation_data, (tuple, list)) and 2 <= len(validation_data) <= 3
+        if held_out or not is_pair:
             raise ValueError("validation_data must be a pair (X, y), with no validation_split")
         held_out = examples_for(model, *validation_data, prefix="validation ")
         check_columns(names.X, validation_data[0], "validation X")

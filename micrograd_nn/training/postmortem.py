@@ -5,6 +5,7 @@
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -30,10 +31,9 @@ def cause(objective: Objective, rows: dict[int, list[float]], learning_rate: flo
     for number, row in rows.items():
         with np.errstate(all="ignore"), differentiating():
             loss = objective.penalised(list(map(Given, row)))[0]
-            if not (
-                isinstance(loss, Value) and (found := _bad_number(loss) or _bad_derivative(loss))
-            ):
-                continue
+            found = isinstance(loss, Value) and (_bad_number(loss) or _bad_derivative(loss))
+        if not found:
+            continue
         node, what = found
         if view.op(node) is ops.exp or not all(abs(x) < _HUGE for x in view.numbers(node)):
             return f"on row {number}, {what}. Most likely {overflow}"
@@ -64,15 +64,13 @@ def _bad_derivative(loss: Value) -> tuple[Value, str] | None:
     """The first operation, going backward, that handed on inf or nan towards a weight."""
     nodes = history(loss)
     grads = walks.gradients(nodes)
-    spoilt: set[Value] = set()  # the weights with such a gradient, and the ways to them
-    for node in nodes:
-        leads = (
-            not spoilt.isdisjoint(view.inputs(node))
-            if view.inputs(node)
-            else type(node) is not Given
-        )
-        if leads and not math.isfinite(grads[node]):
-            spoilt.add(node)
+    weights = (node for node in nodes if not view.inputs(node) and type(node) is not Given)
+
+    def if_spoilt(node: Value) -> Sequence[Value]:
+        return () if math.isfinite(grads[node]) else view.sources(node)
+
+    # The weights with such a gradient, and the ways to them.
+    spoilt = walks.downstream(nodes, (w for w in weights if not math.isfinite(grads[w])), if_spoilt)
     for node in reversed(nodes):
         if grads[node] and not spoilt.isdisjoint(view.inputs(node)):
             return node, f"the derivative of {_written(node)} is not finite"

@@ -8,8 +8,9 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from .. import ops
 from ..core.safe import quietly
@@ -32,7 +33,7 @@ class Link(NamedTuple):
 
 @dataclass(eq=False)
 class Box:
-    """A Value or a constant. `symbol` stands for it in formulas, and `caption` is on its card."""
+    """A Value or a constant. `symbol` stands for it in formulas."""
 
     scene: Scene
     symbol: Term
@@ -40,7 +41,6 @@ class Box:
     data: float
     node: Value | None = None
     on_path: bool = False
-    caption: str = ""
     inputs: list["Box"] = field(default_factory=list)
     cut: bool = False  # whether some of its inputs are left out
     hidden: bool = False  # whether it is inside a neuron that is shown as one box
@@ -50,13 +50,35 @@ class Box:
     def name(self) -> str:
         return shorten(self.symbol) if isinstance(self.symbol, str) else formula(self.symbol)
 
+    @cached_property
+    def caption(self) -> str:
+        """What made the node, for its card."""
+        assert self.node is not None
+        if view.inputs(self.node):
+            return captioned(self.definition(), self.scene.blank)
+        return shorten(view.name(self.node))
+
+    @classmethod
+    def of(cls, scene: Scene, node: Value, name: str, **more: Any) -> Self:
+        return cls(
+            scene, name, scene.kind(node), scene.data[node], node, node in scene.path, **more
+        )
+
+    def operands(self) -> list[Term]:
+        """The symbol of each input of the node, even of those that are left out."""
+        assert self.node is not None
+        return [_symbol(self.scene, x) for x in view.inputs(self.scene.book.written(self.node))]
+
     def shown_inputs(self) -> list["Box"]:
         found = (source.shown_inputs() if source.hidden else [source] for source in self.inputs)
         return list(dict.fromkeys(chain.from_iterable(found)))
 
     def definition(self) -> Term:
         assert self.node is not None
-        return operation(self.scene, self.node, [source.symbol for source in self.inputs])
+        if self.node in self.scene.book.softmaxes:
+            return self.scene.book.definition(self.node, self.operands())
+        op = view.op(self.scene.book.written(self.node))  # None if it is hand-made
+        return Call(op or ops.Op(view.name(self.node) or "f", float, tuple), tuple(self.operands()))
 
     def links(self) -> dict["Box", Link]:
         """The inputs that a gradient passes to, once each: the derivative of a*a is 2*a."""
@@ -70,9 +92,7 @@ class Box:
     def _derivatives(self) -> Iterable[tuple["Box", float, Term]]:
         assert self.node is not None
         book, written = self.scene.book, self.scene.book.written(self.node)
-        operands = [source.symbol for source in self.inputs]
-        operands += view.numbers(written)[len(operands) :]  # those that are left out
-        terms = book.derivatives(self.node, self.symbol, operands, self.scene.names)
+        terms = book.derivatives(self.node, self.symbol, self.operands(), self.scene.names)
         with quietly():
             derivatives = view.derivatives(written)
         shown = [i for i in view.passing(written) if i < len(self.inputs)]
@@ -81,6 +101,11 @@ class Box:
 
 class Sum(Box):
     """A `dot`, as the sum of its products and its bias."""
+
+    @cached_property
+    def caption(self) -> str:
+        bias = self.operands()[-1]
+        return "sum" if bias == 0 else f"Σ + {formula(bias)}"
 
     def definition(self) -> Term:
         return Call(ops.add, tuple(source.symbol for source in self.inputs))
@@ -101,14 +126,6 @@ class Product(Box):
     def _derivatives(self) -> Iterable[tuple[Box, float, Term]]:
         pairs = zip(self.inputs, reversed(self.inputs), strict=True)
         return [(source, other.data, other.symbol) for source, other in pairs]
-
-
-def operation(scene: Scene, node: Value, operands: list[Term]) -> Term:
-    """The node's one step, in written order. It may be hand-made."""
-    if node in scene.book.softmaxes:
-        return scene.book.definition(node, operands)
-    op = view.op(scene.book.written(node)) or ops.Op(view.name(node) or "f", float, tuple)
-    return Call(op, tuple(operands))
 
 
 def count_boxes(scene: Scene) -> int:
@@ -149,18 +166,6 @@ def spell_out(scene: Scene, most: int | None = None, deepest: int | None = None)
     return inputs_first(roots)
 
 
-def _caption(scene: Scene, node: Value) -> str:
-    """The operation that made the node, for its card."""
-    operands = [_symbol(scene, x) for x in view.inputs(scene.book.written(node))]
-    if view.is_dot(node):
-        return "sum" if operands[-1] == 0 else f"Σ + {formula(operands[-1])}"
-    return (
-        captioned(operation(scene, node, operands), scene.blank)
-        if operands
-        else shorten(view.name(node))
-    )
-
-
 def _symbol(scene: Scene, x: Value | float) -> Term:
     return scene.names[x] if isinstance(x, Value) else x
 
@@ -176,9 +181,8 @@ class _Speller:
         if not isinstance(x, Value):
             return Box(self.scene, x, "constant", x)
         if x not in self.made:
-            scene, kind = self.scene, Sum if view.is_dot(x) else Box
-            facts = scene.names[x], scene.kind(x), scene.data[x], x, x in scene.path
-            self.made[x] = kind(scene, *facts, _caption(scene, x))
+            kind = Sum if view.is_dot(x) else Box
+            self.made[x] = kind.of(self.scene, x, self.scene.names[x])
         return self.made[x]
 
     def inputs(self, box: Box) -> Iterator[Box]:

@@ -15,9 +15,9 @@ from ..derivation.terms import Term, symbols
 from ..engine import Value
 from ..graph import view
 from ..graph.tape import require_rule
-from .boxes import Box, count_boxes, inputs_first, operation, spell_out
+from .boxes import Box, count_boxes, inputs_first, spell_out
 from .scene import Scene
-from .text import captioned, shorten
+from .text import shorten
 
 _LONGEST = 40  # operations and operands in one formula: a neuron of nine inputs, written out
 _ON_A_SLIDE, _IN_A_NETWORK, _LEGIBLE = 20, 50, 120  # boxes
@@ -29,12 +29,14 @@ class Folded(Box):
 
     folding: Folding = field(kw_only=True)
 
+    def operands(self) -> list[Term]:
+        assert self.node is not None
+        return list(map(self.folding.term, view.sources(self.node)))
+
     def definition(self) -> Term:
         assert self.node is not None
-        if view.is_hand_made(self.node):
-            operands = [self.folding.term(x) for x in view.sources(self.node)]
-            return operation(self.scene, self.node, operands)
-        return self.folding.definition(self.node)
+        is_hand_made = view.is_hand_made(self.node)
+        return super().definition() if is_hand_made else self.folding.definition(self.node)
 
     def _derivatives(self) -> Iterable[tuple[Box, float, Term]]:
         assert self.node is not None
@@ -125,15 +127,9 @@ def _named(scene: Scene) -> set[Value]:
 def _folded(scene: Scene, folding: Folding) -> dict[Value, Box]:
     made: dict[Value, Box] = {}
     for node in folding.stops:
-        facts = folding.name[node], scene.kind(node), scene.data[node], node, node in scene.path
-        box = made[node] = Folded(scene, *facts, folding=folding)
+        box = made[node] = Folded.of(scene, node, folding.name[node], folding=folding)
         box.inputs = [made[source] for source in folding.sources(node)]
         written = {name: i for i, name in enumerate(symbols(box.definition()))}
         if node not in scene.book.softmaxes:  # whose scores stay in their own order
             box.inputs.sort(key=lambda source: written.get(str(source.symbol), len(written)))
-        box.caption = (
-            captioned(box.definition(), scene.blank)
-            if view.inputs(node)
-            else shorten(view.name(node))
-        )
     return made
