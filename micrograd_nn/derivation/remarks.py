@@ -25,7 +25,8 @@ def remarks(routes: Routes) -> list[Sentence]:
                 "{} reaches {} only through a comparison, rounding, detach or a branch not taken."
             )
         elif routes.root in walks.upstream([routes.wrt]):
-            reason = "{} is computed from {}. Give the result first: explain(result, input)."
+            reason = "The second argument, {}, is computed from the first, {}."
+            reason += " Give the result first: explain(result, input)."
         else:
             reason = "This {} was never used to compute {}, or only through .data or detach."
         found.append(Sentence(reason, (routes.name[routes.wrt], routes.name[routes.root])))

@@ -52,6 +52,8 @@ class Sequential(BaseLayer):
         *,
         seed: int | None = None,
     ) -> None:
+        if isinstance(layers, (Input, BaseLayer)):
+            raise TypeError("Sequential takes its layers in one list: Sequential([first, second])")
         super().__init__(name=Automatic("sequential") if name is None else name)
         self.layers: list[Any] = []
         self.seed = seed

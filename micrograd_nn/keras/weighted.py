@@ -68,6 +68,8 @@ class Dense(BaseLayer, Layer):
         bias_regularizer: Any = None,
         **options: Any,
     ) -> None:
+        if isinstance(activation, int):
+            raise TypeError(f"Dense takes only its number of outputs: write Dense({activation})")
         self.neurons = []
         super().__init__(**options)
         self.units, self.activation, self.use_bias = units, activation, use_bias

@@ -1,7 +1,7 @@
 """`fit`: check every argument before any weight moves, and then run the epochs."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,7 +29,7 @@ def fit(
     y: ArrayLike,
     *,
     loss: LossLike,
-    optimizer: optimizers.Optimizer | str,
+    optimizer: optimizers.Optimizer | str | None = None,
     epochs: int = 1,
     batch_size: int = 32,
     shuffle: bool = True,
@@ -42,6 +42,7 @@ def fit(
     seed: int | None = None,
     verbose: bool = True,
     compiled: bool = True,
+    **unknown: Never,
 ) -> History:
     """Train a Module's parameters in place, and return each epoch's mean loss and metrics.
 
@@ -68,6 +69,13 @@ def fit(
     >>> round(line.w[0].data, 3), round(line.b.data, 3)
     (2.0, 1.0)
     """
+    for name in unknown.keys() - {"lr", "learning_rate"}:
+        raise TypeError(f"fit does not support the argument {name!r}")
+    if unknown or optimizer is None:
+        raise TypeError(
+            "fit needs an optimizer, which also holds the learning rate: "
+            "pass optimizer=mn.optimizers.SGD(0.1), or a name such as 'adam'"
+        )
     if not (callable(model) and is_model(model)):
         raise TypeError(f"fit needs an instance of an mn.Module, got {model!r:.60}")
     if is_tracing():

@@ -204,8 +204,10 @@ class Optimizer:
         steps = [self.update(g, w, own, clocks, settings, s) for g, w, own, s in each]
         return np.array([moved for moved, _ in steps]).T, steps[0][1]
 
-    def step(self, parameters: Iterable[Value]) -> None:
+    def step(self, parameters: Iterable[Value] | None = None) -> None:
         """Move each parameter against its `.grad`. Call `zero_grad` before the next backward."""
+        if not isinstance(parameters, Iterable):
+            raise TypeError("step needs the Values to move: optimizer.step(model.parameters())")
         if not (unique := tuple(dict.fromkeys(parameters))):
             return
         if tape := journal():

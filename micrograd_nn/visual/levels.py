@@ -52,7 +52,8 @@ def choose(scene: Scene, level: str, levels: tuple[str, ...]) -> str:
     if level == "auto":
         return _finest_legible(scene)
     if level not in levels:
-        raise ValueError(f"level must be 'auto' or one of {levels}, got {level!r:.60}")
+        hint = "; to write a file, call .save(path) on the result" * ("." in str(level))
+        raise ValueError(f"level must be 'auto' or one of {levels}, got {level!r:.60}{hint}")
     if level in ("neuron", "layer") and not scene.layers:
         raise ValueError(
             "this graph has no neurons: none of it was made by a Neuron, a Layer or an MLP. "

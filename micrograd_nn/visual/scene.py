@@ -156,6 +156,11 @@ class Scene:
             made = f", made by {op}" if op and what == "data" else ""
             yield f"First {figure(x)}: the {what} of {self.name(node)}{made}."
         held, root = self.gradients, self.nodes[-1]
+        if held.keys().isdisjoint(self.roots) and (left := [v for v, g in held.items() if g]):
+            yield (
+                f"{self.name(left[0])}.grad is {figure(held[left[0]])}, which is left over from "
+                "another graph. Set it to 0, and call backward() on this one."
+            )
         if self.roots != [root] or held.get(root) != 1 or any(map(view.is_hand_made, self.nodes)):
             return
         with quietly():

@@ -273,4 +273,5 @@ def test_swapped_arguments_are_pointed_out():
     w = Value(2, label="w")
     e = w * w
     e.label = "e"
-    assert "e is computed from w. Give the result first" in str(mn.explain(w, e))
+    said = "The second argument, e, is computed from the first, w. Give the result first"
+    assert said in str(mn.explain(w, e))

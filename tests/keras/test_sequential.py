@@ -160,3 +160,20 @@ def test_a_mistake_in_making_a_model_shows_none_of_our_frames(mistake, monkeypat
     with pytest.raises((TypeError, ValueError)) as caught:
         mistake()
     assert {str(entry.path) for entry in caught.traceback} == {__file__}
+
+
+@pytest.mark.parametrize(
+    "habit, fix",
+    [
+        (lambda: mn.Dense(2, 4), r"write Dense\(4\)"),
+        (lambda: mn.Sequential(mn.Dense(3), mn.Dense(1)), "in one list"),
+        (lambda: mn.fit(mn.Neuron(1), [1], [1], loss="mse"), "optimizer=mn.optimizers"),
+        (lambda: mn.fit(mn.Neuron(1), [1], [1], loss="mse", optimizer="sgd", lr=1), "SGD"),
+        (lambda: mn.fit(mn.Neuron(1), [1], [1], loss="mse", optimizer="sgd", epoch=1), "'epoch'"),
+        (lambda: mn.optimizers.SGD().step(), r"model.parameters\(\)"),
+        (lambda: mn.optimizers.SGD().step(mn.Neuron(1)), r"model.parameters\(\)"),
+    ],
+)
+def test_a_habit_from_another_library_gets_its_fix(habit, fix):
+    with pytest.raises(TypeError, match=fix):
+        habit()

@@ -316,3 +316,18 @@ def test_a_model_with_an_embedding_dropout_and_no_biases(level):
         assert shown["e3_1"][-1] == figure(layers[0].table[3][1].grad)
         assert outline(picture, "e3_1").get("fill") == KINDS["parameter"]["fillcolor"]
         assert f"= {layers[0].table[3][1].grad!r}"[:12] in mn.stepper(e, level).html
+
+
+def test_a_gradient_that_is_left_over_from_another_graph_gets_a_caption():
+    w = Value(2.0, label="w")
+    (3 * w).backward()
+    assert "w.grad is 3, which is left over" in mn.draw(w * w).source
+    w.grad = 0
+    assert "left over" not in mn.draw(w * w).source
+
+
+def test_other_ways_to_write_a_file_point_to_save():
+    with pytest.raises(ValueError, match=r"\.save\(path\)"):
+        mn.draw(Value(1.0), "graph.png")
+    with pytest.raises(AttributeError, match=r"\.save\("):
+        mn.draw(Value(1.0)).render("graph")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from ...core.tracebacks import filtered
 from ...engine import Value
@@ -65,6 +65,9 @@ class Picture:
     def _repr_png_(self) -> bytes:
         """For a notebook that is not trusted, which shows no SVG."""
         return self._png(MOST_PIXELS // 2)
+
+    def __getattr__(self, name: str) -> NoReturn:  # such as Graphviz's `render` or `view`
+        raise AttributeError(f'a Picture has no {name!r}; use .save("graph.svg") or .show()')
 
     def __repr__(self) -> str:
         return f"<Picture at level {self.level!r}: use .save(path) or .show()>"
