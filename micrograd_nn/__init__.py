@@ -65,13 +65,18 @@ _HOMES = {
 # fmt: on
 _EXTRAS = ("keras", "plots", "testing")  # not in __all__, as they need matplotlib and hypothesis
 abs = functions.absolute  # not in __all__, as `import *` would hide Python's own
+_HINTS = {  # names that users bring from PyTorch and micrograd
+    "optim": "; use mn.optimizers",
+    "no_grad": "; compute with .data, which records no graph, or use mn.predict",
+    "draw_dot": "; use mn.draw",
+}
 
 
 def _load(name: str) -> Any:
     if name in _EXTRAS:
         return import_module(f"{__name__}.{name}")
     if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}{_HINTS.get(name, '')}")
     home = import_module(f"{__name__}.{_HOMES.get(name, 'training')}")
     return globals().setdefault(name, getattr(home, name))
 

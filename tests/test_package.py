@@ -71,6 +71,15 @@ def test_completion_offers_the_names_that_are_not_loaded_yet():
     assert {"fit", "jit", "draw", "keras", "plots"} <= set(run(sys.executable, "-c", code).split())
 
 
+@pytest.mark.parametrize(
+    "name, ending",
+    [("optim", "mn.optimizers"), ("no_grad", "mn.predict"), ("draw_dot", "mn.draw"), ("x", "'x'")],
+)
+def test_a_name_from_another_library_points_to_ours(name, ending):
+    with pytest.raises(AttributeError, match=f"has no attribute.*{ending}$"):
+        getattr(mn, name)
+
+
 def test_a_type_checker_knows_each_public_name_and_no_other(tmp_path):
     lines = ["import micrograd_nn as mn", "mn.nonexistent", "x: int = mn.exp(mn.Value(1.0))"]
     lines += [f"mn.{name}" for name in [*mn.__all__, "keras", "plots", "testing", "__version__"]]
