@@ -13,7 +13,7 @@ from typing import Any
 
 from . import ops
 from .core.clock import creation_order, listener, listeners
-from .core.reals import NO_GRADIENT, PLAIN, number  # a 0.0; float and int; a stricter float()
+from .core.reals import NO_GRADIENT, PLAIN, number  # 0.0, drawn as "?"; float, int; float()
 from .protocols import Protocols, split, watch_updates  # comparing, printing, `exp` and so on
 
 _new = object.__new__  # gives an empty node, for `_record` to fill in
@@ -47,7 +47,7 @@ def binary(op: ops.Op) -> Callable[[Any, Any], Value]:
         if type(b) in PLAIN and isinstance(a, Value):
             x, y = a._data, float(b)
             if a._grad:
-                watch_updates(op, a)  # it warns of `w = w - 0.1 * w.grad`
+                watch_updates(op, a, y)  # only to warn of `w = w - 0.1 * w.grad`; skip it
             return _record(_new(Value), forward(x, y), with_number, a, x, None, y)
         if type(a) in PLAIN and isinstance(b, Value):
             x, y = float(a), b._data

@@ -83,7 +83,7 @@ power = Op("**", safe.power, lambda out, x, n: (n * power(x, n - (n != 0)), 0.0)
 pow_  = Op("**", safe.power, lambda out, x, y: _pow_partials(out, x, y),              kind="steep")
 
 # dot(w1, w2, x1, x2, b) is w1*x1 + w2*x2 + b: a neuron's whole sum as one node. `chain` is the
-# same with 0 * inf = 0. It is the chain rule's own sum, for a gradient that is built of Values.
+# same with 0 * inf = 0. Only gradients that are built as graphs use it, so you can skip it.
 dot   = Op("dot",   safe.dot,   _dot_partials)
 chain = Op("chain", safe.chain, _dot_partials)
 # fmt: on

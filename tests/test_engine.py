@@ -262,6 +262,16 @@ def test_the_update_that_keeps_every_step_is_pointed_out_once(make):
     assert w.data == pytest.approx(0.94**20)
 
 
+def test_the_update_that_is_dropped_is_pointed_out_once():
+    weights = [Value(1.0), Value(2.0), Value(3.0)]
+    with pytest.warns(UserWarning, match="leaves the weight as it was") as heard:
+        for _ in range(10):
+            sum(w * w for w in weights).backward()
+            for w in weights:
+                w -= 0.1 * w.grad
+    assert len(heard) == 1 and heard[0].filename == __file__
+
+
 def test_other_arithmetic_after_backward_is_not_taken_for_that_update():
     w = Value(1.0)
     for _ in range(20):

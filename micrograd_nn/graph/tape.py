@@ -27,8 +27,9 @@ from . import view
 MAX_OPERATIONS = 1_000_000
 
 _NEEDS_NUMBERS = re.compile(r"ufunc|arrays used as indices|\b(Value|Placeholder|Computed)\b")
-_PASSING_ON = {"made", "peek", "_peek", "_record", "method", "__hash__",
-               "__repr__", "__format__"}  # fmt: skip
+# Our functions that act for their caller: a Value's own, and the stand-ins for Python's built-ins.
+_PASSING_ON = {"method", "__hash__", "__repr__", "__str__", "__format__"}
+_PASSING_ON |= {"_print", "_sum", "_extreme"}
 PROBLEMS = {
     "branch": "branches on a Value (if, while, sorted, comparing an array...). "
     "Use mn.where, mn.maximum, mn.minimum or np.argmax, which record both sides, and mn.array in "
@@ -218,9 +219,9 @@ class Tape:
 
 
 def _asked_by_us(frame: FrameType | None) -> bool:
-    """Whether the nearest code, short of a Value's own methods and of libraries, is ours."""
+    """Whether the function of ours that the user's code has called needs it for its own ends."""
+    entry = ""
     while frame and is_library(filename := frame.f_code.co_filename):
-        if filename.startswith(OURS) and frame.f_code.co_name not in _PASSING_ON:
-            return True
+        entry = frame.f_code.co_name if filename.startswith(OURS) else entry
         frame = frame.f_back
-    return False
+    return entry not in _PASSING_ON

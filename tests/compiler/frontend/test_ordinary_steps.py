@@ -228,3 +228,11 @@ def test_a_refused_draw_is_put_back_while_other_threads_are_alive():
         with pytest.raises(mn.TraceError, match="random number"):
             mn.jit(lambda x: x * random.random())(1.0)
     assert random.getstate() == state
+
+
+@pytest.mark.parametrize("shown", [lambda v: v.data, lambda v: v, lambda v: [mn.array([v]).data]])
+def test_printing_a_number_that_changes_is_refused(shown, capsys):
+    w = mn.Value(2.0)
+    with pytest.raises(mn.TraceError, match="print it outside"):
+        mn.jit(lambda x: print("loss", shown(w * x)))(1.0)
+    assert not capsys.readouterr().out
