@@ -129,6 +129,12 @@ def test_a_gradient_that_is_broadcast_into_its_weight():
     assert report.verdict == "wrong" and "has shape (16, 4), but should have (4,)" in str(report)
 
 
+def test_a_weight_that_is_lost_sight_of_is_not_passed_over():
+    hidden = "A1 = np.array(eval(repr(np.maximum(0, Z1).tolist())))"
+    edits = "A1 = np.maximum(0, Z1)", hidden, '(cache["Z1"] > 0)', '(cache["A1"] > 0)'
+    assert judge(STYLES["adam"], *edits).verdict == "inconclusive"
+
+
 def test_a_gradient_that_is_never_reset():
     report = judge(LINE, "    dm = dc = 0\n", "", "m, c = 0, 0", "m, c, dm, dc = 0, 0, 0, 0")
     assert report.verdict == "wrong" and "never set back to 0" in str(report)
@@ -138,6 +144,7 @@ def test_a_gradient_that_is_never_reset():
     "edits",
     [
         ("[0], [1]])", "[0], [1]]) / 1.0"),
+        ("sigmoid(z)\n", "np.c_[sigmoid(z), np.ones(5)][:, :3]\n"),
         ("w0, w1 =", "X = (X - X.mean(axis=0)) / X.std(axis=0)\nw0, w1 ="),
         ("    w1 +=", "    spare = sigmoid(sigmoid(X[:2] @ w0) @ w1).round()\n    w1 +="),
         ("np.random.randn(2, 3), np.random.randn(3, 1)", "np.zeros((2, 3)), np.zeros((3, 1))"),
@@ -162,7 +169,7 @@ def test_what_surrounds_a_step_neither_accuses_nor_excuses(edits):
         ("import no_such_package", "Install the missing package"),
         (TOP_LEVEL.replace("X.T.dot(hidden_delta)", "X.dot(hidden_delta)"), "line 17, with Value"),
         (TOP_LEVEL.replace("X.T.dot(hidden_delta)", "0.1"), "not seen to come from the loss"),
-        (TOP_LEVEL.replace("sigmoid(z)", "np.array(eval(repr(sigmoid(z).tolist())))"), "copied"),
+        (TOP_LEVEL.replace("sigmoid(z)", "np.array(eval(repr(sigmoid(z).tolist())))"), "w0 changes"),
         (TOP_LEVEL.replace("sigmoid(z)", "np.random.normal(sigmoid(z))"), "cannot be followed"),
         (
             f"{XOR}w = np.ones((2, 1))\nfor _ in range(9): w += X.T @ (y - (X @ w > 0.5))",

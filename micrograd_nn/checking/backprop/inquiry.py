@@ -197,10 +197,13 @@ class Inquiry:
         ]
         options += [*early_updates(self.layout, own)]
         found: list[tuple[Repair, Marks]] = []
-        for repair in sorted(options, key=lambda each: each.rank):
-            if not self.has_time() or any(not x.wrong and y.rank < repair.rank for y, x in found):
-                break
-            if marks := self._try(repair, target, nodes):
+        # What right gradients come from can be wrong only by two signs that cancel.
+        suspects = own - self.behind(self.marks.right)
+        late = {id(x): not any(use[0] in suspects for uses in x.spot.uses for use in uses) for x in options}
+        for repair in sorted(options, key=lambda each: (late[id(each)], each.rank)):
+            is_beaten = any(not x.wrong and y.rank < repair.rank for y, x in found)
+            is_worth = not is_beaten and (not late[id(repair)] or not found or "sign" in repair.slip)
+            if is_worth and self.has_time() and (marks := self._try(repair, target, nodes)):
                 found.append((repair, marks))
         if not found:
             return None
@@ -283,7 +286,7 @@ class Inquiry:
         if len(shape) > 1 and misfit == shape[::-1]:
             slip = TRANSPOSE
         elif len(claim) > 1 and (misfit == () or (claim[0] and np.ptp(claim) == 0)):
-            slip = "one number stands for every entry, as when a sum has no axis"
+            slip, alike = "one number stands for every entry, as when a sum has no axis", [target]
         return Mistake(alike, sites, slip or self._path_left_out(target))
 
     def _path_left_out(self, target: Weight) -> str:

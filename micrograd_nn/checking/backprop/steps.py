@@ -18,7 +18,7 @@ from itertools import product, takewhile
 from operator import or_
 from typing import Any, NamedTuple
 
-from ..recording.graph import CELLS, MOVES, Cells, Node, ancestors, in_order, nearby, unmoved
+from ..recording.graph import CELLS, MOVES, Cells, Node, ancestors, descendants, in_order, nearby, unmoved
 from .losses import is_loss
 from .problem import Places
 
@@ -205,25 +205,22 @@ def other_updates(step: list[Update], nodes: list[Node], live: set[Node]) -> Ite
     """Updates by something that was not computed from the weight itself.
 
     Either the forward pass reads the weight, or its update shares the others' learning rate.
+    Any other array that grows by something from the weights may be one too, but gets no `places`.
     """
     cells, results = Cells(), {update.node for update in step}
     used, holders = ancestors(results, set(nodes)), {x for update in step for x in update.places}
     rates = Counter(x for update in step for x in _factors(update, live))
     read = {unmoved(x) for node in used if node.name in SUMS + PRODUCTS for x in node.inputs}
-    read, rest = read - {*rates}, live - used
-    for node in nodes:
-        if node.name in SUMS and node not in used and len(node.inputs) == 2:
-            update = Update(node, node.inputs[0], node.inputs[1], {})
-            has_rate = any(rates[x] * 2 > len(step) for x in _factors(update, live))
-            has_rate |= update.change in live and update.change.name == "matmul" and node.size > 1
-            if has_rate and update.change in live:
-                has_rate = not is_loss(update.change, rest) and results.isdisjoint(
-                    nearby(node, 9, live)
-                )
-            if (has_rate or unmoved(update.old) in read) and _is_stored_back(update):
-                places = cells.places(cells.of(update.old)) if update.old.is_float else {}
-                if all(x in holders or x not in live for x in places):
-                    yield update._replace(places=places)
+    current = live - descendants(results, nodes)
+    for node in (x for x in nodes if x.name in SUMS and x not in used and len(x.inputs) == 2):
+        update = Update(node, node.inputs[0], node.inputs[1], {})
+        has_rate = any(rates[x] * 2 > len(step) for x in _factors(update, live))
+        has_rate = has_rate and node in current and not is_loss(update.change, live - used)
+        is_weight = has_rate or (unmoved(update.old) in read and unmoved(update.old) not in rates)
+        if (is_weight or (node.size > 1 and node in current)) and _is_stored_back(update):
+            places = cells.places(cells.of(update.old)) if update.old.is_float else {}
+            if all(x in holders or x not in live for x in places):
+                yield update._replace(places=places if is_weight else {})
 
 
 def _factors(update: Update, live: set[Node]) -> set[object]:

@@ -93,6 +93,8 @@ class Recorder:
         return self.record(self.sites[site], operator.attrgetter(name), (owner,), name=name)
 
     def holder(self, site: int, owner: Any) -> Any:
+        if self.on and (owner is np.r_ or owner is np.c_):
+            return _Stacker(partial(self.record, self.sites[site], owner.__getitem__, name="stack"))
         stores = isinstance(self.sites[site].tree.ctx, ast.Store) and type(owner) in (list, dict)
         return _Holder(self, site, owner) if self.on and (stores or kind(owner)) else owner
 
@@ -128,9 +130,9 @@ class Recorder:
             self.label(self.functions.text(target), value)
 
     def label(self, text: str, value: Any) -> None:
+        before = self.variables.pop((self.call, text), None)
         if plain(value) is not None:
-            node = self.memory.node(value)
-            before, self.variables[self.call, text] = self.variables.get((self.call, text)), node
+            node = self.variables[self.call, text] = self.memory.node(value)
             node.label, node.replaced = node.label or text, node.replaced or before
         elif type(value) in (list, dict) and len(value) <= MOST_LABELLED:
             self.memory.containers.setdefault(id(value), (value, text))
@@ -265,6 +267,11 @@ class Recorder:
 
 def _part(k: int, parts: Any) -> Any:
     return parts[k] if plain(parts[k]) is None else plain(parts[k])
+
+
+class _Stacker(partial[Any]):
+    def __getitem__(self, parts: Any) -> Any:
+        return self([parts])
 
 
 class _Holder:
