@@ -1,34 +1,37 @@
-"""How often the checks are right about simulated learners, and how long a large network takes."""
+"""How often simulated derivations are marked rightly, and how long a large script's check takes."""
 
 import sys
+import tempfile
+from functools import partial
 from pathlib import Path
 from statistics import median
+from timeit import repeat
 
-import numpy as np
-from timing import clock, fresh, report
+from timing import report
 
 import micrograd_nn as mn
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
-from support import homework, networks
+from support import homework
 
-
-def backprop():
-    rows = []
-    for slip, words in networks.SLIPS.items():
-        styles = [each for each in networks.STYLES if (each, slip) != (networks.lists, "star")]
-        found = named = misnamed = 0
-        for style in styles:
-            result = mn.check_backprop(*style(slip))
-            said = [line for line in str(result).splitlines() if line.startswith("  Slip")]
-            fair = all(words.format(networks.STYLES[style]) in line for line in said)
-            found += bool(result.wrong)
-            named += bool(said) and fair
-            misnamed += not fair
-        rows.append([slip, *map(str, (len(styles), found, named, misnamed))])
-    report(["Slip", "Planted", "Found", "Named", "Misnamed"], rows)
-    right = [style(None, seed) for style in networks.STYLES for seed in range(10)]
-    print(f"Right code accused: {sum(not mn.check_backprop(*x) for x in right)} of {len(right)}\n")
+LARGE = """\
+import numpy as np
+rng = np.random.default_rng(0)
+X, Y = rng.random((60_000, 784), np.float32), np.eye(10)[rng.integers(10, size=60_000)]
+W1, b1 = rng.normal(0, 0.05, (784, 128)), np.zeros(128)
+W2, b2 = rng.normal(0, 0.1, (128, 10)), np.zeros(10)
+for start in range(0, 60_000, 64):
+    x, y = X[start : start + 64], Y[start : start + 64]
+    z = x @ W1 + b1
+    h = np.maximum(z, 0)
+    terms = np.exp(h @ W2 + b2)
+    d = (terms / terms.sum(axis=1, keepdims=True) - y) / 64
+    dz = d @ W2.T * (z > 0)
+    W1 -= 0.1 * x.T @ dz
+    b1 -= 0.1 * dz.sum(axis=0)
+    W2 -= 0.1 * h.T @ d
+    b2 -= 0.1 * d.sum(axis=0)
+"""
 
 
 def marking(count=2100):
@@ -41,20 +44,17 @@ def marking(count=2100):
     print(f"Of {count:,} final answers with a slip, {failed:,} fail.\n")
 
 
-def large():
-    rng = np.random.default_rng(0)
-    shapes = {"W1": (30, 784), "b1": (30, 1), "W2": (10, 30), "b2": (10, 1)}
-    parameters = {name: rng.normal(0, 0.05, shape) for name, shape in shapes.items()}
-    data = rng.random((784, 100)), np.eye(10)[rng.integers(10, size=100)].T
-    functions = [networks.columns(slip)[0] for slip in (None, "no derivative")]
-    return [clock(lambda f=f: mn.check_backprop(f, parameters, *data)) for f in functions]
-
-
 def speed():
-    cells = [f"{median(x):.1f} s ({min(x):.1f}–{max(x):.1f})" for x in fresh(large)]
-    report(["784-30-10 on 100 rows, right", "With a slip to name"], [cells])
+    cells = []
+    with tempfile.TemporaryDirectory() as folder:
+        for text, verdict in (LARGE, "right"), (LARGE.replace(" * (z > 0)", ""), "wrong"):
+            (script := Path(folder, "large.py")).write_text(text)
+            assert mn.check_script(script).verdict == verdict
+            times = repeat(partial(mn.check_script, script), number=1, repeat=5)
+            cells.append(f"{median(times):.1f} s ({min(times):.1f}–{max(times):.1f})")
+    report(["784-128-10, right", "With a slip to name"], [cells])
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["backprop", "marking", "speed"]:
+    for part in sys.argv[1:] or ["marking", "speed"]:
         globals()[part]()

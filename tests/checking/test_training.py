@@ -169,7 +169,10 @@ def test_what_surrounds_a_step_neither_accuses_nor_excuses(edits):
         ("import no_such_package", "Install the missing package"),
         (TOP_LEVEL.replace("X.T.dot(hidden_delta)", "X.dot(hidden_delta)"), "line 17, with Value"),
         (TOP_LEVEL.replace("X.T.dot(hidden_delta)", "0.1"), "not seen to come from the loss"),
-        (TOP_LEVEL.replace("sigmoid(z)", "np.array(eval(repr(sigmoid(z).tolist())))"), "w0 changes"),
+        (
+            TOP_LEVEL.replace("sigmoid(z)", "np.array(eval(repr(sigmoid(z).tolist())))"),
+            "w0 changes",
+        ),
         (TOP_LEVEL.replace("sigmoid(z)", "np.random.normal(sigmoid(z))"), "cannot be followed"),
         (
             f"{XOR}w = np.ones((2, 1))\nfor _ in range(9): w += X.T @ (y - (X @ w > 0.5))",

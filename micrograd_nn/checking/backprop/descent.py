@@ -68,7 +68,9 @@ class Descent:
         learned = [x for x in self.updates if x.change in self.backward or read & {*x.places}]
         self.updates = learned or self.updates
         after = descendants((error.node for error in self.errors), graph)
-        self.unjudged = [x for x in self.unjudged if x.places or x.change in after or not x.old.is_float]
+        self.unjudged = [
+            x for x in self.unjudged if x.places or x.change in after or not x.old.is_float
+        ]
         losses = [*own_losses(self.current, self.used), *implied_losses(self.errors)]
         self._unclip()
         self.made = [x for loss in losses for x in loss.nodes]

@@ -199,10 +199,15 @@ class Inquiry:
         found: list[tuple[Repair, Marks]] = []
         # What right gradients come from can be wrong only by two signs that cancel.
         suspects = own - self.behind(self.marks.right)
-        late = {id(x): not any(use[0] in suspects for uses in x.spot.uses for use in uses) for x in options}
+        late = {
+            id(x): not any(use[0] in suspects for uses in x.spot.uses for use in uses)
+            for x in options
+        }
         for repair in sorted(options, key=lambda each: (late[id(each)], each.rank)):
             is_beaten = any(not x.wrong and y.rank < repair.rank for y, x in found)
-            is_worth = not is_beaten and (not late[id(repair)] or not found or "sign" in repair.slip)
+            is_worth = not is_beaten and (
+                not late[id(repair)] or not found or "sign" in repair.slip
+            )
             if is_worth and self.has_time() and (marks := self._try(repair, target, nodes)):
                 found.append((repair, marks))
         if not found:

@@ -18,7 +18,17 @@ from itertools import product, takewhile
 from operator import or_
 from typing import Any, NamedTuple
 
-from ..recording.graph import CELLS, MOVES, Cells, Node, ancestors, descendants, in_order, nearby, unmoved
+from ..recording.graph import (
+    CELLS,
+    MOVES,
+    Cells,
+    Node,
+    ancestors,
+    descendants,
+    in_order,
+    nearby,
+    unmoved,
+)
 from .losses import is_loss
 from .problem import Places
 
