@@ -31,7 +31,8 @@ from .plain import inlining
 from .signature import FLOAT64, describe_call
 from .specialization import LOCK
 
-_ARRAY, _NUMBERS = np.ndarray, {float, np.float64}
+_ARRAY, _NUMPY_FLOAT = np.ndarray, np.float64
+_CAN_MONITOR = hasattr(sys, "monitoring")
 
 
 def jit(f: Callable[..., Any]) -> Callable[..., Any]:
@@ -72,18 +73,18 @@ class Jitted:
             signature: Any = ()
             leaves: Any = args
             for x in args:  # the usual arguments are their own leaves
-                if type(x) is _ARRAY and x.dtype is FLOAT64:
+                if (kind := type(x)) is _ARRAY and x.dtype is FLOAT64:
                     signature += (x.shape,)
-                elif type(x) in _NUMBERS:
-                    signature += (type(x),)
+                elif kind is float or kind is _NUMPY_FLOAT:
+                    signature += (kind,)
                 else:
                     leaves = None
                     break
             if kwargs or leaves is None:
                 signature = describe_call(args, kwargs, leaves := [], self._dispatcher.hints)
             found = self._dispatcher.specializations.get(signature)
-            is_watched = (gettrace() or monitoring_tool(0)) and is_debugging()
-            if found and found.countdown > 0 and not is_watched and found.holds():
+            is_watched = (gettrace() or (_CAN_MONITOR and monitoring_tool(0))) and is_debugging()
+            if found is not None and found.countdown > 0 and not is_watched and found.holds():
                 found.countdown -= 1
                 try:
                     if found.is_pure:
