@@ -83,8 +83,9 @@ class Scene:
         """The `.grad` of each node that a `backward` has come to."""
         held = {v: float(g) for v in self.nodes if (g := view.gradient(v)) is not None}
         # `backward` never touches a leaf that only zeros reach, but its gradient is known.
-        if untouched := {v for v in self.nodes if v not in held and not view.inputs(v)}:
-            held |= {x: 0.0 for node in held for x in view.sources(node) if x in untouched}
+        reached = filter(held.__contains__, history(*self.roots, leaves=False))
+        untouched = [x for node in reached for x in view.sources(node) if x not in held]
+        held |= {x: 0.0 for x in untouched if not view.inputs(x)}
         return {} if self.blank else self.book.completed(held)
 
     def answer(self, x: float | None) -> str:
@@ -131,7 +132,8 @@ class Scene:
     def trouble(self) -> Value | None:
         """The first node whose data, or failing that whose gradient, became nan or inf."""
         data, gradients = self.data, self.gradients
-        if self.blank or math.isfinite(sum(data.values()) + sum(gradients.values())):
+        numbers = chain(map(data.__getitem__, self.nodes), gradients.values())
+        if self.blank or all(map(math.isfinite, numbers)):
             return None
         forward = (v for v in self.nodes if not math.isfinite(data[v]))
         backward = (v for v in reversed(self.nodes) if not math.isfinite(gradients.get(v, 0)))

@@ -56,20 +56,14 @@ def _on_path(scene: Scene, group: Group) -> dict[str, str]:
     return {} if scene.path.isdisjoint(group.nodes) else cards.ON_PATH
 
 
-def _parameters(group: Group) -> list[Value]:
-    return group.layer.parameters if group.layer else []
-
-
 def _members(group: Group) -> set[Value]:
-    members = {*group.nodes, *_parameters(group)}
-    if group.layer:
-        members.update(*([f.sum, *f.inner] for f in group.layer.units))
-    return members
+    units = group.layer.units if group.layer else []
+    return {*group.nodes, *group.parameters}.union(*([unit.sum, *unit.inner] for unit in units))
 
 
 def _spans(scene: Scene, group: Group) -> list[tuple[str, Span, Span]]:
     """The least and greatest data and gradient of the group's values, and of its parameters."""
-    parts = [("outputs" if group.layer else "data", group.nodes), ("weights", _parameters(group))]
+    parts = [("outputs" if group.layer else "data", group.nodes), ("weights", group.parameters)]
     return [
         (title, _span(map(scene.data.__getitem__, nodes)), _span(map(scene.gradients.get, nodes)))
         for title, nodes in parts
@@ -87,7 +81,7 @@ def _summary(scene: Scene, group: Group) -> list[str]:
         return []
     off = len(scene.off.intersection(group.nodes))
     neurons = f"{counted(len(group.nodes), 'neuron')}, {shorten(group.layer.activation)}"
-    return [neurons + f" ({off:,} off)" * bool(off), counted(len(_parameters(group)), "parameter")]
+    return [neurons + f" ({off:,} off)" * bool(off), counted(len(group.parameters), "parameter")]
 
 
 def _card(title: str, lines: list[str], spans: list[tuple[str, Span, Span]], scale: Scale) -> str:

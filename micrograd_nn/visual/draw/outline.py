@@ -27,6 +27,10 @@ class Group:
     fed_by: list["Group"] = field(default_factory=list)  # through the layer's weights
     reached_by: list["Group"] = field(default_factory=list)  # through operations not shown
 
+    @property
+    def parameters(self) -> list[Value]:
+        return self.layer.parameters if self.layer else []
+
 
 def outline(scene: Scene) -> list[Group]:
     """The groups, each after those that feed it."""
