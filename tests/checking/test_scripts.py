@@ -16,6 +16,7 @@ from support.scripts import LAYERS, TOP_LEVEL, XOR
 
 import micrograd_nn as mn
 from micrograd_nn.__main__ import main
+from micrograd_nn.checking.scripts.magic import check_cell
 
 WRONG = TOP_LEVEL.replace("slope(hidden)", "slope(z)")
 
@@ -148,3 +149,25 @@ def test_the_lesson_demo_names_each_usual_slip():
         (mended,) = re.findall("Mended:  (.*)", str(report))
         assert mended.replace("2 * (a1_2 - y)", "-2 * (y - a1_2)") in demo["LESSON"], report
         assert "The chain rule for" in str(report)
+
+
+def test_the_magic_leaves_closures_and_objects_that_hold_modules_as_they_were():
+    scope = {"__name__": "notebook"}
+    setup = """
+import numpy as np
+def make(w):
+    def step(x):
+        w[:] -= 0.1 * (w @ x - 1) * x
+    return step
+class Box:
+    def __init__(self):
+        self.np, self.w = np, np.ones(2)
+box = Box()
+step = make(box.w)
+"""
+    exec(setup, scope)
+    check_cell("for x in np.eye(2) + 1: step(x); box.w *= 0.5", scope)
+    assert scope["box"].w.tolist() == [1, 1] and "x" not in scope
+    scope["box"].rows = (row for row in ())
+    assert "box cannot be copied" in str(check_cell("box.w *= 0", scope))
+    assert scope["box"].w.tolist() == [1, 1]

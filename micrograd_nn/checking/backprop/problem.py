@@ -59,9 +59,12 @@ class Weight:
 
     def claim(self, values: Values) -> Any:
         """Its gradient as one vector."""
+        found = [values.get(x, x.value) for x in self.gradients]
+        if len(found) == sum(self.sizes) and all(isinstance(x, float) for x in found):
+            return np.array(found)
         if self.misfit(values) is not None:
             return np.full(sum(self.sizes), np.nan)
-        return np.concatenate([np.ravel(values.get(x, x.value)) for x in self.gradients])
+        return np.concatenate([*map(np.ravel, found)])
 
     def numbers(self, values: Values) -> Any:
         found = [np.zeros(size) for size in self.sizes]

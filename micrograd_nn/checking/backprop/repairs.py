@@ -158,9 +158,6 @@ def _of_variable(
     if first.size == 1 and first not in layout.problem.live and layout.rows > 2:
         slip = f"{spot.text} is used where the number of rows, m = {layout.rows}, belongs"
         yield repair(slip, str(layout.rows), sources, None, FORMULA)
-    if all(x in layout.forward and x.site and x.site.tree is x.site.statement for x in sources):
-        slip = f"{spot.text} was changed in place ({first.path[-1].where}) before it is used here"
-        yield repair(slip, "v", [x.inputs[0] for x in sources], None, FORMULA)
     options: dict[Any, Any] = {
         tuple(each[k] for each in guess): None for guess in guesses for k in (1, 2)
     }

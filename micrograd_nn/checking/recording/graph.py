@@ -73,7 +73,7 @@ class Node:
     def number(self) -> float:
         """Its value if that is one number, or else nan."""
         is_number = isinstance(self.value, (int, float, np.number, np.ndarray)) and self.size == 1
-        return float(np.ravel(self.value)[0]) if is_number else np.nan
+        return float(self.value.item() if self.shape else self.value) if is_number else np.nan
 
     @property
     def fingerprint(self) -> tuple[int, float]:

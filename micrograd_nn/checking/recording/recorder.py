@@ -68,7 +68,10 @@ class Recorder:
 
     def operate(self, site: int, name: str, *operands: Any) -> Any:
         function = getattr(operator, name)
-        if self.on and (kind(operands[0]) or kind(operands[-1])):
+        # Data is often read and scaled number by number, which would be slow to record.
+        is_data = name == "truediv" and type(operands[0]) is float and type(operands[1]) is int
+        is_data = is_data and not self.memory.known(operands[0])
+        if self.on and not is_data and (kind(operands[0]) or kind(operands[-1])):
             return self.record(self.sites[site], function, operands)
         result = function(*operands)
         if name == "mul" and type(result) is list:  # the items of `[0.0] * n` are one object
@@ -143,6 +146,8 @@ class Recorder:
     def callee(self, site: int, function: Any) -> Any:
         if not self.on:
             return function
+        if function is float or function is int:
+            return partial(self._library, self.sites[site], function)
         if self.functions.rewrite(function):
             is_function = isinstance(function, (FunctionType, MethodType))
             return partial(self._enter, self.sites[site], function) if is_function else function
@@ -180,6 +185,8 @@ class Recorder:
         return result
 
     def _library(self, site: Site, function: Any, /, *args: Any, **options: Any) -> Any:
+        if args and type(args[0]) is str and type(function) is type:
+            return function(*args, **options)
         name, original = name_of(function), function
         if kind(owner := getattr(function, "__self__", None)):
             function, args = operations.method(function.__name__), (owner, *args)

@@ -55,7 +55,7 @@ def check_script(path: str | os.PathLike[str], timeout: float = 60) -> Report:
             f"import sys; sys.path.append({str(home)!r}); from {__name__}.child import main; main()"
         )
         process = subprocess.Popen(
-            [sys.executable, "-B", "-P", "-c", start, str(file), str(answer)],
+            [sys.executable, "-B", "-P", "-c", start, str(file), str(answer), str(timeout)],
             cwd=file.parent,
             env=os.environ | _SETTINGS,
             stdin=subprocess.DEVNULL,

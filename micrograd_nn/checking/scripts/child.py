@@ -1,6 +1,7 @@
 """What the process of one script does: set its limits, run it, and write down the report."""
 
 import ctypes
+import faulthandler
 import json
 import os
 import re
@@ -18,7 +19,8 @@ MEMORY = 4 * 2**30  # bytes
 
 
 def main() -> None:
-    file, answer = map(Path, sys.argv[1:])
+    file, answer = map(Path, sys.argv[1:3])
+    faulthandler.dump_traceback_later(float(sys.argv[3]) + 5, exit=True)  # if the parent is gone
     _limit_memory()
     module = sys.modules["__main__"] = ModuleType("__main__")
     module.__file__, sys.argv = str(file), [str(file)]

@@ -2,10 +2,9 @@
 
 import csv
 import json
-import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from tqdm import tqdm
@@ -37,13 +36,10 @@ def find_files(paths: Iterable[str]) -> list[Path]:
 
 
 def check_all(files: list[Path], timeout: float) -> dict[Path, Report]:
-    pool = ThreadPoolExecutor(os.cpu_count())
-    try:
-        reports = pool.map(lambda file: check_script(file, timeout), files)
+    with ThreadPool() as pool:  # which, unlike an executor, does not wait after Ctrl-C
+        reports = pool.imap(lambda file: check_script(file, timeout), files)
         bar = tqdm(reports, total=len(files), unit="file", leave=False, disable=len(files) < 2)
         return dict(zip(files, list(bar), strict=True))
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def summary(reports: Mapping[Path, Report]) -> str:
