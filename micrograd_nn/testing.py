@@ -77,7 +77,7 @@ class Step(NamedTuple):
 
     text: str
     run: Callable[[Any, Any], Any]
-    kink: Callable[[float, float], float] = lambda a, b: 1.0  # zero where it has no slope
+    kink: Callable[[float, float], float] = lambda a, b: 1.0  # zero where it has no derivative
     grows: bool = False
 
 

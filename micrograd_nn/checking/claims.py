@@ -25,8 +25,9 @@ NUMERIC: Any = (Value, NUMBERS, list, tuple, np.ndarray)
 
 
 class Claim(NamedTuple):
-    """That the slope of `top` by `bottom` is `number`, or with no `bottom`, that `top` itself is.
+    """That the derivative of `top` with respect to `bottom` is `number`.
 
+    With no `bottom`, it is a claim about `top` itself.
     An array makes one claim for each of its places, all under one name.
     """
 
@@ -80,7 +81,7 @@ class Sheet:
         held = variables(namespace)
         taken = {node for _, node in held}
         held = [(name, self._recorded(name, node, taken)) for name, node in held]
-        held = [(name, x) for name, x in held if x in self.in_graph or not _is_slope(name)]
+        held = [(name, x) for name, x in held if x in self.in_graph or not _is_derivative(name)]
         self.labels = {node: name for name, node in reversed(held)}
         self.labels |= labels_of([*self.labels, *nodes])
         self.name = names(nodes, self.labels)
@@ -188,7 +189,7 @@ class Sheet:
             )
         elif not among_others:
             self.unmatched[key] = "it names no node; label them with mn.label(locals())"
-        elif _is_slope(key):  # perhaps only `dividend`
+        elif _is_derivative(key):  # perhaps only `dividend`
             self.ignored.append(key)
 
 
@@ -202,7 +203,7 @@ def _is_update(node: Value) -> bool:
     return view.op(node) in (ops.add, ops.sub) and bool(view.sources(node))
 
 
-def _is_slope(name: str) -> bool:
+def _is_derivative(name: str) -> bool:
     return bool(splits(name) or re.fullmatch(r"d[A-Za-z][\d_]*", name))
 
 

@@ -1,9 +1,9 @@
-"""Measure a slope by its definition: nudge the input and watch the output.
+"""Measure a derivative by its definition: nudge the input and watch the output.
 
 No one step suits every function: a long one feels the curve and a short one the rounding.
 So a ladder of steps is tried, each with an estimate of its own error, and the best is kept.
 
->>> round(measure(math.sin, 0.0, 0.0, noise=1e-16).slope, 9), measure(abs, 0.0, 0.0, 1e-16).kink
+>>> round(measure(math.sin, 0.0, 0.0, 1e-16).derivative, 9), measure(abs, 0.0, 0.0, 1e-16).kink
 (1.0, True)
 """
 
@@ -19,7 +19,7 @@ RUNGS = 18
 
 
 class Estimate(NamedTuple):
-    slope: float
+    derivative: float
     error: float
     sides: tuple[float, float]
     kink: bool = False
@@ -39,7 +39,7 @@ def central(f: Callable[[float], Any], y: Any, step: float, noise: Any) -> tuple
 
 
 def measure(f: Callable[[float], float], x: float, y: float, noise: float) -> Estimate:
-    """The best estimate of f's slope at x, where f is y, give or take `noise`."""
+    """The best estimate of f's derivative at x, where f is y, give or take `noise`."""
     estimates, sides = [], (math.nan, math.nan)
     # f may vary on the scale of x, as log does, or on the scale of 1, as sin does.
     for scale in sorted({abs(x) or 1e-8, 1.0} if not 0.1 < abs(x) < 10 else {1.0}, reverse=True):
@@ -52,28 +52,28 @@ def measure(f: Callable[[float], float], x: float, y: float, noise: float) -> Es
         found = [_combine(long, short, noise) for long, short in pairwise(rungs)]
         for (this, gap), (shorter, next_gap) in pairwise(found):
             # A curve's gap closes as the step shrinks. A kink's stays, and a jump's grows.
-            error = this.error + abs(this.slope - shorter.slope)
+            error = this.error + abs(this.derivative - shorter.derivative)
             kink = abs(gap) > 100 * noise / rungs[0][0] and abs(next_gap) > 0.9 * abs(gap)
             kink = kink and abs(gap) > 10 * this.error
-            estimates.append(Estimate(this.slope, error + abs(gap), this.sides, kink))
+            estimates.append(Estimate(this.derivative, error + abs(gap), this.sides, kink))
     usable = [each for each in estimates if math.isfinite(each.error)]
     if not usable:
         return Estimate(math.nan, math.inf, sides)
     # Steps too short to change f at all agree perfectly on 0, so known digits come first.
-    sharp = [each for each in usable if each.error < 1e-4 * abs(each.slope)]
+    sharp = [each for each in usable if each.error < 1e-4 * abs(each.derivative)]
     if sharp:
-        return min(sharp, key=lambda each: each.error / abs(each.slope))
+        return min(sharp, key=lambda each: each.error / abs(each.derivative))
     return min(usable, key=lambda each: each.error)
 
 
 def _combine(
     long: tuple[float, float, float], short: tuple[float, float, float], noise: float
 ) -> tuple[Estimate, float]:
-    """Two steps' slopes, carried on to a step of 0, and the gap that is left between the sides."""
+    """Two steps' quotients, extrapolated to a step of 0, and the gap left between the sides."""
     ratio = long[0] / short[0]
     if ratio == 1:
         return Estimate(math.nan, math.inf, short[1:]), math.nan
     below, above = (b + (b - a) / (ratio - 1) for a, b in zip(long[1:], short[1:], strict=True))
     coarse, fine = (long[1] + long[2]) / 2, (short[1] + short[2]) / 2
-    slope = fine + (fine - coarse) / (ratio**2 - 1)
-    return Estimate(slope, noise / short[0], (below, above)), above - below
+    derivative = fine + (fine - coarse) / (ratio**2 - 1)
+    return Estimate(derivative, noise / short[0], (below, above)), above - below

@@ -1,4 +1,4 @@
-"""Check `backward` against the definition of a slope: nudge an input and watch the output.
+"""Check `backward` against the definition of a derivative: nudge an input and watch the output.
 
 >>> gradcheck(lambda x, y: x * x + abs(y), 3.0, 0.0)
 input  at  backward  differences  verdict
@@ -38,7 +38,7 @@ class Row(NamedTuple):
     at: float
     backward: float
     differences: float
-    sides: tuple[float, float]  # the slopes just below and just above
+    sides: tuple[float, float]  # the derivatives just below and just above
     verdict: str
 
     @property
@@ -73,8 +73,8 @@ class GradientCheck:
         table = [("input", "at", "backward", "differences", "verdict")]
         for name, at, backward, differences, sides, verdict in self.rows:
             shown = sides if verdict in NO_SLOPE else [differences]
-            slopes = " | ".join(f"{slope + 0.0:.7g}" for slope in shown)
-            table.append((name, f"{at:.7g}", f"{backward + 0.0:.7g}", slopes, verdict))
+            derivatives = " | ".join(f"{derivative + 0.0:.7g}" for derivative in shown)
+            table.append((name, f"{at:.7g}", f"{backward + 0.0:.7g}", derivatives, verdict))
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
         for row, x in zip(self.rows, self.point, strict=True):
@@ -127,11 +127,13 @@ class Trial:
         self.run, self.point, self.leaves = run, point, list(map(Value, point))
         out = run(self.leaves)
         self.value, self.nodes = view.data(out), history(out)
-        self.slopes = walks.gradients(self.nodes)
+        self.derivatives = walks.gradients(self.nodes)
         self.scaled = walks.gradients(history(out * UPSTREAM))
         # Each node is rounded, and its gradient says how much of that reaches the output.
         sizes = [
-            abs(view.data(node) * self.slopes[node]) for node in self.nodes if view.inputs(node)
+            abs(view.data(node) * self.derivatives[node])
+            for node in self.nodes
+            if view.inputs(node)
         ]
         size = sum(filter(math.isfinite, [abs(self.value), *sizes]))
         self.noise = sys.float_info.epsilon * size + sys.float_info.min
@@ -147,7 +149,7 @@ class Trial:
             return math.nan
 
     def check(self, index: int, name: str) -> Row:
-        """The verdict on one input. Where there is no one slope, any rule could pass for right."""
+        """The verdict on one input. Where there is no derivative, any rule could pass."""
         row, tied = self.compare(index, name), _sits_on_kink(self.leaves[index], self.nodes)
         excusable = tied and row.verdict in ("ok", "WRONG") and not math.isnan(row.backward)
         if not (excusable or row.verdict in NO_SLOPE):
@@ -182,19 +184,23 @@ class Trial:
 
     def compare(self, index: int, name: str) -> Row:
         leaf, x = self.leaves[index], self.point[index]
-        slope = self.slopes.get(leaf, 0.0)
-        blur = self.noise + sys.float_info.epsilon * (abs(x * slope) if math.isfinite(slope) else 0)
+        derivative = self.derivatives.get(leaf, 0.0)
+        blur = self.noise + sys.float_info.epsilon * (
+            abs(x * derivative) if math.isfinite(derivative) else 0
+        )
         best = measure(partial(self.probe, index), x, self.value, blur)
-        verdict = _judge(slope, best) if math.isfinite(self.value) else f"f is {self.value} here"
-        if verdict in ("ok", "kink") and math.isfinite(slope):
+        verdict = (
+            _judge(derivative, best) if math.isfinite(self.value) else f"f is {self.value} here"
+        )
+        if verdict in ("ok", "kink") and math.isfinite(derivative):
             with_upstream = self.scaled.get(leaf, 0.0) / UPSTREAM
-            if not abs(with_upstream - slope) <= TOLERANCE * abs(slope) + 10 * best.error:
+            if not abs(with_upstream - derivative) <= TOLERANCE * abs(derivative) + 10 * best.error:
                 verdict = "WRONG: a _backward does not multiply by the upstream gradient, out.grad"
-        return Row(name, x, slope, best.slope, best.sides, verdict)
+        return Row(name, x, derivative, best.derivative, best.sides, verdict)
 
 
 def _require_own_inputs(given: list[Any], leaves: list[Value], used: set[Value]) -> None:
-    """Otherwise both slopes are 0, and a check of nothing would pass."""
+    """Otherwise both derivatives are 0, and a check of nothing would pass."""
     for x, leaf in zip(given, leaves, strict=True):
         if isinstance(x, Value) and x in used and leaf not in used:
             raise ValueError(
@@ -227,22 +233,26 @@ def _names(f: Callable[..., Any], arrays: list[Any]) -> list[str]:
     ]
 
 
-def _judge(slope: float, best: Estimate) -> str:
-    if math.isnan(slope):
+def _judge(derivative: float, best: Estimate) -> str:
+    if math.isnan(derivative):
         return "WRONG"
-    if math.isnan(best.slope):
+    if math.isnan(best.derivative):
         return "edge"
     if best.kink:
         low, high = sorted(best.sides)
-        slack = TOLERANCE * abs(best.slope) + 1e-3 * (high - low)
-        return "kink" if math.isinf(slope) or low - slack <= slope <= high + slack else "WRONG"
-    allowed = TOLERANCE * abs(best.slope) + 4 * best.error
-    return "ok" if abs(slope - best.slope) <= allowed else "WRONG"
+        slack = TOLERANCE * abs(best.derivative) + 1e-3 * (high - low)
+        return (
+            "kink"
+            if math.isinf(derivative) or low - slack <= derivative <= high + slack
+            else "WRONG"
+        )
+    allowed = TOLERANCE * abs(best.derivative) + 4 * best.error
+    return "ok" if abs(derivative - best.derivative) <= allowed else "WRONG"
 
 
 def _sits_on_kink(leaf: Value, nodes: list[Value]) -> bool:
     """Whether the leaf leads to a tie. Ties can cancel, as in relu(x) - relu(-x), and not show."""
-    # A tie behind a detach, as in logsumexp, has no say in the slope.
+    # A tie behind a detach, as in logsumexp, has no say in the derivative.
     path = walks.route(nodes, [leaf], lambda x: () if view.op(x) is ops.detach else view.sources(x))
     truths: set[Value] = set()  # `&` and `|` compare truths with 0, which is no tie
     for node in nodes:

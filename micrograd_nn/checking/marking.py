@@ -24,7 +24,7 @@ from ..graph import view, walks
 from ..graph.tape import TraceError
 from .claims import Claim, Sheet
 from .report import Report, headline, listed
-from .rounding import agrees, allowance, slope_working, unit, value_working
+from .rounding import agrees, allowance, derivative_working, unit, value_working
 from .slips import MOST_NODES, forward_slips, likely_slips
 
 MOST_EXPLAINED, MOST_WORKED = 12, 2  # mistakes that get a line, and their right working too
@@ -50,7 +50,7 @@ def check_derivation(
     if not all(isinstance(name, str) for name in required):
         raise TypeError(f"required must be names, such as ['dedw', 'dedb']; got {required!r:.60}")
     if not isinstance(digits, Integral) or not 1 <= digits <= 15:
-        raise ValueError(f"digits must be a whole number from 1 to 15, got {digits!r}")
+        raise ValueError(f"digits must be an integer from 1 to 15, got {digits!r}")
     sheet = Sheet(nodes, claims, required)
     with quietly():
         marker = Marker(nodes, sheet, int(digits))
@@ -97,7 +97,7 @@ class Marker:
         self.root, self.name, self.digits = nodes[-1], sheet.name, digits
         self.labels = sheet.labels | {self.root: self.name[self.root]}
         self.history, self.numbers = cache(history), view.recorded(nodes)
-        self.slopes = cache(lambda top: walks.gradients(self.history(top)))
+        self.derivatives = cache(lambda top: walks.gradients(self.history(top)))
         self.depth = {self.root: 0}  # in named nodes, along the longest way from the output
         for node in reversed(nodes):
             below = self.depth[node] + (node in self.labels)
@@ -132,7 +132,7 @@ class Marker:
             return self.numbers.get(claim.top, view.data(claim.top))
         if claim.direct:
             return self.routes(claim).links.get(claim.top, {}).get(claim.bottom, 0.0)
-        return self.slopes(claim.top).get(claim.bottom, 0.0)
+        return self.derivatives(claim.top).get(claim.bottom, 0.0)
 
     def is_right(self, claim: Claim) -> bool:
         right, digits = self.answer(claim), self.digits
@@ -152,14 +152,14 @@ class Marker:
             return is_near(right, value_working(self.history(claim.top)))
         try:
             routes = self.routes(claim)
-            if is_near(right, slope_working(routes, claim.direct)):
+            if is_near(right, derivative_working(routes, claim.direct)):
                 return True
         except TraceError:  # a hand-made node is judged by its numbers alone
             return False
         # A factor such as dZdx may leave out the routes that other factors account for.
         direct = routes.links.get(claim.top, {}).get(claim.bottom, right)
         inner = claim.top is not self.root and direct != right
-        if inner and is_near(direct, slope_working(routes, direct=True)):
+        if inner and is_near(direct, derivative_working(routes, direct=True)):
             return True
         if routes.between:
             self.causes[claim.name] = self.trace_back(claim, self.rework(routes))
@@ -173,9 +173,14 @@ class Marker:
 
     def rework(self, routes: Routes) -> Worked:
         def links(user: Value) -> Iterator[tuple[Value, Worked]]:
-            for stop, slope in routes.links[user].items():
+            for stop, derivative in routes.links[user].items():
                 own = self.made.get((user, stop))
-                yield stop, Worked(own.number if own else slope, abs(slope), (own,) if own else ())
+                yield (
+                    stop,
+                    Worked(
+                        own.number if own else derivative, abs(derivative), (own,) if own else ()
+                    ),
+                )
 
         def total(stop: Value, parts: list[tuple[Worked, Worked]]) -> Worked:
             if stop is routes.root:

@@ -51,8 +51,8 @@ def value_working(nodes: list[Value]) -> Value:
     return _replay(nodes)[nodes[-1]]
 
 
-def slope_working(routes: Routes, direct: bool = False) -> Value:
-    """For the root's slope by `wrt`; if `direct`, over the routes with no named node on them."""
+def derivative_working(routes: Routes, direct: bool = False) -> Value:
+    """For the root's derivative; if `direct`, over the routes with no named node on them."""
     if not routes.between:
         return Value(0.0)
     copies = _replay(routes.nodes)
@@ -62,14 +62,14 @@ def slope_working(routes: Routes, direct: bool = False) -> Value:
             return
         twin = routes.seen_as(node)
         if (op := view.op(twin)) and op in ops.BUILT_IN:
-            slopes = op.partials(copies[node], *(copies.get(x, x) for x in view.inputs(twin)))
+            derivatives = op.partials(copies[node], *(copies.get(x, x) for x in view.inputs(twin)))
         else:  # a primitive need not have a second derivative
-            slopes = list(map(Value, view.derivatives(twin)))
+            derivatives = list(map(Value, view.derivatives(twin)))
         for position, source, _ in routes.steps(node):
-            yield source, slopes[position]
+            yield source, derivatives[position]
 
     def total(node: Value, parts: list[tuple[Any, Any]]) -> Any:
-        return sum((slope * gradient for slope, gradient in parts), Value(0.0))
+        return sum((derivative * gradient for derivative, gradient in parts), Value(0.0))
 
     nodes = [routes.wrt, *routes.between]
     gradient: dict[Value, Value] = dict(walks.walk_back(nodes, 1.0, links, total))
@@ -92,14 +92,16 @@ def _replay(nodes: list[Value]) -> dict[Any, Value]:
 
 def _drift(answer: Value, digits: int, decimals: bool) -> float:
     errors = []
-    for node, slope in walks.gradients(history(answer)).items():
+    for node, derivative in walks.gradients(history(answer)).items():
         size = abs(view.data(node))
-        if size and math.isfinite(size * slope):
-            errors.append(1e-12 * size * abs(slope))  # what terms that cancel leave, even in floats
+        if size and math.isfinite(size * derivative):
+            errors.append(
+                1e-12 * size * abs(derivative)
+            )  # what terms that cancel leave, even in floats
             # A number that is short already, or is only passed on, is not rounded again.
             short = round(size, digits) if decimals else rounded(size, digits)
             if short != size and size not in map(abs, view.numbers(node)):
                 scale = 0.1 if decimals else 10.0 ** math.floor(math.log10(size))
-                errors.append(unit(digits) * scale * abs(slope))
+                errors.append(unit(digits) * scale * abs(derivative))
     deviation = math.hypot(*errors) / math.sqrt(3)  # of uniform errors
     return min(sum(errors), DEVIATIONS * deviation)

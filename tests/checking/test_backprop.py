@@ -33,7 +33,7 @@ def slips_in(report):
 
 @pytest.fixture
 def no_hurry(monkeypatch):
-    monkeypatch.setattr("micrograd_nn.checking.backprop.inquiry.SECONDS", 60)
+    monkeypatch.setattr("micrograd_nn.checking.backprop.search.SECONDS", 60)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -19,7 +19,7 @@ for x, y in zip(np.random.randn(20, 3), np.sign(np.random.randn(20))):
 
 @pytest.fixture(autouse=True)
 def repeatable(monkeypatch):
-    monkeypatch.setattr("micrograd_nn.checking.backprop.inquiry.SECONDS", 60)
+    monkeypatch.setattr("micrograd_nn.checking.backprop.search.SECONDS", 60)
     make = np.random.default_rng
     monkeypatch.setattr(np.random, "default_rng", lambda seed=0: make(seed))
     np.random.seed(0)
@@ -133,6 +133,11 @@ def test_a_weight_that_is_lost_sight_of_is_not_passed_over():
     hidden = "A1 = np.array(eval(repr(np.maximum(0, Z1).tolist())))"
     edits = "A1 = np.maximum(0, Z1)", hidden, '(cache["Z1"] > 0)', '(cache["A1"] > 0)'
     assert judge(STYLES["adam"], *edits).verdict == "inconclusive"
+
+
+def test_under_adam_the_gradients_need_a_common_factor_but_not_a_common_clock():
+    assert judge(STYLES["adam"], "g = grads[name];", "g = grads[name]; t = 1 + len(g);").ok
+    assert judge(STYLES["adam"], "dW1 = X.T", "dW1 = 0.8 * X.T").wrong == ["p['W1']"]
 
 
 def test_a_gradient_that_is_never_reset():

@@ -413,7 +413,7 @@ SLIPS = [
     ("dicts", "X.T @ dZ1 / m", "X.T @ dZ1", "m = 16 rows, is missing"),
     ("dicts", 'cache["A1"].T', 'cache["Z1"].T', "wrong variable"),
     ("dicts", 'dA1 * (cache["Z1"] > 0)', "dA1", "relu, is missing"),
-    ("dicts", "Z2 = A1 @", "Z2 = Z1 @", "computes A1, and never uses it"),
+    ("dicts", "Z2 = A1 @", "Z2 = Z1 @", "never uses A1"),
     *((name, 'dZ2 @ p["W2"].T', 'dZ2 @ p["W2"]', "transpose") for name in OPTIMIZERS),
     ("layers", "grad * self.mask / self.keep", "grad * self.mask", "`/ self.keep`"),
     ("layers", "1 - self.y**2", "1 - self.x**2", "its input, not its output"),

@@ -19,7 +19,7 @@ from .problem import Part, Problem, Weight, live_nodes
 from .steps import SUMS, Update, other_updates
 
 MOST_NAMED = 12  # updates by one line that are judged one by one
-ADAPTIVE = "adaptive"  # in place of the name of a learning rate
+ADAPTIVE, NORMED = "each entry", "its norm"  # what rescales it, in place of a learning rate
 DECAY = "The update also has weight decay."
 _CLIPS = ("clip", "maximum", "minimum")
 _NORMS = ("sqrt", "norm", "rsqrt", "abs")
@@ -131,6 +131,13 @@ class Descent:
             if (node := stack.pop()) not in linear:
                 linear[node] = [x for x in self._linear_in(node) if x in self.used]
                 stack += linear[node]
+        factors = {x for node in linear if linear[node] for x in node.inputs if x not in linear}
+        factors = set(filter(self._is_adaptive, factors))
+        if factors:
+            self.notes["The optimizer rescales each gradient; that is not checked."] = None
+            self.rate = ADAPTIVE if max(x.size for x in factors) == update.node.size else NORMED
+        # Of the factors that such an optimizer puts in after the gradient, only the signs count.
+        raw = ancestors(factors, self.live) if self.rate == ADAPTIVE else self.live
         plain: dict[Node, Node] = {}
         for node in in_order(
             x for x in linear if linear[x] or x in (update.node, update.node.inputs[0])
@@ -139,9 +146,9 @@ class Descent:
             for k, x in enumerate(node.inputs):
                 if node.name in SUMS and self._is_dropped(x, node, update):
                     inputs[k] = Node(np.zeros(x.shape)[()])
-                elif node.name not in SUMS and x not in linear[node] and self._is_adaptive(x):
-                    inputs[k], self.rate = Node(np.ones(x.shape)[()]), ADAPTIVE
-                    self.notes["The optimizer rescales each gradient; that is not checked."] = None
+                elif node.name in ("multiply", "divide") and x not in linear[node]:
+                    is_optimizers = x in factors or (node not in raw and x not in self.live)
+                    inputs[k] = Node(np.copysign(1.0, x.value)) if is_optimizers else x
             if inputs != [*node.inputs]:
                 plain[node] = replace(node, inputs=tuple(inputs))
                 plain[node].value = _recomputed(plain[node])

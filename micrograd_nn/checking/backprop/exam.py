@@ -4,8 +4,8 @@ A few entries of a large array are measured, and a random direction feels all th
 """
 
 from collections.abc import Sequence
-from functools import cached_property, partial
-from itertools import product
+from functools import cached_property
+from itertools import islice, product
 from time import process_time
 from typing import Any, NamedTuple
 
@@ -19,15 +19,9 @@ TOLERANCE = 1e-4  # relative, on top of the differences' own error
 STEP, NOISE = 1e-6, 2e-15
 MOST_ENTRIES, SLOW = 12, 0.01  # measured of one array; seconds for a pass, past which fewer are
 FLAT = 1e-9
-FAILURES = (
-    ArithmeticError,
-    ValueError,
-    TypeError,
-    IndexError,
-    AttributeError,
-    RuntimeError,
-    MemoryError,
-)
+# What a graph can raise at other weights, or with a repair that does not fit.
+_MISFITS = ValueError, TypeError, IndexError, AttributeError, RuntimeError
+FAILURES = *_MISFITS, ArithmeticError, MemoryError
 
 
 class Measured(NamedTuple):
@@ -35,13 +29,13 @@ class Measured(NamedTuple):
 
     places: Any
     directions: Any
-    slopes: Any
+    derivatives: Any
     errors: Any
     losses: list[Loss]
 
     def rows(self, claim: Any, loss: Loss) -> "Rows":
         k = self.losses.index(loss)
-        return Rows(self.seen(claim), self.slopes[k], self.errors[k])
+        return Rows(self.seen(claim), self.derivatives[k], self.errors[k])
 
     def seen(self, claim: Any) -> Any:
         """What the derivatives would be if this were the gradient."""
@@ -71,19 +65,12 @@ class Trial:
         ])  # fmt: skip
 
     @property
-    def takes_the_same_branches(self) -> bool:
-        return all(self.values.get(x, x.value) == x.value for x in self.problem.decisions)
-
-    @property
     def is_fair(self) -> bool:
         """Whether the gradients are finite and not all 0, and no probability is nearly 0 or 1."""
-        outputs = [
-            x for loss in self.problem.losses if "entropy" in loss.name for x in loss.outputs
-        ]
-        logged = [x.inputs[0] for x in self.forward if x.name == "log"]
-        small = [self.values.get(x, 1) for x in logged + outputs] + [
-            1 - self.values.get(x, 0) for x in outputs
-        ]
+        entropies = (loss for loss in self.problem.losses if "entropy" in loss.name)
+        chances = [self.values.get(x, 0.5) for loss in entropies for x in loss.outputs]
+        logged = [self.values.get(x.inputs[0], 1) for x in self.forward if x.name == "log"]
+        small = [*logged, *chances, *(1 - x for x in chances)]
         largest = np.max([np.max(np.abs(x.claim(self.values))) for x in self.problem.weights])
         return bool(FLAT < largest < np.inf and all(np.min(x) > 1e-6 for x in small))
 
@@ -95,19 +82,15 @@ class Trial:
     def measure_again(self, weight: Weight) -> None:
         """With a shorter step, as the kinks of many relus within one can pass for a curve."""
         coarse, fine = self.measured(weight), self.measure(weight, step=STEP / 30)
-        errors = np.minimum(fine.errors, coarse.errors) + np.abs(fine.slopes - coarse.slopes)
+        errors = np.minimum(fine.errors, coarse.errors) + np.abs(
+            fine.derivatives - coarse.derivatives
+        )
         self._measured[weight] = coarse._replace(errors=errors)
 
-    def measure(
-        self,
-        weight: Weight,
-        edits: Edits | None = None,
-        most: int = MOST_ENTRIES,
-        step: float = STEP,
-    ) -> Measured:
+    def measure(self, weight: Weight, edits: Edits | None = None, step: float = STEP) -> Measured:
         rng, size = np.random.default_rng(0), sum(weight.sizes)
         places, directions = np.arange(size), np.zeros((0, size))
-        if size > (most := 2 if self.is_slow else most):
+        if size > (most := 2 if self.is_slow else 4 if edits else MOST_ENTRIES):
             largest = np.argsort(-np.abs(np.nan_to_num(weight.claim(self.values))))[: most // 2]
             places = np.union1d(largest, rng.choice(size, most // 2, replace=False))
             directions = rng.normal(size=(1 if self.is_slow else 2, size)) / size**0.5
@@ -120,27 +103,27 @@ class Trial:
             return central(nudged, losses, step, noise)
 
         found = [along(way) for way in (*(np.arange(size) == k for k in places), *directions)]
-        slopes, errors = np.transpose(found, (1, 2, 0))
-        return Measured(places, directions, slopes, errors, self.problem.losses)
+        derivatives, errors = np.transpose(found, (1, 2, 0))
+        return Measured(places, directions, derivatives, errors, self.problem.losses)
 
 
 class Rows(NamedTuple):
     """A weight's claimed and true derivatives, with the error of the latter, in all the trials."""
 
     claims: Any
-    slopes: Any
+    derivatives: Any
     errors: Any
 
     @property
     def sharp(self) -> Any:
-        return np.abs(self.slopes) > 100 * self.errors
+        return np.abs(self.derivatives) > 100 * self.errors
 
     def misses(self, factor: float, tolerance: float = TOLERANCE) -> Any:
         """How far each claim is outside what is allowed. At a kink, anything is."""
-        size = np.abs(self.slopes)
+        size = np.abs(self.derivatives)
         room = tolerance * (size + np.mean(size)) + 2 * self.errors
         room = np.where(self.errors > 1e-3 * np.max(size) + 1e-6, np.inf, room)
-        return np.nan_to_num(np.abs(self.claims / factor - self.slopes), nan=1e300) - room
+        return np.nan_to_num(np.abs(self.claims / factor - self.derivatives), nan=1e300) - room
 
     def agrees(self, factor: float, tolerance: float = TOLERANCE) -> bool:
         return bool(np.all(self.misses(factor, tolerance) <= 0))
@@ -148,8 +131,8 @@ class Rows(NamedTuple):
     @property
     def ratio(self) -> float:
         """The number that the claims are the true derivatives times, or nan if there is none."""
-        best = np.argmax(np.abs(self.slopes) * self.sharp)
-        ratio = self.claims[best] / self.slopes[best] if np.sum(self.sharp) > 1 else np.nan
+        best = np.argmax(np.abs(self.derivatives) * self.sharp)
+        ratio = self.claims[best] / self.derivatives[best] if np.sum(self.sharp) > 1 else np.nan
         return float(ratio) if ratio and np.isfinite(ratio) and self.agrees(ratio) else np.nan
 
 
@@ -188,28 +171,29 @@ class Exam:
         first = Trial(problem, start)
         if not first.is_fair:
             why = "with the weights scaled down, as the loss is flat or saturated at theirs"
-            scaled = (self._trial(first, scale, 0, why) for scale in (0.3, 0.05, 0.01, 1e-3))
-            first = next((each for each in scaled if each and each.is_fair), first)
+            scaled = (self._moved(first, scale, 0, why, 0) for scale in (0.3, 0.05, 0.01, 1e-3))
+            first = next(filter(None, scaled), first)
         self.trials = [first]
         is_small = sum(sum(weight.sizes) for weight in problem.weights) < 30
-        for _ in range(2 if is_small else 1):
+        for seed in (1, 2) if is_small else (1,):
             why = "with the weights moved at random, as theirs hide the mistake"
-            near = (self._trial(first, 1, reach, why) for reach in (0.5, 0.05, 3e-3, 1e-4))
-            self.trials += [x for x in [next((x for x in near if x and x.is_fair), None)] if x]
+            near = (self._moved(first, 1, reach, why, seed) for reach in (0.5, 0.05, 3e-3, 1e-4))
+            self.trials += islice(filter(None, near), 1)
 
-    def _trial(self, start: Trial, scale: float, reach: float, why: str) -> Trial | None:
-        rng, point = np.random.default_rng(len(getattr(self, "trials", ()))), dict(start.point)
+    def _moved(self, start: Trial, scale: float, reach: float, why: str, seed: int) -> Trial | None:
+        """A trial at other weights, if it is fair and the learner's `if`s go the same way there."""
+        rng, point = np.random.default_rng(seed), dict(start.point)
         for weight in self.problem.weights:
             numbers = weight.numbers(start.point)
             spread = reach / max(weight.parts[0].shape, default=1) ** 0.5
-            point |= weight.moved(
-                point, numbers * (scale - 1) + rng.normal(0, spread, len(numbers))
-            )
+            noise = rng.normal(0, spread, len(numbers))
+            point |= weight.moved(point, numbers * (scale - 1) + noise)
         try:
             trial = Trial(self.problem, point, why)
         except FAILURES:
             return None
-        return trial if trial.takes_the_same_branches else None
+        is_same = all(trial.values.get(x, x.value) == x.value for x in self.problem.decisions)
+        return trial if is_same and trial.is_fair else None
 
     def rows(self, weight: Weight, loss: Loss, values: Sequence[Values] = ()) -> Rows:
         """`values` has what the trials compute, if that is not what the learner's code does."""
@@ -233,9 +217,7 @@ class Exam:
             last_first = sorted(rows, key=self.depth.__getitem__)
             ratios = [ratio for x in last_first if (ratio := rows[x].ratio) > 0]
             votes = [sum(abs(x / ratio - 1) < 10 * TOLERANCE for x in ratios) for ratio in ratios]
-            tied = [
-                ratio for ratio, count in zip(ratios, votes, strict=True) if count == max(votes)
-            ]
+            tied = [x for x, count in zip(ratios, votes, strict=True) if count == max(votes)]
             factor = tied[0] if tied else _size(rows[last_first[0]])
             if tied and (spread := max(tied) / min(tied)) > 1.99:  # a 2, or a 1/m, is likelier lost
                 factor = max(tied) if spread < 2.01 else min(tied)
@@ -253,15 +235,14 @@ class Exam:
 
     def penalty(self, weight: Weight, marks: Marks) -> str:
         """The slip, if what a gradient lacks is one multiple of the weights, however small."""
-        claims, slopes, _ = marks.rows[weight]
+        claims, derivatives, _ = marks.rows[weight]
         for term, function in ("the weights", np.positive), ("their signs", np.sign):
-            seen = (
-                x.measured(weight).seen(function(weight.numbers(x.values))) for x in self.trials
-            )
-            basis, factor = np.concatenate([*seen]), marks.factor
+            terms = [(x, function(weight.numbers(x.values))) for x in self.trials]
+            basis = np.concatenate([x.measured(weight).seen(each) for x, each in terms])
+            factor = marks.factor
             if self.problem.is_scaled and not marks.right and np.all(np.isfinite(claims)):
-                factor = np.linalg.lstsq(np.c_[slopes, basis], claims, None)[0][0]
-            lack = slopes - claims / factor
+                factor = np.linalg.lstsq(np.c_[derivatives, basis], claims, None)[0][0]
+            lack = derivatives - claims / factor
             k = lack @ basis / (basis @ basis)
             is_exact = np.linalg.norm(lack - k * basis) < 1e-3 * np.linalg.norm(lack)
             if is_exact and len(basis) > 2 and np.ptp(basis) and factor > 0 and abs(k) > 1e-8:
@@ -270,24 +251,7 @@ class Exam:
                 return left_out if k > 0 else f"it has a penalty, {part}, that the loss lacks"
         return ""
 
-    def is_asymmetric(self) -> bool:
-        """The Jacobian of any gradient is symmetric, so this shows that no loss at all can fit."""
-        trial, weights, rng = self.trials[-1], self.problem.weights, np.random.default_rng(0)
-        u, v = ([rng.normal(size=sum(x.sizes)) for x in weights] for _ in range(2))
-
-        def bend(left: list[Any], right: list[Any], t: float) -> float:
-            point = dict(trial.point)
-            for weight, way in zip(weights, right, strict=True):
-                point |= weight.moved(point, t * way)
-            values = evaluate(self.problem.needed, {}, point)
-            return float(sum(x.claim(values) @ way for x, way in zip(weights, left, strict=True)))
-
-        (a, error), (b, other) = (
-            central(partial(bend, *pair), bend(*pair, 0), STEP, 0) for pair in ((u, v), (v, u))
-        )
-        return bool(abs(a - b) > 1e-2 * (abs(a) + abs(b)) + 10 * (error + other))
-
 
 def _size(rows: Rows) -> float:
-    size = np.linalg.norm(rows.claims) / np.linalg.norm(rows.slopes)
+    size = np.linalg.norm(rows.claims) / np.linalg.norm(rows.derivatives)
     return float(size) if 0 < size < np.inf else 1.0

@@ -63,7 +63,7 @@ def _statements_after(loop: Any, site: Site) -> list[Any]:
     return [*takewhile(lambda x: isinstance(x, (ast.Assign, ast.AugAssign)), rest)]
 
 
-def doubt(descent: Descent, problem: Problem, fits: bool) -> str:
+def distrust(descent: Descent, problem: Problem, fits: bool) -> str:
     """Why the verdict that the numbers suggest may be false, with a next step."""
     cells = [(x, where[0]) for each in descent.updates for x, (_, where) in each.places.items()]
     if len({*cells}) < len(cells):

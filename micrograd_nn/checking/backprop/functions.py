@@ -165,12 +165,8 @@ def _check(run: Run, parameters: Any, f: Any, optional: Container[str] = ()) -> 
             given, inputs, (loss, gradients) = call(recorder, [x.numbers for x in slots.values()])
         pairing = pair(slots, given, gradients, recorder.memory, optional)
         results = loss, *(item_at(gradients, path) for path in pairing[0].values())
-        return (
-            recorder.memory.nodes,
-            inputs,
-            [_as_array(recorder.memory, x) for x in results],
-            pairing,
-        )
+        outputs = [_as_array(recorder.memory, x) for x in results]
+        return recorder.memory.nodes, inputs, outputs, pairing
 
     nodes, inputs, outputs, (paths, names, missing) = record(Recorder())
     if not (is_followed := bool(paths) and _replays(nodes, inputs, outputs, real)):
@@ -195,10 +191,9 @@ def _check(run: Run, parameters: Any, f: Any, optional: Container[str] = ()) -> 
         exam = Exam(Problem(graph, weights, [Loss("the loss", outputs[:1])]))
         marks = exam.settled(exam.problem.losses[0])
         faint = [x for x in marks.right if exam.penalty(x, marks)]
-        marks = marks._replace(
-            right=[x for x in marks.right if x not in faint], wrong=marks.wrong + faint
-        )
-        lines, right, wrong, _ = diagnose(exam, marks)
+        sound = [x for x in marks.right if x not in faint]
+        marks = marks._replace(right=sound, wrong=marks.wrong + faint)
+        lines, right, wrong, _ = diagnose(exam, marks, marks)
     if (unknown := [x.name for x in marks.unknown]) and not wrong:
         why = f"the loss is flat, or on a kink, at {listed(unknown)}. Try other parameters"
         return inconclusive(why, unknown)

@@ -1,7 +1,7 @@
 """Decide whether a script's steps are right, wrong, or beyond telling.
 
 It is "right" only if one loss accounts for every update. It is "wrong" only on evidence that no
-other loss was meant: a slip is proved, or some updates do follow the loss, or none can follow any.
+other loss was meant: a slip is proved, or some of the updates do follow the loss.
 """
 
 from collections.abc import Iterator
@@ -15,12 +15,11 @@ from ..recording.operations import Unfollowed
 from ..report import Report, inconclusive, listed
 from .activations import Activations
 from .chain import chain_rule
-from .descent import ADAPTIVE, DECAY, Descent
+from .descent import ADAPTIVE, DECAY, NORMED, Descent
 from .exam import Exam, Marks
-from .flaws import doubt, flaw
+from .flaws import distrust, flaw
 from .layout import Layout
 from .losses import is_loss
-from .repairs import scale_slip
 from .steps import Update
 from .wording import diagnose, quoted
 
@@ -87,7 +86,7 @@ def _judge(descent: Descent) -> tuple[Report, bool]:
         sheets, key=lambda x: (x.marks.merit, x in shown if x.marks.fits else not x.marks.loss.site)
     )
     exam, marks = best
-    if why := doubt(descent, exam.problem, marks.fits):
+    if why := distrust(descent, exam.problem, marks.fits):
         return inconclusive(why, names), True
     if marks.fits and not marks.unknown:
         fitting = [x.marks.loss for x in sheets if x.marks.fits]
@@ -102,30 +101,25 @@ def _judge(descent: Descent) -> tuple[Report, bool]:
         sheets, key=lambda x: (x is not best, x not in shown, "squared" not in x.marks.loss.name)
     )
     for exam, marks in rivals[: 1 if best.marks.right else MOST_RIVALS]:
-        report, slips = _wrong(exam, marks) if marks.wrong else (no_loss, [])
+        twins = (x.marks for x in shown if marks.right and x.marks.wrong == marks.wrong)
+        report, slips = _wrong(exam, marks, next(twins, marks)) if marks.wrong else (no_loss, [])
         # A small miss may come of an approximation that was meant.
         is_far = not all(marks.rows[x].agrees(marks.factor, 1e-2) for x in marks.wrong)
-        if slips or (is_far and (marks.right or (shown and exam.is_asymmetric()))):
+        if slips or (is_far and marks.right):
             return report, True
     why = "the updates are within 1% of the gradient, but no closer. Look for a rounded constant"
     return inconclusive(why, names) if marks.right else no_loss, bool(marks.right)
 
 
 def _sheets(exam: Exam) -> Iterator[Sheet]:
-    """Learning rates that differ on purpose are no mistake, unless by a factor such as 2 or m."""
-    for loss in exam.problem.losses:
-        marks = exam.settled(loss)
-        rates = {x.rate for x in marks.right}
-        for x in marks.wrong if all(x.rate for x in exam.problem.weights) else ():
-            ratio = marks.rows[x].ratio / marks.factor
-            is_own = x.rate not in rates or (
-                x.rate == ADAPTIVE and not scale_slip(ratio, Layout(exam.problem, loss, {}).rows)
-            )
-            if ratio > 0 and is_own:
-                marks = marks._replace(
-                    right=[*marks.right, x], wrong=[y for y in marks.wrong if y is not x]
-                )
-        yield Sheet(exam, marks)
+    """Factors may differ where learning rates have names of their own, or a norm is clipped."""
+    rates = [x.rate for x in exam.problem.weights]
+    for marks in map(exam.settled, exam.problem.losses):
+        taken = {x.rate for x in marks.right}
+        own = (x for x in marks.wrong if NORMED in rates or (all(rates) and x.rate not in taken))
+        excused = [x for x in own if marks.rows[x].ratio > 0]
+        wrong = [x for x in marks.wrong if x not in excused]
+        yield Sheet(exam, marks._replace(right=marks.right + excused, wrong=wrong))
 
 
 def _is_telling(marks: Marks, descent: Descent) -> bool:
@@ -148,7 +142,8 @@ def _fitting(sheet: Sheet, unfitting: list[Sheet], notes: list[str]) -> Report:
     """One loss accounts for every update. The losses that the script computes may not."""
     (exam, marks), names = sheet, [x.name for x in sheet.marks.rows]
     is_common = all(
-        x.rate != ADAPTIVE and rows.agrees(marks.factor) for x, rows in marks.rows.items()
+        x.rate not in (ADAPTIVE, NORMED) and rows.agrees(marks.factor)
+        for x, rows in marks.rows.items()
     )
     factor = f"{marks.factor:.4g} times" if is_common else "a positive multiple of"
     fact = printable(f"each update is {factor} the gradient of {marks.loss.name}")
@@ -157,7 +152,7 @@ def _fitting(sheet: Sheet, unfitting: list[Sheet], notes: list[str]) -> Report:
         if all(rows.ratio < 0 for rows in other.marks.rows.values()):
             notes.append(f"The script climbs {name}, as is right for a likelihood.")
         elif other.marks.wrong:
-            report, slips = _wrong(*other)
+            report, slips = _wrong(*other, other.marks)
             if DECAY not in notes and any("penalty is left out" in slip for slip in slips):
                 return report
             why = (
@@ -175,10 +170,11 @@ def _fitting(sheet: Sheet, unfitting: list[Sheet], notes: list[str]) -> Report:
     )
 
 
-def _wrong(exam: Exam, marks: Marks) -> tuple[Report, list[str]]:
-    lines, right, wrong, slips = diagnose(exam, marks)
-    count, loss = len(exam.problem.weights), printable(marks.loss.name)
+def _wrong(exam: Exam, marks: Marks, named: Marks) -> tuple[Report, list[str]]:
+    """`named` are the same marks against the script's own loss, if it has one."""
+    lines, right, wrong, slips = diagnose(exam, marks, named)
+    count, loss = len(exam.problem.weights), printable(named.loss.name)
     verb = "does" if len(wrong) == 1 else "do"
     head = f"Wrong: {len(wrong)} of {count} updates {verb} not follow the gradient of {loss}."
-    text = "\n".join([head, *lines, *chain_rule(exam, marks, wrong[0])])
+    text = "\n".join([head, *lines, *chain_rule(exam, named, wrong[0])])
     return Report(text, right, wrong, len(right) / count), slips

@@ -11,8 +11,9 @@ from ..recording.graph import unmoved
 from ..recording.source import Site
 from ..report import listed
 from .exam import Exam, Marks
-from .inquiry import Inquiry, Mistake
+from .inquiry import Inquiry
 from .problem import Weight
+from .search import Mistake
 
 MOST_LINES = 4  # that are quoted as suspects
 
@@ -28,7 +29,7 @@ def quoted(site: Site) -> str:
     return printable(site.where if site.source.is_made_up else f"{site.where}:  {site.text()}")
 
 
-def diagnose(exam: Exam, marks: Marks) -> Diagnosis:
+def diagnose(exam: Exam, marks: Marks, named: Marks) -> Diagnosis:
     """A function's inner variables are marked too. A script's only help to find the line."""
     with warnings.catch_warnings(action="ignore"):  # a repair that does not fit can set off any
         inquiry, weights = Inquiry(exam, marks), exam.problem.weights
@@ -50,7 +51,7 @@ def diagnose(exam: Exam, marks: Marks) -> Diagnosis:
         own = sorted((x for x in weights if x in mistake.weights), key=_time)
         first, *rest = [*answers, *own] if own else mistake.weights
         head = "Also wrong" if position else "First mistake"
-        lines += [f"{head}: {printable(_contrast(exam, marks, first))}", *_account(mistake)]
+        lines += [f"{head}: {printable(_contrast(exam, named, first))}", *_account(mistake)]
         lines += [f"  Following from it: {listed([x.name for x in rest])}."] * bool(rest)
         wrong += [x.name for x in (first, *rest)]
     if left := [x.name for x in marks.wrong if x.name not in wrong]:
@@ -93,7 +94,7 @@ def _contrast(exam: Exam, marks: Marks, weight: Weight) -> str:
     )
     if misses[k] <= 0 < np.max(misses):
         k, where = int(np.argmax(misses)), ", along one direction,"
-    claim, truly = rows.claims[k] / marks.factor + 0.0, rows.slopes[k] + 0.0
+    claim, truly = rows.claims[k] / marks.factor + 0.0, rows.derivatives[k] + 0.0
     text = f"{subject}{where} is {claim:.6g}, but should be {truly:.6g}"
     if (
         np.isfinite(ratio := exam.rows(weight, marks.loss).ratio / marks.factor)
