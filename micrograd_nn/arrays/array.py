@@ -221,7 +221,11 @@ class Array(Field):
         """Values stay Values for a float type, so that the gradient is kept."""
         kind = np.dtype(dtype).kind
         if kind in "fO":
-            return self * 1.0 if is_tracing() else self.copy()  # a comparison becomes a number
+            result = self * 1.0 if is_tracing() else self.copy()  # a comparison becomes a number
+            if kind == "f" and type(result) is Array and hasattr(listener(), "as_numpy"):
+                for node in result.flat:
+                    listener().as_numpy(node, np.dtype(dtype))
+            return result
         if is_tracing() and kind in "biu":
             return self != 0 if kind == "b" else np.trunc(self * 1.0)
         return numbers(self).astype(dtype)

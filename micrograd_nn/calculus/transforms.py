@@ -123,6 +123,8 @@ def _differentiate(
     xs = [v * 1.0 if isinstance(v, Value) else Value(v) for v in given.items]
     if tape := listener():
         tape.barrier = len(tape.nodes)
+    if hasattr(tape, "declare"):  # the gradient of plain numbers is plain, traced or constant
+        tape.declare([x for x in xs if not view.op(x)], [np.float64])
     since = view.created(xs[0] if xs else Value(0.0))
     own = dict(zip(positions, given.rebuilt(xs, True, as_given=True), strict=True))
     with differentiating(since), with_advice():

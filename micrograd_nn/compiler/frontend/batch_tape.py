@@ -34,6 +34,7 @@ from .journal import Descend, Journal, Postponed, State
 VMAP, STEPS = "vmap", "steps"  # beside the places of arguments, the things that can be unrolled
 # And the two ways to trace arrays, of which a trace may give up either for the other.
 WHOLE, ELEMENTS = "whole", "elements"
+SMALL = "small"  # giving this up keeps only the large arrays whole
 LOOPS = "loops"  # giving this up makes even a tiny vmap a pass over rows
 MANY_NUMBERS = 1000  # in an array that is worth keeping whole
 _PER_DATUM, _PER_WEIGHT = 5, 20  # the operations that an unrolled element leads to, at a guess

@@ -18,6 +18,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ...arrays.array import from_values, objects, wrapped
+from ...arrays.masks import is_mask
 from ...core import containers
 from ...engine import Value
 from ...graph import view as view
@@ -139,10 +140,14 @@ class Batched(NDArrayOperatorsMixin):
         if type(a) is _Transposed:
             return a @ b
         if np.ndim(a) == np.ndim(b) == 1 and len(a) == len(b):
-            return self._map_cells(np.multiply, a, b).sum()
+            return self._map_cells(np.multiply, a, b)._total()
         if a is not self or self.ndim != 2 or type(b) is Batched or np.ndim(b) > 2:
             self._tape.unroll()
         return self.like(self._own_cell() @ b)
+
+    def _total(self) -> Any:
+        """Of products, for `@`, which gives booleans for booleans."""
+        return self.sum(0) != 0 if is_mask(self.cell) else self.sum(0)
 
     def _reduce(
         self, function: Any, axis: Any = None, *more: Any, keepdims: bool = False, **rest: Any
@@ -223,6 +228,6 @@ class _Transposed(NDArrayOperatorsMixin):
         rows = batched(table._tape, other)
         if rows is None or rows.ndim > 2 or len(rows) != len(table):
             table._tape.unroll()
-        return ((table if rows.ndim == 1 else table[:, :, None]) * rows[:, None]).sum(0)
+        return ((table if rows.ndim == 1 else table[:, :, None]) * rows[:, None])._total()
 
     dot = __matmul__

@@ -56,8 +56,8 @@ class SpotChecks:
         self.cost, self.saved, self.count = seconds, 0.0, self.count + 1
 
 
-def agree(found: Any, expected: Any, scale: float = 0.0, precision: float = 1e-7) -> bool:
-    """Whether two lists of numbers are equal but for rounding.
+def agree(found: Any, expected: Any, scale: float = 0.0, kind: Any = float) -> bool:
+    """Whether two lists of numbers are equal but for rounding, in floats of this `kind`.
 
     A result that comes of cancellation carries the rounding errors of the largest number on the
     way to it. `scale` is that number's size, if it is larger than all of those expected.
@@ -66,5 +66,6 @@ def agree(found: Any, expected: Any, scale: float = 0.0, precision: float = 1e-7
     if found.shape != expected.shape:
         return False
     scale = np.abs(expected[np.isfinite(expected)]).max(initial=scale)
+    error = 100 * float(np.finfo(kind).eps)
     with np.errstate(all="ignore"):
-        return bool(np.allclose(found, expected, precision, 1e-4 * precision * scale, True))
+        return bool(np.allclose(found, expected, max(error, 1e-7), max(error, 1e-11) * scale, True))

@@ -110,6 +110,16 @@ class NumberTape(Tape):
         for node in placeholders:
             self.types[id(node)], self.numbers[id(node)] = set(types), node
 
+    def as_numpy(self, node: Any, dtype: np.dtype[Any]) -> None:
+        """In plain code this holds NumPy's numbers, which raise no errors and may wrap around."""
+        if self.is_number(node):
+            self.declare([node], [dtype.type])
+
+    def coarsest_float(self) -> Any:
+        """Machine code has only float64, where plain code may compute with fewer digits."""
+        kinds = {np.float64}.union(*self.types.values())
+        return min((x for x in kinds if issubclass(x, np.floating)), key=lambda x: x().itemsize)
+
     def types_of(self, x: Value) -> set[type]:
         """What a number could be in plain code. Arithmetic keeps a type or widens it."""
         if id(x) in self.types:

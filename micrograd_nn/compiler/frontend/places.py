@@ -13,8 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...arrays.fields import Field
+
 MISSING: Any = object()
 _NUMBERS = {float, int, np.float64}
+ARRAYS = np.ndarray, Field  # the second is what `.data` and `.grad` give in plain code
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +62,7 @@ class Place(NamedTuple):
 def is_numeric(x: Any, is_traced: Callable[[Any], bool] = lambda _: False) -> bool:
     """Whether it is a number, a list of numbers or an array of floats, plain or traced."""
     if isinstance(x, np.ndarray):
-        return (type(x) is np.ndarray and x.dtype == float) or is_traced(x)
+        return (type(x) in ARRAYS and x.dtype == float) or is_traced(x)
     items = x if type(x) is list else [x]
     return bool(items) and all(
         type(item) in _NUMBERS or (getattr(item, "ndim", 1) == 0 and is_traced(item))

@@ -54,8 +54,7 @@ class Specialization:
         self.is_pure = not (self._is_step or self._fresh)  # any other runs only under the LOCK
         self._stand_ins = [x for own in self._fresh.values() for x in own]
         self._scale = attempt.scale
-        kinds = [x for leaf in attempt.leaves for x in types_in(leaf) if issubclass(x, np.floating)]
-        self._precision = max([1e-7, *(100 * float(np.finfo(x).eps) for x in kinds)])
+        self._kind = tape.coarsest_float()
         sources = [attempt.leaves[x] if isinstance(x, int) else x for x, _ in tape.row_tables]
         self.rows = max(map(len, sources), default=0)
         by_row = tape.per_row() if tape.sums or call.results.tables else ()
@@ -124,7 +123,7 @@ class Specialization:
 
     def _agree(self, found: Any, real: Any) -> bool:
         try:
-            return agree(numbers_of(found), numbers_of(real), self._scale, self._precision)
+            return agree(numbers_of(found), numbers_of(real), self._scale, self._kind)
         except (TypeError, ValueError):  # plain Python has left something else there
             return False
 

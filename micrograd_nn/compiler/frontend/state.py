@@ -23,7 +23,7 @@ from ...engine import Value
 from ...graph import view
 from ..runtime.objects import slot_reader, slot_writer
 from .journal import State
-from .places import Place
+from .places import ARRAYS, Place
 from .unusual import Unusual
 
 Array = NDArray[np.float64]
@@ -55,20 +55,21 @@ def _spans(places: list[Place], numbers: Array) -> tuple[list[_Singles], list[An
     first, spans, numbers = _Singles(singles, numbers), [], numbers[len(singles) :]
     for place in places[len(singles) :]:
         shape = np.shape(place.get())
-        spans.append((place, type(place.get()), numbers[: prod(shape)].reshape(shape)))
+        kinds = (list,) if type(place.get()) is list else ARRAYS
+        spans.append((place, kinds, numbers[: prod(shape)].reshape(shape)))
         numbers = numbers[prod(shape) :]
     return [first] if singles else [], spans, numbers
 
 
-def _load(place: Place, kind: Any, own: Array) -> None:
+def _load(place: Place, kinds: Any, own: Array) -> None:
     held = place.get()
-    if type(held) is not kind or getattr(held, "shape", (len(held),)) != own.shape:
+    if type(held) not in kinds or getattr(held, "shape", (len(held),)) != own.shape:
         raise Unusual
     own[...] = held
 
 
-def _store(place: Place, kind: type, own: Array) -> None:
-    place.set(own.copy() if kind is np.ndarray else own.tolist())
+def _store(place: Place, kinds: Any, own: Array) -> None:
+    place.set(own.copy() if kinds is ARRAYS else own.tolist())
 
 
 def loaders(needs: State, inputs: Array) -> list[Callable[[], None]]:

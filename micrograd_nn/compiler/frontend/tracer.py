@@ -18,7 +18,7 @@ from ...arrays.array import values_in
 from ...core.origin import is_library, locate
 from ...graph import tape, view, walks
 from ...graph.tape import Given, TraceError
-from .batch_tape import ELEMENTS, STEPS, VMAP, WHOLE, Unroll
+from .batch_tape import ELEMENTS, SMALL, STEPS, VMAP, WHOLE, Unroll
 from .guards.guard import Change
 from .guards.monitor import Monitor, Unguarded
 from .places import is_numeric
@@ -148,7 +148,7 @@ class Tracer:
         return is_open and bool(large_arrays(self.attempt.inputs))
 
     def _unroll(self, need: Unroll) -> None:
-        if self.attempt.tape.keeps_arrays and need.sources - {WHOLE}:  # NumPy needs integers
+        if self.attempt.tape.keeps_arrays and need.sources - {WHOLE, SMALL}:  # NumPy needs integers
             self._hints.static |= dict.fromkeys(need.sources, need.line)  # type: ignore[arg-type]
             self.advice.append(f"{need.line} {_INDEXES}")
             return

@@ -52,7 +52,7 @@ class Unusual(Exception):
 def watched(tape: BatchTape) -> list[Value]:
     """The nodes that must be finite, for a tape that is still listening."""
     with tape.as_recorded():
-        found = [*tape.watched, *_raising_or_out_of_range(tape)]
+        found = [*tape.watched, *_raising_or_out_of_range(tape), *_close_calls(tape)]
         if tape.keeps_arrays:  # then any of them may be an array, and the arrays' loops check them
             tape.watched = found
             return []
@@ -103,6 +103,15 @@ def _raising_or_out_of_range(tape: BatchTape) -> Iterable[Value]:
             if (op in _CAN_OVERFLOW or (not op and high == _EXACT)) and same not in checked:
                 checked.add(same)  # a loop over the weights may compute `step + 1` for each
                 yield ops.sqrt((node - low) * (high - node))
+
+
+def _close_calls(tape: BatchTape) -> Iterable[Value]:
+    """NumPy finds that a float32 0.7 equals 0.7, which as a float64 it does not."""
+    if (kind := tape.coarsest_float()) is not np.float64:
+        for node in (x for x in tape.numbers.values() if view.op(x) in ops.COMPARISONS):
+            bound, x = sorted(view.inputs(node), key=lambda x: isinstance(x, Value))
+            if type(bound) is float and (rounded := float(kind(bound))) != bound:
+                yield 1.0 / (x - rounded)
 
 
 def _is_integer(op: ops.Op | None, operands: list[bool]) -> bool:

@@ -224,12 +224,17 @@ WHOLE = {
     "of integers": lambda X, y: (np.var(y), y.std(), y.mean(), y.max(), np.sort(y), sum(X)),
     "norms": lambda X, y: (np.linalg.norm(X), np.linalg.norm(X, 1, axis=0), np.nansum(X, 1)),
     "filled": filled,
+    "padded": lambda X, y: (np.pad(X, ((1, 0), (2, 2))), np.pad(y, 1, "edge"), np.triu(X)),
+    "split": lambda X, y: (np.split(X, 2), np.hsplit(X, [1]), np.diag(X), np.diag(X[0], 1)),
+    "clipped": lambda X, y: (X.clip(None, 0.5), np.clip(Z := 2 * X, -1, 1, out=Z), Z),
+    "labels that were floats": lambda X, y: X[(y + 0.5).astype(int)],
     "rounded": lambda X, y: X.round(1),
     "a list of Values": lambda X, y: X @ [X[0, 0], 2.0, X.sum()],
 }
 BY_ELEMENTS = {
     "a view of what changes": aliased,
     "unknown": lambda X, y: np.cumsum(X, 0),
+    "padded with ones": lambda X, y: np.pad(X, 1, constant_values=1),
     "memory order": lambda X, y: np.ravel(X.T, "F"),
     "other options": lambda X, y: X.sum(initial=1.0),
     "a Jacobian": lambda X, y: mn.jacobian(lambda w: np.tanh(X @ w))(X[0]),
@@ -246,7 +251,9 @@ def test_it_equals_plain_python(name, runs):
     assert len(runs) == 3 * (name in WHOLE)
 
 
-@pytest.mark.parametrize("name", ["standardised", "labels", "assigned", "medians"])
+@pytest.mark.parametrize(
+    "name", ["standardised", "labels", "assigned", "medians", "padded", "split"]
+)
 def test_its_gradient_equals_finite_differences(name, runs):
     def f(X, y):
         return sum(np.sum(np.sin(x)) for x in containers.flattened([WHOLE[name](X, y)]))
@@ -496,6 +503,86 @@ def test_an_optimizer_s_settings_are_heeded(options, runs):
         ends.append(W.data)
     same(*ends)
     assert len(runs) == 4
+
+
+def test_the_elements_of_a_filter_leave_the_image_whole(runs):
+    ends = []
+    for wrap in (lambda f: f), mn.jit:
+        K, W = map(mn.array, normal((2, 2), (9, 9)))
+
+        @wrap
+        def step(X, K=K, W=W):
+            K.grad = W.grad = 0
+            H = X @ W
+            windows = (H[i : i + 8, j : j + 8] * K[i, j] for i, j in np.ndindex(2, 2))
+            np.tanh(sum(windows)).mean().backward()
+            for p in K, W:
+                p.data -= p.grad
+
+        for X in normal(*[(9, 9)] * 3):
+            step(X)
+        ends.append([K.data, W.data, K.grad])
+    same(*ends)
+    assert len(runs) == 3
+
+
+@pytest.mark.parametrize("large", [1, 1000])
+def test_a_hidden_state_is_carried_in_plain_numbers(large, spot_checks, plain_runs, monkeypatch):
+    monkeypatch.setattr(batch_tape, "MANY_NUMBERS", large)
+    monkeypatch.setattr(checks.SpotChecks, "is_due", lambda self: not self.count)
+    ends = []
+    for wrap in (lambda f: f), mn.jit:
+        W, state = mn.array(normal((3, 3))[0]), {"h": np.zeros(3)}
+
+        @wrap
+        def step(x, W=W, state=state):
+            (h := np.tanh(W @ state["h"] + x)).sum().backward()
+            state["h"] = h.data
+
+        for x in normal(*[3] * 5):
+            step(x)
+        ends.append([W.grad, state["h"]])
+    same(*ends)
+    assert len(plain_runs) == 1
+
+
+@pytest.mark.parametrize("large", [1, 1000])
+def test_grad_may_update_plain_arrays(large, monkeypatch):
+    monkeypatch.setattr(batch_tape, "MANY_NUMBERS", large)
+    state = {"w": np.ones(3)}
+
+    @mn.jit
+    def step(x):
+        state["w"] = state["w"] - 0.25 * mn.grad(lambda w: np.sum((w - x) ** 2))(state["w"])
+
+    step(np.zeros(3)), step(np.arange(3.0))
+    same(state["w"], [np.array([0.25, 0.75, 1.25])])
+
+
+@pytest.mark.parametrize("large", [1, 1000])
+def test_float32_is_compared_as_numpy_does(large, monkeypatch, plain_runs):
+    monkeypatch.setattr(batch_tape, "MANY_NUMBERS", large)
+    compiled = mn.jit(lambda x: x >= 0.7)
+    assert compiled(np.float32([0.6, 0.8])).tolist() == [False, True] and not plain_runs
+    assert compiled(np.float32([0.6, 0.7])).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("large", [1, 1000])
+def test_the_rounding_of_float32_is_no_mismatch(large, spot_checks, monkeypatch):
+    monkeypatch.setattr(batch_tape, "MANY_NUMBERS", large)
+
+    def centred(pixels):
+        x = pixels.astype(np.float32) / 255
+        return x - x.mean()
+
+    pixels = np.arange(201, dtype=np.uint8)
+    np.testing.assert_allclose(mn.jit(centred)(pixels), (pixels - 100.0) / 255, atol=1e-6)
+
+
+def test_a_product_of_long_masks_is_a_mask(monkeypatch):
+    monkeypatch.setattr(batch_tape, "MANY_NUMBERS", 1000)
+    for f in lambda X: (X[:, 0] > 0) @ (X[:, 1] > 0), lambda X: (X > 0).T @ (X < 0):
+        same(mn.jit(f)(*normal((2000, 2))), f(*normal((2000, 2))))
 
 
 def test_a_wrong_kernel_is_caught_on_a_few_rows(spot_checks, monkeypatch):

@@ -133,11 +133,12 @@ def _where(condition: Any, x: Any, y: Any) -> Any:
     return _computed(result, np.result_type(x._example, y._example), x, y)
 
 
-def _clip(a: Any, a_min: Any = None, a_max: Any = None) -> Any:
-    if a_min is None and a_max is None:
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, **bounds: Any) -> Any:
+    low, high = bounds.pop("min", a_min), bounds.pop("max", a_max)
+    if bounds or (low is None and high is None):
         a._give_up()
-    a = a if a_min is None else np.maximum(a, a_min)
-    return a if a_max is None else np.minimum(a, a_max)
+    a = a if low is None else np.maximum(a, low, out=out if high is None else None)
+    return a if high is None else np.minimum(a, high, out=out)
 
 
 def _places(f: Any, a: Any, *args: Any, **options: Any) -> Any:
@@ -182,9 +183,16 @@ def _rearranged(f: Any, a: Any, /, *args: Any, **options: Any) -> Any:
     if f in (np.transpose, np.swapaxes, np.moveaxis):
         marked = f(np.empty(range(a.ndim)), *args, **options)  # each axis has its number as length
         return a._moved(operations.transpose(a._shaped, marked.shape))
-    found = a.ravel()[f(np.arange(a.size).reshape(a.shape), *args, **options)]
-    found._is_shared = True  # NumPy may have given a view
-    return found
+    if f is np.pad and [*args[1:], *options.values()] not in ([], ["constant"], ["edge"]):
+        a._give_up()
+
+    def picked(places: Any) -> Any:
+        found = a.ravel()[places - 1]
+        found._is_shared = True  # NumPy may have given a view
+        return found if places.all() else np.where(places > 0, found, np.zeros((), a.dtype))
+
+    moved = f(np.arange(1, a.size + 1).reshape(a.shape), *args, **options)  # 0 is a new zero
+    return list(map(picked, moved)) if type(moved) is list else picked(moved)
 
 
 def _joined(f: Any, tape: Any, arrays: Sequence[Any], /, *args: Any, **options: Any) -> Any:
@@ -205,7 +213,8 @@ def _filled(number: float, a: Any) -> Any:
 
 
 _MOVES = {np.ravel, np.reshape, np.squeeze, np.expand_dims, np.transpose, np.swapaxes, np.moveaxis,
-          np.atleast_2d, np.flip, np.roll, np.tile, np.repeat, np.diagonal,
+          np.atleast_2d, np.flip, np.roll, np.tile, np.repeat, np.diagonal, np.diag,
+          np.pad, np.tril, np.triu, np.split, np.array_split, np.hsplit, np.vsplit,
           np.broadcast_to, np.lib.stride_tricks.sliding_window_view}  # fmt: skip
 _AS_FOR_VALUES = {np.var, np.std, np.linalg.norm, np.round, np.around, np.nan_to_num, np.nansum}
 _JOINS = {np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack}

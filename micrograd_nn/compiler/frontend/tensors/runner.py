@@ -25,7 +25,7 @@ from ...llvm import machine
 from ...llvm.loops import sequence
 from ...runtime.plan import LINE
 from ..lowering import Lowering
-from ..places import Place
+from ..places import ARRAYS, Place
 from ..unusual import Unusual
 from .fusion import Schedule
 from .operations import ArrayOp, Shape, Shaped
@@ -112,9 +112,10 @@ class ArrayProgram:
             for node, place in arguments:
                 arrays[node] = leaves[place]
             for node, owner, key, shape, is_flat in reads:
-                held = arrays[node] = owner[key].reshape(shape) if is_flat else owner[key]
-                if type(held) is not np.ndarray or held.shape != shape or held.dtype != float:
+                held = owner[key].reshape(shape) if is_flat else owner[key]
+                if type(held) not in ARRAYS or held.shape != shape or held.dtype != float:
                     raise Unusual
+                arrays[node] = np.asarray(held)
             for node, allocate in fresh:
                 arrays[node] = allocate()
             with np.errstate(all="ignore"):

@@ -22,7 +22,7 @@ from ....engine import Value
 from ....graph import lookup, view
 from ....graph.tape import Given
 from ....protocols import is_truth
-from ..batch_tape import WHOLE, BatchTape
+from ..batch_tape import SMALL, WHOLE, BatchTape
 from ..journal import Descend, State, has_primitives
 from ..places import Place
 from . import operations
@@ -56,7 +56,9 @@ class TensorTape(BatchTape):
         self._constants: dict[Hashable, Tensor] = {}
 
     def unroll(self, sources: Iterable[Hashable] | None = None, rows: int = 0) -> NoReturn:
-        super().unroll([WHOLE])
+        """The elements of a small array, such as a filter, need not cost the large ones theirs."""
+        has_small = any(len(store.values) <= _MOST_SCALARS for store in self.weights.nodes)
+        super().unroll([SMALL if has_small else WHOLE])
 
     def need_numbers(self, node: Any) -> NoReturn:
         """An argument of integers can become a constant. Any other array must be unrolled."""
@@ -69,15 +71,16 @@ class TensorTape(BatchTape):
         if len(self.nodes) > min(_MOST_NODES, _FREE_NODES + self.work / _WORK_PER_NODE):
             self.unroll()
 
-    def whole(self, arrays: Sequence[Any]) -> Tensor:
-        return self.tensor(arrays[0])
+    def whole(self, arrays: Sequence[Any]) -> Tensor | None:
+        is_small = SMALL in self.unrolled and all(x.size <= _MOST_SCALARS for x in arrays)
+        return None if is_small and Tensor not in map(type, arrays) else self.tensor(arrays[0])
 
     def source(self, origin: Any, numbers: np.ndarray) -> Tensor:
         """An array that each call finds anew. It is converted to floats only if it has to be."""
         if not numbers.size or type(numbers) is not np.ndarray:
             self.unroll()
         self.sources[node := Given(1.0)] = Source(origin, numbers.shape)
-        self.declare([node], [np.float64])
+        self.declare([node], [numbers.dtype.type if numbers.dtype.kind == "f" else np.float64])
         as_passed = Shaped(node, None)  # type: ignore[arg-type]
         # Given as `X.T`, it stays as it lies in memory. Any other layout then costs a copy.
         if numbers.flags.f_contiguous and not numbers.flags.c_contiguous:
@@ -102,7 +105,8 @@ class TensorTape(BatchTape):
         if not (items := np.asarray(x)).size or items.dtype.kind not in "fiubO":
             self.unroll()
         if items.dtype == object:
-            return self._of_values(items, type(x) is Array or items.size > _MOST_SCALARS)
+            may_store = type(x) is Array and SMALL not in self.unrolled
+            return self._of_values(items, may_store or items.size > _MOST_SCALARS)
         if not items.ndim:
             tensor = Tensor(self, Shaped(float(items), ()), items.dtype)
             tensor._example = x  # NumPy lets a Python number take on the other operand's dtype
@@ -126,11 +130,6 @@ class TensorTape(BatchTape):
         tensor = Tensor(self, array)
         tensor._weights_as_of, tensor._is_shared = self.weights.updates, True
         return tensor
-
-    def as_numpy(self, node: Any, dtype: np.dtype[Any]) -> None:
-        """In plain code this holds NumPy's numbers, which raise no errors and may wrap around."""
-        if self.is_number(node):
-            self.declare([node], [dtype.type])
 
     def is_number(self, x: Any) -> bool:
         if type(x) is Tensor:
@@ -189,7 +188,7 @@ class TensorTape(BatchTape):
 
     def load_place(self, place: Place) -> Any:
         if isinstance(held := place.get(), np.ndarray) and held.ndim:
-            return self.source(place, held)
+            return self.source(place, np.asarray(held))
         return super().load_place(place)
 
     def store_place(self, place: Place, numbers: Any) -> None:

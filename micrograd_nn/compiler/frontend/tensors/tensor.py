@@ -211,14 +211,17 @@ class Tensor(NDArrayOperatorsMixin):
         return self.reshape(())
 
     def astype(self, dtype: Any) -> Any:
-        kind = np.dtype(dtype)
-        if kind == np.bool_:
+        if (kind := np.dtype(dtype)) == np.bool_:
             return self != 0
-        if kind != np.float64 and not np.can_cast(self.dtype, kind):
+        if kind.kind == "f" and not self._tape.is_number(self):  # Values stay Values
+            return self * 1.0 if self._weights_as_of is None else self.copy()
+        whole: Any = np.trunc(self) if self.dtype.kind == "f" and kind == np.int64 else self
+        node = whole._shaped.node * 1.0
+        if kind in (np.float32, np.int64):
+            self._tape.as_numpy(node, kind)
+        elif not np.can_cast(self.dtype, kind):
             self._give_up()
-        if self._weights_as_of is not None:
-            return self.copy()
-        return self._made(Shaped(self._shaped.node * 1.0, self.shape), kind)
+        return self._made(Shaped(node, self.shape), kind)
 
     def detach(self) -> Any:
         return self._like(ops.detach(self._shaped.node))
@@ -233,4 +236,6 @@ class Tensor(NDArrayOperatorsMixin):
         """Of an array that was computed. To change it would change that array's Values."""
         numbers = self.detach()
         numbers._is_shared = True
+        if isinstance(node := numbers._array.node, Value):
+            self._tape.declare([node], [np.float64])
         return numbers
