@@ -39,6 +39,8 @@ def array(numbers: Any, label: str = "") -> "Array":
     >>> w.grad
     array([2., 4.])
     """
+    if hasattr(numbers, "_as_values") and not label:  # an array that a trace keeps whole
+        return numbers._as_values()  # type: ignore[no-any-return]
     items = objects(numbers)
     flat, tape = items.ravel().tolist(), listener()
     made = from_values(tape.owned(flat) if tape else flat, items.shape)

@@ -86,6 +86,8 @@ def _raising_or_out_of_range(tape: BatchTape) -> Iterable[Value]:
             numpy.add(id(node))
         elif op in _RAISES:
             yield node
+        if id(node) in tape.types and id(node) not in limits:  # it has been cast to float
+            continue
         if not limits or (
             op in _KEEP_FLOATS and integers.isdisjoint(ids) and not limits.keys() & ids
         ):

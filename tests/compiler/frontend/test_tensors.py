@@ -463,6 +463,15 @@ def with_momentum(model):
     return step
 
 
+def with_data_as_values(model):
+    def step(X):
+        (loss := model(mn.array(mn.array(X) / 2))).backward()
+        model.W.data -= model.W.grad
+        return loss.data
+
+    return step
+
+
 def with_arguments(model):
     def step(W, b, X):
         np.sum(np.sin(X @ W + b)).backward()
@@ -472,7 +481,9 @@ def with_arguments(model):
     return step
 
 
-@pytest.mark.parametrize("make", [with_optimizer, with_momentum, with_arguments])
+@pytest.mark.parametrize(
+    "make", [with_optimizer, with_momentum, with_data_as_values, with_arguments]
+)
 @pytest.mark.parametrize("is_checked", [False, True])
 def test_ways_to_write_a_step(make, is_checked, runs, monkeypatch):
     monkeypatch.setattr(checks.SpotChecks, "is_due", lambda self: is_checked)
@@ -577,6 +588,24 @@ def test_the_rounding_of_float32_is_no_mismatch(large, spot_checks, monkeypatch)
 
     pixels = np.arange(201, dtype=np.uint8)
     np.testing.assert_allclose(mn.jit(centred)(pixels), (pixels - 100.0) / 255, atol=1e-6)
+
+
+def test_pixels_that_are_cast_to_floats_may_be_negative(monkeypatch, plain_runs):
+    monkeypatch.setattr(batch_tape, "MANY_NUMBERS", 1000)
+    assert mn.jit(lambda x: x.astype(float) - 128)(np.uint8([1, 200])).tolist() == [-127, 72]
+    assert not plain_runs
+
+
+@pytest.mark.parametrize("large", [1, 1000])
+def test_an_array_says_whether_it_holds_values(large, monkeypatch):
+    monkeypatch.setattr(batch_tape, "MANY_NUMBERS", large)
+    W = mn.array(np.ones((2, 2)))
+
+    def f(X):
+        arrays = X, X @ W, (X @ W).data
+        return [(isinstance(x, type(W)), hasattr(x, "detach")) for x in arrays]
+
+    assert mn.jit(f)(np.eye(2)) == [(False, False), (True, True), (False, False)]
 
 
 def test_a_product_of_long_masks_is_a_mask(monkeypatch):

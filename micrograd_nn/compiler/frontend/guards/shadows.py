@@ -23,6 +23,7 @@ from typing import Any
 import numpy as np
 
 from .... import ops
+from ....arrays.array import array
 from ....arrays.indexing import take
 from ....calculus.transforms import is_differentiating
 from ....core.clock import listener
@@ -146,6 +147,11 @@ def _finiteness(original: Any, x: Any) -> Any:
 
 def _ask(question: Callable[[Any], Any], x: Any) -> Any:
     """A question about a type, put to each kind of number that x could be in plain code."""
+    if isinstance(x, np.ndarray) and (tape := journal()) and not is_differentiating():
+        is_whole = hasattr(type(x), "_map_cells")
+        if tape.is_number(vars(x).get("cell", x) if is_whole else x):
+            return question(np.zeros(1))
+        return question(array([0.0]) if is_whole else x)
     if not (tape := _tracing(x)):
         return question(x)
     kinds = {bool, np.bool_} if is_truth(x) else tape.types_of(x)

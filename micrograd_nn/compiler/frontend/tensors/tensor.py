@@ -191,6 +191,12 @@ class Tensor(NDArrayOperatorsMixin):
         )
         return self[self._made(checked, np.intp) if places.dtype != bool else self._give_up()]
 
+    def _as_values(self) -> Any:
+        """As `mn.array`."""
+        if not self._tape.is_number(self):
+            return self.copy()
+        return self._like(*self._tape.owned([self._shaped.node * 1.0]))
+
     def _adds_as_floats(self) -> bool:
         return bool(self._dtype == np.float64)
 
