@@ -61,7 +61,7 @@ def check_count(count: int) -> None:
 
 def positive(count: Any, name: str) -> int:
     if not isinstance(count, Integral) or isinstance(count, bool) or count < 1:
-        raise ValueError(f"{name} must be a whole number of at least 1, got {count!r}")
+        raise ValueError(f"{name} must be an integer of at least 1, got {count!r}")
     return int(count)
 
 

@@ -18,7 +18,7 @@ from .core.origin import is_users_module
 from .core.reals import NUMBERS
 from .engine import Value, history
 from .graph import view, walks
-from .graph.tape import Given
+from .graph.tape import InputValue
 
 Path = tuple[Any, ...]
 Children = Callable[[Any], Iterable[tuple[Any, Any]]]
@@ -178,7 +178,7 @@ def modules(model: Any) -> list[Module]:
 def _values(parts: Iterable[Any]) -> dict[Value, None]:
     found: dict[Value, None] = {}
     for item in parts:
-        if isinstance(item, Value) and not isinstance(item, Given):
+        if isinstance(item, Value) and not isinstance(item, InputValue):
             found[item] = None
         elif _is_row(item):
             found |= dict.fromkeys(item)
@@ -232,7 +232,7 @@ def _collect(
                 _collect(inside, model, found, entered)
         elif not isinstance(item, Value):
             _collect(_within(item, model), model, found, entered)
-        elif not isinstance(item, Given):
+        elif not isinstance(item, InputValue):
             found[item] = None
 
 
@@ -251,7 +251,7 @@ def _within(holder: Any, model: Any) -> tuple[Any, ...]:
 def _underived(found: dict[Value, None]) -> list[Value]:
     """These Values, less those that were computed from the others or from a row."""
     nodes = history(*(v for v in found if view.inputs(v)))
-    starts = [v for v in nodes if v in found or isinstance(v, Given)]
+    starts = [v for v in nodes if v in found or isinstance(v, InputValue)]
     derived = walks.downstream(nodes, starts)
     return [v for v in found if derived.isdisjoint(view.inputs(v))]
 

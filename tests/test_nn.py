@@ -93,7 +93,7 @@ def test_nonlin_chooses_between_relu_and_nothing():
         (lambda: mn.MLP(2, [3, 1], activation="rleu"), "unknown activation 'rleu'.*relu"),
         (lambda: mn.Dense(1, "sigmoids"), "unknown activation"),
         (lambda: mn.MLP(2, 3), r"such as \[16, 1\]"),
-        (lambda: mn.Layer(2, 0), "nout must be a whole number"),
+        (lambda: mn.Layer(2, 0), "nout must be an integer"),
         (lambda: mn.Layer(2, 1, activation="softmax"), "always 1"),
         (lambda: mn.MLP(2, [1])([[1, 2], [3, 4]]), "use predict"),
     ],

@@ -158,7 +158,7 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     return default
 
 
-def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     of_matrix = np.ndim(x) == 2 if axis is None else np.size(axis) == 2
     if ord is None or ord == ("fro" if of_matrix else 2):
         return np.sqrt(np.sum(np.square(x), axis, keepdims=keepdims))
@@ -188,7 +188,7 @@ def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = Non
     return np.where(np.isnan(x), nan, x)
 
 
-def _nansum(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def _nansum(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return np.sum(np.where(np.isnan(a), 0.0, a), axis, keepdims=keepdims)
 
 

@@ -33,8 +33,8 @@ class Arrivals(NamedTuple):
 
     def spread(self, side: Side) -> None:
         """Hand each Value of the side its own parts."""
-        slopes, gradients = zip(*self.uses.pop(side), strict=True)
-        for x, own in zip(side, zip(*slopes, strict=True), strict=True):
+        derivatives, gradients = zip(*self.uses.pop(side), strict=True)
+        for x, own in zip(side, zip(*derivatives, strict=True), strict=True):
             self.parts[x] += zip(own, gradients)  # noqa: B905, as strict is slow
 
 
@@ -75,9 +75,9 @@ def send_back(
             continue
         gradients[node] = gradient
         sides, singles = _sides(node) if as_graph else ([], [])
-        for source, slope in singles if sides else links(node, as_graph, moving):
-            parts[source].append((slope, gradient))
-        for side, slopes in sides:
+        for source, derivative in singles if sides else links(node, as_graph, moving):
+            parts[source].append((derivative, gradient))
+        for side, derivatives in sides:
             if (own := uses.get(side)) is None:
                 if not ends.issuperset(side):
                     if moving.isdisjoint(side):
@@ -85,7 +85,7 @@ def send_back(
                     if between := moving.intersection(side) - ends:
                         due[max(between, key=view.created)].append(side)
                 own = uses[side] = []
-            own.append((slopes, gradient))
+            own.append((derivatives, gradient))
     return sent
 
 
@@ -109,15 +109,15 @@ def pushforward(
     roots: Sequence[Value], wrt: Sequence[Value], as_graph: bool, since: int
 ) -> dict[Value, dict[Value, Any]]:
     """Forward mode: each node's derivative with respect to each of `wrt`, for all roots at once."""
-    slopes: dict[Value, dict[Value, Any]] = {v: {v: 1.0} for v in wrt}
+    derivatives: dict[Value, dict[Value, Any]] = {v: {v: 1.0} for v in wrt}
     for node in walks.recent(*roots, since=since):
-        if node not in slopes and any(map(slopes.get, view.sources(node))):
+        if node not in derivatives and any(map(derivatives.get, view.sources(node))):
             parts: dict[Value, list[Part]] = defaultdict(list)
-            for source, slope in links(node, as_graph, slopes):
-                for v, so_far in slopes[source].items():
-                    parts[v].append((slope, so_far))
-            slopes[node] = {v: added_up(node, each) for v, each in parts.items()}
-    return slopes
+            for source, derivative in links(node, as_graph, derivatives):
+                for v, so_far in derivatives[source].items():
+                    parts[v].append((derivative, so_far))
+            derivatives[node] = {v: added_up(node, each) for v, each in parts.items()}
+    return derivatives
 
 
 def is_felt(x: Any) -> bool:
@@ -131,8 +131,8 @@ def links(node: Value, as_graph: bool, among: Container[Value]) -> list[tuple[Va
     if rule is None:
         require_rule(node, "Differentiation")
         return []
-    slopes = rule.partials(node, *inputs) if as_graph else view.derivatives(node)
-    pairs = zip(inputs, slopes)  # noqa: B905, as strict is slow
+    derivatives = rule.partials(node, *inputs) if as_graph else view.derivatives(node)
+    pairs = zip(inputs, derivatives)  # noqa: B905, as strict is slow
     return [(x, s) for x, s in pairs if x in among and (type(s) is not float or s)]
 
 
@@ -140,7 +140,9 @@ def added_up(node: Value, parts: list[Part]) -> Any:
     """A node's gradient, from what its users sent."""
     if lookup.is_vector(node):
         return lookup.gathered(node, parts)
-    if len(parts) == 1 and type(slope := parts[0][0]) is float and slope == 1:  # as in any sum
+    if (
+        len(parts) == 1 and type(derivative := parts[0][0]) is float and derivative == 1
+    ):  # as in any sum
         return parts[0][1]
     return total(terms_of(parts))
 
@@ -149,19 +151,19 @@ def terms_of(parts: list[Part]) -> Terms:
     """The parts in one flat list, with any linear maps applied, such as a `lookup.At`."""
     terms = list(chain.from_iterable(parts))
     if not {Value, float}.issuperset(map(type, terms[::2])):
-        for i, (slope, gradient) in enumerate(parts):
-            if isinstance(slope, tuple):
-                terms[2 * i : 2 * i + 2] = 1.0, slope.of(gradient)  # type: ignore[attr-defined]
+        for i, (derivative, gradient) in enumerate(parts):
+            if isinstance(derivative, tuple):
+                terms[2 * i : 2 * i + 2] = 1.0, derivative.of(gradient)  # type: ignore[attr-defined]
     return terms
 
 
 def total(terms: Terms) -> Any:
     """Add up the terms of one gradient. It takes a single node, and none where none is needed."""
-    slopes, gradients, bias = terms[::2], terms[1::2], []
-    for ones, others in (slopes, gradients), (gradients, slopes):
+    derivatives, gradients, bias = terms[::2], terms[1::2], []
+    for ones, others in (derivatives, gradients), (gradients, derivatives):
         if float in map(type, ones):  # a factor of 1 needs no product
             for i in reversed([i for i, x in enumerate(ones) if type(x) is float and x == 1]):
                 del ones[i]
                 bias.append(others.pop(i))
     bare = reduce(ops.add, reversed(bias)) if bias else 0.0
-    return ops.chain(*slopes, *gradients, bare) if slopes else bare
+    return ops.chain(*derivatives, *gradients, bare) if derivatives else bare

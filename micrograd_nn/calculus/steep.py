@@ -1,7 +1,7 @@
 """Make a second derivative nan where it would rest on 0 * inf.
 
 In the chain rule a 0 beats inf, which is right on a branch not taken. Where the 0 is only a
-passing one, the rule still gives the slope that users want, but a wrong second derivative.
+passing one, the rule still gives the derivative that users want, but a wrong second derivative.
 
 >>> from micrograd_nn import grad, jit, relu, sqrt
 >>> passing, not_taken = lambda x: sqrt(x * x) ** 2, lambda x: sqrt(relu(x - 1))
@@ -22,13 +22,15 @@ from ..special import is_finite
 from .derivatives import Part, Terms, is_felt, links, total
 
 
-def with_nans(root: Value, xs: Sequence[Value], slopes: Sequence[Any]) -> Sequence[Any]:
+def with_nans(root: Value, xs: Sequence[Value], derivatives: Sequence[Any]) -> Sequence[Any]:
     """The root's gradient, with the same numbers, but with derivatives of nan where due."""
     nodes = [v for v in walks.recent(root, since=view.created(xs[-1]) + 1) if view.sources(v)]
     if not (steep := set(filter(_may_be_steep, nodes))) or root not in (gates := _gates(nodes, xs)):
-        return slopes
+        return derivatives
     variables = set(xs)
-    beyond: dict[Value, Terms] = defaultdict(list)  # what reaches a node through an infinite slope
+    beyond: dict[Value, Terms] = defaultdict(
+        list
+    )  # what reaches a node through an infinite derivative
 
     def onward(node: Value) -> list[tuple[Value, Any]]:
         return [(source, gate) for source, _, gate in gates[node]]
@@ -38,24 +40,24 @@ def with_nans(root: Value, xs: Sequence[Value], slopes: Sequence[Any]) -> Sequen
 
     for node, heard in walks.walk_back(list(gates), 1.0, onward, add_up):
         past = total(beyond.pop(node, []))
-        for source, slope, gate in gates[node]:
+        for source, derivative, gate in gates[node]:
             if is_felt(past):
                 beyond[source] += gate, past
             if node in steep and (source in gates or source in variables):
-                beyond[source] += 1.0 - is_finite(slope), heard
+                beyond[source] += 1.0 - is_finite(derivative), heard
     reached = {v: ops.ne(total(terms), 0.0) for v, terms in beyond.items()}
     level = ops.chain(*reached.values(), *reached, 0.0)
     zero = level - ops.detach(level)  # a 0 that moves with everything that was reached
     return [
-        ops.chain(ops.where(reached[x] * is_finite(slope), math.nan, 0.0), zero, slope)
+        ops.chain(ops.where(reached[x] * is_finite(derivative), math.nan, 0.0), zero, derivative)
         if x in reached
-        else slope
-        for x, slope in zip(xs, slopes, strict=True)
+        else derivative
+        for x, derivative in zip(xs, derivatives, strict=True)
     ]
 
 
 def _may_be_steep(node: Value) -> bool:
-    """Whether a slope of this node is not finite. Under a trace: whether it could ever be."""
+    """Whether a derivative of this node is not finite. Under a trace: whether it could ever be."""
     rule = view.op(node)
     if rule is ops.power:
         possible = 0 < view.numbers(node)[1] < 1
@@ -63,11 +65,13 @@ def _may_be_steep(node: Value) -> bool:
         possible = rule is not None and (rule.kind == "steep" or rule not in ops.BUILT_IN)
     if not possible or is_tracing():
         return possible
-    return not all(math.isfinite(slope) for _, slope in links(node, False, set(view.sources(node))))
+    return not all(
+        math.isfinite(derivative) for _, derivative in links(node, False, set(view.sources(node)))
+    )
 
 
 def _gates(nodes: list[Value], xs: Sequence[Value]) -> dict[Value, list[tuple[Value, Any, Any]]]:
-    """Each link, with its slope and its gate: 0 if that slope is 0 all around this point."""
+    """Each link, with its derivative and its gate: 0 if the derivative is 0 near this point."""
     moves: dict[Value, Any] = dict.fromkeys(xs, 1.0)  # nonzero if it moves with xs near here
     gates: dict[Value, list[tuple[Value, Any, Any]]] = {}
     for node in nodes:
@@ -76,11 +80,11 @@ def _gates(nodes: list[Value], xs: Sequence[Value]) -> dict[Value, list[tuple[Va
             can_shut = rule is ops.mul or view.is_dot(node) or (rule and rule.kind == "kink")
             gates[node] = []
             terms: Terms = []
-            for source, slope in links(node, True, set(view.sources(node))):
+            for source, derivative in links(node, True, set(view.sources(node))):
                 gate = 1.0
-                if can_shut and isinstance(slope, Value):
-                    gate = total([1.0, slope != 0, 1.0, moves.get(slope, 0.0)])
-                gates[node].append((source, slope, gate))
+                if can_shut and isinstance(derivative, Value):
+                    gate = total([1.0, derivative != 0, 1.0, moves.get(derivative, 0.0)])
+                gates[node].append((source, derivative, gate))
                 if source in moves:
                     terms += gate, moves[source]
             moves[node] = total(terms)

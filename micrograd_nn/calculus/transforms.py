@@ -24,7 +24,7 @@ from ..core.clock import began, listener
 from ..core.tracebacks import filtered
 from ..engine import Value
 from ..graph import view, walks
-from ..graph.tape import Given, is_tracing
+from ..graph.tape import InputValue, is_tracing
 from .arguments import Blocks, shaped
 from .derivatives import pullback, pushforward, total
 from .steep import with_nans
@@ -209,7 +209,7 @@ def _uses_older(roots: list[Value], since: int) -> bool:
 
 def _refuse_bypass(given: list[Any], xs: list[Value], roots: list[Value]) -> None:
     """f gets copies of the Values given. The gradients of the originals would be missed."""
-    values = (v for v in given if isinstance(v, Value) and not isinstance(v, Given))
+    values = (v for v in given if isinstance(v, Value) and not isinstance(v, InputValue))
     if not (own := {v for v in values if not view.op(v) and view.created(v) < began.get()}):
         return
     copies = set(xs)

@@ -12,7 +12,7 @@ runtime   runs them
 """
 
 from .cache import Recent
-from .frontend.journal import Descend, Journal, journal
+from .frontend.effect_log import Descend, EffectLog, effect_log
 from .frontend.mapper import Mapper
 from .frontend.trainer import Trainer, trace_loss, trace_update
 from .frontend.vmap import vmap
@@ -20,5 +20,5 @@ from .schedule.update import Update
 from .training_plan import updater
 
 # All that training needs. Users come in by `jit` and `vmap`.
-__all__ = ["Descend", "Journal", "Mapper", "Recent", "Trainer", "Update"]
-__all__ += ["journal", "trace_loss", "trace_update", "updater", "vmap"]
+__all__ = ["Descend", "EffectLog", "Mapper", "Recent", "Trainer", "Update"]
+__all__ += ["effect_log", "trace_loss", "trace_update", "updater", "vmap"]

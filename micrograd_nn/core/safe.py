@@ -136,7 +136,7 @@ def digamma(x: float) -> float:
 
 
 def uniform(counter: float, stream: float) -> float:
-    """SplitMix64 of two whole numbers, as a fraction in [0, 1)."""
+    """SplitMix64 of two integers, as a fraction in [0, 1)."""
     if not math.isfinite(counter + stream):
         return math.nan
     z = (int(counter) * 0x9E3779B97F4A7C15 + int(stream) * 0xD1B54A32D192ED03) % 2**64

@@ -19,7 +19,7 @@ from ..compiler import Mapper
 from ..derivation.units import LayerCall, layer_calls
 from ..engine import Value, history
 from ..graph import lookup, view, walks
-from ..graph.tape import Given, TraceError
+from ..graph.tape import InputValue, TraceError
 from ..training.data import Table, Tables
 from ..training.objective import Objective
 from ..training.rows import each_row, outputs_of
@@ -107,7 +107,7 @@ def survey(objective: Objective, data: Tables, names: list[str] | None) -> Surve
     run = partial(_Pass, objective, {*module.weights(model), *model.parameters()})
     order = np.random.default_rng(0).permutation(len(data[0]))
     with np.errstate(all="ignore"):
-        first = run(list(map(Given, np.hstack([data[0][0], data[1][0], data[1][0]]).tolist())))
+        first = run(list(map(InputValue, np.hstack([data[0][0], data[1][0], data[1][0]]).tolist())))
         units = sum(len(call.units) for call in first.calls) + len(first.entries)
         order = order[: max(_MIN_ROWS, _MAX_READINGS // (units + 1))]
         tables = data[0][order], data[1][order], data[1][np.roll(order, 1)]
@@ -116,7 +116,7 @@ def survey(objective: Objective, data: Tables, names: list[str] | None) -> Surve
         except TraceError:
             size = 1 + sum(len(view.inputs(node)) for node in first.nodes)
             rows = np.hstack(tables)[: max(_MIN_ROWS, _MAX_PLAIN_OPERANDS // size)].tolist()
-            passes = (run(list(map(Given, row))) for row in rows)
+            passes = (run(list(map(InputValue, row))) for row in rows)
             results = [(one, np.array([view.plain(one.readings(False))])) for one in passes]
         ends = [np.c_[numbers[:, :2], numbers[:, -len(first.outputs) :]] for _, numbers in results]
         loss, chance, *usual = np.vstack(ends).mean(axis=0).tolist()
@@ -130,7 +130,7 @@ def survey(objective: Objective, data: Tables, names: list[str] | None) -> Surve
 
 def _constant_loss(objective: Objective, outputs: list[float], y: Table) -> float:
     def score(targets: list[Value]) -> list[Any]:
-        return [objective.score(objective.loss, targets, list(map(Given, outputs)))]
+        return [objective.score(objective.loss, targets, list(map(InputValue, outputs)))]
 
     return float(each_row(score, y).mean())
 

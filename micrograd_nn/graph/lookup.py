@@ -32,7 +32,7 @@ class At(NamedTuple):
 
 
 def bad_index(index: float, length: int) -> IndexError:
-    return IndexError(f"an index must be a whole number from 0 to {length - 1}, got {index:.15g}")
+    return IndexError(f"an index must be an integer from 0 to {length - 1}, got {index:.15g}")
 
 
 def position(index: float, length: int) -> int:

@@ -22,7 +22,7 @@ from ..core.reals import NO_GRADIENT
 from ..engine import Value, _new, _record
 from ..ops import TABLE, Op
 from . import view, walks
-from .tape import Computed, Given, Placeholder, is_tracing, require_rule
+from .tape import Computed, InputValue, Placeholder, is_tracing, require_rule
 
 _UNLISTED = {"custom": special.custom, "given": special.given, "shared dot": special.shared_dot}
 _NAMES = {op: name for name, op in (TABLE | _UNLISTED).items()}
@@ -97,6 +97,6 @@ def _reduce_op(op: Op) -> Any:
     return Op, (op.name, op.forward, op.partials)  # these have their checks already
 
 
-for _kind in Value, Given, Placeholder, Computed:
+for _kind in Value, InputValue, Placeholder, Computed:
     copyreg.pickle(_kind, _reduce_value)
 copyreg.pickle(Op, _reduce_op)

@@ -63,14 +63,14 @@ class TraceError(TypeError):
     """
 
 
-class Given(Value):
+class InputValue(Value):
     """A number from a row of data. A model may keep it, but it is no parameter."""
 
     __slots__ = ()
     _is_datum = True
 
 
-class Placeholder(Given):
+class Placeholder(InputValue):
     """An input while it is traced. As a key, it would miss what its number would find."""
 
     __slots__ = ()

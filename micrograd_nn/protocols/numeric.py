@@ -165,7 +165,7 @@ class Protocols(Idioms):
     def __index__(self) -> int:
         index = self._peek("index")
         if not index.is_integer():
-            raise IndexError(f"an index must be a whole number, got {index}")
+            raise IndexError(f"an index must be an integer, got {index}")
         return int(index)
 
     def __float__(self) -> NoReturn:

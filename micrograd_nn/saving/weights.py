@@ -14,7 +14,7 @@ import numpy as np
 
 from ..engine import Value
 from ..graph import view
-from ..graph.tape import Given
+from ..graph.tape import InputValue
 from ..module import Module, children, walk, weights
 from ..nn import Neuron
 from ..training.shapes import Shaped
@@ -29,7 +29,7 @@ def _is_normalization(x: Any) -> bool:
 
 def is_computed(x: Any) -> bool:
     """Whether it is an input or a result of some forward pass."""
-    return isinstance(x, Value) and (bool(view.inputs(x)) or isinstance(x, Given))
+    return isinstance(x, Value) and (bool(view.inputs(x)) or isinstance(x, InputValue))
 
 
 def parts(model: Any, version: int) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from .. import columns
 from ..arrays.array import wrapped
-from ..compiler import journal
+from ..compiler import effect_log
 from ..core.reals import NUMBERS
 from ..engine import Value
 from ..graph.tape import is_tracing
@@ -58,7 +58,7 @@ def table(data: Any, name: str) -> Table:
 
 
 def _traced(rows: Table) -> Table:
-    if journal():
+    if effect_log():
         ever(0.0 * rows.sum() != 0)  # which is true of inf and nan
     return rows
 

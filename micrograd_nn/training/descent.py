@@ -25,7 +25,7 @@ from ..core.origin import warn
 from ..core.reals import NO_GRADIENT
 from ..engine import Value
 from ..graph import view
-from ..graph.tape import Given, TraceError
+from ..graph.tape import InputValue, TraceError
 from ..module import chooses_parameters, groups, trainable_parameters
 from .data import Table, Tables
 from .objective import Objective
@@ -111,7 +111,7 @@ class Eager:
 
     def _gradients(self, rows: list[list[float]], batch: int, sums: Table) -> list[float]:
         with differentiating():
-            results = [self.objective.training(list(map(Given, row))) for row in rows]
+            results = [self.objective.training(list(map(InputValue, row))) for row in rows]
         totals = [sum(column[1:], column[0]) for column in zip(*results, strict=True)]
         totals[0] += self.objective.penalty() * len(rows)
         sums += view.plain(totals)

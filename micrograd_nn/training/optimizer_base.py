@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import ops
 from ..arrays.array import array
-from ..compiler import Descend, Journal, Recent, Update, journal, trace_update, updater
+from ..compiler import Descend, EffectLog, Recent, Update, effect_log, trace_update, updater
 from ..engine import Value
 from ..graph import view
 from .config import bounded
@@ -66,7 +66,7 @@ class Optimizer:
         for name in unknown:
             hint = "; write learning_rate" * (name == "lr")
             raise TypeError(f"{kind} does not support the argument {name!r}{hint}")
-        if tape := journal():
+        if tape := effect_log():
             tape.adopt(self)
             vars(self)["learning_rate"] = 0.0  # so that the next line may assign a traced number
         self.learning_rate, self.weight_decay = learning_rate, weight_decay or 0.0
@@ -79,7 +79,7 @@ class Optimizer:
     def learning_rate(self) -> Any:
         """The size of a step. A jitted function reads and assigns it like any other state."""
         learning_rate = vars(self)["learning_rate"]
-        tape = journal() if type(learning_rate) is float else None
+        tape = effect_log() if type(learning_rate) is float else None
         return tape.load(self, "learning_rate") if tape else learning_rate
 
     @learning_rate.setter
@@ -87,7 +87,7 @@ class Optimizer:
         vars(self)["learning_rate"] = learning_rate
 
     def __setattr__(self, name: str, x: Any) -> None:
-        if name == "learning_rate" and name in vars(self) and (tape := journal()):
+        if name == "learning_rate" and name in vars(self) and (tape := effect_log()):
             tape.expect(x >= 0)  # or else Python refuses it
             tape.store(self, name, x * 1.0)
             return
@@ -204,13 +204,16 @@ class Optimizer:
         steps = [self.update(g, w, own, clocks, settings, s) for g, w, own, s in each]
         return np.array([moved for moved, _ in steps]).T, steps[0][1]
 
-    def step(self, parameters: Iterable[Value] | None = None) -> None:
-        """Move each parameter against its `.grad`. Call `zero_grad` before the next backward."""
+    def step(self, parameters: Iterable[Any] | None = None) -> None:
+        """Move each Value, or each in an array, against its `.grad`. Then call `zero_grad`."""
         if not isinstance(parameters, Iterable):
             raise TypeError("step needs the Values to move: optimizer.step(model.parameters())")
-        if not (unique := tuple(dict.fromkeys(parameters))):
+        items: list[Any] = list(parameters)
+        if any(issubclass(kind, np.ndarray) for kind in set(map(type, items))):  # as in [W, b]
+            items = [x for item in items for x in np.ravel(np.asarray(item))]
+        if not (unique := tuple(dict.fromkeys(items))):
             return
-        if tape := journal():
+        if tape := effect_log():
             tape.build_in(self, [*self._names()[1:], *self.flag_names])
             state = self.state_for(unique)
             if tape.is_local(self) or any(map(tape.is_local, unique)):  # each call starts afresh
@@ -259,7 +262,7 @@ class Optimizer:
 
         return descend
 
-    def _traced_step(self, tape: Journal, parameters: tuple[Value, ...]) -> Any:
+    def _traced_step(self, tape: EffectLog, parameters: tuple[Value, ...]) -> Any:
         """The new weights. The optimizer state goes through the effect log."""
         state, weights, used = self.state_for(parameters), array(parameters), self.averages_used()
         averages = tape.load(state, "averages") if used else state.averages

@@ -15,7 +15,7 @@ from ..derivation.terms import Call
 from ..derivation.text import Text, rounded
 from ..engine import Value, history
 from ..graph import view, walks
-from ..graph.tape import Given
+from ..graph.tape import InputValue
 from .objective import Objective
 
 _HUGE = 1e100  # a number this large comes from an overflow in the making, not from a formula
@@ -30,7 +30,7 @@ def cause(objective: Objective, rows: dict[int, list[float]], learning_rate: flo
         )
     for number, row in rows.items():
         with np.errstate(all="ignore"), differentiating():
-            loss = objective.penalised(list(map(Given, row)))[0]
+            loss = objective.penalised(list(map(InputValue, row)))[0]
             found = isinstance(loss, Value) and (_bad_number(loss) or _bad_derivative(loss))
         if not found:
             continue
@@ -64,7 +64,7 @@ def _bad_derivative(loss: Value) -> tuple[Value, str] | None:
     """The first operation, going backward, that handed on inf or nan towards a weight."""
     nodes = history(loss)
     grads = walks.gradients(nodes)
-    weights = (node for node in nodes if not view.inputs(node) and type(node) is not Given)
+    weights = (node for node in nodes if not view.inputs(node) and type(node) is not InputValue)
 
     def if_spoilt(node: Value) -> Sequence[Value]:
         return () if math.isfinite(grads[node]) else view.sources(node)

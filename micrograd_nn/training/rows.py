@@ -17,7 +17,7 @@ from ..core.origin import warn
 from ..core.reals import NUMBERS
 from ..engine import Value, history
 from ..graph import view
-from ..graph.tape import Given, TraceError, is_tracing
+from ..graph.tape import InputValue, TraceError, is_tracing
 from ..module import modules
 from .data import Table
 from .dropout import dropping, is_dropping
@@ -56,7 +56,7 @@ def outputs_of(model: Callable[..., Any], row: list[Value], **options: bool) -> 
 
 
 def _as_values(row: Any) -> list[Value]:
-    return list(map(Value if is_tracing() else Given, row.tolist()))
+    return list(map(Value if is_tracing() else InputValue, row.tolist()))
 
 
 def probe(model: Callable[..., Any], X: Table) -> list[Any]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..arguments import as_row, check_count, positive
-from ..compiler import journal
+from ..compiler import effect_log
 from ..compiler.frontend.tracer import Interpret
 from ..core import containers
 from ..engine import Value
@@ -45,7 +45,7 @@ class Shaped(Module, Configurable):
             raise ValueError(f"{self!r} takes rows of shape {self._declared}, not {shape}")
         output, count = self._plan(shape)
         check_count(count)
-        if count and not self._shapes and journal():
+        if count and not self._shapes and effect_log():
             raise Interpret  # weights must outlast the call, so a plain run has to make them
         self._make(shape, seed, depth)
         if self._shapes != (shape, output):

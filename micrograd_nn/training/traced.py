@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..compiler import journal
+from ..compiler import effect_log
 from ..core import clock
 from ..core.reals import NUMBERS
 from ..engine import Value
@@ -25,7 +25,7 @@ def as_number(x: Any) -> Any:
     """The number in a Value, or in a trace what stands for it."""
     if not isinstance(x, Value):
         return float(x)
-    if journal() or not (tape := clock.listener()):
+    if effect_log() or not (tape := clock.listener()):
         return x.data
     tape.tables.setdefault(as_number, set()).add(node := ops.detach(x))
     return node
@@ -35,7 +35,7 @@ def is_number(x: Any) -> bool:
     """Whether plain code would have a number here."""
     if not (isinstance(x, Value) and (tape := clock.listener())):
         return isinstance(x, NUMBERS)
-    if journal():  # `grad` makes Values of the numbers that it differentiates with respect to
+    if effect_log():  # `grad` makes Values of the numbers that it differentiates with respect to
         return bool(tape.is_number(x) and view.created(x) < clock.began.get())
     if not (numbers := tape.tables.get(as_number)):
         return False
@@ -45,7 +45,7 @@ def is_number(x: Any) -> bool:
 
 def ever(bad: Any) -> bool:
     """Whether any is true. Under `jit` it says no, and a call where one is true runs as Python."""
-    if (tape := journal()) and isinstance(count := np.sum(1.0 * bad), Value):
+    if (tape := effect_log()) and isinstance(count := np.sum(1.0 * bad), Value):
         tape.expect(ops.eq(count, 0.0))
         return False
     return bool(np.any(bad))

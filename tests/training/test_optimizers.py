@@ -132,3 +132,18 @@ def test_a_bad_setting_is_named(options):
 def test_pytorchs_whole_call_gets_the_advice_about_parameters():
     with pytest.raises(TypeError, match=r"Adam\(0.1\).*step\(model.parameters"):
         mn.optimizers.Adam(mn.Neuron(1).parameters(), lr=0.01)
+
+
+@pytest.mark.parametrize("decorate", [lambda f: f, mn.jit])
+def test_a_step_takes_arrays_among_its_parameters(decorate):
+    W, b, optimizer = mn.array(np.ones((2, 2))), mn.Value(1.0), mn.optimizers.SGD(0.25)
+
+    @decorate
+    def step():
+        W.grad = b.grad = 0
+        (np.sum(W * W) + b).backward()
+        optimizer.step([W, b])
+
+    for _ in range(5):
+        step()
+    assert (W.data == 0.5**5).all() and b.data == -0.25

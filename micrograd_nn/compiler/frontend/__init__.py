@@ -12,7 +12,7 @@ Tracing
     guards/         notice when that run is out of date
     tracer          does so for jit, within a `budget`, with `stand_ins` for its arguments and
                     for the `places` that hold its state
-    journal         logs what a step assigns. Its base, `number_tape`, tells numbers from Values
+    effect_log      logs what a step assigns. Its base, `number_tape`, tells numbers from Values
     unusual         says which calls are left to Python, and `checks` when Python verifies one
     gradient        differentiates a loss for fit
     lowering        turns the graph into a Program

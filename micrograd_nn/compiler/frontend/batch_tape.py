@@ -28,8 +28,8 @@ from ...core.operation import Op
 from ...core.origin import user_line
 from ...engine import Value
 from ...graph import lookup, tape, view, walks
-from ...graph.tape import Given
-from .journal import Descend, Journal, Postponed, State
+from ...graph.tape import InputValue
+from .effect_log import Descend, EffectLog, Postponed, State
 
 VMAP, STEPS = "vmap", "steps"  # beside the places of arguments, the things that can be unrolled
 # And the two ways to trace arrays, of which a trace may give up either for the other.
@@ -79,7 +79,7 @@ class _Step(NamedTuple):
     since: int  # how many nodes there were
 
 
-class BatchTape(Journal):
+class BatchTape(EffectLog):
     keeps_arrays = False
 
     def __init__(self, leaves: Sequence[Any] = (), unrolled: Iterable[Hashable] = ()) -> None:
@@ -106,7 +106,7 @@ class BatchTape(Journal):
         """Give up on these sources, or on all."""
         if sources is None:
             sources = [VMAP, *(t.source for t in self.row_tables if isinstance(t.source, int))]
-        size = sum(not isinstance(node, Given) for node in self.per_row()) * rows
+        size = sum(not isinstance(node, InputValue) for node in self.per_row()) * rows
         self._unroll = self._unroll or Unroll(sources, user_line(sys._getframe()), size)
         raise self._unroll
 
@@ -118,7 +118,7 @@ class BatchTape(Journal):
             self.unroll([ELEMENTS])
         for x in (x for x in arrays if x.dtype == object and x.size >= MANY_NUMBERS):
             is_weight = isinstance(first := x.flat[0], Value) and not self.is_local(first)
-            is_weight &= not isinstance(first, Given)
+            is_weight &= not isinstance(first, InputValue)
             self.reserve(x.size * (_PER_WEIGHT if is_weight else _PER_DATUM))
 
     def reserve(self, operations: int) -> None:
@@ -132,7 +132,7 @@ class BatchTape(Journal):
 
         `types` are those of its numbers in plain code, if that does not have an array.
         """
-        columns: list[Value] = list(map(Given, np.ravel(numbers[-1]).astype(float).tolist()))
+        columns: list[Value] = list(map(InputValue, np.ravel(numbers[-1]).astype(float).tolist()))
         self.row_tables.append(Table(numbers if place is None else place, columns))
         self._per_row.update(columns)
         self.declare(columns, types or [numbers.dtype.type])
@@ -145,7 +145,7 @@ class BatchTape(Journal):
         if index is None or np.asarray(picks).dtype.kind not in "iu" or type(picks) is tuple:
             return None
         numbers = self.leaves[place][picks]
-        inputs: list[Value] = list(map(Given, np.ravel(numbers).astype(float).tolist()))
+        inputs: list[Value] = list(map(InputValue, np.ravel(numbers).astype(float).tolist()))
         self.gathers.append(Gather(place, index, inputs))
         self.declare(inputs, [numbers.dtype.type])
         items = [x != 0 if numbers.dtype == bool else x for x in inputs]
@@ -159,7 +159,7 @@ class BatchTape(Journal):
             return False
         self._note_effect()
         numbers = [*map(self._gradient, weights), self.current(rate)]
-        moved = Given(0.0)
+        moved = InputValue(0.0)
         self.postponed.append(_Step(weights, numbers, prepare, moved, len(self.nodes)))
         self._data |= dict.fromkeys(weights, moved)
         self._versions |= dict.fromkeys(map(id, weights), moved)
@@ -226,4 +226,4 @@ class BatchTape(Journal):
 
         nodes = walks.upstream([term], lambda node: view.sources(node) if is_inside(node) else ())
         shared = sorted((node for node in nodes if not is_inside(node)), key=view.created)
-        return shared[::-1] or [Given(0.0)], min(map(view.created, filter(is_inside, nodes)))
+        return shared[::-1] or [InputValue(0.0)], min(map(view.created, filter(is_inside, nodes)))

@@ -24,7 +24,7 @@ from ..runtime.objects import slot_reader
 from ..runtime.plan import Plan
 from ..runtime.workspace import Workspace
 from .batch_tape import BatchTape
-from .journal import State
+from .effect_log import State
 from .lowering import Lowering
 from .results import Results, reader
 from .row_program import RowProgram

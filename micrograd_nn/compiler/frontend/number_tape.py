@@ -1,6 +1,6 @@
 """A tape that knows which traced Values stand for plain numbers, and which lines need those.
 
->>> w, x = Value(2.0), Given(3.0)
+>>> w, x = Value(2.0), InputValue(3.0)
 >>> with NumberTape() as tape:
 ...     half, product, is_large = x / 2, w * x, bool(x > 1)
 >>> tape.is_number(half), tape.is_number(product), [peek.how for peek in tape.peeks]
@@ -24,7 +24,7 @@ from ...core import containers
 from ...core.origin import is_library, user_line
 from ...engine import Value
 from ...graph import lookup, view, walks
-from ...graph.tape import PROBLEMS, Given, Placeholder, Tape
+from ...graph.tape import PROBLEMS, InputValue, Placeholder, Tape
 
 _SECONDS_TO_LOOK_ON = 1.0  # for more problems, once there is one
 
@@ -51,14 +51,14 @@ class NumberTape(Tape):
         vars(self).pop("made", None)  # a cycle would keep the whole graph for the collector
         for node in self.nodes:
             if type(node) is Placeholder:
-                node.__class__ = Given  # type: ignore[assignment]
+                node.__class__ = InputValue  # type: ignore[assignment]
         super().__exit__(kind, error, traceback)
 
     def made(self, node: Value) -> None:
         """What is computed from plain numbers alone would be a plain number."""
         if node._rule:
             for x in view.inputs(node):
-                if not (type(x) is float or id(x) in self.numbers or isinstance(x, Given)):
+                if not (type(x) is float or id(x) in self.numbers or isinstance(x, InputValue)):
                     break
             else:
                 if id(node) not in self._leaves:
@@ -139,7 +139,7 @@ class NumberTape(Tape):
             x = next((item for _, item in containers.leaves(x) if isinstance(item, Value)), None)
         if not isinstance(x, Value):
             return hasattr(type(x), "_map_cells")
-        return id(x) in self.numbers or isinstance(x, Given)
+        return id(x) in self.numbers or isinstance(x, InputValue)
 
 
 def _picks_an_item(frame: FrameType) -> bool:

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from ...engine import Value
 from ...graph import view
 from ..runtime.objects import slot_reader, slot_writer
-from .journal import State
+from .effect_log import State
 from .places import ARRAYS, Place
 from .unusual import Unusual
 

@@ -19,12 +19,12 @@ import numpy as np
 from ... import ops
 from ...engine import Value
 from ...graph import view
-from ...graph.tape import Given, Placeholder, Tape, TraceError
+from ...graph.tape import InputValue, Placeholder, Tape, TraceError
 from ..cache import Recent
 from ..program import Program
+from .effect_log import has_primitives
 from .guards.guard import Change, Guard
 from .guards.monitor import Monitor
-from .journal import has_primitives
 from .lowering import Lowering
 
 Body = Callable[[list[Value]], Sequence[Any]]
@@ -53,7 +53,7 @@ class Trace:
         captured: Sequence[Value],
         new_tape: Callable[[], Tape] = Tape,
     ) -> None:
-        self.inputs: list[Value] = [Given(x) for x in example]
+        self.inputs: list[Value] = [InputValue(x) for x in example]
         self._captured, self.guard = captured, Guard()
         self.has_gradient = self.is_guarded = self.ran_users_code = False
         self.unguarded = ""  # why no guard can say whether this run is out of date
@@ -120,7 +120,7 @@ class Trace:
 
 
 def _leaf(node: Value) -> str:
-    return "" if isinstance(node, Given) else view.data(node).hex()
+    return "" if isinstance(node, InputValue) else view.data(node).hex()
 
 
 @contextmanager
@@ -132,7 +132,7 @@ def _as_placeholders(inputs: list[Value]) -> Iterator[None]:
         yield
     finally:
         for x in inputs:
-            x.__class__ = Given
+            x.__class__ = InputValue
 
 
 @contextmanager

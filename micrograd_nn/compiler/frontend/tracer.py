@@ -17,7 +17,7 @@ import numpy as np
 from ...arrays.array import values_in
 from ...core.origin import is_library, locate
 from ...graph import tape, view, walks
-from ...graph.tape import Given, TraceError
+from ...graph.tape import InputValue, TraceError
 from .batch_tape import ELEMENTS, SMALL, STEPS, VMAP, WHOLE, Unroll
 from .guards.guard import Change
 from .guards.monitor import Monitor, Unguarded
@@ -126,7 +126,9 @@ class Tracer:
         integers = {x: i for i in own if is_integer(attempt.leaves[i]) for x in own[i]}
         for (line, how, is_subscript), nodes in attempt.tape.peeks.items():
             leaves = [x for x in walks.upstream(nodes) if not view.op(x)]
-            needed = [x for x in leaves if isinstance(x, Given) or not attempt.tape.is_local(x)]
+            needed = [
+                x for x in leaves if isinstance(x, InputValue) or not attempt.tape.is_local(x)
+            ]
             if needed and all(map(integers.__contains__, needed)):
                 self._hints.static |= {integers[x]: line for x in needed}
                 self.advice += [f"{line} {_INDEXES}"] * (how == "index" and is_subscript)

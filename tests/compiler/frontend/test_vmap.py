@@ -114,7 +114,7 @@ def test_a_jacobian_at_many_points_from_outside(no_unrolling):
 
 
 def test_memory_for_a_sum_does_not_grow_with_the_rows():
-    w, X, y = data(400_000)
+    w, X, y = data(2_000_000)
     y = y.astype(float)
     mn.jit(mn.grad(logistic))(w, X[:5000], y[:5000])
     tracemalloc.start()

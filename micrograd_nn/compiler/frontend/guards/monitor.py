@@ -21,7 +21,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ....core.origin import OURS, is_library, locate, user_line
-from ..journal import journal
+from ..effect_log import effect_log
 from ..places import MISSING, Place
 from . import allowlist, shadows
 from .bytecode import Line, lines
@@ -246,7 +246,7 @@ class Monitor:
             if (id(namespace), name) not in self._globals:
                 self._globals.add((id(namespace), name))
                 found = self.reach.guard.add_name(namespace, name)
-                if not self._cover(namespace, name) or (name == "print" and not journal()):
+                if not self._cover(namespace, name) or (name == "print" and not effect_log()):
                     yield name, getattr(builtins, name, None) if found is MISSING else found
         for dots, name in line.imports:
             name = resolve_name("." * dots + name, namespace.get("__package__"))
@@ -255,7 +255,7 @@ class Monitor:
                 yield module, sys.modules.get(module)
         if "__dict__" in line.attributes:
             self.reach.unguarded["__dict__"] = COMPUTED
-        if "dtype" in line.attributes and (tape := journal()) and tape.has_arrays:
+        if "dtype" in line.attributes and (tape := effect_log()) and tape.has_arrays:
             self.reach.unguarded["dtype"] = "which a traced array does not have"
 
 

@@ -29,7 +29,7 @@ from ....core import containers, generators
 from ....core.operation import Op
 from ....engine import Value
 from ....module import Module
-from ..journal import journal
+from ..effect_log import effect_log
 from ..places import Place
 from . import allowlist
 from .guard import Guard
@@ -298,7 +298,7 @@ class Reach:
                 for name in allowlist.kind_of(type(value)).slots:
                     if not hasattr(Value, name):
                         yield name, self.guard.add_slot(value, name)
-        if journal():  # which reads gradients on every call
+        if effect_log():  # which reads gradients on every call
             self._fields.discard("grad")
         for name in self._mentioned & self._fields:
             for value in self._values[self._guarded_values[name] :]:

@@ -33,7 +33,7 @@ from ....graph import view as view
 from ....graph.tape import Computed
 from ....graph.tape import Tape as Tape
 from ....protocols import is_truth
-from ..journal import Journal, journal
+from ..effect_log import EffectLog, effect_log
 from ..places import MISSING, Place
 from . import allowlist
 
@@ -73,10 +73,10 @@ def uncover(place: Place) -> None:
         del _covered[place.identity]
 
 
-def _tracing(*xs: Any) -> Journal | None:
+def _tracing(*xs: Any) -> EffectLog | None:
     """The tape, if these would all be plain numbers without it, and some are traced."""
     traced = [x for x in xs if not isinstance(x, NUMBERS)]
-    tape = journal() if traced else None
+    tape = effect_log() if traced else None
     return (
         tape if tape and all(isinstance(x, Value) and tape.is_number(x) for x in traced) else None
     )
@@ -124,7 +124,7 @@ def _sum(iterable: Any, /, start: Any = 0) -> Any:
         return sum(products, start)
     weights, values = zip(*map(view.inputs, products), strict=True)
     node = ops.dot(*weights, *values, start)
-    if isinstance(tape, Journal):
+    if isinstance(tape, EffectLog):
         tape.joined[id(node)] = products
     return node
 
@@ -147,7 +147,7 @@ def _finiteness(original: Any, x: Any) -> Any:
 
 def _ask(question: Callable[[Any], Any], x: Any) -> Any:
     """A question about a type, put to each kind of number that x could be in plain code."""
-    if isinstance(x, np.ndarray) and (tape := journal()) and not is_differentiating():
+    if isinstance(x, np.ndarray) and (tape := effect_log()) and not is_differentiating():
         is_whole = hasattr(type(x), "_map_cells")
         if tape.is_number(vars(x).get("cell", x) if is_whole else x):
             return question(np.zeros(1))
@@ -177,7 +177,7 @@ def _by_name(original: Any, owner: Any, name: str, *rest: Any) -> Any:
 
 def _print(*args: Any, file: Any = None, **options: Any) -> None:
     """Text with no traced number in it is the same on every call, so each call can print it."""
-    if (tape := journal()) and file is None:
+    if (tape := effect_log()) and file is None:
         print(*args, file=(text := io.StringIO()), **options)
         tape.show(text.getvalue())
     else:

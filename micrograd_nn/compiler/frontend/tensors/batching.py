@@ -15,7 +15,7 @@ import numpy as np
 
 from ....engine import Value
 from ....graph import view
-from ....graph.tape import Given
+from ....graph.tape import InputValue
 from . import operations
 from .operations import ArrayOp, Broadcast, Shape, Shaped, record, reshape, transpose
 
@@ -35,7 +35,9 @@ class Batch:
     def _example(self, table: Any) -> Any:
         if not self._tape.is_number(table):  # the function could reach for its Values' `.grad`
             table._give_up()
-        self._batched[node := Given(1.0)] = every = Shaped(table._shaped.node * 1.0, table.shape)
+        self._batched[node := InputValue(1.0)] = every = Shaped(
+            table._shaped.node * 1.0, table.shape
+        )
         self._tape.as_numpy(every.node, table.dtype)
         example = table._made(Shaped(node, table.shape[1:]), table.dtype)
         if table.ndim > 1:

@@ -23,7 +23,7 @@ from .... import ops
 from ....core.operation import Op
 from ....engine import Value
 from ....graph import view
-from ....graph.tape import Given
+from ....graph.tape import InputValue
 
 Shape = tuple[int, ...]
 
@@ -71,7 +71,7 @@ def record(role: Any, function: Any, inputs: Sequence[Any], shape: Shape, *rules
     kind: Any = "smooth" if rules else "flat"
     fields = {"role": role, "function": function, "shapes": shapes, "shape": shape}
     op = ArrayOp(role, lambda *_: 1.0, partials, kind=kind, **fields)
-    return Shaped(op(*[x if isinstance(x, Value) else Given(x) for x, _ in inputs]), shape)
+    return Shaped(op(*[x if isinstance(x, Value) else InputValue(x) for x, _ in inputs]), shape)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -20,10 +20,10 @@ from ....arrays.array import Array
 from ....core.reals import NUMBERS
 from ....engine import Value
 from ....graph import lookup, view
-from ....graph.tape import Given
+from ....graph.tape import InputValue
 from ....protocols import is_truth
 from ..batch_tape import SMALL, WHOLE, BatchTape
-from ..journal import Descend, State, has_primitives
+from ..effect_log import Descend, State, has_primitives
 from ..places import Place
 from . import operations
 from .operations import ArrayOp, Shape, Shaped, record
@@ -79,7 +79,7 @@ class TensorTape(BatchTape):
         """An array that each call finds anew. It is converted to floats only if it has to be."""
         if not numbers.size or type(numbers) is not np.ndarray:
             self.unroll()
-        self.sources[node := Given(1.0)] = Source(origin, numbers.shape)
+        self.sources[node := InputValue(1.0)] = Source(origin, numbers.shape)
         self.declare([node], [numbers.dtype.type if numbers.dtype.kind == "f" else np.float64])
         as_passed = Shaped(node, None)  # type: ignore[arg-type]
         # Given as `X.T`, it stays as it lies in memory. Any other layout then costs a copy.
@@ -119,7 +119,7 @@ class TensorTape(BatchTape):
     def _of_values(self, items: np.ndarray, may_store: bool) -> Tensor:
         first = items.flat[0]
         is_weight = isinstance(first, Value) and not (view.op(first) or self.is_local(first))
-        if may_store and is_weight and not isinstance(first, Given):
+        if may_store and is_weight and not isinstance(first, InputValue):
             array = self.weights.values(items)
         else:
             parts = [self.tensor(x) for x in items.ravel()[:_MOST_SCALARS]]

@@ -16,7 +16,7 @@ import numpy as np
 from ....arrays.store import Store
 from ....engine import Value
 from ....graph import view
-from ..journal import Descend
+from ..effect_log import Descend
 from . import operations
 from .operations import Shaped, record
 

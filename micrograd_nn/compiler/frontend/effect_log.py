@@ -3,10 +3,10 @@
 Under it, `.data` and `.grad` give Values that pass no gradient, as the plain floats would not.
 
 >>> w = Value(3.0)
->>> with Journal() as journal:
+>>> with EffectLog() as log:
 ...     (w * w).backward()
 ...     w.data -= 0.1 * w.grad
-...     _, numbers = journal.changes()
+...     _, numbers = log.changes()
 >>> w.data, view.plain(numbers)
 (3.0, [2.4, 6.0])
 """
@@ -27,7 +27,7 @@ from ...core.operation import Op
 from ...core.reals import number
 from ...engine import Value
 from ...graph import lookup, view, walks
-from ...graph.tape import Computed, Given, Placeholder
+from ...graph.tape import Computed, InputValue, Placeholder
 from .number_tape import NumberTape
 from .places import Place
 
@@ -61,7 +61,7 @@ class State(NamedTuple):
     steps: Sequence[Postponed] = ()
 
 
-class Journal(NumberTape):
+class EffectLog(NumberTape):
     def __init__(self) -> None:
         super().__init__()
         self.has_arrays = self.went_backward = False
@@ -159,7 +159,7 @@ class Journal(NumberTape):
         return x
 
     def _read(self, node: Value, field: str) -> Any:
-        if field == "grad" and isinstance(node, Given):
+        if field == "grad" and isinstance(node, InputValue):
             self.refuse("reads the .grad of an argument, which is a plain number. Use Value(x)")
         index, items = self._candidates(node)
         if items:
@@ -204,7 +204,7 @@ class Journal(NumberTape):
                     "Compute it inside this function, or detach() it"
                 )
             ends = set(nodes).difference(inner)
-            leaves = [node for node in nodes if node in ends and not isinstance(node, Given)]
+            leaves = [node for node in nodes if node in ends and not isinstance(node, InputValue)]
             found = pullback(root, leaves, 1.0, True, self._start, inner=True)
             for leaf in leaves:
                 if terms := found.pop(leaf, None):
@@ -225,7 +225,7 @@ class Journal(NumberTape):
         if view.created(node) > self._start:
             return 0.0
         if node not in self._old_grads:
-            self._old_grads[node] = Given(view.gradient(node) or 0.0)
+            self._old_grads[node] = InputValue(view.gradient(node) or 0.0)
         return self._old_grads[node]
 
     def _note_effect(self) -> None:
@@ -314,7 +314,7 @@ def has_primitives(nodes: Iterable[Value]) -> bool:
     return any(type(rule) is Op for rule in view.rules(nodes) - ops.BUILT_IN)
 
 
-def journal() -> Journal | None:
+def effect_log() -> EffectLog | None:
     """This thread's, if it is tracing a jitted function."""
     tape = clock.listener()
-    return tape if isinstance(tape, Journal) else None
+    return tape if isinstance(tape, EffectLog) else None
