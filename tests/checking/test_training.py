@@ -140,6 +140,21 @@ def test_under_adam_the_gradients_need_a_common_factor_but_not_a_common_clock():
     assert judge(STYLES["adam"], "dW1 = X.T", "dW1 = 0.8 * X.T").wrong == ["p['W1']"]
 
 
+def test_each_layer_may_have_a_learning_rate_of_its_own():
+    edits = "w1 += h", "w1 += 0.3 * h", "w0 += X", "w0 += 0.07 * X"
+    assert judge(TOP_LEVEL, *edits).ok
+    assert judge(TOP_LEVEL, *edits, "dot(hidden_delta)", "dot(hidden_delta) / 5").wrong
+
+
+def test_a_weighted_loss_that_is_never_computed_is_no_slip():
+    report = judge(TOP_LEVEL, "(y - out)", "(y - out) * (1 + 2 * y)")
+    assert report.verdict == "inconclusive" and "compute the loss" in str(report)
+
+
+def test_a_gradients_norm_is_not_taken_for_the_loss():
+    assert judge(TOP_LEVEL, "    w1 +=", "    size = np.sum(hidden_delta**2)\n    w1 +=").ok
+
+
 def test_a_gradient_that_is_never_reset():
     report = judge(LINE, "    dm = dc = 0\n", "", "m, c = 0, 0", "m, c, dm, dc = 0, 0, 0, 0")
     assert report.verdict == "wrong" and "never set back to 0" in str(report)

@@ -13,13 +13,13 @@ import numpy as np
 
 from ..recording.graph import MOVES, Node, ancestors, descendants, evaluate, in_order, same, unmoved
 from ..recording.operations import Unfollowed
-from ..recording.source import VARIABLES, Site
+from ..recording.source import Site
 from .losses import find_errors, implied_losses, own_losses
 from .problem import Part, Problem, Weight, live_nodes
-from .steps import SUMS, Update, other_updates
+from .steps import SUMS, Update, other_updates, rate_of
 
 MOST_NAMED = 12  # updates by one line that are judged one by one
-ADAPTIVE, NORMED = "each entry", "its norm"  # what rescales it, in place of a learning rate
+ADAPTIVE, NORMED = "each entry", "its norm"  # what an optimizer rescales a gradient by
 DECAY = "The update also has weight decay."
 _CLIPS = ("clip", "maximum", "minimum")
 _NORMS = ("sqrt", "norm", "rsqrt", "abs")
@@ -118,9 +118,14 @@ class Descent:
             groups[node.path if is_nameless or is_many else node].append(update)
         names, weights = _names([group[0] for group in groups.values()], self.steps), []
         for name, group in zip(names, groups.values(), strict=True):
-            self.rate = _rate(group[0], self.live)
+            self.rescaled, rate = "", rate_of(group[0], self.live)
             parts = [Part(x.old.shape, x.places, self._gradient(x)) for x in group]
-            weights.append(Weight(name, parts, group[0].node.site, self.rate))
+            number = (
+                rate.number
+                if rate and rate.number and not (rate.inputs or self.rescaled)
+                else np.nan
+            )
+            weights.append(Weight(name, parts, group[0].node.site, number, self.rescaled))
         return weights
 
     def _gradient(self, update: Update) -> Node:
@@ -135,9 +140,9 @@ class Descent:
         factors = set(filter(self._is_adaptive, factors))
         if factors:
             self.notes["The optimizer rescales each gradient; that is not checked."] = None
-            self.rate = ADAPTIVE if max(x.size for x in factors) == update.node.size else NORMED
+            self.rescaled = ADAPTIVE if max(x.size for x in factors) == update.node.size else NORMED
         # Of the factors that such an optimizer puts in after the gradient, only the signs count.
-        raw = ancestors(factors, self.live) if self.rate == ADAPTIVE else self.live
+        raw = ancestors(factors, self.live) if self.rescaled == ADAPTIVE else self.live
         plain: dict[Node, Node] = {}
         for node in in_order(
             x for x in linear if linear[x] or x in (update.node, update.node.inputs[0])
@@ -208,16 +213,6 @@ def _require_repeatable(step: list[Update], live: set[Node]) -> None:
 def _recomputed(node: Node) -> Any:
     assert node.function
     return node.function(*(x.value for x in node.inputs))
-
-
-def _rate(update: Update, live: set[Node]) -> str:
-    """The name of the number that the update's own line multiplies its change by."""
-    node, site = update.change, update.change.site
-    if node.name != "multiply" or not site or site.statement is not update.node.path[-1].statement:
-        return ""
-    pairs = zip(node.inputs, site.operands, strict=False)
-    trees = (tree for x, tree in pairs if x not in live and x.size == 1 and not x.inputs)
-    return "".join(site.text(tree) for tree in trees if isinstance(tree, VARIABLES))
 
 
 def _names(updates: list[Update], steps: list[list[Update]]) -> list[str]:

@@ -4,7 +4,7 @@ A few entries of a large array are measured, and a random direction feels all th
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice, product
 from time import process_time
 from typing import Any, NamedTuple
@@ -250,6 +250,23 @@ class Exam:
                 left_out = f"a penalty is left out: it lacks {part}"
                 return left_out if k > 0 else f"it has a penalty, {part}, that the loss lacks"
         return ""
+
+    def is_asymmetric(self) -> bool:
+        """The Jacobian of any gradient is symmetric, so this shows that no loss at all can fit."""
+        trial, weights, rng = self.trials[-1], self.problem.weights, np.random.default_rng(0)
+        u, v = ([rng.normal(size=sum(x.sizes)) for x in weights] for _ in range(2))
+
+        def bend(left: list[Any], right: list[Any], t: float) -> float:
+            point = dict(trial.point)
+            for weight, way in zip(weights, right, strict=True):
+                point |= weight.moved(point, t * way)
+            values = evaluate(self.problem.needed, {}, point)
+            return float(sum(x.claim(values) @ way for x, way in zip(weights, left, strict=True)))
+
+        (a, error), (b, other) = (
+            central(partial(bend, *pair), bend(*pair, 0), STEP, 0) for pair in ((u, v), (v, u))
+        )
+        return bool(abs(a - b) > 1e-2 * (abs(a) + abs(b)) + 10 * (error + other))
 
 
 def _size(rows: Rows) -> float:

@@ -63,7 +63,10 @@ def implied_losses(errors: list[Error]) -> Iterator[Loss]:
         name += " and the other outputs" * (group in together)
         kinds = {"squared error": _squared_error, "absolute error": _absolute_error}
         if all(np.all((x.output.value >= 0) & (x.output.value <= 1)) for x in group):
-            kinds |= {"cross-entropy": _entropy, "binary cross-entropy": _binary_entropy}
+            total = sum(np.sum(x.output.value) for x in group)  # each softmax adds up to 1
+            if output.name == "getitem" or np.isclose(total, round(total)):
+                kinds["cross-entropy"] = _entropy
+            kinds["binary cross-entropy"] = _binary_entropy
         for kind, function in kinds.items():
             nodes = [derived(function, x.output, x.target) for x in group]
             outputs = tuple(x.output for x in group)

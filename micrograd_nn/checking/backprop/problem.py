@@ -29,12 +29,13 @@ class Part(NamedTuple):
 
 @dataclass(eq=False)
 class Weight:
-    """An array, or the floats that one line updates. `rate` names a learning rate of its own."""
+    """An array, or the floats that one line updates. `rate` is the learning rate on that line."""
 
     name: str
     parts: list[Part]
     site: Site | None = None
-    rate: str = ""
+    rate: float = np.nan
+    rescaled: str = ""  # see `descent`
 
     @cached_property
     def sizes(self) -> list[int]:

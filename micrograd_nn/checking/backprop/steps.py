@@ -233,17 +233,18 @@ def other_updates(step: list[Update], nodes: list[Node], live: set[Node]) -> Ite
                 yield update._replace(places=places if is_weight else {})
 
 
-def _factors(update: Update, live: set[Node]) -> set[object]:
-    """The first number that an update's line multiplies by: a node, or the value of a literal."""
-    site = update.node.site
-    line = (
-        x for x in nearby(update.change, 3, live) if x.site and site and x.site.line == site.line
-    )
-    products = in_order(x for x in line if x.name == "multiply" and x in live)
-    constants = [
-        unmoved(x) for node in products for x in node.inputs if x not in live and x.size == 1
-    ]
-    return {x if x.label else x.number for x in constants[:1]}
+def rate_of(update: Update, live: set[Node]) -> Node | None:
+    """The first number that an update's own line multiplies its change by."""
+    statement = update.node.path[-1].statement
+    near = (x for x in nearby(update.change, 3, live) if x.name == "multiply" and x in live)
+    products = in_order(x for x in near if x.site and x.site.statement is statement)
+    constants = (x for node in products for x in node.inputs if x not in live and x.size == 1)
+    return next(map(unmoved, constants), None)
+
+
+def _factors(update: Update, live: set[Node]) -> list[object]:
+    """Its learning rate, if it has one: a node, or the value of a literal."""
+    return [x if x.label else x.number for x in [rate_of(update, live)] if x]
 
 
 def _is_stored_back(update: Update) -> bool:

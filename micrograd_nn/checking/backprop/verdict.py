@@ -1,11 +1,13 @@
 """Decide whether a script's steps are right, wrong, or beyond telling.
 
 It is "right" only if one loss accounts for every update. It is "wrong" only on evidence that no
-other loss was meant: a slip is proved, or some of the updates do follow the loss.
+other loss was meant: a slip is proved, or some updates do follow the loss, or none can follow any.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
+from math import nan
 from time import process_time
 from typing import NamedTuple
 
@@ -15,7 +17,7 @@ from ..recording.operations import Unfollowed
 from ..report import Report, inconclusive, listed
 from .activations import Activations
 from .chain import chain_rule
-from .descent import ADAPTIVE, DECAY, NORMED, Descent
+from .descent import DECAY, NORMED, Descent
 from .exam import Exam, Marks
 from .flaws import distrust, flaw
 from .layout import Layout
@@ -24,6 +26,11 @@ from .steps import Update
 from .wording import diagnose, quoted
 
 SECONDS = 0.5  # after which one right step is enough
+# Any other change to the error might only turn one loss into another, such as a weighted one.
+NO_LOSS_EXPLAINS = re.compile(
+    "sign is flipped|wrong (variable|weight)|is used for|stands in|activation, [a-z ]+, is missing"
+    "|transpose|axis|already updated|earlier parts|Jacobian|never uses|left out|leaves out"
+)
 MOST_RIVALS = 4  # losses to search for a slip against
 
 
@@ -105,19 +112,20 @@ def _judge(descent: Descent) -> tuple[Report, bool]:
         report, slips = _wrong(exam, marks, next(twins, marks)) if marks.wrong else (no_loss, [])
         # A small miss may come of an approximation that was meant.
         is_far = not all(marks.rows[x].agrees(marks.factor, 1e-2) for x in marks.wrong)
-        if slips or (is_far and marks.right):
+        is_proved = any(shown or marks.right or NO_LOSS_EXPLAINS.search(x) for x in slips)
+        if is_proved or (is_far and (marks.right or ((slips or shown) and exam.is_asymmetric()))):
             return report, True
     why = "the updates are within 1% of the gradient, but no closer. Look for a rounded constant"
     return inconclusive(why, names) if marks.right else no_loss, bool(marks.right)
 
 
 def _sheets(exam: Exam) -> Iterator[Sheet]:
-    """Factors may differ where learning rates have names of their own, or a norm is clipped."""
-    rates = [x.rate for x in exam.problem.weights]
+    """Factors may differ as the lines' own learning rates do, or where a norm is clipped."""
+    is_normed = any(x.rescaled == NORMED for x in exam.problem.weights)
     for marks in map(exam.settled, exam.problem.losses):
-        taken = {x.rate for x in marks.right}
-        own = (x for x in marks.wrong if NORMED in rates or (all(rates) and x.rate not in taken))
-        excused = [x for x in own if marks.rows[x].ratio > 0]
+        factors = {x: marks.rows[x].ratio for x in marks.wrong if marks.rows[x].ratio > 0}
+        unit = next((marks.factor / x.rate for x in marks.right), nan)
+        excused = [x for x, k in factors.items() if is_normed or abs(k / x.rate / unit - 1) < 1e-3]
         wrong = [x for x in marks.wrong if x not in excused]
         yield Sheet(exam, marks._replace(right=marks.right + excused, wrong=wrong))
 
@@ -133,7 +141,10 @@ def _is_shown(marks: Marks, descent: Descent) -> bool:
     """Whether the script itself computes this loss, of the very predictions that it trains on."""
     if not marks.loss.site or not is_loss(marks.loss.nodes[0], descent.live - descent.used):
         return False
-    seen = {x.fingerprint for x in ancestors(marks.loss.nodes, descent.live) if x.is_float}
+    behind = ancestors(marks.loss.nodes, descent.live)
+    if any(x.name in ("matmul", "outer") for x in behind & descent.backward):  # a gradient's norm
+        return False
+    seen = {x.fingerprint for x in behind if x.is_float}
     groups = (loss.outputs for loss in descent.problem.losses if loss.outputs)
     return any(all(x.fingerprint in seen for x in outputs) for outputs in groups)
 
@@ -141,10 +152,7 @@ def _is_shown(marks: Marks, descent: Descent) -> bool:
 def _fitting(sheet: Sheet, unfitting: list[Sheet], notes: list[str]) -> Report:
     """One loss accounts for every update. The losses that the script computes may not."""
     (exam, marks), names = sheet, [x.name for x in sheet.marks.rows]
-    is_common = all(
-        x.rate not in (ADAPTIVE, NORMED) and rows.agrees(marks.factor)
-        for x, rows in marks.rows.items()
-    )
+    is_common = all(not x.rescaled and rows.agrees(marks.factor) for x, rows in marks.rows.items())
     factor = f"{marks.factor:.4g} times" if is_common else "a positive multiple of"
     fact = printable(f"each update is {factor} the gradient of {marks.loss.name}")
     for other in unfitting:
