@@ -155,6 +155,24 @@ def test_a_gradients_norm_is_not_taken_for_the_loss():
     assert judge(TOP_LEVEL, "    w1 +=", "    size = np.sum(hidden_delta**2)\n    w1 +=").ok
 
 
+def test_an_update_from_the_other_outputs_error():
+    script = """
+u, v = 0.3, -0.2
+first, second = u * 1.5 - 1.0, v * 1.5 - 2.0
+loss = first**2 + second**2
+new_u = u - 0.1 * first * 1.5
+new_v = v - 0.1 * second * 1.5
+"""
+    assert judge(script).right == ["u", "v"]
+    assert judge(script, "0.1 * second", "0.1 * first").wrong == ["v"]
+
+
+def test_a_saturated_unit_hides_no_slip():
+    edits = "z1_1 = w11_1 * x", "z1_1 = w11_1 * (x + 300)", "dedz1_1 * x", "dedz1_1 * (x + 300)"
+    assert judge(BEANS, *edits).ok
+    assert judge(BEANS, *edits, "dedz1_2 * w11_2", "dedz1_2 * w21_2").verdict == "wrong"
+
+
 def test_a_gradient_that_is_never_reset():
     report = judge(LINE, "    dm = dc = 0\n", "", "m, c = 0, 0", "m, c, dm, dc = 0, 0, 0, 0")
     assert report.verdict == "wrong" and "never set back to 0" in str(report)

@@ -19,6 +19,7 @@ TOLERANCE = 1e-4  # relative, on top of the differences' own error
 STEP, NOISE = 1e-6, 2e-15
 MOST_ENTRIES, SLOW = 12, 0.01  # measured of one array; seconds for a pass, past which fewer are
 FLAT = 1e-9
+_SCALED = "with the weights scaled down, as the loss is flat or saturated at theirs"
 # What a graph can raise at other weights, or with a repair that does not fit.
 _MISFITS = ValueError, TypeError, IndexError, AttributeError, RuntimeError
 FAILURES = *_MISFITS, ArithmeticError, MemoryError
@@ -170,10 +171,12 @@ class Exam:
         start = {x: np.asarray(x.value, float)[()] for x in problem.holders}
         first = Trial(problem, start)
         if not first.is_fair:
-            why = "with the weights scaled down, as the loss is flat or saturated at theirs"
-            scaled = (self._moved(first, scale, 0, why, 0) for scale in (0.3, 0.05, 0.01, 1e-3))
+            scaled = (self._moved(first, scale, 0, _SCALED, 0) for scale in (0.3, 0.05, 0.01, 1e-3))
             first = next(filter(None, scaled), first)
         self.trials = [first]
+        sizes = [np.max(np.abs(x.claim(first.values))) for x in problem.weights]
+        if min(sizes) < 1e-4 * max(sizes):  # one saturated unit would hide its own slip
+            self.trials += filter(None, [self._moved(first, 0.02, 0.01, _SCALED, 0)])
         is_small = sum(sum(weight.sizes) for weight in problem.weights) < 30
         for seed in (1, 2) if is_small else (1,):
             why = "with the weights moved at random, as theirs hide the mistake"

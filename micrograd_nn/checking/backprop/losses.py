@@ -61,7 +61,7 @@ def implied_losses(errors: list[Error]) -> Iterator[Loss]:
         name = node.site.text(trees[node.inputs.index(output)]) if len(trees) == 2 else output.label
         name = unmoved(output).label or name if output.name == "getitem" else name
         name += " and the other outputs" * (group in together)
-        kinds = {"squared error": _squared_error, "absolute error": _absolute_error}
+        kinds = {"squared error": _squared_error}
         if all(np.all((x.output.value >= 0) & (x.output.value <= 1)) for x in group):
             total = sum(np.sum(x.output.value) for x in group)  # each softmax adds up to 1
             if output.name == "getitem" or np.isclose(total, round(total)):
@@ -75,10 +75,6 @@ def implied_losses(errors: list[Error]) -> Iterator[Loss]:
 
 def _squared_error(a: Any, y: Any) -> Any:
     return np.sum(np.subtract(a, y) ** 2)
-
-
-def _absolute_error(a: Any, y: Any) -> Any:
-    return np.sum(np.abs(np.subtract(a, y)))
 
 
 def _entropy(a: Any, y: Any) -> Any:

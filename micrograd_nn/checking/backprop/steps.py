@@ -221,13 +221,14 @@ def other_updates(step: list[Update], nodes: list[Node], live: set[Node]) -> Ite
     used, holders = ancestors(results, set(nodes)), {x for update in step for x in update.places}
     rates = Counter(x for update in step for x in _factors(update, live))
     read = {unmoved(x) for node in used if node.name in SUMS + PRODUCTS for x in node.inputs}
-    current = live - descendants(results, nodes)
+    current, rest = live - descendants(results, nodes), live - used
     for node in (x for x in nodes if x.name in SUMS and x not in used and len(x.inputs) == 2):
         update = Update(node, node.inputs[0], node.inputs[1], {})
         has_rate = any(rates[x] * 2 > len(step) for x in _factors(update, live))
-        has_rate = has_rate and node in current and not is_loss(update.change, live - used)
-        is_weight = has_rate or (unmoved(update.old) in read and unmoved(update.old) not in rates)
-        if (is_weight or (node.size > 1 and node in current)) and _is_stored_back(update):
+        is_read = unmoved(update.old) in read and unmoved(update.old) not in rates
+        is_weight = is_read or (has_rate and node in current and not is_loss(update.change, rest))
+        is_update = _is_stored_back(update) or (has_rate and is_weight and _is_sure(update))
+        if is_update and (is_weight or (node.size > 1 and node in current)):
             places = cells.places(cells.of(update.old)) if update.old.is_float else {}
             if all(x in holders or x not in live for x in places):
                 yield update._replace(places=places if is_weight else {})
@@ -236,7 +237,7 @@ def other_updates(step: list[Update], nodes: list[Node], live: set[Node]) -> Ite
 def rate_of(update: Update, live: set[Node]) -> Node | None:
     """The first number that an update's own line multiplies its change by."""
     statement = update.node.path[-1].statement
-    near = (x for x in nearby(update.change, 3, live) if x.name == "multiply" and x in live)
+    near = (x for x in nearby(update.change, 3, live) if x.name == "multiply")
     products = in_order(x for x in near if x.site and x.site.statement is statement)
     constants = (x for node in products for x in node.inputs if x not in live and x.size == 1)
     return next(map(unmoved, constants), None)

@@ -21,7 +21,7 @@ from ..report import Report, inconclusive
 from .steps import Update, find_steps
 from .verdict import judge_steps
 
-STEPS = 4  # to wait for; the last may be unfinished
+STEPS = 6  # to wait for; the last may be unfinished
 MOST_COST = 600_000  # of the graph, in scalar nodes: about 2 GB if it is all arrays
 NO_STEP = (
     "no training step was found: nothing like `w -= rate * gradient` ran, with a gradient that was "

@@ -25,7 +25,7 @@ from .losses import is_loss
 from .steps import Update
 from .wording import diagnose, quoted
 
-SECONDS = 0.5  # after which one right step is enough
+SECONDS = 1.0  # after which one right step is enough
 # Any other change to the error might only turn one loss into another, such as a weighted one.
 NO_LOSS_EXPLAINS = re.compile(
     "sign is flipped|wrong (variable|weight)|is used for|stands in|activation, [a-z ]+, is missing"
