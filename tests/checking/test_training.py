@@ -173,6 +173,12 @@ def test_a_saturated_unit_hides_no_slip():
     assert judge(BEANS, *edits, "dedz1_2 * w11_2", "dedz1_2 * w21_2").verdict == "wrong"
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_relus_that_are_off_for_some_steps_accuse_nobody(seed):
+    random.seed(seed)
+    assert judge(STYLES["branches"]).ok
+
+
 def test_a_gradient_that_is_never_reset():
     report = judge(LINE, "    dm = dc = 0\n", "", "m, c = 0, 0", "m, c, dm, dc = 0, 0, 0, 0")
     assert report.verdict == "wrong" and "never set back to 0" in str(report)

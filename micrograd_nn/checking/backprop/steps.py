@@ -12,7 +12,7 @@ other weights. A step is the updates that follow from one set of weights.
 
 import ast
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import reduce
 from itertools import product, takewhile
 from operator import or_
@@ -29,6 +29,7 @@ from ..recording.graph import (
     nearby,
     unmoved,
 )
+from ..recording.source import Site
 from .losses import is_loss
 from .problem import Places
 
@@ -57,8 +58,10 @@ class Update(NamedTuple):
 class _Search:
     """Finds `updates`. `masks` has a bit for each possible weight that a node depends on."""
 
-    def __init__(self, nodes: list[Node]) -> None:
-        candidates = _candidates(nodes)
+    def __init__(self, nodes: list[Node], known: Container[Site | None] = ()) -> None:
+        """Any sum at a `known` site is an update. `sites` collects those that surely are."""
+        candidates, self.known = _candidates(nodes, known), known
+        self.sites: set[Site | None] = set()
         marked = [x for each in candidates.values() for y in each for x in (y.node, *y.places)]
         self.bits = {node: 1 << k for k, node in enumerate(dict.fromkeys(marked))}
         self.masks: dict[Node, int] = {}
@@ -75,6 +78,8 @@ class _Search:
                 if node not in self.updates:
                     self._consider(update)
         self._drop_sums_of_forward_pass()
+        counts = Counter(node.site for node in self.updates)
+        self.sites = {site for site in self.sites if counts[site] > 1}
 
     def held(self, update: Update) -> int:
         return sum(self.bits[holder] for holder in update.places)
@@ -91,6 +96,8 @@ class _Search:
         ):
             # A second update from one forward pass, such as for the next time step.
             self.updates[node] = self.updates.pop(earlier.node)._replace(node=node)
+        elif node.site in self.known:
+            self.updates[node] = update
         else:
             return
         self._results |= bits[node]
@@ -99,6 +106,7 @@ class _Search:
             self.masks.get(x, bits[x]) == bits[x] or self._follows(x) for x in update.places
         ):
             self.masks[node] = bits[node]
+            self.sites |= {node.site} if _is_stored_back(update) else set()
 
     def _is_gradient(self, update: Update) -> bool:
         """Unlike the `mean(x)` of `x - mean(x)`, the change comes of a product and a sum."""
@@ -128,7 +136,7 @@ class _Search:
         sites = {
             x.node.site
             for x, y in product(unsure, sure[:: 1 + len(sure) // MOST_COMPARED])
-            if masks[y.change] & bits[x.node] and masks[x.change] & self.held(y)
+            if masks.get(y.change, 0) & bits[x.node] and masks.get(x.change, 0) & self.held(y)
         }
         # So does `h + f(h)`. But h comes from weights that are updated only later.
         later, pending = [x for x in every if x.node.site not in sites], 0
@@ -146,9 +154,18 @@ class _Search:
 
 def find_steps(nodes: list[Node]) -> list[list[Update]]:
     search, steps = _Search(nodes), list[list[Update]]()
+    # Behind an `if` that turns a relu off, a weight's gradient does not come from the weight.
+    if any(
+        x.site in search.sites
+        and x.name in SUMS
+        and x not in search.updates
+        and x.inputs[0].is_float
+        for x in nodes
+    ):
+        search = _Search(nodes, search.sites)
     made = reads = 0
     for update in search.updates.values():
-        mask, held = search.masks[update.change], search.held(update)
+        mask, held = search.masks.get(update.change, 0), search.held(update)
         if not steps or held & made or (mask & made and not reads & held):
             steps.append([])
             made = reads = 0
@@ -178,16 +195,20 @@ def _is_sure(update: Update) -> bool:
     return update.node.name == "subtract" or _is_stored_back(update)
 
 
-def _candidates(nodes: list[Node]) -> dict[Node, list[Update]]:
+def _candidates(nodes: list[Node], known: Container[Site | None]) -> dict[Node, list[Update]]:
     """Each sum with an operand that was also used for something else, earlier."""
     used: set[Node] = set()
     cells, found = Cells(), dict[Node, list[Update]]()
     for node in nodes:
         if node.name in SUMS and len(node.inputs) == 2 and node.is_float:
             for old, change in _readings(node):
-                if change.inputs and old.is_float and unmoved(old).size < CELLS // 16:
+                if (
+                    (change.inputs or node.site in known)
+                    and old.is_float
+                    and unmoved(old).size < CELLS // 16
+                ):
                     places = cells.places(cells.of(old))
-                    if not used.isdisjoint(places):
+                    if node.site in known or not used.isdisjoint(places):
                         found.setdefault(node, []).append(Update(node, old, change, places))
         stack = [] if node.name in MOVES else [*node.inputs]
         while stack:
