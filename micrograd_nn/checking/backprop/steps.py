@@ -61,7 +61,7 @@ class _Search:
     def __init__(self, nodes: list[Node], known: Container[Site | None] = ()) -> None:
         """Any sum at a `known` site is an update. `sites` collects those that surely are."""
         candidates, self.known = _candidates(nodes, known), known
-        self.sites: set[Site | None] = set()
+        self._counts = Counter[Site | None]()
         marked = [x for each in candidates.values() for y in each for x in (y.node, *y.places)]
         self.bits = {node: 1 << k for k, node in enumerate(dict.fromkeys(marked))}
         self.masks: dict[Node, int] = {}
@@ -78,8 +78,7 @@ class _Search:
                 if node not in self.updates:
                     self._consider(update)
         self._drop_sums_of_forward_pass()
-        counts = Counter(node.site for node in self.updates)
-        self.sites = {site for site in self.sites if counts[site] > 1}
+        self.sites = {site for site, count in self._counts.items() if count > 1}
 
     def held(self, update: Update) -> int:
         return sum(self.bits[holder] for holder in update.places)
@@ -106,7 +105,7 @@ class _Search:
             self.masks.get(x, bits[x]) == bits[x] or self._follows(x) for x in update.places
         ):
             self.masks[node] = bits[node]
-            self.sites |= {node.site} if _is_stored_back(update) else set()
+            self._counts[node.site] += _is_stored_back(update) and self.updates[node] is update
 
     def _is_gradient(self, update: Update) -> bool:
         """Unlike the `mean(x)` of `x - mean(x)`, the change comes of a product and a sum."""
