@@ -3,6 +3,7 @@
 A few entries of a large array are measured, and a random direction feels all the others.
 """
 
+import math
 from collections.abc import Sequence
 from functools import cached_property, partial
 from itertools import islice, product
@@ -153,7 +154,7 @@ class Marks(NamedTuple):
     @property
     def merit(self) -> tuple[bool, int, int]:
         """How well the loss fits: the best is the one that the learner most likely meant."""
-        proportional = sum(np.isfinite(rows.ratio) for rows in self.rows.values())
+        proportional = sum(math.isfinite(rows.ratio) for rows in self.rows.values())
         return self.fits, proportional, len(self.right)
 
     @property
