@@ -150,4 +150,4 @@ if __name__ == "__main__":
     peers = ["CasADi", "Ratio", "Its buffer call", "Ratio"]
     report(["Value and gradient", "`jit`", *peers, "First call"], casadi_rows())
     report(["Work", "Median", "Least", "Most", "Peak memory"], scaling_rows())
-    report(["Work", "Compiling", "Eager, each row", "Break-even"], break_even_rows())
+    report(["Work", "Compiling", "Plain Python, each row", "Break-even"], break_even_rows())
