@@ -229,6 +229,23 @@ def test_inconclusive_comes_with_its_reason(script, words):
     assert report.verdict == "inconclusive" and not report.ok and words in str(report), report
 
 
+@pytest.mark.parametrize("update", ["-0.1 * dW2", "0.1 * dW2 - W2", "W2 * 0.1 * dW2"])
+def test_a_weight_that_is_overwritten_is_not_passed_over(update):
+    script = """
+import numpy as np
+rng = np.random.default_rng(0)
+X, y, W1, W2 = (rng.normal(size=shape) for shape in [(9, 2), (9, 1), (2, 4), (4, 1)])
+for _ in range(20):
+    a = np.tanh(X @ W1)
+    error = a @ W2 - y
+    dW2 = a.T @ error
+    W1 = W1 - 0.1 * X.T @ (error @ W2.T * (1 - a**2))
+    W2 = W2 - 0.1 * dW2
+"""
+    report = judge(script, "W2 - 0.1 * dW2", update)
+    assert judge(script).ok and not report.ok and f"W2 = {update}" in str(report)
+
+
 def test_rewritten_code_computes_what_it_did():
     script = """
 from __future__ import annotations

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...derivation.text import rounded
-from ..recording.graph import ancestors, descendants, in_order
+from ..recording.graph import Node, ancestors, descendants, in_order, unmoved
 from ..recording.source import Site
 from .descent import Descent
 from .problem import Problem
@@ -63,6 +63,15 @@ def _statements_after(loop: Any, site: Site) -> list[Any]:
     return [*takewhile(lambda x: isinstance(x, (ast.Assign, ast.AugAssign)), rest)]
 
 
+def _overwritten(descent: Descent) -> list[Node]:
+    """What takes the place of a weight without being an update, as in `w = -rate * gradient`."""
+    errors = [error.node for error in descent.errors]
+    forward = ancestors(errors, descent.live) - {*errors}
+    read = {unmoved(x) for node in forward for x in node.inputs if x not in descent.live}
+    spare = descendants(errors, descent.current) - descent.used
+    return in_order(x for x in spare if x.replaced in read and x.site)
+
+
 def distrust(descent: Descent, problem: Problem, fits: bool) -> str:
     """Why the verdict that the numbers suggest may be false, with a next step."""
     cells = [(x, where[0]) for each in descent.updates for x, (_, where) in each.places.items()]
@@ -72,6 +81,11 @@ def distrust(descent: Descent, problem: Problem, fits: bool) -> str:
         return (
             f"{update.name} changes by something that was not seen to come from the loss "
             f"({quoted(update.node.path[-1])}). Compute its gradient in each step, from floats"
+        )
+    for node in _overwritten(descent) if fits else ():
+        return (
+            f"{node.label} is replaced by something from the backward pass, and not moved by a "
+            f"step ({quoted(node.path[-1])}). Write its update as `w = w - rate * gradient`"
         )
     # Numbers that came from the weights by a way that was not recorded would look constant.
     if fits:

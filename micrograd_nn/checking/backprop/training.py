@@ -25,12 +25,12 @@ STEPS = 6  # to wait for; the last may be unfinished
 MOST_COST = 600_000  # of the graph, in scalar nodes: about 2 GB if it is all arrays
 NO_STEP = (
     "no training step was found: nothing like `w -= rate * gradient` ran, with a gradient that was "
-    "computed from w. Make the script train when it is run, or give the function that computes "
-    "the gradients to check_backprop"
+    "computed from w by hand. (Gradients from a library's backward() are not checked.) Make the "
+    "script train when it is run, or give the function that computes them to check_backprop"
 )
 ADVICE = {
     SyntaxError: "Mend that. If this is Python 2, convert it: `print x` becomes `print(x)`",
-    NameError: "Define that name. If this is Python 2, convert it: `xrange` becomes `range`",
+    NameError: "Define that name; or, if it is Python 2's, such as `xrange`, convert the script",
     ImportError: "Install the missing package, or put the missing file beside the script",
     OSError: "Put the data file where the script looks for it; a few rows are enough",
     EOFError: "The check cannot answer input(), so put the answer into the script",
