@@ -9,8 +9,9 @@ import linecache
 import os
 import sys
 import warnings
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
+from traceback import walk_tb
 from types import FrameType
 from typing import Any
 
@@ -81,8 +82,27 @@ def user_line(frame: FrameType | None) -> str:
     """The innermost line of the user's own code."""
     if frame is None:
         return "the code"
-    frame = _stack_to_user(frame)[-1]
+    frame = user_frame(frame)
     return locate(frame.f_code.co_filename, frame.f_lineno)
+
+
+def user_frame(frame: FrameType) -> FrameType:
+    """This frame, or the nearest of its callers that is the user's."""
+    return _stack_to_user(frame)[-1]
+
+
+def error_line(error: BaseException) -> str:
+    """The innermost line of the user's own code that an error has passed through, if any."""
+    places = [(frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__)]
+    theirs = [place for place in places if not is_library(place[0])]
+    return locate(*theirs[-1]) if theirs else ""
+
+
+def unwrapped(f: Any) -> Any:
+    """The function inside any partials, such as the f of `grad(f)`."""
+    while isinstance(f, partial):
+        f = next(filter(callable, f.args), f.func)
+    return f
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

@@ -18,7 +18,7 @@ from typing import Any, NoReturn, Self
 from .. import ops
 from ..core import clock
 from ..core.operation import HandMade
-from ..core.origin import OURS, is_library, locate, user_line
+from ..core.origin import OURS, error_line, is_library, user_line
 from ..core.reals import number
 from ..engine import Value
 from ..protocols import is_truth
@@ -140,11 +140,10 @@ class Tape:
             raise self._error from None
         unknown = kind in (TypeError, AttributeError, IndexError)
         if unknown and _NEEDS_NUMBERS.search(str(error)):
-            places = [(frame.f_code.co_filename, line) for frame, line in walk_tb(traceback)]
-            theirs = [place for place in places if not is_library(place[0])]
-            if theirs and not places[-1][0].startswith(OURS):
+            *_, (innermost, _) = walk_tb(traceback)
+            if (line := error_line(error)) and not innermost.f_code.co_filename.startswith(OURS):
                 raise TraceError(
-                    f"{locate(*theirs[-1])} needs plain numbers, and got Values ({error}). "
+                    f"{line} needs plain numbers, and got Values ({error}). "
                     "Use mn's functions, mn.array in place of np.array, mn.take to index by "
                     "Values, or mn.primitive."
                 ) from error

@@ -21,7 +21,7 @@ import numpy as np
 from ... import ops
 from ...calculus.transforms import is_differentiating
 from ...core import containers
-from ...core.origin import is_library, user_line
+from ...core.origin import user_frame, user_line
 from ...engine import Value
 from ...graph import lookup, view, walks
 from ...graph.tape import PROBLEMS, InputValue, Placeholder, Tape
@@ -87,9 +87,7 @@ class NumberTape(Tape):
 
     def object_to(self, node: Value, how: str) -> None:
         """Note it, and go on with this call's numbers, so that one message can list every line."""
-        frame = sys._getframe()
-        while frame.f_back and is_library(frame.f_code.co_filename):
-            frame = frame.f_back
+        frame = user_frame(sys._getframe())
         self.peeks.setdefault(Peek(user_line(frame), how, _picks_an_item(frame)), []).append(node)
         self._deadline = min(self._deadline, perf_counter() + _SECONDS_TO_LOOK_ON)
         if how != "index" and perf_counter() > self._deadline:  # a `while` might never end

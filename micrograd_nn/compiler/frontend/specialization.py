@@ -17,6 +17,7 @@ from ...core import containers
 from ...core.reals import NUMBERS
 from ...engine import Value
 from ...graph import view
+from ...graph.tape import Fresh
 from .batch_tape import ELEMENTS, LOOPS, WHOLE
 from .checks import SpotChecks, agree
 from .results import learn_types, numbers_of
@@ -49,7 +50,7 @@ class Specialization:
             *call.changes.data,
             *call.changes.grads,
         ]
-        self._values = list(dict.fromkeys(used))
+        self._values = [x for x in dict.fromkeys(used) if type(x) is not Fresh]
         self._used, self._is_step = set(used), any(call.changes) or bool(tape.kept)
         self.is_pure = not (self._is_step or self._fresh)  # any other runs only under the LOCK
         self._stand_ins = [x for own in self._fresh.values() for x in own]
@@ -98,8 +99,7 @@ class Specialization:
         return [x for i in self._fresh for x in values_of(leaves[i])]
 
     def snapshot(self, leaves: Sequence[Any]) -> Snapshot:
-        own = [x for x in self._values if x not in self._stand_ins] if self._fresh else self._values
-        return Snapshot(self._places, own + self._given(leaves))
+        return Snapshot(self._places, self._values + self._given(leaves))
 
     def verify(self, leaves: Sequence[Any], plain: Callable[[], Any]) -> tuple[Any, bool]:
         """Run the plain function for real. Give its result, and whether the machine code agreed."""

@@ -18,7 +18,7 @@ import numpy as np
 from ...arrays.advice import with_advice
 from ...arrays.array import from_values
 from ...core import containers
-from ...core.origin import is_library, locate
+from ...core.origin import is_library, locate, unwrapped
 from ...engine import Value
 from ...graph import view
 from ...graph.tape import Fresh, TraceError
@@ -215,8 +215,7 @@ def _still_holds(tree: Any, before: list[Any]) -> bool:
 
 
 def _title(f: Any) -> str:
-    while isinstance(f, partial):  # such as grad(f)
-        f = next(filter(callable, f.args), f.func)
+    f = unwrapped(f)
     code = getattr(f, "__code__", None) or getattr(f.__call__, "__code__", None)
     if code and not is_library(code.co_filename):
         return f"The function at {locate(code.co_filename, code.co_firstlineno)}"

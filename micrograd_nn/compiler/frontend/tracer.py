@@ -9,13 +9,12 @@
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from math import prod
-from traceback import walk_tb
 from typing import Any
 
 import numpy as np
 
 from ...arrays.array import values_in
-from ...core.origin import is_library, locate
+from ...core.origin import error_line
 from ...graph import tape, view, walks
 from ...graph.tape import InputValue, TraceError
 from .batch_tape import ELEMENTS, SMALL, STEPS, VMAP, WHOLE, Unroll
@@ -28,6 +27,7 @@ from .tensors.tape import TensorTape
 from .trace import SECOND_CHANCES
 
 _RETRY_NUMBERS = 100_000  # with more, unrolling to see whether an error goes away takes too long
+_NO_LINE = "The function"
 _INDEXES = (
     "indexes a list by an argument, so each new index is compiled anew or runs as Python. "
     "Pass in the item's own numbers, or write mn.take(items, index), here and wherever they index."
@@ -114,7 +114,7 @@ class Tracer:
         if monitor.tests_identity() and self.attempt.tape.has_picked_values():
             raise Interpret(f"{monitor.where('is')} may ask which Value `max` or `take` picked.")
         if error:
-            raise Interpret(f"{_line_of(error)} cannot be traced: {error!r}.")
+            raise Interpret(f"{error_line(error) or _NO_LINE} cannot be traced: {error!r}.")
         if changes:
             self._hints.cause = f"{monitor.where(changes[0].name)} assigns `{changes[0].name}`."
             raise Interpret
@@ -188,16 +188,10 @@ class Tracer:
         elif hints.moving or hints.fresh:
             hints.moving, hints.fresh, hints.may_vary = {}, set(), False
         elif isinstance(error, (TypeError, IndexError, AttributeError)) and integers:
-            hints.static |= dict.fromkeys(integers, _line_of(error))
+            hints.static |= dict.fromkeys(integers, error_line(error) or _NO_LINE)
         else:
             return False
         return True
 
     def _everything(self) -> set[Hashable]:
         return {WHOLE, VMAP, STEPS, *range(len(self.attempt.leaves))}
-
-
-def _line_of(error: BaseException) -> str:
-    places = [(frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__)]
-    theirs = [place for place in places if not is_library(place[0])]
-    return locate(*theirs[-1]) if theirs else "The function"

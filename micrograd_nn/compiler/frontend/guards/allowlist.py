@@ -15,14 +15,14 @@ import time
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import is_dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from numbers import Number
 from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....core.origin import adopt, is_library, is_users_module
+from ....core.origin import adopt, is_library, is_users_module, unwrapped
 from ....module import Module
 
 PACKAGE = __name__.partition(".")[0]
@@ -84,8 +84,7 @@ def _adopted(namespace: dict[str, Any]) -> bool:
 
 def adopt_function(f: Any) -> None:
     """What the user compiles is the user's code, wherever it is installed."""
-    while isinstance(f, partial):  # such as grad(f)
-        f = next(filter(callable, f.args), f.func)
+    f = unwrapped(f)
     if (code := getattr(f, "__code__", None)) and not _is_listed(home(f)):
         adopt(code.co_filename)
 
