@@ -7,18 +7,17 @@ schedule  lays out its numbers, and turns its operations into steps
 llvm      writes and compiles the kernels that those steps call
 runtime   runs them
 
-`planner` takes a program through the middle three, `training_plan` does so for gradient descent,
-`row_map` runs a program on the rows of arrays, and `cache` keeps recent results.
+Every way in ends in one plan: a prologue, loops over rows, an epilogue and an update. `jit` runs
+its plan once, `predict` has only a `row_pass`, and a `training_plan` repeats its loop and update.
 """
 
 from .cache import Recent
-from .frontend.effect_log import Descend, EffectLog, effect_log
+from .frontend.effect_log import Descent, EffectLog, effect_log
 from .frontend.mapper import Mapper
 from .frontend.trainer import Trainer, trace_loss, trace_update
 from .frontend.vmap import vmap
 from .schedule.update import Update
-from .training_plan import updater
 
 # All that training needs. Users come in by `jit` and `vmap`.
-__all__ = ["Descend", "EffectLog", "Mapper", "Recent", "Trainer", "Update"]
-__all__ += ["effect_log", "trace_loss", "trace_update", "updater", "vmap"]
+__all__ = ["Descent", "EffectLog", "Mapper", "Recent", "Trainer", "Update"]
+__all__ += ["effect_log", "trace_loss", "trace_update", "vmap"]

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from copy import copy
 from functools import partial
+from itertools import chain
 from typing import Any, cast
 
 import numpy as np
 
 from .. import ops
-from ..arrays.array import array
-from ..compiler import Descend, EffectLog, Recent, Update, effect_log, trace_update, updater
+from ..compiler import Descent, EffectLog, Recent, Update, effect_log, trace_update
 from ..engine import Value
 from ..graph import view
 from .config import bounded
@@ -185,23 +185,27 @@ class Optimizer:
         `groups` numbers the parameters so that those of one kernel or bias are alike.
         """
         state, weights = self.state_for(parameters), np.array(list(map(view.data, parameters)))
-        return self._next(weights, gradients, state.averages, state.clocks, groups)
+        squares = self._squares([gradients], groups)
+        return self._next(weights, gradients, state.averages, state.clocks, squares)
+
+    def _squares(self, gradients: Sequence[Any], groups: Any = None) -> Any:
+        """The squared norm that clipping looks at, for the gradients in these arrays."""
+        if self.global_clipnorm:
+            return sum(g @ g for g in gradients)
+        if self.clipnorm and groups is None:
+            raise ValueError("clipnorm needs the model's layers; with step(), use global_clipnorm")
+        return np.bincount(groups, gradients[0] ** 2)[groups] if self.clipnorm else 0.0
 
     def _next(
-        self, weights: Any, gradients: Any, averages: Any, clocks: Any, groups: Any
+        self, weights: Any, gradients: Any, averages: Any, clocks: Any, squares: Any
     ) -> tuple[Any, list[Any]]:
-        """`update` for all the weights, on arrays of numbers or of Values."""
-        settings, squares = self.settings(), np.zeros(len(weights))
-        if self.global_clipnorm:
-            squares = squares + gradients @ gradients
-        elif self.clipnorm and groups is None:
-            raise ValueError("clipnorm needs the model's layers; with step(), use global_clipnorm")
-        elif self.clipnorm:
-            squares = np.bincount(groups, gradients * gradients)[groups]
+        """`update` for many weights, on arrays of numbers or of Values."""
+        settings = self.settings()
         if self._is_built_in():
             return self.update(gradients, weights, averages, clocks, settings, squares)
-        each = zip(*(x.tolist() for x in (gradients, weights, averages.T, squares)), strict=True)
-        steps = [self.update(g, w, own, clocks, settings, s) for g, w, own, s in each]
+        squares = np.zeros(len(weights)) + squares
+        each = zip(*(x.tolist() for x in (gradients, weights, squares, *averages)), strict=True)
+        steps = [self.update(g, w, own, clocks, settings, s) for g, w, s, *own in each]
         return np.array([moved for moved, _ in steps]).T, steps[0][1]
 
     def step(self, parameters: Iterable[Any] | None = None) -> None:
@@ -219,13 +223,16 @@ class Optimizer:
             if tape.is_local(self) or any(map(tape.is_local, unique)):  # each call starts afresh
                 tape.adopt(state)
             elif self._is_built_in() and not self.clipnorm:
-                tape.keep(state, "averages", "clocks")
-                later = partial(copy(self)._on_arrays, state)
-                if tape.postpone(unique, self.learning_rate, later):
+                groups = [0] * len(unique) if self.global_clipnorm else []
+                _, *settings = self.settings().values()
+                descent = Descent(partial(copy(self).traced, groups), state, settings)
+                if tape.postpone(unique, self.learning_rate, descent):
                     return
+            blocks = tape.arrays_of(unique)
             with tape.unwatched() if self._is_built_in() else nullcontext():
-                moved = self._traced_step(tape, unique)
-            array(unique).data = moved
+                moved = self._traced_step(tape, state, blocks)
+            for block, numbers in zip(blocks, moved, strict=True):
+                block.data = numbers
         else:
             gradients = np.array([p.grad for p in unique], float)
             self.state_for(unique).commit(unique, *self.propose(unique, gradients))
@@ -249,30 +256,23 @@ class Optimizer:
         update = _updates.get(key) or trace_update(body, columns, clocks + len(settings), groups)
         return _updates.put(key, update) if signature else update
 
-    def _on_arrays(self, state: OptimizerState) -> Descend:
-        """The step in machine code, for a jitted function that has postponed it."""
-        count, used = state.averages.shape[1], self.averages_used()
-        run = updater(self.traced([0] * count if self.global_clipnorm else []), count)
-        _, *settings = self.settings().values()
-
-        def descend(weights: Table, gradients: Table, learning_rate: float) -> list[Any]:
-            averages, shared = state.averages.copy(), [*state.clocks, learning_rate, *settings]
-            clocks = run([gradients, weights, *averages[:used]], shared)[: self.clock_count]
-            return [(state, "averages", averages), (state, "clocks", clocks)]
-
-        return descend
-
-    def _traced_step(self, tape: EffectLog, parameters: tuple[Value, ...]) -> Any:
-        """The new weights. The optimizer state goes through the effect log."""
-        state, weights, used = self.state_for(parameters), array(parameters), self.averages_used()
-        averages = tape.load(state, "averages") if used else state.averages
-        clocks = tape.load(state, "clocks") if self.clock_count else []
-        (moved, *new), clocks = self._next(weights.data, weights.grad, averages, clocks, None)
+    def _traced_step(self, tape: EffectLog, state: OptimizerState, blocks: list[Any]) -> list[Any]:
+        """The new weights of each array. The optimizer state goes through the effect log."""
+        used, gradients = self.averages_used(), [block.grad for block in blocks]
+        averages = tape.load(state, "averages") if used else []
+        clocks = np.asarray(tape.load(state, "clocks")).tolist() if self.clock_count else []
+        squares, stop, found = self._squares(gradients), 0, []
+        for block, gradient in zip(blocks, gradients, strict=True):
+            start, stop = stop, stop + len(block)
+            own = [row[start:stop] for row in averages]
+            rows, ticks = self._next(block.data, gradient, own, clocks, squares)
+            found.append([*rows, *own[used:]])
+        moved, *new = zip(*found, strict=True)
         if used:
-            tape.store(state, "averages", np.vstack([*new, *averages[used:]]))
+            tape.store(state, "averages", np.concatenate([*chain(*new)]).reshape(len(new), -1))
         if self.clock_count:
-            tape.store(state, "clocks", clocks)
-        return moved
+            tape.store(state, "clocks", ticks)
+        return list(moved)
 
     def __repr__(self) -> str:
         usual = vars(type(self)()) if self._is_built_in() else {}

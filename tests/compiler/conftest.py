@@ -2,7 +2,9 @@ import math
 
 import pytest
 
+from micrograd_nn.compiler.cache import Recent
 from micrograd_nn.compiler.frontend import budget, checks, dispatch, plain, tracer, vmap
+from micrograd_nn.compiler.runtime import plan
 
 
 @pytest.fixture(autouse=True)
@@ -27,6 +29,15 @@ def small_maps_go_by_rows(monkeypatch):
 @pytest.fixture
 def spot_checks():
     """Ask for this to leave them on."""
+
+
+@pytest.fixture
+def plans(monkeypatch):
+    """Every plan that is compiled from here on. None of the earlier ones is used again."""
+    found, real = [], plan.Plan.compile
+    monkeypatch.setattr(plan, "_recent", Recent(16))
+    monkeypatch.setattr(plan.Plan, "compile", lambda self: found.append(self) or real(self))
+    return found
 
 
 @pytest.fixture

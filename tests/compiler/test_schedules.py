@@ -12,23 +12,23 @@ from hypothesis import strategies as st
 
 import micrograd_nn as mn
 from micrograd_nn import ops
-from micrograd_nn.compiler import planner, row_map
-from micrograd_nn.compiler.cache import Recent
+from micrograd_nn.compiler import row_pass
 from micrograd_nn.compiler.program import CAPTURED, INPUT, Program
-from micrograd_nn.compiler.row_map import RowMap
+from micrograd_nn.compiler.row_pass import RowPass
 from micrograd_nn.compiler.runtime import threads
+from micrograd_nn.compiler.runtime.plan import Plan, padded
+from micrograd_nn.compiler.runtime.runner import NotFinite, Runner
 from micrograd_nn.compiler.runtime.workspace import Workspace
 from micrograd_nn.compiler.schedule import straight
+from micrograd_nn.compiler.schedule.once import schedule_once
 from micrograd_nn.graph import lookup
 
 
 @pytest.fixture
-def kernels(monkeypatch):
+def kernels(monkeypatch, plans):
     """No straight code. Calling it gives the names of the kernels in the plans made so far."""
     monkeypatch.setattr(straight, "LIMIT", 0)
-    monkeypatch.setattr(planner, "_plans", plans := Recent(16))
-    made = lambda: [x[0] if type(x) is tuple else x for _, x in plans._items.values()]  # noqa: E731
-    return lambda: [step.kernel[0].__name__ for plan in made() for step in plan.steps]
+    return lambda: [step.kernel[0].__name__ for plan in plans for step in plan.steps]
 
 
 def blank(inputs, captured):
@@ -45,12 +45,35 @@ def interpret(program, inputs, shared):
 
 
 def call(program, inputs, shared):
-    plan = planner.plan_call(program)
+    plan, count = Plan(), len(program.outputs)
+    leaves, start = plan.addresses(len(inputs) + len(shared)), plan.reserve(padded(count))
+    plan.steps, _ = schedule_once(program, plan, leaves, [range(start, start + count)])
+    plan.compile()
     space = Workspace(plan)
-    space.work[plan.inputs :][: len(inputs)], space.work[plan.captured] = inputs, shared
+    space.work[leaves] = [*inputs, *shared]
     for _ in range(2):  # nothing may be left over from the first run
         space.run()
-    return space.work[plan.outputs :][: len(program.outputs)]
+    return space.work[start:][:count]
+
+
+def on_rows(program, summed=0, tables=1):
+    """A function of the tables and the captured numbers. It gives each row's outputs, and sums."""
+
+    def prepare(zero_safe):
+        over_rows = RowPass(plan := Plan(), program, tables, summed, zero_safe)
+        plan.compile()
+        return plan, lambda space: lambda arguments: run(over_rows, space, *arguments)
+
+    def run(over_rows, space, tables, shared):
+        each = over_rows.give(space, tables)
+        space.work[over_rows.captured] = shared
+        space.run()
+        if np.isnan(space.work[over_rows.checks]).any():
+            raise NotFinite
+        return each, space.work[over_rows.sums]
+
+    runner = Runner(prepare)
+    return lambda *arguments: runner.run(arguments)
 
 
 def random_program(rng):
@@ -125,7 +148,7 @@ def test_random_programs_mapped_and_summed_over_rows(host, seed, count):
     kept, cut = rng.choice([0, rng.randint(0, len(program.outputs))]), rng.randint(0, X.shape[1])
     expected = np.array([interpret(program, row, shared) for row in X])
     tables = X[:, :cut], np.asfortranarray(X[:, cut:])
-    each, sums = RowMap(program, len(program.outputs) - kept)(tables, shared)
+    each, sums = on_rows(program, len(program.outputs) - kept, 2)(tables, shared)
     np.testing.assert_allclose(each, expected[:, :kept], atol=1e-10)
     np.testing.assert_allclose(sums, expected[:, kept:].sum(axis=0), atol=1e-9)
 
@@ -157,7 +180,7 @@ def test_a_bad_index_is_an_error_and_leaves_the_code_usable(bad, backward):
             program.constant(2),
         )
     program.outputs = [program.append(lookup.take, index, vector)]
-    mapped, good = RowMap(program, summed=1), np.full((9, 1), 2.0)
+    mapped, good = on_rows(program, summed=1), np.full((9, 1), 2.0)
     for run in lambda x: call(program, x[5], [4, 5, 6]), lambda x: mapped([x], [4, 5, 6])[1] / 9:
         with pytest.raises(IndexError) as error:
             run(np.insert(good, 5, bad, axis=0))
@@ -171,27 +194,25 @@ def test_infinities_reach_only_their_own_sums(op, second):
     zero = program.constant(0.0)
     program.outputs = [program.append(op, a, b, zero) for b in (2, 3) for a in (0, 1)]
     X = np.array([[1.0, 2.0, 1.0, 1.0], [3.0, 0.0, math.inf, 1.0], [math.inf, 0, 1, 1]])
-    sums = RowMap(program, summed=4)([X[:2]], [])[1]
+    sums = on_rows(program, summed=4)([X[:2]], [])[1]
     np.testing.assert_array_equal(sums, [math.inf, second, 4, 2])
-    assert RowMap(program, summed=4)([X[2:]], [])[1].tolist() == [math.inf, 0, math.inf, 0]
+    assert on_rows(program, summed=4)([X[2:]], [])[1].tolist() == [math.inf, 0, math.inf, 0]
 
 
 def test_sums_over_many_rows_take_little_memory_and_ignore_the_number_of_threads(monkeypatch):
     program = blank(3, 0)
     program.outputs = [program.append(ops.mul, a, b) for a in range(3) for b in range(3)]
-    X, mapped, found = numbers(0, 500_001, 3), RowMap(program, summed=9), []
-    monkeypatch.setattr(row_map, "_ROUND", 20_000_000)
-    monkeypatch.setattr(threads, "each", spy := Mock(wraps=threads.each))
+    X, mapped, found = numbers(0, 500_001, 3), on_rows(program, summed=9), []
+    monkeypatch.setattr(row_pass, "_ROUND", 20_000_000)
+    monkeypatch.setattr(threads.team, "_hire", spy := Mock(wraps=threads.team._hire))
+    monkeypatch.setattr(threads.team, "_until", 0.0)
     for count in 1, 3:
         monkeypatch.setattr(threads, "count", lambda count=count: count)
         tracemalloc.start()
         found.append(mapped([X], [])[1])
         assert tracemalloc.get_traced_memory()[1] < X.nbytes / 20
         tracemalloc.stop()
-    assert (
-        found[0].tolist() == found[1].tolist()
-        and max(len(call.args[1]) for call in spy.mock_calls) > 1
-    )
+    assert found[0].tolist() == found[1].tolist() and spy.call_args.args == (3,)
     np.testing.assert_allclose(found[0], (X.T @ X).ravel(), rtol=1e-10)
 
 
@@ -201,7 +222,7 @@ def test_tables_that_do_not_fit_the_program_are_refused():
     ones = np.ones((4, 1))
     for tables in [ones], [ones, ones[:3]], [ones, ones.astype(np.float32)], [ones, ones[:, 0]]:
         with pytest.raises(ValueError, match="needs tables"):
-            RowMap(program)(tables, [])
+            on_rows(program, tables=len(tables))(tables, [])
 
 
 C_FUNCTIONS = ["tan", "atan2", "hypot", "expm1", "exp2", "log2", "cbrt", "floor", "erf", "erfc"]
@@ -213,5 +234,5 @@ def test_a_row_needs_only_the_name_of_a_c_function(name, host):
     program, X = blank(arity, 0), np.random.default_rng(0).uniform(0.1, 3, (11, arity))
     program.outputs = [program.push(ops.Op(name, float, tuple, libm=name), range(arity))]
     expected = [[getattr(math, name)(*row)] for row in X]
-    np.testing.assert_allclose(RowMap(program)([X], [])[0], expected, rtol=1e-14)
+    np.testing.assert_allclose(on_rows(program)([X], [])[0], expected, rtol=1e-14)
     np.testing.assert_allclose(call(program, X[0], []), expected[0], rtol=1e-14)

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import threading
 from unittest.mock import Mock
 
 import numpy as np
@@ -11,8 +12,7 @@ from hypothesis import strategies as st
 from support.models import SHAPES
 
 import micrograd_nn as mn
-from micrograd_nn.compiler import planner, training_plan
-from micrograd_nn.compiler.cache import Recent
+from micrograd_nn.compiler import training_plan
 from micrograd_nn.compiler.runtime import plan, threads
 from micrograd_nn.compiler.schedule import outer, straight
 from micrograd_nn.testing import expressions
@@ -42,6 +42,10 @@ def agree(model, X, y, optimizer, new_rows=None, **options):
         runs.append([*history.history.values(), [p.data for p in own.parameters()], fresh])
     for eager, compiled in zip(*runs, strict=True):
         np.testing.assert_allclose(compiled, eager, rtol=1e-7, atol=1e-8)
+
+
+def kernels_of(made):
+    return [step.kernel[0].__name__ for step in plan.every_step(made.steps)]
 
 
 def data(batch, width, extra):
@@ -80,9 +84,8 @@ def test_modules_of_any_shape(shape, host, width, units, batch, extra):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_single_rows_of_a_model_too_large_for_straight_code(shape, monkeypatch):
+def test_single_rows_of_a_model_too_large_for_straight_code(shape, monkeypatch, plans):
     monkeypatch.setattr(straight, "LIMIT", 0)
-    monkeypatch.setattr(planner, "_plans", Recent(16))
     X, rng = data(5, 7, 0)
     agree(shape(7, 7), X, rng.random(len(X)), mn.optimizers.SGD(1e-3), loss="mse", batch_size=1)
 
@@ -118,20 +121,18 @@ def test_a_loss_may_use_the_parameters():
 
 
 @pytest.mark.parametrize("count", [2, 3])
-def test_steps_shared_among_threads(count, monkeypatch):
+def test_steps_shared_among_threads(count, monkeypatch, plans):
     monkeypatch.setattr(plan, "HEAVY", 1)
     monkeypatch.setattr(threads, "count", lambda: count)
-    monkeypatch.setattr(planner, "_plans", Recent(16))
     X, rng = data(33, 21, 5)
     model = mn.MLP(21, [19 + count, 11, 1], "tanh", seed=0)
     agree(model, X, rng.random(len(X)), mn.optimizers.Adam(0.01), loss="mse", batch_size=33)
-    assert any(type(x) is tuple and x[0].mailbox for _, x in planner._plans._items.values())
+    assert kernels_of(plans[0]).count("share") > 2
 
 
-def test_a_wide_gradient_is_summed_panel_by_panel(host, monkeypatch):
+def test_a_wide_gradient_is_summed_panel_by_panel(host, monkeypatch, plans):
     monkeypatch.setattr(outer, "_PANEL", 100)
     monkeypatch.setattr(outer, "_columns_in_lanes", spy := Mock(wraps=outer._columns_in_lanes))
-    monkeypatch.setattr(planner, "_plans", Recent(16))
     X, rng = data(21, 75, 5)
     model = mn.MLP(75, [19, 18, 1], "relu", seed=0)
     agree(model, X, rng.random(len(X)), mn.optimizers.Adam(0.01), loss="mse", batch_size=21)
@@ -152,16 +153,14 @@ class Words(mn.Module):
 
 
 @pytest.mark.parametrize("batch, count", [(1, 1), (7, 1), (29, 2), (29, 3), (300, 2)])
-def test_look_ups_with_the_rows_shared_out_among_threads(batch, count, host, monkeypatch):
+def test_look_ups_with_the_rows_shared_out_among_threads(batch, count, host, monkeypatch, plans):
     monkeypatch.setattr(training_plan, "HEAVY", 1)
     monkeypatch.setattr(training_plan, "_USES", 1)
     monkeypatch.setattr(threads, "count", lambda: count)
-    monkeypatch.setattr(planner, "_plans", Recent(16))
     rng = np.random.default_rng(0)
     X, y = rng.integers(0, 5, (batch + 3, 3)) * 1.0, rng.random(batch + 3)
     agree(Words(), X, y, mn.optimizers.Adam(0.01), X, loss="mse", batch_size=batch)
-    plans = [x[0] for _, x in planner._plans._items.values() if type(x) is tuple]
-    assert [len(made.replicas) for made in plans] == [count]
+    assert kernels_of(plans[0]).count("tiles") == count
     X[max(batch - 1, 1), 1] = 5
     with pytest.raises(IndexError, match="from 0 to 4, got 5"):
         mn.fit(Words(), X, y, loss="mse", optimizer="adam", batch_size=batch, shuffle=False)
@@ -169,15 +168,16 @@ def test_look_ups_with_the_rows_shared_out_among_threads(batch, count, host, mon
 
 @pytest.mark.parametrize("cores, helpers", [(1.3, 0), (2.1, 1), (2.9, 2)])
 def test_threads_that_were_short_of_cores_rest_for_a_while(cores, helpers, monkeypatch):
-    now, team, helped = [0.0], threads.Team(), []
+    now, team = [0.0], threads.Team()
     monkeypatch.setattr(threads, "count", lambda: 3)
     monkeypatch.setattr(threads, "perf_counter", lambda: now[0])
     monkeypatch.setattr(threads, "process_time", lambda: now[0] * cores)
 
     def helpers_of_a_run():
-        helped.clear()
-        team.run(lambda: now.insert(0, now[0] + 0.1), helped.append, lambda: None)
-        return len(helped)
+        before = threading.active_count()
+        team.run(lambda: now.extend([threading.active_count(), now.pop() + 0.1]) or now.reverse())
+        team.dismiss()
+        return now.pop() - before
 
     assert [helpers_of_a_run() for _ in range(4)] == [2, 2, helpers, helpers]  # once is chance
     now[0] += 10

@@ -12,7 +12,7 @@ True
 """
 
 import sys
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
 from itertools import chain
 from math import prod
@@ -29,7 +29,8 @@ from ...core.origin import user_line
 from ...engine import Value
 from ...graph import lookup, tape, view, walks
 from ...graph.tape import InputValue
-from .effect_log import Descend, EffectLog, Postponed, State
+from .effect_log import Descent, EffectLog, Postponed, State
+from .places import Place
 
 VMAP, STEPS = "vmap", "steps"  # beside the places of arguments, the things that can be unrolled
 # And the two ways to trace arrays, of which a trace may give up either for the other.
@@ -74,7 +75,7 @@ class Sum(NamedTuple):
 class _Step(NamedTuple):
     weights: Sequence[Value]
     numbers: list[Any]
-    prepare: Callable[[], Descend]
+    descent: Descent
     moved: Value  # it stands for all the new weights, so that any use of one shows
     since: int  # how many nodes there were
 
@@ -151,16 +152,17 @@ class BatchTape(EffectLog):
         items = [x != 0 if numbers.dtype == bool else x for x in inputs]
         return wrapped(from_values(items, np.shape(numbers)))
 
-    def postpone(self, weights: Sequence[Value], rate: Any, prepare: Callable[[], Descend]) -> bool:
+    def postpone(self, weights: Sequence[Value], rate: Any, descent: Descent) -> bool:
         is_fresh = max(map(view.created, weights)) > self._start
         if len(weights) < _MANY_WEIGHTS or STEPS in self.unrolled or is_fresh:
             return False
         if not self._data.keys().isdisjoint(weights) or view.rules(weights) != {None}:
             return False
         self._note_effect()
+        self.kept += [Place(vars(descent.state), name) for name in ("averages", "clocks")]
         numbers = [*map(self._gradient, weights), self.current(rate)]
         moved = InputValue(0.0)
-        self.postponed.append(_Step(weights, numbers, prepare, moved, len(self.nodes)))
+        self.postponed.append(_Step(weights, numbers, descent, moved, len(self.nodes)))
         self._data |= dict.fromkeys(weights, moved)
         self._versions |= dict.fromkeys(map(id, weights), moved)
         self.tables.clear()
@@ -173,9 +175,10 @@ class BatchTape(EffectLog):
                 self.unroll([STEPS])
             self._data.update(zip(step.weights, step.weights, strict=True))
         (state, numbers), steps = super().changes(), []
+        start = len(numbers) - len(state.data) - len(state.grads)
         for step in self.postponed:
-            first = list(map(id, state.data)).index(id(step.weights[0]))
-            steps.append(Postponed(slice(first, first + len(step.weights)), step.prepare))
+            first = start + list(map(id, state.data)).index(id(step.weights[0]))
+            steps.append(Postponed(slice(first, first + len(step.weights)), step.descent))
             numbers += step.numbers
         for step in self.postponed:
             used = chain(results, numbers, *map(view.sources, self.nodes[step.since :]))

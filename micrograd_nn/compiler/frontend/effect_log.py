@@ -28,6 +28,7 @@ from ...core.reals import number
 from ...engine import Value
 from ...graph import lookup, view, walks
 from ...graph.tape import Computed, InputValue, Placeholder
+from ..schedule.update import Update
 from .number_tape import NumberTape
 from .places import Place
 
@@ -41,15 +42,19 @@ _assigned = Op(
 ops.BUILT_IN.add(_assigned)
 
 
-# It takes weights, gradients and a rate, moves the weights, and gives the arguments for `setattr`.
-Descend = Callable[[Any, Any, float], list[tuple[Any, str, Any]]]
+class Descent(NamedTuple):
+    """What a plan needs to take an optimizer's step itself."""
+
+    update: Callable[[], Update]  # it traces the step for one weight
+    state: Any  # it has `averages` and `clocks`
+    settings: list[float]  # those that follow the learning rate
 
 
 class Postponed(NamedTuple):
-    """An optimizer's step that is taken on arrays. Its numbers are its gradients, then its rate."""
+    """A step that ends the plan. Its numbers are its gradients, and then its learning rate."""
 
-    weights: slice  # of the numbers for `data`, which still has them as they were
-    prepare: Callable[[], Descend]
+    weights: slice  # of the call's changes, which still have them as they were
+    descent: Descent
 
 
 class State(NamedTuple):
@@ -254,8 +259,7 @@ class EffectLog(NumberTape):
             nodes = list(map(Placeholder, items))
             for node, x in zip(nodes, items, strict=True):
                 self.declare([node], [type(x)])
-            is_single = not hasattr(held, "__len__")
-            loaded = nodes[0] if is_single else from_values(nodes, np.shape(held))[()]
+            loaded = from_values(nodes, shape) if (shape := np.shape(held)) else nodes[0]
             self._loaded[place.identity] = place, loaded
         return self._loaded[place.identity][1]
 
@@ -267,13 +271,13 @@ class EffectLog(NumberTape):
         self._note_effect()
         self._stored[place.identity] = place, numbers
 
-    def keep(self, owner: Any, *names: str) -> None:
-        """A postponed step assigns these attributes."""
-        self.kept += [Place(vars(owner), name) for name in names]
-
-    def postpone(self, weights: Sequence[Value], rate: Any, prepare: Callable[[], Descend]) -> bool:
+    def postpone(self, weights: Sequence[Value], rate: Any, descent: Descent) -> bool:
         """Offer an optimizer's step to be taken after the call. False means: trace it now."""
         return False
+
+    def arrays_of(self, weights: Sequence[Value]) -> list[Any]:
+        """The weights in flat arrays, for a step that is traced."""
+        return [from_values(weights, (len(weights),))]
 
     def build_in(self, owner: Any, names: Iterable[str]) -> None:
         """These attributes are part of the trace, so a change to one must trace again."""

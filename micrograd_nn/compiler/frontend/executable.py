@@ -1,4 +1,4 @@
-"""A traced call as machine code: its work on arrays, then the rest, then what it leaves behind.
+"""A traced call as one plan: its work on arrays or on rows, then on single numbers, then updates.
 
 Nothing is assigned until all of that has succeeded.
 
@@ -7,33 +7,31 @@ Nothing is assigned until all of that has succeeded.
 14.0
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...engine import Value
-from ..passes.plain_products import with_nan_check
-from ..planner import plan_call
-from ..program import Program
+from ..passes.plain_products import total, with_nan_check
+from ..program import CAPTURED
 from ..runtime.objects import slot_reader
-from ..runtime.plan import Plan
-from ..runtime.workspace import Workspace
+from ..runtime.plan import Plan, padded
+from ..runtime.runner import Bind, NotFinite, Runner
+from ..runtime.workspace import Array, Workspace
+from ..schedule.once import schedule_once
 from .batch_tape import BatchTape
 from .effect_log import State
 from .lowering import Lowering
 from .results import Results, reader
 from .row_program import RowProgram
-from .state import assigner, loaders
+from .state import assigner, loaders, schedule_steps
 from .tensors.runner import ArrayProgram
 from .tensors.tape import TensorTape
-from .unusual import Unusual, with_check
-
-Array = NDArray[np.float64]
+from .unusual import finite_check
 
 
 class Call(NamedTuple):
@@ -46,6 +44,14 @@ class Call(NamedTuple):
     changes: State
     outputs: list[Any]  # the numbers of the results, and then of the changes
     watched: list[Value]  # which must be finite, as the inputs and outputs must
+
+
+class _Layout(NamedTuple):
+    inputs: int
+    captured: int
+    outputs: range  # the last is finite if all is well
+    arrays: Any  # given a Workspace, it binds the work on arrays or rows
+    optimizer_state: Any  # given the memory, it says where that lies
 
 
 class Executable:
@@ -65,15 +71,16 @@ class Executable:
             self._arrays = ArrayProgram(call.tape, inputs, scalars, tables)
         elif call.tape.row_tables:
             self._arrays = RowProgram(call.tape, inputs, scalars, tables)
-        reads, sums = (self._arrays.shared, self._arrays.sums) if self._arrays else ([], [])
+        reads, sums = self._arrays.take_values() if self._arrays else ([], [])
         inputs += sums
         shared = dict.fromkeys(reads)
         for node in inputs:
             shared.pop(node, None)
         lowering = Lowering(inputs, list(shared))
         roots = lowering.add([*call.watched, *call.outputs], call.tape.nodes)
-        lowering.program.outputs, watched = roots[len(call.watched) :], roots[: len(call.watched)]
-        self._exact = with_check(lowering.program, [*range(len(call.inputs)), *watched])
+        self._program = program = lowering.program
+        program.outputs = roots[len(call.watched) :]
+        program.outputs.append(finite_check(program, [*range(len(call.inputs)), *roots]))
         self.captured = lowering.captured
         position = dict(zip([*inputs, *shared], count()))
         self._positions = [[position[x] for x in nodes] for nodes in (reads, sums)]
@@ -81,44 +88,32 @@ class Executable:
         self._changes, self._first_change = call.changes, len(call.results.numbers)
 
     def compile(self) -> None:
+        self.run = Runner(self._plan).run
+
+    def _plan(self, zero_safe: bool) -> tuple[Plan, Bind]:
+        plan, exact = Plan(), self._program
+        inputs, captured = plan.reserve(exact.inputs), plan.reserve(len(exact.captured))
+        leaves = np.r_[inputs : inputs + exact.inputs, captured : plan.size]
+        arrays, checks = None, list[int]()
         if self._arrays:
-            self._arrays.compile()
-        self._use(with_nan_check(self._exact, checked=len(self._exact.outputs)) or self._exact)
+            reads, sums = self._positions
+            arrays, checks = self._arrays.schedule(plan, leaves, reads, sums, zero_safe)
 
-    def _use(self, program: Program) -> None:
-        plan, idle = plan_call(program), list[Any]()  # a workspace for each thread at once
+        fast = None if zero_safe else with_nan_check(exact, checked=len(exact.outputs))
+        plan.is_zero_safe &= not fast
+        program, last = (fast or exact).copy(), len(exact.outputs) - 1
+        program.captured += (earlier := [program.push(CAPTURED, ()) for _ in checks])
+        check = total(program, [*program.outputs[last:], *earlier])
+        program.outputs = [*program.outputs[:last], check]
+        outputs = range(start := plan.reserve(padded(last + 1)), start + last + 1)
+        plan.steps += schedule_once(program, plan, np.r_[leaves, checks].astype(int), [outputs])[0]
 
-        def run(leaves: Sequence[Any]) -> Any:
-            try:
-                prepared = idle.pop()
-            except IndexError:
-                prepared = self._prepare(plan, len(program.outputs))
-            places, loads, steps, start, checks, read, assign, _ = prepared
-            for i, memory, at in places:
-                memory[at] = leaves[i]
-            for load in loads:
-                load()
-            for step in steps:
-                step(leaves)
-            start()
-            if (check := checks[0] + checks[-1]) - check:  # it is inf or nan
-                idle.append(prepared)
-                if program is self._exact:
-                    raise Unusual
-                if self.run is run:  # it may be only a 0 * inf, which the chain rule counts as 0
-                    self._use(self._exact)
-                return self.run(leaves)
-            result = read()
-            if assign:
-                assign()
-            idle.append(prepared)
-            return result
+        state = schedule_steps(plan, self._changes.steps, outputs[self._first_change : -1])
+        plan.compile()
+        return plan, partial(self._bind, _Layout(inputs, captured, outputs, arrays, state))
 
-        self.run = run
-
-    def _prepare(self, plan: Plan, outputs_count: int) -> tuple[Any, ...]:
-        space = Workspace(plan)
-        work, at, places = space.work, plan.inputs, list[Any]()
+    def _bind(self, layout: _Layout, space: Workspace) -> Callable[[Sequence[Any]], Any]:
+        work, at, places = space.work, layout.inputs, list[Any]()
         for i, shape in self._shapes.items():
             own = work[at : at + prod(shape)].reshape(shape)
             places.append((i, own, ...) if shape else (i, work.data, at))
@@ -127,24 +122,35 @@ class Executable:
         for table, index, size in self._gathers:
             steps.append(partial(_gather, table, index, work[at : at + size]))
             at += size
-        loads = loaders(self._needs, work[at:])
+        state = layout.optimizer_state(work)
+        loads = loaders(self._needs, work[at:], state)
         if self.captured:
-            loads.append(slot_reader(self.captured, [], work[plan.captured[0] :]))
-        addresses = np.append(plan.inputs + np.arange(self._exact.inputs), plan.captured)
+            loads.append(slot_reader(self.captured, [], work[layout.captured :]))
         tables: list[Any] = []
-        commit = None
-        if self._arrays:
-            compute, commit = self._arrays.bind(work, *(addresses[x] for x in self._positions))
+        on_arrays, commit = layout.arrays(space, tables) if layout.arrays else (None, None)
+        outputs, memory, check = work[layout.outputs.start :], work.data, layout.outputs[-1]
+        assign = assigner(self._changes, outputs[self._first_change :], state, commit)
+        read, run = reader(self._outline, outputs, tables), space.run
 
-            def fill(leaves: Sequence[Any]) -> None:
-                tables[:] = compute(leaves)
+        def call(leaves: Sequence[Any]) -> Any:
+            for i, own, at in places:
+                own[at] = leaves[i]
+            for load in loads:
+                load()
+            for step in steps:
+                step(leaves)
+            if on_arrays:
+                on_arrays(leaves)
+            else:
+                run()
+            if (x := memory[check]) - x:
+                raise NotFinite
+            result = read()
+            if assign:
+                assign()
+            return result
 
-            steps.append(fill)
-        outputs = work[plan.outputs :]
-        checks = outputs[len(self._exact.outputs) - 1 : outputs_count]
-        assign = assigner(self._changes, outputs[self._first_change :], commit)
-        read = reader(self._outline, outputs, tables)
-        return places, loads, steps, space.run, checks.data, read, assign, space
+        return call
 
 
 def _gather(table: int, index: int, own: Array, leaves: Sequence[Any]) -> None:

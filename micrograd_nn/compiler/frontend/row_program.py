@@ -1,36 +1,36 @@
-"""The passes over rows that a traced call needs. They run on what `predict` runs on.
+"""The passes over rows that a traced call needs.
 
 >>> with BatchTape() as tape:
 ...     x = tape.row_of(np.arange(5.0))
 ...     mean = tape.sum(x, 5) / 5
 ...     spread = tape.sum((x - mean) ** 2, 5)
->>> RowProgram(tape, [], [spread], []).sums == list(tape.sums)
+>>> RowProgram(tape, [], [spread], []).take_values()[1] == list(tape.sums)
 True
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...arrays.array import objects
 from ...engine import Value
 from ...graph import view, walks
 from ..program import Program
-from ..row_map import RowMap
+from ..row_pass import RowPass
+from ..runtime.plan import Plan
+from ..runtime.workspace import Workspace
 from .batch_tape import BatchTape, Table
 from .batched import Batched
 from .lowering import Lowering
-
-Array = NDArray[np.float64]
 
 
 class _Pass(NamedTuple):
     """One pass over the rows, for some sums or else for one returned table."""
 
-    tables: list[tuple[Any, int]]  # each source, with its number of columns
+    tables: list[Any]  # each a place among the arguments, or a fixed array
     rows: int
     program: Program
     shared: slice  # of the RowProgram's
@@ -46,8 +46,8 @@ class RowProgram:
     def __init__(
         self, tape: BatchTape, inputs: list[Value], scalars: list[Any], results: list[Batched]
     ) -> None:
-        self.shared: list[Value] = []
-        self.sums: list[Value] = []
+        self._shared: list[Value] = []
+        self._sums: list[Value] = []
         self._passes: list[_Pass] = []
         known = {*inputs, *tape.sums}
         made = [node for node in tape.nodes if node not in known]
@@ -59,8 +59,8 @@ class RowProgram:
             read = read or [Table(np.broadcast_to(0.0, rows), [Value(0.0)])]
             lowering = Lowering([x for table in read for x in table.columns])
             lowering.program.outputs = lowering.add(terms, made)
-            tables = [(table.source, len(table.columns)) for table in read]
-            spans = _append(self.shared, lowering.captured), _append(self.sums, sums)
+            tables = [x if isinstance(x, int) else _table(x, rows) for x, _ in read]
+            spans = _append(self._shared, lowering.captured), _append(self._sums, sums)
             self._passes.append(_Pass(tables, rows, lowering.program, *spans))
 
         def sources(node: Value) -> Sequence[Value]:
@@ -79,25 +79,39 @@ class RowProgram:
         for cell, table in zip(cells, results, strict=True):
             add_pass(cell, len(table), [])
 
-    def compile(self) -> None:
-        self.shared, self.sums = [], []  # and with them the graph
-        self._maps = [RowMap(x.program, x.sums.stop - x.sums.start) for x in self._passes]
+    def take_values(self) -> tuple[list[Value], list[Value]]:
+        values, self._shared, self._sums = (self._shared, self._sums), [], []
+        return values
 
-    def bind(self, work: Array, shared: Any, sums: Any) -> tuple[Callable[..., Any], None]:
-        bound = [
-            (over_rows.bind(own.rows, own.tables), shared[own.shared], sums[own.sums])
-            for own, over_rows in zip(self._passes, self._maps, strict=True)
-        ]
+    def schedule(
+        self, plan: Plan, leaves: Any, shared: list[int], sums: list[int], zero_safe: bool
+    ) -> tuple[Callable[..., Any], list[int]]:
+        passes = []
+        for own in self._passes:
+            sources, targets = leaves[shared[own.shared]], sums[own.sums]
+            counts = len(own.tables), len(targets)
+            passes.append(RowPass(plan, own.program, *counts, zero_safe, sources, own.rows))
+            leaves[targets] = passes[-1].sums
+        return partial(self._bind, passes), [x for own in passes for x in own.checks]
 
-        def compute(leaves: Sequence[Any]) -> list[Array]:
-            results = []
-            for run, reads, writes in bound:
-                each, work[writes] = run(leaves, work[reads])
-                if not len(writes):
+    def _bind(self, passes: list[RowPass], space: Workspace, results: list[Any]) -> Any:
+        pairs, nothing = list(zip(self._passes, passes, strict=True)), list(space.arrays)
+
+        def run(leaves: Sequence[Any]) -> None:
+            results.clear()
+            for own, over_rows in pairs:
+                tables = [_table(leaves[x], own.rows) if type(x) is int else x for x in own.tables]
+                if (each := over_rows.give(space, tables)).shape[1]:
                     results.append(each)
-            return results
+            space.run()
+            space.arrays[:] = nothing
 
-        return compute, None
+        return run, None
+
+
+def _table(numbers: Any, rows: int) -> Any:
+    table = np.asarray(numbers, float).reshape(rows, -1)
+    return table if table.flags.aligned else table.copy()
 
 
 def _append(items: list[Value], more: list[Value]) -> slice:

@@ -177,7 +177,7 @@ class Attempt:
         try:
             for place, old in zip(self._places, originals, strict=True):
                 loaded = self.tape.load_place(place)
-                given.append(list(loaded) if type(old) is list else loaded)
+                given.append(list(loaded.flat) if type(old) is list else loaded)
                 place.set(given[-1])
             before = _contents(given)
             results = Results(f(), self.tape.is_number, self.tape.types)

@@ -2,9 +2,9 @@
 
 >>> counts, numbers = {"steps": 3}, np.zeros(1)
 >>> state = State([Place(counts, "steps")], [], [])
->>> _ = [load() for load in loaders(state, numbers)]
+>>> _ = [load() for load in loaders(state, numbers, [])]
 >>> numbers += 1
->>> assigner(state, numbers)()
+>>> assigner(state, numbers, [])()
 >>> counts
 {'steps': 4}
 """
@@ -22,7 +22,9 @@ from numpy.typing import NDArray
 from ...engine import Value
 from ...graph import view
 from ..runtime.objects import slot_reader, slot_writer
-from .effect_log import State
+from ..runtime.plan import Plan, padded
+from ..schedule.update import update_steps
+from .effect_log import Postponed, State
 from .places import ARRAYS, Place
 from .unusual import Unusual
 
@@ -72,45 +74,67 @@ def _store(place: Place, kinds: Any, own: Array) -> None:
     place.set(own.copy() if kinds is ARRAYS else own.tolist())
 
 
-def loaders(needs: State, inputs: Array) -> list[Callable[[], None]]:
-    """Functions that fill in these inputs."""
+def schedule_steps(
+    plan: Plan, steps: Sequence[Postponed], changes: range
+) -> Callable[[Array], list[Any]]:
+    """End the plan with optimizers' steps, on the changes at these addresses.
+
+    Given the memory, the result gives the spans of their state, for `loaders` and `assigner`.
+    """
+    at = changes.stop - sum(len(changes[step.weights]) + 1 for step in steps)
+    layouts = []
+    for weights, (traced, state, settings) in steps:
+        update, (rows, count), clocks = traced(), state.averages.shape, len(state.clocks)
+        table = range(plan.reserve((2 + rows) * padded(count)), plan.size, padded(count))
+        shared = plan.reserve(update.shared, [0.0] * (clocks + 1) + settings)
+        first = changes[weights].start
+        inputs = (table[0], at, count), (table[1], first, count), (shared + clocks, at + count, 1)
+        plan.steps += [
+            plan.spans("copy", *inputs),
+            *update_steps(plan, update, table[: update.arrays], shared, range(count), plan.width),
+            plan.spans("copy", (first, table[1], count)),
+        ]
+        layouts.append((vars(state), table, count, slice(shared, shared + clocks)))
+        at += count + 1
+
+    def spans(work: Array) -> list[Any]:
+        found: list[Any] = []
+        for state, table, count, clocks in layouts:
+            averages = work[table.start : table.stop].reshape(-1, table.step)[2:, :count]
+            found += [(Place(state, "averages"), ARRAYS, averages)]
+            found += [(Place(state, "clocks"), (list,), work[clocks])]
+        return found
+
+    return spans
+
+
+def loaders(needs: State, inputs: Array, more: list[Any]) -> list[Callable[[], None]]:
+    """Functions that fill in these inputs, and some more spans."""
     singles, spans, rest = _spans(needs.places, inputs)
-    loads: list[Any] = [*(x.load for x in singles), *(partial(_load, *span) for span in spans)]
+    loads: list[Any] = [*(x.load for x in singles), *(partial(_load, *x) for x in spans + more)]
     return [*loads, slot_reader([], needs.grads, rest)] if needs.grads else loads
 
 
-def assigner(changes: State, outputs: Array, arrays: Any = None) -> Callable[[], None] | None:
+def assigner(changes: State, outputs: Array, more: list[Any], arrays: Any = None) -> Any:
     """A function that leaves a call's changes behind, from these outputs as they then are.
 
-    `arrays` does the same for whole arrays.
+    `arrays` does the same for whole arrays. The result is None if there are no changes.
     """
-    places, data, grads, steps = changes
+    places, data, grads, _ = changes
     singles, spans, rest = _spans(places, outputs)
-    stores: list[Any] = [*(x.store for x in singles), *(partial(_store, *span) for span in spans)]
+    stores: list[Any] = [*(x.store for x in singles), *(partial(_store, *x) for x in spans + more)]
     stores += [slot_writer(data, grads, rest)] if data or grads else []
     stores += [arrays] if arrays else []
-    if not (places or steps or arrays):
+    if not (places or more or arrays):
         return stores[0] if stores else None
-    descents, at = [], len(data) + len(grads)
-    for weights, prepare in steps:
-        own = rest[at : (at := at + len(rest[weights]) + 1)]
-        descents.append((prepare(), rest[weights], own[:-1], own[-1:]))
 
-    def assign() -> None:
-        attributes = []
-        for descend, weights, gradients, rate in descents:
-            attributes += descend(weights, gradients, rate.item())
-        commit(attributes)
-
-    def commit(attributes: list[tuple[Any, str, Any]], again: bool = True) -> None:
+    def assign(again: bool = True) -> None:
         try:
-            for attribute in attributes:
-                setattr(*attribute)
             for store in stores:
                 store()
         except KeyboardInterrupt:  # half a step would be no step of the user's
             if again:
-                commit(attributes, False)
+                assign(False)
             raise
 
     return assign

@@ -12,7 +12,7 @@
 [[1.5]]
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
 from time import perf_counter
@@ -25,10 +25,11 @@ from ...engine import Value
 from ...graph import view
 from ...graph.tape import TraceError
 from ..llvm import machine
-from ..planner import cached
+from ..runtime.plan import cached
+from ..runtime.runner import Bind, NotFinite, Runner
 from ..runtime.workspace import Array, Workspace
 from ..schedule.update import Update
-from ..training_plan import MAX_TURN, TrainingPlan, plan_training
+from ..training_plan import MAX_TURN, TrainingPlan
 from .gradient import add_gradient
 from .mapper import examples
 from .trace import Body, Trace, collector_paused, trace
@@ -75,51 +76,70 @@ class Trainer:
         self.trace, self.update, self._data, self._batch = traced, update, data, batch
         self._gradient, self._count = partial(add_gradient, parameters), len(parameters)
         self._stride = 1  # rows per call, which grows until a call takes long enough
-        with collector_paused():
-            # A nan could get lost in a derivative that the model itself takes.
-            self._prepare(zero_safe=self.trace.takes_derivatives)
+        self._holder: Workspace | None = None  # the one that has the present state, if any
+        # A nan could get lost in a derivative that the model itself takes.
+        self._runner = Runner(self._prepare, zero_safe=traced.takes_derivatives)
+        self._state = np.zeros(self._plan.logs.stop)  # the latest that is known to be finite
 
-    def _prepare(self, zero_safe: bool) -> None:
-        traced, outside = self.trace, self.trace.graph.outside
-        key: Any = traced.graph.key, self.update.key, min(self._batch, MAX_TURN), zero_safe
+    @collector_paused()
+    def _prepare(self, zero_safe: bool) -> tuple[TrainingPlan, Bind]:
+        traced, outside, tables = self.trace, self.trace.graph.outside, len(self._data)
+        batch = min(self._batch, MAX_TURN)
+        key: Any = traced.graph.key, self.update.key, tables, batch, zero_safe
         if traced.has_primitives:  # their rules can change, and can read Values of their own
             self._gradient(traced)
             key, outside = (*key, traced.program.key()), traced.lowering.captured
 
         def build() -> tuple[TrainingPlan, list[int]]:
             self._gradient(traced)
-            plan = plan_training(traced.program, self._count, self.update, self._batch, zero_safe)
+            plan = TrainingPlan(traced.program, tables, self._count, self.update, batch, zero_safe)
             place = dict(zip(outside[self._count :], count(self._count)))
             return plan, [place[x] for x in traced.lowering.captured[self._count :]]
 
         self._plan, places = cached(key, build)
         self._captured = outside[: self._count] + [outside[i] for i in places]
-        self._zero_safe = zero_safe
-        self._space = Workspace(self._plan)
-        self._space.read_from(self._data, len(traced.inputs) - 2)
-        job = self._space.job
-        job.batch, job.turn = self._batch, MAX_TURN
-        job.output_count = len(traced.results)
-        self._state = self._space.work[: self._plan.layout.size]
+        return self._plan, self._bind
+
+    def _bind(self, space: Workspace) -> Callable[[Any], int]:
+        plan, job = self._plan, space.job(self._plan.loop.job)
+        plan.loop.give(space, self._data, len(self.trace.inputs) - 2)
+        state = space.work[: plan.logs.stop]
+        changed = state[plan.columns[1] : plan.logs.start + 1]
+
+        def call(arguments: Any) -> int:
+            (order, log, done, goal, first), holder = arguments, self._holder
+            if holder is not space:
+                state[:] = self._state
+            self._holder, rows = None, order.shape[-1]
+            job.done, job.goal, job.rows, job.batch = done, goal, rows, self._batch
+            job.first_order, job.order_step = order.ctypes.data, rows * (order.ndim - 1)
+            job.first_counter, job.log = first, log.ctypes.data
+            space.run()
+            losses = log[done // rows : job.done // rows, 0]
+            if not (np.isfinite(changed).all() and np.isfinite(losses).all()):
+                raise NotFinite
+            self._state, self._holder = state.copy(), space
+            return int(job.done)
+
+        return call
 
     def load(self, states: Any, shared: Sequence[float]) -> None:
         """Take the Values' present numbers, and the update's. Any state not given stays."""
-        layout = self._plan.layout
-        self._state[self._plan.captured] = np.fromiter(map(view.data, self._captured), float)
-        for start, numbers in zip(layout.arrays[2:], states, strict=False):
-            self._state[start + layout.order] = numbers
-        self._state[layout.shared :][: len(shared)] = shared
-        self._sound = self._state.copy()  # the latest state known to be finite
+        plan, self._holder = self._plan, None
+        self._state[plan.captured] = np.fromiter(map(view.data, self._captured), float)
+        for start, numbers in zip(plan.columns[2:], states, strict=False):
+            self._state[start + plan.order] = numbers
+        self._state[plan.shared :][: len(shared)] = shared
 
     def result(self) -> tuple[Array, list[float]]:
         """A row for the weights and one for each part of the state, and the shared numbers."""
-        layout = self._plan.layout
-        shared = self._sound[layout.shared :][: self.update.shared]
-        return self._sound[np.add.outer(layout.arrays[1:], layout.order)], shared.tolist()
+        plan = self._plan
+        shared = self._state[plan.shared :][: self.update.shared]
+        return self._state[np.add.outer(plan.columns[1:], plan.order)], shared.tolist()
 
     def sums(self) -> Array:
         """Of the loss and each metric, over this epoch so far."""
-        return self._sound[self._plan.outputs :][: len(self.trace.results)]
+        return self._state[self._plan.logs.start :]
 
     def advance(self, order: NDArray[np.int64], log: Array, done: int, first: int = 0) -> int:
         """Train for a moment, and give the new count of rows done, through the epochs of `log`.
@@ -133,23 +153,13 @@ class Trainer:
         assert 0 <= done < len(log) * rows
         stop = min(done + self._stride, len(log) * rows)
         while True:
-            job = self._space.job
-            job.rows, job.order, job.order_step = rows, order.ctypes.data, rows * (order.ndim - 1)
-            job.start, job.stop, job.out, job.counter = done, stop, log.ctypes.data, first
-            self._space.run()
-            reached = int(job.start)
-            changed = self._state[: self._plan.outputs + 1], log[done // rows : reached // rows, 0]
-            if all(np.isfinite(numbers).all() for numbers in changed):
+            try:
+                reached: int = self._runner.run((order, log, done, stop, first))
                 break
-            if not self._zero_safe:  # it may be only a 0 * inf, which the chain rule counts as 0
-                with collector_paused():
-                    self._prepare(zero_safe=True)
-            elif stop - done > 1:  # close in on the step that failed
-                stop = done + (stop - done) // 2
-            else:
-                return done
-            self._state[:] = self._sound
-        self._sound = self._state.copy()
+            except NotFinite:
+                if stop - done == 1:
+                    return done
+                stop = done + (stop - done) // 2  # close in on the step that failed
         pace = (reached - done) / max(perf_counter() - began, 1e-6)
         self._stride = int(pace * _SECONDS_PER_CALL) + 1
         return reached

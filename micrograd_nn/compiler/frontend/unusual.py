@@ -6,7 +6,8 @@ those numbers are added into one more output.
 
 >>> program = Program(2, [(INPUT, ())] * 2)
 >>> program.outputs = [program.append(ops.tanh, program.append(ops.div, 0, 1))]
->>> print(with_check(program, watched=[2]))
+>>> program.outputs.append(finite_check(program, [2, 3]))
+>>> print(program)
 v2 = /(x0, x1)
 v3 = tanh(v2)
 v6 = dot(1.0, 1.0, v2, v3, 0.0)
@@ -131,13 +132,12 @@ def _limits(kinds: Iterable[type]) -> tuple[int, int] | None:
     return None
 
 
-def with_check(program: Program, watched: Iterable[int]) -> Program:
-    """One more output, which is finite only if the outputs and the watched nodes all are."""
-    wanted = {*program.outputs, *watched}.difference(program.constants)
+def finite_check(program: Program, nodes: Iterable[int]) -> int:
+    """Add a node that is finite only if all of these are."""
+    wanted = set(nodes).difference(program.constants)
     implied: set[int] = set()
     for node in reversed(range(len(program.nodes))):
         op, args = program.nodes[node]
         if (node in wanted or node in implied) and (op in _PASSES_ON or op is ops.div):
             implied.update(args[:1] if op is ops.div else args)
-    program.outputs = [*program.outputs, total(program, wanted - implied)]
-    return program
+    return total(program, wanted - implied)

@@ -10,7 +10,7 @@ sums         kernels for sums over rows
 lookups      kernels for `take` and its gradient
 threads      kernels that share a step among threads
 sources      how rows of arrays are brought in
-drivers      the outer loops: over steps, rows and epochs
+drivers      the outer loops: over steps, rows and batches
 loops        fused loops and products for whole arrays, which have their shapes compiled in
 objects      loops over Python's own objects
 machine      compiles them for this processor

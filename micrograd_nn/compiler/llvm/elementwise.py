@@ -26,7 +26,7 @@ def across_rows(name: str, op: ops.Op, arity: int, width: int) -> Function:
     return f
 
 
-def broadcast(name: str, tile: int) -> Function:
+def to_all_rows(name: str, tile: int) -> Function:
     """Copy single numbers to all rows of a tile. A record is where to, and where from."""
     f, work, table, _ = kernel(name)
     with each_record(table, 2) as record:

@@ -1,11 +1,10 @@
 """Kernels for whole arrays: fused loops of elementwise operations and reductions, and products.
 
-Each takes a Python list of NumPy arrays, and a table of where in that list its own arrays are,
-and then the flag.
+The table of each starts with the `Part` that it is to do, so that threads can share the work.
 
 >>> double = Loop((6,), ((1,), (1,)), ((LOAD, (0,)), (ops.add, (0, 0))), (Output(1, 1),), ())
 >>> fused("k", double, Host("", "", width=4, depth=3)).header
-'void @k(ptr %arrays, ptr %table)'
+'void @k(ptr %work, ptr %table, i64 %lanes)'
 """
 
 import math
@@ -19,18 +18,31 @@ from ... import ops
 from .arithmetic import apply
 from .builder import Function, Reg
 from .machine import Host
-from .objects import array_in_list
+from .objects import array_at
+from .tables import kernel, read, size
 
 LOAD, LITERAL = "load", "literal"  # with the number of an array, and with a float's hex
+_COST = 2  # of an element in memory, or of a cheap operation on it, in multiplications
 _IDENTITY = {ops.add: 0.0, ops.maximum: -math.inf, ops.minimum: math.inf}
 
 
 class Output(NamedTuple):
     array: int
     node: int
-    reduction: Any = (
-        None  # the operation, if any, that combines the elements that fall on one place
-    )
+    reduction: Any = None  # the operation that combines the elements that fall on one place
+
+
+class Part(NamedTuple):
+    """A run along the first axis of a loop, or along the longer axis of a product."""
+
+    start: Any
+    stop: Any
+    flag: Any  # its address; see `Loop`
+
+    def of(self, span: range) -> tuple[Reg, Reg, int]:
+        """The bounds of a loop over what it has of this span."""
+        start = self.start.test("slt", span.start).select(span.start, self.start)
+        return start, self.stop.at_most(span.stop), span.step
 
 
 class Loop(NamedTuple):
@@ -39,6 +51,12 @@ class Loop(NamedTuple):
     nodes: tuple[tuple[Any, tuple[Any, ...]], ...]  # each may use those before it
     outputs: tuple[Output, ...]
     checked: tuple[int, ...]  # if one of these nodes is not finite, the flag is set to nan
+
+    def to_split(self, host: Host) -> tuple[range, int, int]:
+        """All that its Parts cover, its cost in multiplications, and where a Part may start."""
+        each = _COST * (len(self.strides) + sum(getattr(op, "cost", 0) for op, _ in self.nodes))
+        cost = 0 if any(out.reduction for out in self.outputs) else each * math.prod(self.shape)
+        return range(self.shape[0]), cost, 1 if self.shape[1:] else host.width
 
 
 class Product(NamedTuple):
@@ -50,6 +68,17 @@ class Product(NamedTuple):
     a_strides: tuple[int, ...]
     b_stride: int
 
+    def cuts(self, host: Host) -> tuple[int, int]:
+        """The height and the width of a tile."""
+        return 6 if host.depth > 3 else 4, host.depth * host.width
+
+    def to_split(self, host: Host) -> tuple[range, int, int]:
+        """As for a Loop."""
+        (height, breadth), cost = self.cuts(host), self.rows * self.terms * self.columns
+        if self.rows >= self.columns:
+            return range(self.rows), cost, height
+        return range(self.columns), cost, breadth
+
 
 def _spans(count: int, step: int) -> list[range]:
     """Whole steps, and then what remains as one more. LLVM has vectors of any width."""
@@ -59,17 +88,17 @@ def _spans(count: int, step: int) -> list[range]:
 
 def product(name: str, form: Product, host: Host) -> Function:
     """A tile of the result stays in registers while all its terms are added."""
-    f, width = Function(name, arrays="ptr", table="ptr"), host.width
-    a, b, out = (array_in_list(f.args[0], f.args[1][i]) for i in range(3))
-    (down, along), height = form.a_strides, 6 if host.depth > 3 else 4
-    for columns, rows in pairs(_spans(form.columns, host.depth * width), _spans(form.rows, height)):
+    f, _, table, _ = kernel(name, pointer="ptr")
+    part, width = read(Part, table), host.width
+    a, b, out = (array_at(table + size(Part), i).data for i in range(3))
+    (down, along), (height, breadth) = form.a_strides, form.cuts(host)
+    whole = Part(f.whole(0), f.whole(max(form.rows, form.columns)), None)
+    own_rows, own_columns = (part, whole) if form.rows >= form.columns else (whole, part)
+    for columns, rows in pairs(_spans(form.columns, breadth), _spans(form.rows, height)):
         vectors = [(x, min(width, columns.step - x)) for x in range(0, columns.step, width)]
         tile = list(pairs(range(rows.step), vectors))
         zeros = [f.constant(0.0, "double", lanes) for _, (_, lanes) in tile]
-        with (
-            f.loop(columns.start, columns.stop, columns.step) as j,
-            f.loop(rows.start, rows.stop, rows.step) as i,
-        ):
+        with f.loop_if_any(*own_columns.of(columns)) as j, f.loop_if_any(*own_rows.of(rows)) as i:
             left, right = a + i.index * down, b + j.index
             with f.loop(0, form.terms, 1, *zeros) as k:
                 column, row = left + k.index * along, right + k.index * form.b_stride
@@ -84,42 +113,34 @@ def product(name: str, form: Product, host: Host) -> Function:
     return f
 
 
-def sequence(name: str) -> Function:
-    """Run kernels in turn. A record is its own length, a kernel's address and its table."""
-    f = Function(name, arrays="ptr", table="ptr")
-    with f.repeat(f.args[1]) as state:
-        f.call((state[0] + 1).load(1, "ptr").name, f.args[0], state[0] + 2)
-        following = state[0] + state[0][0]
-        state[:] = [following, following[0].test("ne", 0)]
-    f.ret()
-    return f
-
-
 def fused(name: str, loop: Loop, host: Host) -> Function:
-    f = Function(name, arrays="ptr", table="ptr")
-    arrays, table = f.args
-    starts = [array_in_list(arrays, table[i]) for i in range(len(loop.strides))]
-    flag = array_in_list(arrays, table[len(starts)])
+    f, work, table, _ = kernel(name, pointer="ptr")
+    part = read(Part, table)
+    starts = [array_at(table + size(Part), i).data for i in range(len(loop.strides))]
     for out in (out for out in loop.outputs if out.reduction):
-        size = math.prod(n for n, s in zip(loop.shape, loop.strides[out.array], strict=True) if s)
-        with f.loop(0, size) as place:
+        count = math.prod(n for n, s in zip(loop.shape, loop.strides[out.array], strict=True) if s)
+        with f.loop(0, count) as place:
             (starts[out.array] + place.index).store(f.constant(_IDENTITY[out.reduction]))
     with ExitStack() as outer:
         for axis, count in enumerate(loop.shape[:-1]):
-            i = outer.enter_context(f.loop(0, count)).index
+            bounds = (0, count) if axis else (part.start, part.stop)
+            i = outer.enter_context(f.loop(*bounds)).index
             starts = [x + i * own[axis] for x, own in zip(starts, loop.strides, strict=True)]
         for span in _spans(loop.shape[-1], host.width):
-            _along_row(loop, starts, flag, span)
+            whole = span.start, span.stop, span.step
+            start, stop, width = whole if loop.shape[1:] else part.of(span)
+            with f.when(f.whole(start).test("slt", stop)):
+                _along_row(loop, starts, work + part.flag, start, stop, width)
     f.ret()
     return f
 
 
-def _along_row(loop: Loop, starts: list[Reg], flag: Reg, span: range) -> None:
-    f, width, steps = flag.f, span.step, [own[-1] for own in loop.strides]
+def _along_row(loop: Loop, starts: list[Reg], flag: Reg, start: Any, stop: Any, width: int) -> None:
+    f, steps = flag.f, [own[-1] for own in loop.strides]
     # A reduction along the row stays in a register until the row ends.
     carried = [out for out in loop.outputs if out.reduction and not steps[out.array]]
     initial = [f.constant(_IDENTITY[out.reduction], "double", width) for out in carried]
-    with f.loop(span.start, span.stop, width, *initial) as row:
+    with f.loop(start, stop, width, *initial) as row:
         places = [x + row.index * step for x, step in zip(starts, steps, strict=True)]
         found: list[Reg] = []
         for op, args in loop.nodes:

@@ -8,7 +8,7 @@ Each takes a table of addresses that begins with its own length.
 
 import ctypes
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from .builder import Function, Reg
 
@@ -24,11 +24,23 @@ def _call(f: Function, result: str, name: str, *args: Any) -> Any:
     return f.emit(result, 1, f"call {result} {callee.name}({', '.join(map(str, args))})")
 
 
-def array_in_list(items: Reg, index: Reg) -> Reg:
-    """Where the numbers of a NumPy array lie. That is the first field after an object's header."""
-    array = _call(items.f, "ptr", "PyList_GetItem", items, index)
-    place: Reg = array + object.__basicsize__ // 8
-    return place.load(1, "ptr")
+class Array(NamedTuple):
+    """The fields of a NumPy array that follow the object's header, as in NumPy's C API."""
+
+    data: Reg
+    ndim: Reg
+    shape: Reg
+    strides: Reg  # in bytes
+
+
+def array_at(arrays: Reg, index: Any) -> Array:
+    """One of a step's arrays. `arrays` points to a Python list, and then their places in it.
+
+    This alone needs no GIL, since it changes no count and nobody else has that list.
+    """
+    array = _call(arrays.f, "ptr", "PyList_GetItem", arrays[0], (arrays + 1)[index])
+    fields = array + object.__basicsize__ // 8
+    return Array(*((fields + i).load(1, "ptr") for i in range(len(Array._fields))))
 
 
 def _each_slot(f: Function, plain: int) -> Iterator[tuple[Reg, Reg]]:

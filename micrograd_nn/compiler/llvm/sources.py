@@ -1,41 +1,51 @@
 """Bring rows of the caller's arrays into a tile, where each column is one run of lanes.
 
->>> size(Source)
-4
+>>> Source._fields
+('data', 'columns', 'row_step', 'column_step')
 """
 
 from typing import Any, NamedTuple
 
 from .builder import Reg
-from .tables import each_record, read, size
+from .objects import array_at
 
 
 class Source(NamedTuple):
     """An array whose columns are inputs. The steps are counted in numbers."""
 
-    address: Any
-    columns: Any
-    row_step: Any
-    column_step: Any
+    data: Reg
+    columns: Reg
+    row_step: Reg
+    column_step: Reg
 
 
-def load_tile(job: Any, rows: Reg, count: Reg, width: int) -> Reg:
+class Sources(NamedTuple):
+    """Those of a step's arrays from `start` to `stop`."""
+
+    arrays: Reg
+    start: Any
+    stop: Any
+
+    def at(self, index: Reg) -> Source:
+        data, _, shape, strides = array_at(self.arrays, index)
+        return Source(data, shape[1], strides[0] >> 3, strides[1] >> 3)
+
+
+def load_tile(sources: Sources, rows: Reg, count: Reg, place: Reg, tile: Reg, width: int) -> Reg:
     """Turn `count` rows into one run of lanes for each column. It gives the place after those.
 
     `rows` points to their numbers, or is the first of them if they come in order.
     """
-    f = count.f
-    with f.loop(job.sources[0], job.sources[1], size(Source), job.work + job.inputs) as sources:
-        source, (first,) = read(Source, job.sources + sources.index), sources.carried
-        _load_source(source, rows, count, first, job.tile, width)
-        sources.carried = [first + source.columns * job.tile]
-    return sources.carried[0]
+    with count.f.loop(sources.start, sources.stop, 1, place) as each:
+        source, (first,) = sources.at(each.index), each.carried
+        _load_source(source, rows, count, first, tile, width)
+        each.carried = [first + source.columns * tile]
+    return each.carried[0]
 
 
 def _load_source(source: Source, rows: Reg, count: Reg, place: Reg, tile: Reg, width: int) -> None:
     f, whole, done = count.f, count & -width, count.f.whole(0)
-    array = source.address.cast("ptr", "inttoptr")
-    in_order = rows.element != "ptr"
+    array, in_order = source.data, rows.element != "ptr"
     row_at = rows.__add__ if in_order else rows.__getitem__
 
     def gather(column: Reg, lanes: list[Reg]) -> None:
@@ -65,13 +75,13 @@ def _load_source(source: Source, rows: Reg, count: Reg, place: Reg, tile: Reg, w
         gather(column.index, [lanes.index + i for i in range(width)])
 
 
-def prefetch(job: Any, order: Reg, start: Reg, stop: Reg) -> None:
+def prefetch(sources: Sources, order: Reg, start: Reg, stop: Reg) -> None:
     """Ask for the next rows early, as the processor cannot guess a shuffled order."""
     f = order.f
     f.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
     reading, keep, data = (f.constant(x, "i32") for x in (0, 3, 1))
-    with f.when(job.order_step.test("ne", 0)), each_record(job.sources, size(Source)) as record:
-        source = read(Source, record)
+    with f.loop(sources.start, sources.stop) as each:
+        source = sources.at(each.index)
         with f.loop_if_any(start, stop) as rows:
-            place = source.address.cast("ptr", "inttoptr") + order[rows.index] * source.row_step
+            place = source.data + order[rows.index] * source.row_step
             f.call("@llvm.prefetch.p0", place, reading, keep, data)

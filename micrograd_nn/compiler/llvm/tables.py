@@ -59,6 +59,16 @@ def each_record(table: Reg, length: Any) -> Iterator[Reg]:
         yield table + records.index
 
 
+def run_steps(work: Reg, steps: Reg, lanes: Any) -> None:
+    """A list of steps is a run of (kernel's address, length, table...) that ends with a 0."""
+    f = work.f
+    with f.when(steps[0].test("ne", 0)), f.repeat(steps) as state:
+        step = state[0]
+        f.call(step.load(1, "ptr").name, work, step + 2, f.whole(lanes))
+        following = step + step[1]
+        state[:] = [following, following[0].test("ne", 0)]
+
+
 def size(kind: Any) -> int:
     return len(kind._fields)
 

@@ -1,37 +1,30 @@
-"""Kernels that share the parts of a heavy step among threads.
+"""Kernels that share the parts of a heavy step among threads, by way of one mailbox.
 
 The caller offers the parts, takes what it can itself, and waits only for parts that a
-worker has begun. No two parts write to one place, so the result is the same whoever helps.
+helper has begun. No two parts write to one place, so the result is the same whoever helps.
 
->>> share("k").header
+>>> share("k", mailbox=4096).header
 'void @k(ptr %work, ptr %table, i64 %lanes)'
 """
 
 import os
-from typing import Any, NamedTuple
 
 from .builder import Function, Reg
-from .tables import kernel, read, size
+from .tables import kernel, run_steps
 
-# The mailbox, in the work array: the offered table, the rows in flight, and how many are done.
-OFFER, LANES, DONE = range(3)
-DISMISSED = -1  # in place of an offer
+PARTS = 8
+# The mailbox starts with the address of each part's steps, or 0 once the part has been taken.
+WORK, LANES, IN_USE, DONE, STATUS = range(PARTS, PARTS + 5)
+DISMISSED, IDLE, WANTED = range(3)  # the helpers' status
 _PATIENCE = 300_000  # turns of a loop that only reads
-
-
-class Offer(NamedTuple):
-    """The head of a shared step's table. For each part, whether it is free and where its own
-    step starts come next, and then those steps."""
-
-    mailbox: Any
-    parts: Any
+_IDLE_TURNS = 10_000  # each with a system call, so a few milliseconds
 
 
 def _load(place: Reg) -> Reg:
     return place.f.emit("i64", 1, f"load atomic i64, {place} acquire, align 8")
 
 
-def _store(place: Reg, x: Any) -> None:
+def _store(place: Reg, x: Reg | int) -> None:
     place.f.lines.append(f"store atomic {place.f.whole(x)}, {place} release, align 8")
 
 
@@ -45,46 +38,51 @@ def _give_way(f: Function) -> None:
     f.emit("i32", 1, f"call {callee}")
 
 
-def _take_parts(f: Function, work: Reg, table: Reg, mailbox: Reg, first: Reg) -> None:
+def _take_parts(mailbox: Reg, first: Reg) -> None:
     """Each thread starts at a part of its own, and so finds that part's numbers in its cache."""
-    count = read(Offer, table).parts
-    with f.loop(first, first + count) as turns:
-        free = table + size(Offer) + (turns.index - turns.index / count * count) * 2
-        with f.when(_load(free).test("ne", 0)), f.when(_change(free, "xchg", 0).test("ne", 0)):
-            step = table + free[1]
-            f.call(step.load(1, "ptr").name, work, step + 2, mailbox[LANES])
-            _change(mailbox + DONE, "add", 1)
+    f = mailbox.f
+    with f.loop(first, first + PARTS) as turns:
+        offer = mailbox + (turns.index & (PARTS - 1))
+        with f.when(_load(offer).test("ne", 0)):
+            steps = _change(offer, "xchg", 0)
+            with f.when(steps.test("ne", 0)):
+                work = (mailbox + WORK).load(1, "ptr")
+                run_steps(work, steps.cast("ptr", "inttoptr"), mailbox[LANES])
+                _change(mailbox + DONE, "add", 1)
 
 
-def share(name: str) -> Function:
+def share(name: str, mailbox: int) -> Function:
+    """Its table is the steps of each part. If another caller has the mailbox, it works alone."""
     f, work, table, lanes = kernel(name, pointer="ptr")
-    offer = read(Offer, table)
-    mailbox = work + offer.mailbox
-    _store(mailbox + LANES, lanes)
-    _store(mailbox + DONE, 0)
-    with f.loop(0, offer.parts) as parts:
-        _store(table + size(Offer) + parts.index * 2, 1)
-    _store(mailbox + OFFER, table.cast("i64", "ptrtoint"))
-    _take_parts(f, work, table, mailbox, f.whole(0))
+    public = f.whole(mailbox).cast("ptr", "inttoptr")
+    private = f.emit("ptr", 1, f"alloca i64, i64 {STATUS}")
+    own = _change(public + IN_USE, "xchg", 1).test("eq", 0).select(public, private)
+    (own + WORK).store(work)
+    (own + LANES).store(lanes)
+    _store(own + DONE, 0)
+    for part in range(PARTS):
+        _store(own + part, table[part])
+    _take_parts(own, f.whole(0))
     # Giving way to another process costs milliseconds, so first wait about as long as a part takes.
     with f.repeat(0) as state:
-        waiting = _load(mailbox + DONE).test("slt", offer.parts)
+        waiting = _load(own + DONE).test("slt", PARTS)
         with f.when(waiting & state[0].test("sgt", _PATIENCE)):
             _give_way(f)
         state[:] = [state[0] + 1, waiting]
+    _store(own + IN_USE, 0)
     f.ret()
     return f
 
 
-def assist(name: str, threads: int) -> Function:
-    """Take parts until dismissed. The arguments are work, the mailbox and this worker's number."""
-    f, work, mailbox, number = kernel(name, pointer="ptr")
-    with f.repeat() as state:
-        offer = _load(mailbox + OFFER)
-        state.append(offer.test("ne", DISMISSED))
-        with f.when(state[0] & offer.test("ne", 0)):
-            table = offer.cast("ptr", "inttoptr")
-            _take_parts(f, work, table, mailbox, read(Offer, table).parts * number / threads)
+def assist(name: str) -> Function:
+    """Take parts until dismissed, or until no call has wanted help for a while."""
+    f = Function(name, mailbox="ptr", first="i64")
+    mailbox, first = f.args
+    with f.repeat(0) as state:
+        _take_parts(mailbox, first)
         _give_way(f)
+        status = _load(mailbox + STATUS)
+        idle = status.test("eq", IDLE).select(state[0] + 1, 0)
+        state[:] = [idle, status.test("ne", DISMISSED) & idle.test("slt", _IDLE_TURNS)]
     f.ret()
     return f

@@ -1,20 +1,17 @@
 """The memory and tables with which one caller at a time runs a plan.
 
->>> from ... import ops
->>> from ..planner import plan_call
->>> from ..program import INPUT, Program
->>> plan = plan_call(Program(1, [(INPUT, ()), (ops.sqrt, (0,))], outputs=[1]))
->>> space = Workspace(plan)
->>> space.work[plan.inputs] = 9.0
->>> space.run()
->>> space.work.item(plan.outputs)
-3.0
+>>> plan = Plan()
+>>> plan.steps = [plan.spans("add", [plan.reserve(2, 1.0), plan.reserve(2, [2.0, 3.0]), 2])]
+>>> plan.compile()
+>>> (space := Workspace(plan)).run()
+>>> space.work[:2]
+array([3., 4.])
 """
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from itertools import accumulate, chain
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -22,100 +19,97 @@ from numpy.typing import NDArray
 
 from ...graph import lookup
 from ...ops import Op
-from ..llvm import tables
+from ..llvm import drivers, tables
 from ..llvm.builder import Kernel
-from ..llvm.drivers import Job
 from ..llvm.lookups import Fault
-from ..llvm.sources import Source
-from ..llvm.threads import DISMISSED, OFFER, Offer, share
+from ..llvm.threads import share
 from . import threads
-from .plan import Plan, Step, in_python
+from .plan import Plan, Step, between_calls, every_step, in_python
 
 Array = NDArray[np.float64]
 
 _KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
-_DRIVER = ctypes.CFUNCTYPE(None)  # it takes one pointer; declaring that would slow each call
+_ENTRY = ctypes.CFUNCTYPE(None)  # it takes one pointer; declaring that would slow each call
 
 
 class Workspace:
-    """Fill in `work` and `job`, and call `run`."""
+    """Fill in `work` and `arrays`, and call `run`. Machine code trusts the arrays' layout.
+
+    Steps that follow each other are one call of machine code. If that is the whole plan and
+    nothing can go wrong in it, `run` is the machine code itself.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self.plan, self.work = plan, plan.memory()
+        self.arrays: list[Any] = [None] * plan.arrays
         self._errors: list[BaseException] = []  # raised in a primitive, under machine code
         self._callbacks: dict[Kernel, Any] = {}
-        self.job = Job(tile=plan.tile, inputs=plan.inputs, outputs=plan.outputs)
-        lists = "shared", "steps", "update", "parts"
-        self._steps = {name: self._written(getattr(plan, name)) for name in lists}
-        for name, array in [("work", self.work), *self._steps.items()]:
-            setattr(self.job, name, array.ctypes.data)
-        if plan.job is not None:
-            self.work.view(np.int64)[plan.job] = ctypes.addressof(self.job)
-        self._start = partial(_DRIVER(plan.code[plan.driver].address), ctypes.byref(self.job))
+        self._written: dict[int, tuple[list[Step], Any]] = {}  # by the id of each list of steps
+        pending, calls = list[Step](), list[Callable[[], Any]]()
+        for step in plan.steps:
+            if step.kernel[0] is not between_calls:
+                pending.append(step)
+            elif call := step.kernel[1](self, *map(self._native, step.inner)):
+                calls += [self._native(pending)] * bool(pending) + [call]
+                pending = []
+        self.run = self._native(pending) if pending else _nothing
+        if calls:
+            self.run = partial(_in_turn, [*calls, self.run])
 
-    @property
-    def run(self) -> Callable[[], None]:
-        """Where nothing can go wrong, this is the machine code itself."""
-        plan = self.plan
-        is_plain = plan.mailbox is None and plan.fault is None and not plan.calls_python
-        return self._start if is_plain else self._run_checked
+    def job(self, address: int) -> drivers.Job:
+        return drivers.Job.from_buffer(self.work[address:].data)
 
-    def read_from(self, arrays: Sequence[Array], columns: int) -> None:
-        """Take the inputs from these. It is the one check between a caller and raw memory.
+    def _native(self, steps: list[Step]) -> Callable[[], None]:
+        call = (ctypes.c_int64 * 2)(self.work.ctypes.data, self._address_of(steps))
+        run = partial(_ENTRY(self.plan.code[drivers.entry,].address), ctypes.byref(call))
+        vars(run)["kept"] = self.plan, self.work, self.arrays, self._callbacks, self._written
+        kinds = {step.kernel[0] for step in every_step(steps)}
+        if share in kinds:
+            run = partial(threads.team.run, run)
+        if self.plan.faults or in_python in kinds:
+            run = partial(_checked, run, self.work, self.plan.faults, self._errors)
+        return run
 
-        The caller keeps the arrays alive while it runs the plan.
-        """
-        table = tables.Table()
-        for array in arrays:
-            if not (array.dtype == np.float64 and array.flags.aligned and array.ndim == 2):
-                raise ValueError("compiled code needs tables of float64")
-            steps = (stride // array.itemsize for stride in array.strides)
-            table.add(Source(array.ctypes.data, array.shape[1], *steps))
-        if len(set(map(len, arrays))) != 1 or sum(array.shape[1] for array in arrays) != columns:
-            raise ValueError(f"this code needs tables of one length, with {columns} columns in all")
-        self._sources = np.array(table.numbers(), np.int64)
-        self.job.sources = self._sources.ctypes.data
+    def _address_of(self, steps: list[Step]) -> int:
+        if id(steps) not in self._written:
+            numbers = np.array([*chain.from_iterable(map(self._record, steps)), 0], np.int64)
+            self._written[id(steps)] = steps, numbers
+        return int(self._written[id(steps)][1].ctypes.data)
 
-    def _run_checked(self) -> None:
-        if self.plan.mailbox is None:
-            self._start()
-        else:
-            self._run_with_workers(self.work[self.plan.mailbox :].view(np.int64))
-        for offset in self.plan.replicas:
-            if self.plan.fault is not None and self.work[offset + self.plan.fault]:
-                cells = self.work[offset + self.plan.fault :][: tables.size(Fault)]
-                fault, cells[:] = Fault(*cells.tolist()), 0.0
-                self._errors.append(lookup.bad_index(fault.index, int(fault.length)))
-        if self._errors:
-            first, self._errors[:] = self._errors[0], []
-            raise first
+    def _record(self, step: Step) -> list[int]:
+        table = [*step.table, *map(self._address_of, step.inner)]
+        table += [id(self.arrays), *step.arrays] if step.arrays else []
+        return [self._code(step.kernel), len(table) + 2, *table]
 
-    def _run_with_workers(self, mailbox: NDArray[np.int64]) -> None:
-        def assist(number: int) -> None:  # through `self`, it keeps the memory alive
-            address = self.plan.code[self.plan.assist].address
-            _KERNEL(address)(self.work.ctypes.data, mailbox.ctypes.data, number)
-
-        mailbox[OFFER] = 0
-        threads.team.run(self._start, assist, partial(mailbox.put, OFFER, DISMISSED))
-
-    def _written(self, steps: list[Step]) -> NDArray[np.int64]:
-        return np.array([*chain.from_iterable(map(self._entry, steps)), 0], np.int64)
-
-    def _entry(self, step: Step) -> list[int]:
-        kernel, table = step
-        if kernel[0] is share:
-            parts = list(map(self._entry, table))
-            starts = accumulate(map(len, parts[:-1]), initial=tables.size(Offer) + 2 * len(parts))
-            slots = [x for start in starts for x in (0, start)]
-            table = [*Offer(self.plan.mailbox, len(parts)), *slots, *chain.from_iterable(parts)]
-        return [self._address(kernel), len(table) + 2, *table]
-
-    def _address(self, kernel: Kernel) -> int:
+    def _code(self, kernel: Kernel) -> int:
         if kernel[0] is not in_python:
             return self.plan.code[kernel].address
         if kernel not in self._callbacks:
             self._callbacks[kernel] = _KERNEL(partial(_call, self.work, self._errors, *kernel[1:3]))
         return ctypes.cast(self._callbacks[kernel], ctypes.c_void_p).value or 0
+
+
+def _nothing() -> None:
+    pass
+
+
+def _in_turn(calls: list[Callable[[], Any]]) -> None:
+    with np.errstate(all="ignore"):  # machine code gives no warnings either
+        for call in calls:
+            call()
+
+
+def _checked(
+    run: Callable[[], None], work: Array, faults: list[int], errors: list[BaseException]
+) -> None:
+    run()
+    for address in filter(work.item, faults):
+        cells = work[address:][: tables.size(Fault)]
+        fault, cells[:] = Fault(*cells.tolist()), 0.0
+        errors.append(lookup.bad_index(fault.index, int(fault.length)))
+    if errors:
+        first, errors[:] = errors[0], []
+        raise first
 
 
 def _call(work: Any, errors: list[BaseException], op: Op, arity: int, *call: int) -> None:

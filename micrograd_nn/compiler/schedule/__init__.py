@@ -6,5 +6,6 @@ vectorize  any program, with like nodes side by side in a vector; `product_finde
 tiles      a program on many rows, with rows side by side in a vector; `matrices` finds its
            matrix products, and `sums` and `outer` add up over the rows
 
-They share `addresses` and `levels`. `update` is an optimizer's step.
+They share `addresses` and `levels`. `once` chooses between the first two, `rows` is the loop around
+the third, and `update` is an optimizer's step.
 """

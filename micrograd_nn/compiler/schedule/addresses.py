@@ -8,6 +8,7 @@
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,9 @@ class Addresses:
         return int(self.program.constants[self.program.nodes[scatter][1][0]])
 
     def _lookup(self, value: int, index: int, span: tuple[int, int], stride: int) -> lookups.Lookup:
-        if self.plan.fault is None:
-            self.plan.fault = self.plan.reserve(tables.size(lookups.Fault))
-        return lookups.Lookup(self.at[value], self.at[index], *span, stride, self.plan.fault)
+        return lookups.Lookup(self.at[value], self.at[index], *span, stride, self._fault)
+
+    @cached_property
+    def _fault(self) -> int:
+        self.plan.faults.append(self.plan.reserve(tables.size(lookups.Fault)))
+        return self.plan.faults[-1]

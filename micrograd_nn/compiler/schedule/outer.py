@@ -4,7 +4,8 @@ With rows in the lanes, each sum ends by adding up its lanes. Where that would t
 transposing the inputs, the matrix's columns go in the lanes instead.
 
 >>> from ..program import Program
->>> addresses = Addresses(Program(0, []), Plan(tile=8), captured=[])
+>>> addresses = Addresses(Program(0, []), Plan(), captured=[])
+>>> addresses.plan.tile = 8
 >>> rows = [Row(target=100 + 17 * i, gradients=(i,)) for i in range(16)]
 >>> [step.kernel[0].__name__ for step in outer_steps(addresses, (range(17),), rows, False)]
 ['transpose', 'products', 'outer']

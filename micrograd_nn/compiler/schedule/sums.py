@@ -61,7 +61,8 @@ def positions(program: Program, count: int) -> Any:
     return np.argsort(np.argsort(-last_gradient, kind="stable"))
 
 
-def sum_steps(addresses: Addresses, zero_safe: bool) -> list[Step]:
+def sum_steps(addresses: Addresses, places: Any, zero_safe: bool) -> list[Step]:
+    """`places` has the address of each sum."""
     program, plan = addresses.program, addresses.plan
     if not program.sums.targets:
         return []
@@ -70,7 +71,7 @@ def sum_steps(addresses: Addresses, zero_safe: bool) -> list[Step]:
     scatters = [x for x in addresses.items if program.nodes[x][0] is lookup.scatter]
     scattered, per_row = _among(program, scatters)[b], _among(program, program.per_row)[a]
     scaled = ~scattered & ~per_row & (a != addresses.one)
-    terms = _Terms(plan.sums[targets], np.where(per_row | scaled, at[a], ones), at[b])
+    terms = _Terms(places[targets], np.where(per_row | scaled, at[a], ones), at[b])
 
     totals: Totals = defaultdict(list)
     for run in _runs(terms.part(scaled), also=True):

@@ -5,23 +5,25 @@ What all rows share is computed first, as a prologue.
 
 >>> from ..program import INPUT
 >>> nodes = [(INPUT, ())] * 2 + [(ops.sin, (0,)), (ops.sin, (1,))]
->>> plan = Plan(tile=32)
->>> schedule_rows(Program(2, nodes, outputs=[2, 3], per_row={0, 1, 2, 3}), plan)
->>> len(plan.steps)  # the sines, and a copy of the outputs
+>>> (plan := Plan()).tile = 32
+>>> body = schedule_rows(Program(2, nodes, outputs=[2, 3]), plan, [], [], zero_safe=False)
+>>> len(body.steps)  # the sines, and a copy of the outputs
 2
 """
 
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from ... import ops
 from ...graph import lookup
 from ..llvm.arithmetic import has_code
-from ..llvm.elementwise import across_rows, broadcast
+from ..llvm.elementwise import across_rows, to_all_rows
 from ..llvm.tables import Table
-from ..passes.fuse import first_done, is_product
+from ..passes.broadcast import broadcast
+from ..passes.fuse import first_done, fuse, is_product
+from ..passes.scatter import open_scatters
 from ..program import BROADCAST, DOTS, Program
 from ..runtime.plan import LINE, Plan, Step, in_python, padded
 from . import vectorize
@@ -30,14 +32,26 @@ from .levels import levels
 from .matrices import matrix_steps
 from .sums import sum_steps
 
+MAX_TILE = 128
 _CACHE = 40_000  # numbers that a tile of rows should stay within, to remain in the L2 cache
 
 
-def schedule_rows(program: Program, plan: Plan, zero_safe: bool = False) -> None:
-    """Fill in the plan, whose captured Values and sums have their places. It may shrink the tile.
+class Body(NamedTuple):
+    """What a loop over rows does."""
+
+    inputs: int  # where the first lies; the others follow a tile apart
+    prologue: list[Step]  # for what all rows share
+    steps: list[Step]  # for a tile of rows
+    outputs: range = range(0)  # where each lies
+    is_straight: bool = False
+
+
+def schedule_rows(program: Program, plan: Plan, captured: Any, sums: Any, zero_safe: bool) -> Body:
+    """The captured Values and the sums have these addresses. It may shrink the plan's tile.
 
     `zero_safe` is for the sums over rows.
     """
+    program = fuse(broadcast(open_scatters(program)))
     nodes, operations = program.nodes, program.operations()
     per_row = [node for node in operations if node in program.per_row]
     broadcasts = [node for node in per_row if nodes[node][0] is BROADCAST]
@@ -48,23 +62,21 @@ def schedule_rows(program: Program, plan: Plan, zero_safe: bool = False) -> None
     slots = [*range(program.inputs), *chain.from_iterable(groups)]
     span = _choose_tile(plan, len(slots) + len(broadcasts) or 1)
 
-    addresses = Addresses(program, plan, plan.captured)
+    addresses = Addresses(program, plan, captured)
     vectorizer = vectorize.Vectorizer(addresses)
     vectorizer.add(levels(program, (x for x in operations if x not in program.per_row)))
-    plan.inputs, plan.shared = plan.reserve(len(slots) * plan.tile), vectorizer.steps
+    inputs = plan.reserve(len(slots) * plan.tile)
     for slot, node in enumerate(slots):
-        addresses.at[node] = plan.inputs + slot * plan.tile
-    _broadcast(addresses, broadcasts)
+        addresses.at[node] = inputs + slot * plan.tile
+    prologue = vectorizer.steps + _broadcast(addresses, broadcasts)
     addresses.items |= {node: addresses.of(nodes[node][1]) for node in vectors}
 
-    plan.steps = [step for group in groups for step in _steps(addresses, group, span)]
-    if program.outputs:
-        plan.outputs = start = plan.reserve(len(program.outputs) * plan.tile)
-        sources = enumerate(addresses.of(program.outputs))
-        plan.steps.append(
-            _elementwise(ops.detach, [(start + i * plan.tile, x) for i, x in sources], span)
-        )
-    plan.steps += sum_steps(addresses, zero_safe)
+    steps = [step for group in groups for step in _steps(addresses, group, span)]
+    outputs = range(plan.reserve(len(program.outputs) * plan.tile), plan.size, plan.tile)
+    if outputs:
+        records = list(zip(outputs, addresses.of(program.outputs), strict=True))
+        steps.append(_elementwise(ops.detach, records, span))
+    return Body(inputs, prologue, steps + sum_steps(addresses, sums, zero_safe), outputs)
 
 
 def _by_form(program: Program, group: list[int]) -> Iterable[list[int]]:
@@ -93,7 +105,7 @@ def _elementwise(op: ops.Op, records: list[Any], span: int) -> Step:
     return Step(kernel, table.numbers())
 
 
-def _broadcast(addresses: Addresses, broadcasts: list[int]) -> None:
+def _broadcast(addresses: Addresses, broadcasts: list[int]) -> list[Step]:
     """They keep their places: a constant is filled in once, and any other once a batch."""
     program, plan, table = addresses.program, addresses.plan, Table()
     for node in broadcasts:
@@ -101,8 +113,7 @@ def _broadcast(addresses: Addresses, broadcasts: list[int]) -> None:
         addresses.at[node] = plan.reserve(plan.tile, program.constants.get(source))
         if source not in program.constants:
             table.add(addresses.of([node, source]))
-    if table:
-        plan.shared.append(Step((broadcast, plan.tile), table.numbers()))
+    return [Step((to_all_rows, plan.tile), table.numbers())] if table else []
 
 
 def _choose_tile(plan: Plan, slots: int) -> int:

@@ -67,7 +67,7 @@ class _Part(NamedTuple):
 
 
 def update_steps(
-    plan: Plan, update: Update, arrays: list[int], shared: int, order: Any, width: int
+    plan: Plan, update: Update, arrays: Sequence[int], shared: int, order: Any, width: int
 ) -> list[Step]:
     """Parameter i is number `order[i]` in each of the arrays."""
     count, steps = len(order), list[Step]()

@@ -11,8 +11,6 @@ from hypothesis import strategies as st
 from scipy.optimize import least_squares, minimize, rosen, rosen_der, rosen_hess
 
 import micrograd_nn as mn
-from micrograd_nn.compiler import planner
-from micrograd_nn.compiler.cache import Recent
 from micrograd_nn.compiler.llvm import machine
 from micrograd_nn.compiler.schedule import straight
 from micrograd_nn.testing import expressions
@@ -25,12 +23,11 @@ def rosenbrock(x):
 
 
 @pytest.fixture(params=["straight", "loops"])
-def route(request, monkeypatch):
+def route(request, monkeypatch, plans):
     if request.param == "loops":
         monkeypatch.setattr(straight, "LIMIT", 0)
-    monkeypatch.setattr(planner, "_plans", plans := Recent(16))
     yield
-    kernels = {step[0][0].__module__ for _, plan in plans._items.values() for step in plan.steps}
+    kernels = {step[0][0].__module__ for plan in plans for step in plan.steps}
     assert kernels and (request.param == "straight" or straight.__name__ not in kernels)
 
 

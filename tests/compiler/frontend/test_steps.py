@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 import micrograd_nn as mn
 from micrograd_nn.compiler.llvm import machine
 from micrograd_nn.testing import expressions
-from micrograd_nn.training import optimizer_base
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(20, 2)), RNG.choice([-1.0, 1.0], 20)
@@ -395,11 +394,7 @@ AFTERWARDS = {  # and whether the step can still be taken on arrays
 @pytest.mark.parametrize(
     "kind, after", [*((x, "nothing") for x in LARGE), *(("sgd", x) for x in list(AFTERWARDS)[1:])]
 )
-def test_a_large_step_is_taken_on_arrays_unless_its_weights_are_used(kind, after, monkeypatch):
-    updaters, real = [], optimizer_base.updater
-    monkeypatch.setattr(
-        optimizer_base, "updater", lambda *args: updaters.append(args) or real(*args)
-    )
+def test_a_large_step_is_taken_on_arrays_unless_its_weights_are_used(kind, after, plans):
     optimizers = []
 
     def make():
@@ -421,7 +416,8 @@ def test_a_large_step_is_taken_on_arrays_unless_its_weights_are_used(kind, after
         leaves[5].data += 0.25
 
     agree(make, [(0.5, 0.01), (0.7, 0.02), (0.2, 0.005)], between)
-    assert len(updaters) == AFTERWARDS[after][1]
+    kernels = [step.kernel[0].__name__ for step in plans[0].steps]
+    assert kernels.count("_update") == AFTERWARDS[after][1]
 
 
 def test_the_parts_of_a_written_out_sum_keep_their_gradients():

@@ -14,6 +14,7 @@ from micrograd_nn import ops
 from micrograd_nn.arrays.store import Store
 from micrograd_nn.compiler import Recent
 from micrograd_nn.compiler.frontend import batch_tape, checks, specialization
+from micrograd_nn.compiler.frontend.executable import Executable
 from micrograd_nn.compiler.frontend.tensors import batching
 from micrograd_nn.compiler.frontend.tensors.runner import ArrayProgram
 from micrograd_nn.compiler.llvm import loops, machine
@@ -26,19 +27,19 @@ def runs(monkeypatch):
     """It counts the runs on whole arrays. Small ones are kept whole too."""
     monkeypatch.setattr(batch_tape, "MANY_NUMBERS", 1)
     monkeypatch.setattr(batching, "LEAST_WORK", 0)
-    heard, bind = [], ArrayProgram.bind
+    heard, bind = [], Executable._bind
 
     def counting(self, *args):
-        compute, commit = bind(self, *args)
+        call = bind(self, *args)
 
         def counted(leaves):
-            found = compute(leaves)
-            heard.append(1)
+            found = call(leaves)
+            heard.extend([1] * isinstance(self._arrays, ArrayProgram))
             return found
 
-        return counted, commit
+        return counted
 
-    monkeypatch.setattr(ArrayProgram, "bind", counting)
+    monkeypatch.setattr(Executable, "_bind", counting)
     return heard
 
 

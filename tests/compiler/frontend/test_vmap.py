@@ -239,8 +239,8 @@ def test_too_many_rows_to_unroll_are_refused_at_once():
 def test_only_the_real_call_unrolls_a_tiny_vmap(spot_checks, monkeypatch):
     """The check on a few rows must try the kind of code that all the rows will run on."""
     monkeypatch.setattr(vmap, "_WORTH_A_PASS", 1500)
-    passes, compile = [], RowProgram.compile
-    monkeypatch.setattr(RowProgram, "compile", lambda self: passes.append(1) or compile(self))
+    passes, schedule = [], RowProgram.schedule
+    monkeypatch.setattr(RowProgram, "schedule", lambda *args: passes.append(1) or schedule(*args))
     for rows, expected in (5, 0), (100_000, 2):
         mn.jit(mn.grad(logistic))(*data(rows))
         assert len(passes) == expected

@@ -185,4 +185,10 @@ def concatenate(parts: Sequence[Shaped], order: NDArray[np.intp]) -> Shaped:
 
     stops = accumulate(prod(x.shape) for x in parts)
     rules = [partial(rule, stop, x.shape) for stop, x in zip(stops, parts, strict=True)]
-    return record("call", lambda *xs: np.concatenate(xs, None)[order], parts, order.shape, *rules)
+    is_in_order = np.array_equal(order.ravel(), np.arange(order.size))
+
+    def join(*arrays: Any) -> Any:
+        joined = np.concatenate(arrays, None)
+        return joined.reshape(order.shape) if is_in_order else joined[order]
+
+    return record("call", join, parts, order.shape, *rules)

@@ -1,4 +1,4 @@
-"""Run the part of a traced call that works on whole arrays.
+"""The part of a traced call's plan that works on whole arrays.
 
 The single numbers that it gives, such as a loss, are inputs of the call's scalar program.
 
@@ -7,11 +7,9 @@ The single numbers that it gives, such as a loss, are inputs of the call's scala
 1498.5
 """
 
-import ctypes
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import chain
 from math import prod
 from typing import Any
 
@@ -21,9 +19,10 @@ from .... import ops
 from ....arrays.store import Store
 from ....engine import Value
 from ....graph import view, walks
-from ...llvm import machine
-from ...llvm.loops import sequence
-from ...runtime.plan import LINE
+from ...llvm.drivers import Span
+from ...llvm.loops import Part
+from ...runtime.plan import LINE, Plan, Step, between_calls
+from ...runtime.workspace import Workspace
 from ..lowering import Lowering
 from ..places import ARRAYS, Place
 from ..unusual import Unusual
@@ -32,16 +31,11 @@ from .operations import ArrayOp, Shape, Shaped
 from .tape import EXACT, TensorTape
 from .tensor import Tensor
 
-_KERNEL = ctypes.PYFUNCTYPE(None)
 _WORTH_RECYCLING = range(8_000, 2_000_000)  # numbers. Larger arrays are not worth holding on to
 
 
 class ArrayProgram:
-    """It computes `results`, what the tape's stores are to hold, and all that `scalars` need.
-
-    shared  the single Values that it reads: the scalar program's `inputs`, and captured ones
-    sums    the nodes among the scalars' sources that it computes
-    """
+    """It computes `results`, what the tape's stores are to hold, and all that `scalars` need."""
 
     def __init__(
         self, tape: TensorTape, inputs: list[Value], scalars: list[Any], results: list[Tensor]
@@ -50,7 +44,7 @@ class ArrayProgram:
             return () if isinstance(view.op(node), ArrayOp) else view.sources(node)
 
         reached = walks.upstream([x for x in scalars if isinstance(x, Value)], through)
-        self.sums = [node for node in reached if isinstance(view.op(node), ArrayOp)]
+        self._sums = [node for node in reached if isinstance(view.op(node), ArrayOp)]
         # After `W.grad = 0`, one array of zeros serves every call, as a store never changes it.
         self._fills, assigned = [], []
         for (place, shape), x in tape.assigned:
@@ -59,10 +53,9 @@ class ArrayProgram:
             else:
                 assigned.append((place, Shaped(x, shape)))
         self._changes = [place for place, _ in assigned]
-        self._optimizer_state = tape.weights.optimizer_state
         outputs = [x._shaped for x in results]
         outputs += [array for _, array in assigned]
-        outputs += [Shaped(node, ()) for node in self.sums]
+        outputs += [Shaped(node, ()) for node in self._sums]
         lowering, known = Lowering(list(tape.sources)), set(inputs)
         program, made = lowering.program, [x for x in tape.nodes if x not in known]
         program.outputs = lowering.add([x.node for x in outputs] + tape.watched, made)
@@ -70,45 +63,67 @@ class ArrayProgram:
         for node, dtype in zip(program.outputs, self._dtypes, strict=False):
             if dtype.kind in "iu":
                 program.outputs.append(program.append(ops.mul, node, program.constant(EXACT)))
-        self.shared, self._scalars = lowering.captured, program.captured
-        shapes = [x.shape for x in tape.sources.values()] + [()] * len(self.shared)
+        self._shared, self._scalars = lowering.captured, program.captured
+        shapes = [x.shape for x in tape.sources.values()] + [()] * len(self._shared)
         self._schedule = Schedule(program, shapes, [x.shape for x in outputs])
         self._sources = list(tape.sources.values())
 
-    def compile(self) -> None:
-        self.shared, self.sums = [], []  # and with them the graph
-        kernels = [x.what for x in self._schedule.steps if type(x.what) is tuple]
-        self._code = machine.load([(sequence,), *kernels])
+    def take_values(self) -> tuple[list[Value], list[Value]]:
+        """The single Values that it reads, and those that it computes. It lets go of the graph."""
+        values, self._shared, self._sums = (self._shared, self._sums), [], []
+        return values
 
-    def bind(self, work: Any, shared: Any, sums: Any) -> tuple[Callable[..., Any], Any]:
-        """Two functions for one caller at a time. `shared` and `sums` are places in `work`.
+    def schedule(
+        self, plan: Plan, leaves: Any, shared: list[int], sums: list[int], _zero_safe: bool
+    ) -> tuple[Callable[..., Any], list[int]]:
+        """Begin the plan. Those Values are at these positions among the `leaves`' addresses.
 
-        The first takes the arguments, fills in the sums and gives the results. The second then
-        leaves the call's changes behind, or is None.
+        It gives `_bind` for this plan, and the addresses of numbers that must be finite.
         """
-        schedule, flag, shapes = self._schedule, np.zeros(1), self._schedule.shapes
-        # The array of each node. The last is for the flag, which kernels find by its index.
-        arrays: list[Any] = [None] * (max(shapes, default=0) + 1) + [flag]
-        outputs = schedule.outputs[: len(schedule.outputs) - len(sums)]
-        results = list(zip(outputs, self._dtypes, strict=False))
-        changed = outputs[len(results) :]
-        scalars = self._scalars + schedule.outputs[len(outputs) :]
-        for node, place in zip(scalars, [*shared, *sums], strict=True):
-            arrays[node] = work[place, ...]
-        arguments, reads = [], list[Any]()
-        for node, (origin, shape) in enumerate(self._sources):
+        plan.add_arrays(max(self._schedule.shapes, default=0) + 1)  # a node's number is its place
+        flag, scalars = plan.reserve(1), leaves[shared + sums].tolist()
+        plan.steps += [Step((between_calls, partial(self._lay_out, scalars, len(sums))))]
+        clearing = [plan.spans("clear", Span(flag, 0, 1))]
+        for what, nodes, _ in self._schedule.steps:
+            if isinstance(what, ArrayOp):
+                plan.steps.append(Step((between_calls, partial(_call, what, nodes))))
+            else:
+                parts = plan.split(*what[1].to_split(what[2]))
+                steps = [Step(what, Part(x.start, x.stop, flag), arrays=nodes) for x in parts]
+                plan.steps, clearing = [*plan.steps, *clearing, plan.together(steps)], []
+        return partial(self._bind, len(sums)), [flag]
+
+    def _lay_out(self, scalars: list[int], sums: int, space: Workspace) -> None:
+        """Fill in the arrays that are the same on each call."""
+        schedule, arrays = self._schedule, space.arrays
+        for node in {x for step in schedule.steps for x in step.written} - {*schedule.outputs}:
+            arrays[node] = _aligned(schedule.shapes[node])
+        singles = self._scalars + schedule.outputs[len(schedule.outputs) - sums :]
+        for node, address in zip(singles, scalars, strict=True):
+            arrays[node] = space.work[address, ...]
+        for node, (origin, _) in enumerate(self._sources):
             if isinstance(origin, np.ndarray):
                 arrays[node] = origin
-            elif isinstance(origin, int):
+
+    def _bind(self, sums: int, space: Workspace, results: list[Any]) -> tuple[Any, Any]:
+        """Two functions. The first runs the plan on the arguments, and fills in the results.
+
+        The second then leaves the call's changes behind, or is None.
+        """
+        schedule, arrays, run_plan = self._schedule, space.arrays, space.run
+        outputs = schedule.outputs[: len(schedule.outputs) - sums]
+        returned = list(zip(outputs, self._dtypes, strict=False))
+        changed = outputs[len(returned) :]
+        arguments, reads = [], list[Any]()
+        for node, (origin, shape) in enumerate(self._sources):
+            if isinstance(origin, int):
                 arguments.append((node, origin))
-            else:
+            elif isinstance(origin, Place):
                 reads.append((node, *origin, shape, type(origin.owner) is Store))
-        steps = self._steps(arrays)
-        fixed, fresh = list(arrays), [(node, _allocator(shapes[node])) for node in outputs]
+        fixed, fresh = list(arrays), [(x, _allocator(schedule.shapes[x])) for x in outputs]
         changes: list[tuple[Place, Any]] = []
 
-        def compute(leaves: Sequence[Any]) -> list[Any]:
-            flag[0] = 0.0
+        def run(leaves: Sequence[Any]) -> None:
             for node, place in arguments:
                 arrays[node] = leaves[place]
             for node, owner, key, shape, is_flat in reads:
@@ -118,48 +133,32 @@ class ArrayProgram:
                 arrays[node] = np.asarray(held)
             for node, allocate in fresh:
                 arrays[node] = allocate()
-            with np.errstate(all="ignore"):
-                for step in steps:
-                    step()
-                found = [arrays[node].astype(dtype, copy=False) for node, dtype in results]
+            run_plan()
+            results[:] = [_cast(arrays[node], dtype) for node, dtype in returned]
             changes[:] = zip(self._changes, map(arrays.__getitem__, changed), strict=True)
             arrays[:] = fixed  # let go of the caller's
-            if flag[0]:
-                raise Unusual
-            return found
 
         def commit() -> None:
             for (owner, key), numbers in self._fills + changes:
                 owner[key] = numbers.ravel() if type(owner) is Store else numbers
-            for attribute in chain(*self._optimizer_state):
-                setattr(*attribute)
 
-        return compute, commit if changed or self._fills else None
-
-    def _steps(self, arrays: list[Any]) -> list[Callable[[], Any]]:
-        """Make room for what the steps write. Kernels that follow each other become one call."""
-        steps: list[Any] = []
-        for what, nodes, written in self._schedule.steps:
-            for node in set(written).difference(self._schedule.outputs):
-                arrays[node] = _aligned(self._schedule.shapes[node])
-            if isinstance(what, ArrayOp):
-                steps += _call(what, nodes, arrays)
-            else:
-                steps += [] if steps and type(steps[-1]) is list else [[]]
-                steps[-1] += len(nodes) + 3, self._code[what].address, *nodes, len(arrays) - 1
-        run = partial(_KERNEL(self._code[sequence,].address), ctypes.c_void_p(id(arrays)))
-        return [
-            x if callable(x) else partial(run, (ctypes.c_int64 * (len(x) + 1))(*x)) for x in steps
-        ]
+        return run, commit if changed or self._fills else None
 
 
-def _call(op: ArrayOp, nodes: list[int], arrays: list[Any]) -> list[Callable[[], None]]:
+def _cast(numbers: Any, dtype: Any) -> Any:
+    if dtype == numbers.dtype:
+        return numbers
+    with np.errstate(all="ignore"):  # if any is not finite, the call is left to Python
+        return numbers.astype(dtype)
+
+
+def _call(op: ArrayOp, nodes: list[int], space: Workspace) -> Callable[[], None] | None:
     """The step that calls NumPy. A view of an array that is always the same needs none."""
-    function, first, (*inputs, out) = op.function, nodes[0], nodes
+    function, first, (*inputs, out), arrays = op.function, nodes[0], nodes, space.arrays
     is_fixed = op.role == "view" and arrays[first] is not None
     if is_fixed and np.may_share_memory(part := function(arrays[first]), arrays[first]):
         arrays[out] = part
-        return []
+        return None
 
     def product() -> None:
         function(arrays[first], arrays[inputs[1]], arrays[out])
@@ -172,7 +171,7 @@ def _call(op: ArrayOp, nodes: list[int], arrays: list[Any]) -> list[Callable[[],
         if arrays[out].shape != op.shape:  # the one check between a caller and raw memory
             raise Unusual
 
-    return [{"product": product, "view": view}.get(op.role, call)]
+    return {"product": product, "view": view}.get(op.role, call)
 
 
 def _allocator(shape: Shape) -> Callable[[], Any]:

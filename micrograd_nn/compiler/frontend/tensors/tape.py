@@ -9,7 +9,7 @@ True
 """
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, NoReturn
 
@@ -23,7 +23,7 @@ from ....graph import lookup, view
 from ....graph.tape import InputValue
 from ....protocols import is_truth
 from ..batch_tape import SMALL, WHOLE, BatchTape
-from ..effect_log import Descend, State, has_primitives
+from ..effect_log import Descent, State, has_primitives
 from ..places import Place
 from . import operations
 from .operations import ArrayOp, Shape, Shaped, record
@@ -174,17 +174,11 @@ class TensorTape(BatchTape):
         self.gather_gradients()
         super().backward(root)
 
-    def postpone(self, weights: Sequence[Value], rate: Any, prepare: Callable[[], Descend]) -> bool:
-        if not self.weights.nodes:
-            return False
-        self.gather_gradients()
-        self.weights.step(weights, self.tensor(rate)._shaped, prepare)
-        return True
+    def postpone(self, weights: Sequence[Value], rate: Any, descent: Descent) -> bool:
+        return False
 
-    def load(self, owner: Any, name: str) -> Any:
-        if isinstance(vars(owner)[name], np.ndarray):  # a traced optimizer's state
-            self.unroll()
-        return super().load(owner, name)
+    def arrays_of(self, weights: Sequence[Value]) -> list[Any]:
+        return self.weights.arrays_of(weights) if self.weights.nodes else self.unroll()
 
     def load_place(self, place: Place) -> Any:
         if isinstance(held := place.get(), np.ndarray) and held.ndim:

@@ -7,18 +7,17 @@
 ((3, 1), 1)
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from ....arrays.array import Array
 from ....arrays.store import Store
 from ....engine import Value
 from ....graph import view
-from ..effect_log import Descend
 from . import operations
-from .operations import Shaped, record
+from .operations import Shaped
 
 
 class Weights:
@@ -26,8 +25,6 @@ class Weights:
         self._tape = tape
         self.nodes: dict[Store, Shaped] = {}
         self.updates = 0  # how often the code has assigned to any `.data`
-        self.optimizer_state: list[list[tuple[Any, str, Any]]] = []  # for `setattr`, at the end
-        self._stepped: set[Store] = set()
 
     def _find(self, items: np.ndarray) -> tuple[Shaped, list[int]]:
         """The node for these Values, and the order of their axes in memory."""
@@ -68,25 +65,10 @@ class Weights:
         if len(distinct := set(stored)) < len(stored) or not distinct.isdisjoint(map(id, used)):
             self._tape.unroll()
 
-    def step(self, values: Sequence[Value], rate: Shaped, prepare: Callable[[], Descend]) -> None:
-        """An optimizer's step on whole arrays, whose Values must come one array after another."""
-        first = {id(store.values[0]): store for store in self.nodes.keys() - self._stepped}
+    def arrays_of(self, values: Sequence[Value]) -> list[Array]:
+        """These Values as flat arrays that stay whole. They must come one array after another."""
+        first = {id(store.values[0]): store for store in self.nodes}
         stores = [first[id(x)] for x in values if id(x) in first]
         if [id(x) for store in stores for x in store.values] != list(map(id, values)):
             self._tape.unroll()
-        self._stepped.update(stores)
-        self.optimizer_state.append(state := list[Any]())
-        prepared, count, own = cache(prepare), len(stores), [self.nodes[x] for x in stores]
-
-        def descend(rate: Any, *arrays: Any) -> Any:
-            data, grad = np.concatenate(arrays[:count], None), np.concatenate(arrays[count:], None)
-            state[:] = prepared()(data, grad, rate.item())
-            return data
-
-        read = self._tape.read
-        fields = [Shaped(read(x, field), shape) for field in ("data", "grad") for x, shape in own]
-        moved, start = record("call", descend, [rate, *fields], (len(values),)), 0
-        for store, (node, shape) in zip(stores, own, strict=True):
-            key = (slice(start, start := start + len(store.values)),)
-            part = operations.index(moved, lambda key=key: key, [], (len(store.values),))
-            self._tape.write(node, "data", operations.reshape(part, shape).node)
+        return [np.fromiter(x.values, object, len(x.values)).view(Array) for x in stores]
