@@ -66,9 +66,9 @@ class RowPass:
 
         self._loop = loop = RowLoop(plan, tables)
         count = summed + bool(fast)
-        self.captured = range(plan.reserve(len(program.captured)), plan.size)
+        self.captured = plan.run_of(len(program.captured))
         # The padding takes the zeros that an outer product adds past the end of a row.
-        sums = range(plan.reserve(count + BLOCK), plan.size)
+        sums = plan.run_of(count + BLOCK)
         terms = as_terms(gather_dots(fast or program), count, zero_safe)
         addresses = sums.start + positions(terms, count)
         self.sums, self.checks = addresses[:summed], addresses if fast else addresses[:0]

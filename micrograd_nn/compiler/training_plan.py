@@ -53,13 +53,13 @@ class TrainingPlan(Plan):
         self.threaded, self.is_zero_safe = replicas == 1, zero_safe
 
         self.loop, length = RowLoop(self, tables, is_training=True), padded(parameters + BLOCK)
-        others = self.addresses(len(program.captured) - parameters)
+        others = self.run_of(len(program.captured) - parameters)
         weights, *state = (self.reserve(length) for _ in range(update.arrays - 1))
         self.shared, gradients = self.reserve(update.shared), self.reserve(length)
-        self.logs = range(self.reserve(len(program.outputs)), self.size)
+        self.logs = self.run_of(len(program.outputs))
         sums = range(gradients, self.reserve(BLOCK))
         self.columns, self.order = [gradients, weights, *state], positions(program, parameters)
-        self.captured = np.concatenate([weights + self.order, others])
+        self.captured = np.append(weights + self.order, np.array(others, int))
 
         own = program.copy() if zero_safe else with_plain_products(program)
         body = self._on_rows(own) if batch > 1 else self._on_one_row(own)
@@ -88,11 +88,11 @@ class TrainingPlan(Plan):
         pairs = zip(so_far, program.outputs, strict=True)
         program.outputs = [program.push(ops.add, pair) for pair in pairs]
         program = as_nodes(program, np.argsort(self.order).tolist(), self.is_zero_safe)
-        inputs, gradients = self.addresses(program.inputs), self.columns[0]
+        inputs, gradients = self.run_of(program.inputs), self.columns[0]
         leaves = np.concatenate([inputs, self.captured, self.logs])
         runs = self.logs, range(gradients, gradients + len(self.order))
         steps, is_straight = schedule_once(program, self, leaves, runs)
-        return Body(inputs.item(0), [], steps, is_straight=is_straight)
+        return Body(inputs.start, [], steps, is_straight=is_straight)
 
 
 def _replicas(program: Program, parameters: int, batch: int) -> int:

@@ -16,7 +16,7 @@ from micrograd_nn.compiler import row_pass
 from micrograd_nn.compiler.program import CAPTURED, INPUT, Program
 from micrograd_nn.compiler.row_pass import RowPass
 from micrograd_nn.compiler.runtime import threads
-from micrograd_nn.compiler.runtime.plan import Plan, padded
+from micrograd_nn.compiler.runtime.plan import Plan
 from micrograd_nn.compiler.runtime.runner import NotFinite, Runner
 from micrograd_nn.compiler.runtime.workspace import Workspace
 from micrograd_nn.compiler.schedule import straight
@@ -45,15 +45,15 @@ def interpret(program, inputs, shared):
 
 
 def call(program, inputs, shared):
-    plan, count = Plan(), len(program.outputs)
-    leaves, start = plan.addresses(len(inputs) + len(shared)), plan.reserve(padded(count))
-    plan.steps, _ = schedule_once(program, plan, leaves, [range(start, start + count)])
+    plan = Plan()
+    leaves, outputs = plan.run_of(len(inputs) + len(shared)), plan.run_of(len(program.outputs))
+    plan.steps, _ = schedule_once(program, plan, leaves, [outputs])
     plan.compile()
     space = Workspace(plan)
     space.work[leaves] = [*inputs, *shared]
     for _ in range(2):  # nothing may be left over from the first run
         space.run()
-    return space.work[start:][:count]
+    return space.work[outputs]
 
 
 def on_rows(program, summed=0, tables=1):

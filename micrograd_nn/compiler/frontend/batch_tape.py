@@ -163,9 +163,7 @@ class BatchTape(EffectLog):
         numbers = [*map(self._gradient, weights), self.current(rate)]
         moved = InputValue(0.0)
         self.postponed.append(_Step(weights, numbers, descent, moved, len(self.nodes)))
-        self._data |= dict.fromkeys(weights, moved)
-        self._versions |= dict.fromkeys(map(id, weights), moved)
-        self.tables.clear()
+        self._assign(weights, moved, moved)
         return True
 
     def changes(self, results: Sequence[Any] = ()) -> tuple[State, list[Any]]:

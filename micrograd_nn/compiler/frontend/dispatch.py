@@ -109,7 +109,7 @@ class Dispatcher:
         except TraceError as error:
             if not self._weights:
                 raise
-            self._is_step = self._is_step or tracer.attempt.tape.went_backward
+            self._is_step = self._is_step or tracer.attempt.tape.after_backward > 0
             raise Interpret(str(error) if self._is_step else "") from None
         if self._weights:
             self._is_step = tracer.attempt.is_step()

@@ -69,7 +69,8 @@ class State(NamedTuple):
 class EffectLog(NumberTape):
     def __init__(self) -> None:
         super().__init__()
-        self.has_arrays = self.went_backward = False
+        self.has_arrays = False
+        self.after_backward = 0  # how many nodes there were when it was last called, if it was
         self.text = ""  # what the code has printed
         self.kept: list[Place] = []  # what a call assigns, besides the `changes`
         self.built_in: list[Place] = []
@@ -77,9 +78,10 @@ class EffectLog(NumberTape):
         self._start = view.created(Value(0.0))
         self._data: dict[Value, Any] = {}  # what has been assigned
         self._versions: dict[int, Value] = {}  # by id, what stands for those from then on
+        self._takes: set[int] = set()  # the ids of look-ups
+        self._may_be_stale: set[int] = set()  # the ids in those two, which most nodes do not use
         self._grads: dict[Value, Any] = {}
         self._old_grads: dict[Value, Value] = {}  # placeholders for what a call starts with
-        self._takes: set[int] = set()  # the ids of look-ups
         self._loaded: dict[tuple[int, Any], tuple[Place, Any]] = {}
         self._stored: dict[tuple[int, Any], tuple[Place, Any]] = {}
         self._local: dict[int, Any] = {}  # by id, objects made in this call, and their namespaces
@@ -89,9 +91,12 @@ class EffectLog(NumberTape):
     def made(self, node: Value) -> None:
         if node._rule is lookup.take:
             self._takes.add(id(node))
+            self._may_be_stale.add(id(node))
         if self._versions and node._rule:
-            self._bring_up_to_date(node)
-        super().made(node)
+            stale = self._may_be_stale
+            if node._many or id(node._a) in stale or id(node._b) in stale:
+                self._bring_up_to_date(node)
+        NumberTape.made(self, node)
 
     def _bring_up_to_date(self, node: Value) -> None:
         """Give a new node the new version of each input whose `.data` has been assigned."""
@@ -192,14 +197,18 @@ class EffectLog(NumberTape):
         if field == "grad":
             self._grads[node] = x
             return
-        self._data[node] = x
         with self.as_recorded():
-            self._versions[id(node)] = _assigned(node, x)
+            self._assign([node], x, _assigned(node, x))
+
+    def _assign(self, nodes: Sequence[Value], number: Any, version: Value) -> None:
+        for node in nodes:
+            self._data[node], self._versions[id(node)] = number, version
+        self._may_be_stale.update(map(id, nodes))
         self.tables.clear()
 
     def backward(self, root: Value) -> None:
         self._note_effect()
-        self.went_backward = True
+        self.after_backward = 1
         with self.unwatched():
             nodes = walks.upstream([root], view.differentiable)
             inner = [node for node in nodes if view.op(node) and id(node) not in self._leaves]
@@ -223,6 +232,7 @@ class EffectLog(NumberTape):
                     used_elsewhere = {x: reached[x] + gradient for x in reached.keys() & inside}
                     reached |= dict.fromkeys(inside, gradient) | used_elsewhere
             self._grads |= reached
+        self.after_backward = len(self.nodes) or 1
 
     def _gradient(self, node: Value) -> Any:
         if node in self._grads:
@@ -253,15 +263,18 @@ class EffectLog(NumberTape):
         return place.get() if self.is_local(owner) else self.load_place(place)
 
     def load_place(self, place: Place) -> Any:
-        if place.identity not in self._loaded:
+        if (identity := place.identity) not in self._loaded:
             held = place.get()
-            items = list(held.flat) if isinstance(held, np.ndarray) else containers.flattened(held)
-            nodes = list(map(Placeholder, items))
-            for node, x in zip(nodes, items, strict=True):
-                self.declare([node], [type(x)])
-            loaded = from_values(nodes, shape) if (shape := np.shape(held)) else nodes[0]
-            self._loaded[place.identity] = place, loaded
-        return self._loaded[place.identity][1]
+            if shape := np.shape(held) if hasattr(held, "__len__") else ():
+                items = held.flat if isinstance(held, np.ndarray) else containers.flattened(held)
+                self._loaded[identity] = place, from_values(map(self._placeholder, items), shape)
+            else:
+                self._loaded[identity] = place, self._placeholder(held)
+        return self._loaded[identity][1]
+
+    def _placeholder(self, x: Any) -> Value:
+        self.declare([node := Placeholder(x)], [type(x)])
+        return node
 
     def store(self, owner: Any, name: str, numbers: Any) -> None:
         """Assign an attribute when the call has succeeded."""

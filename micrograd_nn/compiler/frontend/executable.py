@@ -19,19 +19,20 @@ from ...engine import Value
 from ..passes.plain_products import total, with_nan_check
 from ..program import CAPTURED
 from ..runtime.objects import slot_reader
-from ..runtime.plan import Plan, padded
+from ..runtime.plan import Plan
 from ..runtime.runner import Bind, NotFinite, Runner
 from ..runtime.workspace import Array, Workspace
 from ..schedule.once import schedule_once
 from .batch_tape import BatchTape
 from .effect_log import State
+from .ending import planned
 from .lowering import Lowering
 from .results import Results, reader
 from .row_program import RowProgram
 from .state import assigner, loaders, schedule_steps
 from .tensors.runner import ArrayProgram
 from .tensors.tape import TensorTape
-from .unusual import finite_check
+from .unusual import PlainNumbers, finite_check
 
 
 class Call(NamedTuple):
@@ -44,6 +45,8 @@ class Call(NamedTuple):
     changes: State
     outputs: list[Any]  # the numbers of the results, and then of the changes
     watched: list[Value]  # which must be finite, as the inputs and outputs must
+    ending: list[Value]
+    plain: PlainNumbers
 
 
 class _Layout(NamedTuple):
@@ -65,7 +68,10 @@ class Executable:
         gathers = call.tape.gathers
         self._gathers = [(table, index, len(own)) for table, index, own in gathers]
         inputs = [*call.inputs, *(x for gather in gathers for x in gather.inputs), *needed]
-        scalars, tables = [*call.outputs, *call.watched], call.results.tables
+        self._ending, outputs = None, call.outputs
+        if call.ending:
+            self._ending, outputs = planned(call.ending, outputs, call.plain)
+        scalars, tables = [*outputs, *call.watched], call.results.tables
         self._arrays: ArrayProgram | RowProgram | None = None
         if isinstance(call.tape, TensorTape):
             self._arrays = ArrayProgram(call.tape, inputs, scalars, tables)
@@ -77,10 +83,11 @@ class Executable:
         for node in inputs:
             shared.pop(node, None)
         lowering = Lowering(inputs, list(shared))
-        roots = lowering.add([*call.watched, *call.outputs], call.tape.nodes)
         self._program = program = lowering.program
-        program.outputs = roots[len(call.watched) :]
-        program.outputs.append(finite_check(program, [*range(len(call.inputs)), *roots]))
+        roots = lowering.add([*outputs, *call.watched], call.tape.nodes)
+        program.outputs = roots[: len(outputs)]
+        finite = [*range(len(call.inputs)), *roots[len(outputs) if call.ending else 0 :]]
+        program.outputs.append(finite_check(program, finite))
         self.captured = lowering.captured
         position = dict(zip([*inputs, *shared], count()))
         self._positions = [[position[x] for x in nodes] for nodes in (reads, sums)]
@@ -91,26 +98,31 @@ class Executable:
         self.run = Runner(self._plan).run
 
     def _plan(self, zero_safe: bool) -> tuple[Plan, Bind]:
-        plan, exact = Plan(), self._program
-        inputs, captured = plan.reserve(exact.inputs), plan.reserve(len(exact.captured))
-        leaves = np.r_[inputs : inputs + exact.inputs, captured : plan.size]
+        ending, exact = self._ending, self._program
+        plan = Plan(ending.plan if ending else None)
+        inputs, captured = plan.run_of(exact.inputs), plan.run_of(len(exact.captured))
+        leaves = np.r_[inputs.start : inputs.stop, captured.start : captured.stop]
         arrays, checks = None, list[int]()
         if self._arrays:
             reads, sums = self._positions
             arrays, checks = self._arrays.schedule(plan, leaves, reads, sums, zero_safe)
 
-        fast = None if zero_safe else with_nan_check(exact, checked=len(exact.outputs))
+        fast = None if zero_safe else with_nan_check(exact, 1 if ending else len(exact.outputs))
         plan.is_zero_safe &= not fast
         program, last = (fast or exact).copy(), len(exact.outputs) - 1
         program.captured += (earlier := [program.push(CAPTURED, ()) for _ in checks])
         check = total(program, [*program.outputs[last:], *earlier])
         program.outputs = [*program.outputs[:last], check]
-        outputs = range(start := plan.reserve(padded(last + 1)), start + last + 1)
+        outputs = ending.inputs if ending else plan.run_of(last + 1)
         plan.steps += schedule_once(program, plan, np.r_[leaves, checks].astype(int), [outputs])[0]
+        if ending:
+            plan.steps, outputs = plan.steps + ending.plan.steps, ending.outputs
 
         state = schedule_steps(plan, self._changes.steps, outputs[self._first_change : -1])
         plan.compile()
-        return plan, partial(self._bind, _Layout(inputs, captured, outputs, arrays, state))
+        return plan, partial(
+            self._bind, _Layout(inputs.start, captured.start, outputs, arrays, state)
+        )
 
     def _bind(self, layout: _Layout, space: Workspace) -> Callable[[Sequence[Any]], Any]:
         work, at, places = space.work, layout.inputs, list[Any]()

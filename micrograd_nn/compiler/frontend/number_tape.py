@@ -43,7 +43,7 @@ class NumberTape(Tape):
         self.peeks: dict[Peek, list[Value]] = {}
         self.watched: list[Value] = []  # a call in which one is inf or nan must run as Python
         self.numbers: dict[int, Value] = {}  # by id, the nodes that stand for plain numbers
-        self.types: dict[int, set[type]] = {}  # by id, what a placeholder is in plain code
+        self.types: dict[int, frozenset[type]] = {}  # by id, what a placeholder is in plain code
         self._leaves: set[int] = set()  # the ids of Values made from a number not known yet
         self._deadline = math.inf
 
@@ -57,13 +57,14 @@ class NumberTape(Tape):
     def made(self, node: Value) -> None:
         """What is computed from plain numbers alone would be a plain number."""
         if node._rule:
-            for x in view.inputs(node):
-                if not (type(x) is float or id(x) in self.numbers or isinstance(x, InputValue)):
+            numbers = self.numbers
+            for x in view.inputs(node) if node._many else (node._a, node._b):
+                if not (x is None or id(x) in numbers or isinstance(x, (InputValue, float))):
                     break
             else:
                 if id(node) not in self._leaves:
-                    self.numbers[id(node)] = node
-        super().made(node)
+                    numbers[id(node)] = node
+        Tape.made(self, node)  # `super()` would take as long as all the rest
 
     @contextmanager
     def as_recorded(self) -> Iterator[None]:
@@ -105,8 +106,9 @@ class NumberTape(Tape):
 
     def declare(self, placeholders: Iterable[Value], types: Iterable[type]) -> None:
         """Say what these are in plain code."""
+        kinds = frozenset(types)
         for node in placeholders:
-            self.types[id(node)], self.numbers[id(node)] = set(types), node
+            self.types[id(node)], self.numbers[id(node)] = kinds, node
 
     def as_numpy(self, node: Any, dtype: np.dtype[Any]) -> None:
         """In plain code this holds NumPy's numbers, which raise no errors and may wrap around."""
@@ -115,15 +117,15 @@ class NumberTape(Tape):
 
     def coarsest_float(self) -> Any:
         """Machine code has only float64, where plain code may compute with fewer digits."""
-        kinds = {np.float64}.union(*self.types.values())
+        kinds = {np.float64}.union(*set(self.types.values()))
         return min((x for x in kinds if issubclass(x, np.floating)), key=lambda x: x().itemsize)
 
-    def types_of(self, x: Value) -> set[type]:
+    def types_of(self, x: Value) -> frozenset[type]:
         """What a number could be in plain code. Arithmetic keeps a type or widens it."""
         if id(x) in self.types:
             return self.types[id(x)]
         sources = walks.upstream([x], lambda v: () if view.op(v) is ops.detach else view.sources(v))
-        found = {float}.union(*(self.types.get(id(v), ()) for v in sources))
+        found = frozenset([float]).union(*(self.types.get(id(v), ()) for v in sources))
         return found | {np.float64} if any(issubclass(t, np.generic) for t in found) else found
 
     def owned(self, items: list[Any]) -> list[Any]:

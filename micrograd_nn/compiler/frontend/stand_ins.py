@@ -25,6 +25,7 @@ from ...graph.tape import Fresh, TraceError
 from . import batch_tape, unusual
 from .batch_tape import ELEMENTS, WHOLE, BatchTape, Unroll
 from .batched import Batched
+from .ending import ending_of
 from .executable import Call, Executable
 from .guards.monitor import Monitor, Unguarded
 from .places import is_numeric
@@ -109,7 +110,7 @@ class Attempt:
         results = [x for x in self.call.results.numbers if isinstance(x, Value)]
         has_graph = self.call.results.tables or not all(map(self.tape.is_number, results))
         has_effects = any(self.call.changes) or bool(self.tape.kept)
-        return self.tape.went_backward or (has_effects and not has_graph)
+        return self.tape.after_backward > 0 or (has_effects and not has_graph)
 
     def fits(self, old: Any, new: Any) -> bool:
         """Whether what the code has put in a place can be stored as what was there before."""
@@ -138,12 +139,15 @@ class Attempt:
             )
         results.numbers[:] = map(tape.current, results.numbers)
         self.scale = _usual_size(tape.nodes)
-        watched = unusual.watched(tape)
-        changes, numbers = tape.changes([*results.numbers, *watched])
+        ending, plain = ending_of(tape), unusual.PlainNumbers(tape)
+        watched = plain.watched(before=ending[0] if ending else None)
+        changes, numbers = tape.changes([*results.numbers, *watched, *tape.watched])
         if any(type(x) is Fresh for x in changes.data):
             raise TraceError("These Values are weights, so they must stay the same.")
         outputs = [*results.numbers, *numbers]
-        self.call = Call(tape, self._shapes, inputs, results, changes, outputs, watched)
+        self.call = Call(
+            tape, self._shapes, inputs, results, changes, outputs, watched, ending, plain
+        )
         if tape.row_tables and not tape.per_row().isdisjoint(outputs):
             tape.unroll()
         return outputs

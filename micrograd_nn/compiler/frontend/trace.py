@@ -9,8 +9,8 @@ import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
-from itertools import chain, count
-from operator import is_
+from itertools import chain, compress, count, repeat
+from operator import is_, not_
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -87,36 +87,29 @@ class Trace:
     @cached_property
     def graph(self) -> Graph:
         """The run as it was written. Unlike a Program, it has `detach`, so decides the gradient."""
-        number: dict[Any, int] = dict(zip(chain(self.inputs, self._captured, self.nodes), count()))
-        outside = list(self._captured)
-
-        def other(x: Any) -> Any:
-            if not isinstance(x, Value):
-                return float(x).hex()
-            if x not in number:
-                number[x] = len(number)
-                outside.append(x)
-            return number[x]
-
-        def numbered(items: Sequence[Any]) -> tuple[Any, ...]:
-            found, place = [*map(number.get, items)], -1
-            for _ in range(found.count(None)):
-                place = found.index(None, place + 1)
-                found[place] = other(items[place])
-            return tuple(found)
-
-        # By name, as the code may define its own primitives.
-        steps = [
-            (rule.name, numbered(view.inputs(x))) if (rule := view.op(x)) else _leaf(x)
-            for x in self.nodes
-        ]
-        return Graph(
-            (len(self.inputs), len(self._captured), *steps, numbered(self.results)), outside
-        )
+        key, outside = graph_of(self.nodes, self.results, [*self.inputs, *self._captured])
+        return Graph((len(self.inputs), len(self._captured), *key), [*self._captured, *outside])
 
     def matches(self, other: "Trace") -> bool:
         mine, theirs = self.graph, other.graph
         return mine.key == theirs.key and all(map(is_, mine.outside, theirs.outside))
+
+
+def graph_of(nodes: list[Value], results: Sequence[Any], known: Sequence[Value] = ()) -> Graph:
+    """Its key is equal for nodes that do the same, whichever Values they start from."""
+    number: dict[Any, int] = dict(zip(chain(known, nodes), count()))
+    inputs = list(map(view.inputs, nodes))
+    operands = [*chain.from_iterable(inputs), *results]
+    numbers = tuple(map(number.get, operands))
+    others = list(compress(operands, map(is_, numbers, repeat(None))))
+    is_value = bytes(map(isinstance, others, repeat(Value)))
+    constants = np.array(list(compress(others, map(not_, is_value))), float).tobytes()
+    used = list(compress(others, is_value))
+    outside = dict(zip(dict.fromkeys(used), count()))
+    # By name, as the code may define its own primitives.
+    names = [rule.name if (rule := view.op(x)) else _leaf(x) for x in nodes]
+    key = tuple(names), tuple(map(len, inputs)), numbers, is_value, constants
+    return Graph((*key, tuple(map(outside.get, used))), list(outside))
 
 
 def _leaf(node: Value) -> str:

@@ -15,7 +15,10 @@ output 0 = v3
 output 1 = v6
 """
 
+import math
+from bisect import bisect_left
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -50,71 +53,85 @@ class Unusual(Exception):
     """Machine code has changed nothing, and leaves this call to Python."""
 
 
-def watched(tape: BatchTape) -> list[Value]:
-    """The nodes that must be finite, for a tape that is still listening."""
-    with tape.as_recorded():
-        found = [*tape.watched, *_raising_or_out_of_range(tape), *_close_calls(tape)]
-        if tape.keeps_arrays:  # then any of them may be an array, and the arrays' loops check them
-            tape.watched = found
-            return []
-        if not tape.row_tables:
-            return found
-        by_row = tape.per_row().intersection(found)
-        counts = {
-            x: _length(tape, table.source) for table in tape.row_tables for x in table.columns
-        }
-        totals: dict[int, Any] = {}
-        for node in filter(by_row.__contains__, found):
-            rows = next(counts[x] for x in walks.upstream([node]) if x in counts)
-            totals[rows] = totals.get(rows, 0.0) + node
-        sums = [tape.sum(total, rows) for rows, total in totals.items()]
-        return [node for node in found if node not in by_row] + sums
+class PlainNumbers:
+    """It follows the traced Values that stand for plain numbers, oldest first."""
+
+    def __init__(self, tape: BatchTape) -> None:
+        self.tape, types = tape, tape.types.items()
+        self._numpy = {i for i, kinds in types if _are_numpy(kinds)}
+        self._limits = {i: x for i, kinds in types if (x := _limits(kinds))}
+        self._integers = set(self._limits)
+
+    def watched(self, before: Value | None) -> list[Value]:
+        """The nodes that must be finite, as far as that one. The tape must still be listening."""
+        tape, stop = self.tape, view.created(before) if before is not None else math.inf
+        nodes = sorted(tape.numbers.values(), key=view.created)
+        with tape.as_recorded():
+            found = [x for x in tape.watched if view.created(x) < stop]
+            found += self.checks(nodes[: bisect_left(nodes, stop, key=view.created)])
+            if tape.keeps_arrays:  # then any of them may be an array, which a loop must check
+                tape.watched = found
+                return []
+            return _summed_over_rows(tape, found) if tape.row_tables else found
+
+    def key(self, nodes: list[Value]) -> tuple[Any, ...]:
+        """All that `checks` knows of these nodes."""
+        ids, tape = list(map(id, nodes)), self.tape
+        groups = tape.numbers, tape.types, self._numpy, self._integers
+        members = (bytes(map(group.__contains__, ids)) for group in groups)
+        return *members, tuple(map(self._limits.get, ids)), tape.coarsest_float()
+
+    def checks(self, nodes: list[Value]) -> Iterable[Value]:
+        """Nodes, some of them new, that are finite only if Python would do as machine code does."""
+        nodes = [node for node in nodes if id(node) in self.tape.numbers]
+        yield from self._raising_or_out_of_range(nodes)
+        # NumPy finds that a float32 0.7 equals 0.7, which as a float64 it does not.
+        if (kind := self.tape.coarsest_float()) is not np.float64:
+            for node in (x for x in nodes if view.op(x) in ops.COMPARISONS):
+                bound, x = sorted(view.inputs(node), key=lambda x: isinstance(x, Value))
+                if type(bound) is float and (rounded := float(kind(bound))) != bound:
+                    yield 1.0 / (x - rounded)
+
+    def _raising_or_out_of_range(self, nodes: list[Value]) -> Iterable[Value]:
+        """A constant does not say whether it was written 2 or 2.0, so it counts as an integer."""
+        numpy, limits, integers, checked = self._numpy, self._limits, self._integers, set[Any]()
+        for node in nodes:
+            op, inputs = view.op(node), view.inputs(node)
+            ids = set(map(id, inputs))
+            if not numpy.isdisjoint(ids):
+                numpy.add(id(node))
+            elif op in _RAISES:
+                yield node
+            if id(node) in self.tape.types and id(node) not in limits:  # it has been cast to float
+                continue
+            has_integers = not (integers.isdisjoint(ids) and limits.keys().isdisjoint(ids))
+            if not limits or (op in _KEEP_FLOATS and not has_integers):
+                continue
+            kinds = [x.is_integer() if type(x) is float else id(x) in integers for x in inputs]
+            if _is_integer(op, kinds):
+                integers.add(id(node))
+            own = [limits[id(x)] for x in inputs if id(x) in limits]
+            if own and op not in ops.COMPARISONS and (id(node) in integers or op is ops.div):
+                limits[id(node)] = max(low for low, _ in own), min(high for _, high in own)
+            if id(node) in integers and id(node) in limits:
+                low, high = limits[id(node)]
+                same = op or id(node), *(x.hex() if type(x) is float else id(x) for x in inputs)
+                if (op in _CAN_OVERFLOW or (not op and high == _EXACT)) and same not in checked:
+                    checked.add(same)  # a loop over the weights may compute `step + 1` for each
+                    yield ops.sqrt((node - low) * (high - node))
 
 
-def _length(tape: BatchTape, source: Any) -> int:
-    return len(tape.leaves[source] if isinstance(source, int) else source)
-
-
-def _raising_or_out_of_range(tape: BatchTape) -> Iterable[Value]:
-    """A constant does not say whether it was written 2 or 2.0, so it counts as an integer."""
-    numpy = {i for i, kinds in tape.types.items() if all(issubclass(x, np.generic) for x in kinds)}
-    limits = {i: x for i, kinds in tape.types.items() if (x := _limits(kinds))}
-    integers, checked = set(limits), set[Any]()
-    for node in sorted(tape.numbers.values(), key=view.created):
-        op, inputs = view.op(node), view.inputs(node)
-        ids = set(map(id, inputs))
-        if not numpy.isdisjoint(ids):
-            numpy.add(id(node))
-        elif op in _RAISES:
-            yield node
-        if id(node) in tape.types and id(node) not in limits:  # it has been cast to float
-            continue
-        if not limits or (
-            op in _KEEP_FLOATS and integers.isdisjoint(ids) and not limits.keys() & ids
-        ):
-            continue
-        if _is_integer(
-            op, [x.is_integer() if type(x) is float else id(x) in integers for x in inputs]
-        ):
-            integers.add(id(node))
-        own = [limits[id(x)] for x in inputs if id(x) in limits]
-        if own and op not in ops.COMPARISONS and (id(node) in integers or op is ops.div):
-            limits[id(node)] = max(low for low, _ in own), min(high for _, high in own)
-        if id(node) in integers and id(node) in limits:
-            low, high = limits[id(node)]
-            same = op or id(node), *(x.hex() if type(x) is float else id(x) for x in inputs)
-            if (op in _CAN_OVERFLOW or (not op and high == _EXACT)) and same not in checked:
-                checked.add(same)  # a loop over the weights may compute `step + 1` for each
-                yield ops.sqrt((node - low) * (high - node))
-
-
-def _close_calls(tape: BatchTape) -> Iterable[Value]:
-    """NumPy finds that a float32 0.7 equals 0.7, which as a float64 it does not."""
-    if (kind := tape.coarsest_float()) is not np.float64:
-        for node in (x for x in tape.numbers.values() if view.op(x) in ops.COMPARISONS):
-            bound, x = sorted(view.inputs(node), key=lambda x: isinstance(x, Value))
-            if type(bound) is float and (rounded := float(kind(bound))) != bound:
-                yield 1.0 / (x - rounded)
+def _summed_over_rows(tape: BatchTape, watched: list[Value]) -> list[Value]:
+    by_row, counts = tape.per_row().intersection(watched), dict[Value, int]()
+    for source, columns in tape.row_tables:
+        table = tape.leaves[source] if isinstance(source, int) else source
+        counts |= dict.fromkeys(columns, len(table))
+    totals: dict[int, Any] = {}
+    for node in filter(by_row.__contains__, watched):
+        rows = next(counts[x] for x in walks.upstream([node]) if x in counts)
+        totals[rows] = totals.get(rows, 0.0) + node
+    sums = [tape.sum(total, rows) for rows, total in totals.items()]
+    return [node for node in watched if node not in by_row] + sums
 
 
 def _is_integer(op: ops.Op | None, operands: list[bool]) -> bool:
@@ -123,7 +140,13 @@ def _is_integer(op: ops.Op | None, operands: list[bool]) -> bool:
     return op in ops.COMPARISONS or op is special.rint or (op in _CAN_OVERFLOW and all(operands))
 
 
-def _limits(kinds: Iterable[type]) -> tuple[int, int] | None:
+@lru_cache
+def _are_numpy(kinds: frozenset[type]) -> bool:
+    return all(issubclass(kind, np.generic) for kind in kinds)
+
+
+@lru_cache
+def _limits(kinds: frozenset[type]) -> tuple[int, int] | None:
     for kind in kinds:
         if issubclass(kind, np.integer):
             return max(np.iinfo(kind).min, -_EXACT), min(np.iinfo(kind).max, _EXACT)

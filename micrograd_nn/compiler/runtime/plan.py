@@ -88,8 +88,9 @@ class Plan:
             self.fills.append((start, count, fill))
         return start
 
-    def addresses(self, count: int) -> NDArray[np.intp]:
-        return self.reserve(count) + np.arange(count)
+    def run_of(self, count: int) -> range:
+        """Addresses side by side. A last vector may be written past their end."""
+        return range(start := self.reserve(padded(count)), start + count)
 
     def add_arrays(self, count: int) -> range:
         self.arrays += count

@@ -2,7 +2,7 @@
 
 >>> from ..program import INPUT
 >>> program, plan = Program(1, [(INPUT, ()), (ops.sin, (0,))], outputs=[1]), Plan()
->>> steps, is_straight = schedule_once(program, plan, plan.addresses(1), [range(8, 9)])
+>>> steps, is_straight = schedule_once(program, plan, plan.run_of(1), [plan.run_of(1)])
 >>> len(steps), is_straight
 (1, True)
 """
@@ -42,7 +42,7 @@ def schedule_once(
     else:
         is_straight = True
     addresses = Addresses(program, plan, leaves[program.inputs :])
-    addresses.at[: program.inputs] = leaves[: program.inputs].tolist()
+    addresses.at[: program.inputs] = map(int, leaves[: program.inputs])
     if is_straight:
         outputs = zip(program.outputs, chain(*runs), strict=True)
         return straight.straight_steps(addresses, operations, outputs), True
