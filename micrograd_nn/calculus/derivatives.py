@@ -16,9 +16,7 @@ from ..engine import Value
 from ..graph import lookup, view, walks
 from ..graph.tape import require_rule
 
-Part = tuple[
-    Any, Any
-]  # a local derivative and a gradient, whose product is one term of the chain rule
+Part = tuple[Any, Any]  # a local derivative and a gradient, whose product is one term
 Terms = list[Any]  # local derivative, gradient, local derivative, gradient...
 Side = tuple[Value, ...]  # the weights of a dot, or its values, or the items of a table
 Use = tuple[Sequence[Any], Any]  # a local derivative for each Value of a side, and one gradient
@@ -139,11 +137,9 @@ def links(node: Value, as_graph: bool, among: Container[Value]) -> list[tuple[Va
 def added_up(node: Value, parts: list[Part]) -> Any:
     """A node's gradient, from what its users sent."""
     if lookup.is_vector(node):
-        return lookup.gathered(node, parts)
-    if (
-        len(parts) == 1 and type(derivative := parts[0][0]) is float and derivative == 1
-    ):  # as in any sum
-        return parts[0][1]
+        return parts[0][0].gathered(node, parts)
+    if len(parts) == 1 and type(derivative := parts[0][0]) is float and derivative == 1:
+        return parts[0][1]  # as in any sum
     return total(terms_of(parts))
 
 

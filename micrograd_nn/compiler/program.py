@@ -14,17 +14,23 @@ sum 0 += x1 * v2
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from functools import cache
+from itertools import chain, compress
+from operator import not_
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from .. import ops
 from ..graph import view
+from ..graph.lookup import table
 from ..ops import Op
 
 Node = tuple[Op, tuple[int, ...]]
 
 # The three kinds of leaf: passed in, read from a Value on every call, and fixed.
 INPUT, CAPTURED, CONSTANT = (Op(name, float, tuple) for name in ("input", "captured", "constant"))
+BLOCK = Op("block", float, tuple)  # a fourth: many captured numbers, as one vector
 BROADCAST = Op("broadcast", float, tuple)  # a number that all rows share, copied to each
 DOTS = (ops.dot, ops.chain)
 
@@ -42,9 +48,10 @@ class Sums(NamedTuple):
     """Sums over rows, term by term: each row adds its a * b to the sum numbered `target`.
 
     Where b is a `scatter`, which holds many numbers, it adds the one at the constant index a.
+    Where a is a `table`, there is a target for each of its items, or -1 for none.
     """
 
-    targets: Sequence[int] = ()
+    targets: Sequence[Any] = ()
     a: Sequence[int] = ()
     b: Sequence[int] = ()
 
@@ -60,6 +67,7 @@ class Program:
     nodes: list[Node]
     captured: list[int] = field(default_factory=list)
     constants: dict[int, float] = field(default_factory=dict)
+    blocks: dict[int, Any] = field(default_factory=dict)  # an array of the nodes in each
     outputs: list[int] = field(default_factory=list)
     sums: Sums = Sums()
     per_row: set[int] = field(default_factory=set)  # those that differ by row, once that is known
@@ -94,7 +102,7 @@ class Program:
 
     def copy(self, order: Iterable[int] | None = None) -> "Program":
         """A pass starts from an empty `order`, and then keeps or redefines each operation."""
-        parts = "nodes", "captured", "constants", "per_row", "_constants"
+        parts = "nodes", "captured", "constants", "blocks", "per_row", "_constants"
         new = replace(self, **{x: getattr(self, x).copy() for x in parts}, _operations={})
         order = self._order if order is None else order
         new._order = None if order is None else list(order)
@@ -107,6 +115,25 @@ class Program:
     def redefine(self, node: int, op: Op, args: Iterable[int]) -> None:
         self.nodes[node] = op, tuple(args)
         self.keep(node)
+
+    def spelled_out(self, factors: Sequence[int]) -> Sequence[int]:
+        """One side of a dot, with the items of each block or table in its place."""
+        if not self.blocks:
+            return factors
+        items: list[int] = []
+        for node in factors:
+            op, args = self.nodes[node]
+            items += self.blocks[node].tolist() if op is BLOCK else args if op is table else [node]
+        return tuple(items)
+
+    def terms(self) -> Any:
+        """The three parts of `sums` as the rows of an array, with a single target in each term."""
+        is_table = [type(target) is np.ndarray for target in self.sums.targets]
+        parts = [np.array([list(compress(x, map(not_, is_table))) for x in self.sums], np.intp)]
+        items = cache(lambda node: np.array(self.nodes[node][1]))
+        for targets, a, b in compress(zip(*self.sums, strict=True), is_table):
+            parts.append(np.array([targets, items(a), np.full(len(targets), b)])[:, targets >= 0])
+        return np.hstack(parts)
 
     def roots(self) -> set[int]:
         """The nodes that are wanted for their own sake."""
@@ -132,12 +159,13 @@ class Program:
 
     def key(self) -> tuple[Any, ...]:
         """Equal for programs that compute the same thing in the same way."""
-        sums = map(tuple, self.sums)
-        return tuple(self.nodes), tuple(self._constants), tuple(self.outputs), *sums
+        parts = self.nodes, self._constants, self.outputs, *self.sums
+        return *map(tuple, parts), *(x.tobytes() for x in self.blocks.values())
 
     def __str__(self) -> str:
         names = {node: f"x{node}" for node in range(self.inputs)}
         names |= {node: f"w{i}" for i, node in enumerate(self.captured)}
+        names |= {node: f"{len(x)} weights" for node, x in self.blocks.items()}
         names |= {node: repr(x) for node, x in self.constants.items()}
         lines = []
         for node in self.operations():

@@ -96,7 +96,8 @@ class TrainingPlan(Plan):
 
 
 def _replicas(program: Program, parameters: int, batch: int) -> int:
-    products = len(program.sums.targets) * min(batch, MAX_TURN)  # forward, and as many backward
+    terms = sum(getattr(target, "size", 1) for target in program.sums.targets)
+    products = terms * min(batch, MAX_TURN)  # forward, and as many backward
     used = {program.nodes[node][0] for node in program.operations()}
     if 3 * products < HEAVY or not used <= ops.BUILT_IN:
         return 1

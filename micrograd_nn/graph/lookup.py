@@ -30,6 +30,12 @@ class At(NamedTuple):
     def of(self, vector: Value) -> Value:
         return vector._apply(take, (self.place, vector))
 
+    @staticmethod
+    def gathered(node: Any, parts: Sequence[tuple["At", Any]]) -> Value:
+        """A vector's gradient, from those of its entries."""
+        length = float(len(node._data.entries))
+        return vector(scatter, [length, *(at.place for at, _ in parts), *(x for _, x in parts)])
+
 
 def bad_index(index: float, length: int) -> IndexError:
     return IndexError(f"an index must be an integer from 0 to {length - 1}, got {index:.15g}")
@@ -83,9 +89,3 @@ def vector(rule: Op, inputs: Sequence[Any]) -> Value:
 
 def is_vector(node: Value) -> bool:
     return type(node._data) is Vector
-
-
-def gathered(node: Any, parts: Sequence[tuple[At, Any]]) -> Value:
-    """A vector's gradient, from those of its entries."""
-    length = float(len(node._data.entries))
-    return vector(scatter, [length, *(at.place for at, _ in parts), *(x for _, x in parts)])

@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 from ..calculus.transforms import differentiating
 from ..compiler import Recent, Trainer, trace_loss
 from ..compiler.frontend.checks import MISMATCH, SHARE, SpotChecks, agree
+from ..compiler.frontend.trace import collector_paused
 from ..core.origin import warn
 from ..core.reals import NO_GRADIENT
 from ..engine import Value
@@ -153,6 +154,7 @@ class Eager:
 class Compiled(Eager):
     """Many batches at a time, on a copy of the weights."""
 
+    @collector_paused()
     def __init__(self, *args: Any, watched: bool) -> None:
         super().__init__(*args)
         update, self._keeps_gradients = self.optimizer.traced(self.groups, watched), watched
@@ -167,7 +169,9 @@ class Compiled(Eager):
         traced = self._trainer.trace
         owner = id(self.objective.model) if traced.ran_users_code else None
         self._key = owner, hash(traced.graph.key), update.key, self.batch
-        self._checks = _checks.get(self._key) or _checks.put(self._key, SpotChecks())
+        # Without the user's code there is little to go wrong, so a slow check waits to be paid for.
+        operations = 0 if traced.ran_users_code else len(self.parameters)
+        self._checks = _checks.get(self._key) or _checks.put(self._key, SpotChecks(operations))
 
     def _trace(self, watched: bool) -> Any:
         """The last fit's trace, if it still holds and is of the same work, or else a new one."""

@@ -119,6 +119,8 @@ def test_any_llvmlite_that_cannot_compile_gives_one_message_and_right_results(ca
 def test_heavy_steps_start_threads_on_any_system(monkeypatch):
     if threads.count() == 1:
         pytest.skip("only one core may be used")
+    threads.team.dismiss()
+    monkeypatch.setattr(threads.team, "_until", 0.0)
     started, start = [], threading.Thread.start
     monkeypatch.setattr(threading.Thread, "start", lambda self: (started.append(self), start(self)))
     model, X = mn.Layer(150, 150, False, seed=0), np.random.default_rng(0).random((500, 150))

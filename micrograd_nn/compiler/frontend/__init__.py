@@ -14,6 +14,7 @@ Tracing
                     for the `places` that hold its state
     effect_log      logs what a step assigns. Its base, `number_tape`, tells numbers from Values
     unusual         says which calls are left to Python, and `checks` when Python verifies one
-    gradient        differentiates a loss for fit
+    ending          compiles what follows `backward` once for all lengths of the arguments
+    blocks          keep a model's weights whole for fit, and `gradient` differentiates its loss
     lowering        turns the graph into a Program
 """

@@ -17,6 +17,8 @@ SHARE = 1 / 20  # of the machine code's time, for checks after the first ones
 FIRST_CHECKS = 3
 _QUICK = 0.01  # seconds. A check that takes longer is not repeated until it has been paid for
 _GROWTH = 1.25
+TOO_SLOW = 0.25  # seconds, for a plain run that takes far longer than the trace did
+SECONDS_PER_OPERATION = 3e-6
 
 MISMATCH = (
     "The machine code and plain Python disagreed, so Python's answer stands and the machine code "
@@ -39,12 +41,13 @@ def is_debugging() -> bool:
 class SpotChecks:
     """The first few runs are checked, and later ones at growing intervals.
 
-    Add the time that the machine code runs to `saved`. `cost` is what a check is expected to take;
-    give it if even the first would be too slow.
+    Add the time that the machine code runs to `saved`. `cost` is what a check is expected to take.
+    If a plain run of so many `operations` would be too slow, even the first waits to be paid for.
     """
 
-    def __init__(self, cost: float = 0.0) -> None:
-        self.cost, self.saved, self.count = cost, 0.0, 0
+    def __init__(self, operations: float = 0) -> None:
+        cost = operations * SECONDS_PER_OPERATION
+        self.cost, self.saved, self.count = cost if cost > TOO_SLOW else 0.0, 0.0, 0
 
     def is_due(self) -> bool:
         if self.count < FIRST_CHECKS and self.cost < _QUICK:

@@ -65,13 +65,14 @@ class Dispatcher:
             LOCK.release()
         began = perf_counter()
         # Another thread may be assigning the same state, or tracing with placeholders in it.
-        with LOCK if self.specializations or self.hints.state else nullcontext():
-            result = run(arguments)
+        lock = LOCK if self.specializations or self.hints.state else nullcontext()
+        with lock, collector_paused() if self.specializations else nullcontext():
+            result = self._finished(run(arguments), leaves)
         if self._budget.interpreted(perf_counter() - began) and self._is_step is not False:
             reason = reason or self.hints.cause
         if reason:
             self._warn("slow", f"{reason} {_AS_PYTHON}")
-        return self._finished(result, leaves)
+        return result
 
     def _specialize(self, arguments: Arguments, leaves: list[Any], old: Any) -> Specialization:
         self._learn_what_varies(leaves, old)
@@ -145,10 +146,13 @@ class Dispatcher:
         """Verify this call, or else time it, on behalf of those until the countdown runs out."""
         if found.checks.is_due():
             before = None if found.checks.count else found.snapshot(leaves)
-            result, agrees = found.verify(leaves, partial(self._plain.as_traced, arguments, before))
+            plain = partial(self._plain.as_traced, arguments, before)
+            with collector_paused():
+                result, agrees = found.verify(leaves, plain)
+                result = detached(result)
             if not agrees:
                 self._drop()
-            return detached(result)
+            return result
         began = perf_counter()
         try:
             result = found.run(leaves)

@@ -29,6 +29,7 @@ from .trace import graph_of
 from .unusual import PlainNumbers, finite_check
 
 LONG = 2000  # operations. A shorter ending is part of the program before it
+_ON_NUMBERS = ops.BUILT_IN - {lookup.take} | {None}
 
 
 class Ending(NamedTuple):
@@ -41,9 +42,9 @@ class Ending(NamedTuple):
 def ending_of(tape: BatchTape) -> list[Value]:
     """The nodes of the ending, or none if it is short or needs more than single numbers."""
     nodes = tape.nodes[tape.after_backward :] if tape.after_backward else []
-    if len(nodes) < LONG or tape.keeps_arrays or view.rules(nodes) - ops.BUILT_IN - {None}:
+    if len(nodes) < LONG or tape.keeps_arrays or not view.rules(nodes) <= _ON_NUMBERS:
         return []
-    if lookup.take in view.rules(nodes) or tape.row_tables and tape.per_row().intersection(nodes):
+    if tape.row_tables and tape.per_row().intersection(nodes):
         return []
     return [x for x in nodes if not isinstance(x, InputValue)]
 

@@ -11,10 +11,9 @@ v3 = +(v2, v2)
 output 0 = v3
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
-from itertools import chain, count, repeat
-from operator import sub
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,8 @@ from ...graph.primitives import Forward
 from ...graph.tape import Tape, require_rule
 from ...ops import BUILT_IN
 from ..passes.simplify import SIMPLIFIED, simplified
-from ..program import CAPTURED, INPUT, Node, Program
+from ..program import BLOCK, CAPTURED, INPUT, Node, Program
+from .blocks import Block
 
 _LOOKUPS = (lookup.table, lookup.take, lookup.scatter)
 _AS_THEY_ARE = {op for op in BUILT_IN if not op.definition} - {ops.detach, ops.step}
@@ -45,12 +45,18 @@ def _kept_input(op: ops.Op | None, arity: int) -> slice | None:
 class Lowering:
     """Values that were not made during the trace are captured."""
 
-    def __init__(self, inputs: Sequence[Value], captured: Sequence[Value] = ()) -> None:
-        nodes: list[Node] = [(INPUT, ())] * len(inputs)
+    def __init__(
+        self, inputs: Sequence[Value], captured: Sequence[Value] = (), positions: Any = None
+    ) -> None:
+        """`positions` has the places among `captured` of just those Values that will be used."""
+        first = len(inputs)
+        nodes: list[Node] = [(INPUT, ())] * first
         nodes += [(CAPTURED, ())] * len(captured)
-        self.program = Program(len(inputs), nodes, list(range(len(inputs), len(nodes))))
+        self.program = Program(first, nodes, list(range(first, len(nodes))))
         self.captured = list(captured)
-        self._index: dict[Any, int] = dict(zip(chain(inputs, captured), count(), strict=False))
+        self._index: dict[Any, int] = dict(zip(inputs, count()))
+        used = zip(captured, count()) if positions is None else positions.items()
+        self._index |= {x: first + at for x, at in used if type(x) is not Block}
 
     def add(self, roots: Sequence[Any], made: list[Value]) -> list[int]:
         """Add what the roots need of the nodes just made, and give the roots' numbers."""
@@ -81,10 +87,6 @@ class Lowering:
         self._add_leaves(roots, numbers)
         return list(numbers)
 
-    def positions(self, captured: Iterable[Value]) -> list[int]:
-        """Where these are among the captured Values that were given at the start."""
-        return list(map(sub, map(self._index.__getitem__, captured), repeat(self.program.inputs)))
-
     def _add_leaves(self, items: Sequence[Any], numbers: list[Any]) -> None:
         """Fill in the numbers that are None."""
         place, known = -1, self._index.get
@@ -98,6 +100,9 @@ class Lowering:
             if x:  # as a key, 0.0 would stand for -0.0 too
                 self._index[x] = number
             return number
+        if type(x) is Block and x not in self._index:
+            self._index[x] = self.program.push(BLOCK, ())
+            self.program.blocks[self._index[x]] = self.program.inputs + x.positions
         if x not in self._index:
             self._index[x] = self.program.push(CAPTURED, ())
             self.program.captured.append(self._index[x])
@@ -108,7 +113,7 @@ class Lowering:
         require_rule(node, "The compiler")
         op, program = view.op(node), self.program
         if op is None:
-            return program.constant(view.data(node))
+            return self._leaf(node) if type(node) is Block else program.constant(view.data(node))
         if op in _LOOKUPS:
             return simplified(program, op, args)
         if op in BUILT_IN and all(map(program.constants.__contains__, args)):

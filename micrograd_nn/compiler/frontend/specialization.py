@@ -19,7 +19,7 @@ from ...engine import Value
 from ...graph import view
 from ...graph.tape import Fresh
 from .batch_tape import ELEMENTS, LOOPS, WHOLE
-from .checks import SpotChecks, agree
+from .checks import SECONDS_PER_OPERATION, SpotChecks, agree
 from .results import learn_types, numbers_of
 from .signature import types_in, values_of
 from .stand_ins import Attempt
@@ -29,8 +29,6 @@ from .unusual import Unusual
 
 # Held while a step runs or is traced. Plain Python would hold the GIL, so nothing is lost by it.
 LOCK = threading.RLock()
-TOO_SLOW = 0.25  # seconds, for a plain run that takes far longer than the trace did
-_SECONDS_PER_OPERATION = 3e-6
 
 
 class Specialization:
@@ -59,15 +57,15 @@ class Specialization:
         sources = [attempt.leaves[x] if isinstance(x, int) else x for x, _ in tape.row_tables]
         self.rows = max(map(len, sources), default=0)
         by_row = tape.per_row() if tape.sums or call.results.tables else ()
-        cost = self.rows * len(by_row) * _SECONDS_PER_OPERATION
+        operations: float = self.rows * len(by_row)
         # What a trace on fewer rows must give up, to be compiled in the same way.
         self.route = {*tape.unrolled, LOOPS, ELEMENTS if tape.keeps_arrays else WHOLE}
         if isinstance(tape, TensorTape):
             lengths = [shape[0] for origin, shape in tape.sources.values() if type(origin) is int]
             self.rows, self._scale = [0, *lengths][-1], tape.scale()  # data comes after weights
-            cost = tape.plain_operations * _SECONDS_PER_OPERATION
-        self.checks = SpotChecks(cost if cost > TOO_SLOW else 0.0)
-        self.plain_seconds = float(cost)
+            operations = tape.plain_operations
+        self.checks = SpotChecks(operations)
+        self.plain_seconds = operations * SECONDS_PER_OPERATION
         self.countdown = self.calls = 0  # of the calls between two that are timed
         self.seconds = np.inf  # the least that one has taken
 

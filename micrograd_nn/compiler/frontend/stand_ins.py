@@ -34,6 +34,7 @@ from .signature import Arguments, Hints, describe, is_input, replaced, types_in,
 from .tensors.tape import TensorTape
 from .trace import Trace
 
+_SAMPLE = 5000  # nodes
 _TALL, _NARROW = 1000, 16  # rows and columns
 MANY_ROWS, _MANY_NUMBERS = 16, 1000  # an array with both is traced for one row, if it can be
 KEEPS_STATE = (
@@ -202,8 +203,8 @@ class Attempt:
 
 def _usual_size(nodes: list[Value]) -> float:
     """It sets the size of rounding errors. The very largest, such as a mask's -1e9, would not."""
-    sizes = np.abs(list(map(view.data, nodes)))
-    return float(np.quantile([0.0, *sizes[np.isfinite(sizes)]], 0.9, method="higher"))
+    sizes = np.abs(list(map(view.data, nodes[:: len(nodes) // _SAMPLE | 1])))
+    return float(np.quantile(np.append(0.0, sizes[np.isfinite(sizes)]), 0.9, method="higher"))
 
 
 def _shape(x: Any) -> tuple[int, ...]:

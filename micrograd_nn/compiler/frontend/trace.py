@@ -22,6 +22,7 @@ from ...graph import view
 from ...graph.tape import InputValue, Placeholder, Tape, TraceError
 from ..cache import Recent
 from ..program import Program
+from .blocks import numbered, with_blocks
 from .effect_log import has_primitives
 from .guards.guard import Change, Guard
 from .guards.monitor import Monitor
@@ -39,8 +40,13 @@ _SPARE_SECONDS = 0.02  # for more runs of code that may be random in ways that c
 
 
 class Graph(NamedTuple):
-    key: tuple[Any, ...]  # each operation, with its inputs as numbers
-    outside: list[Value]  # the Values that it used but did not make
+    """A run as it was written. Unlike a Program, it has `detach`, so it decides the gradient."""
+
+    key: tuple[Any, ...]
+    nodes: list[Value]
+    results: Sequence[Any]
+    captured: list[Value]  # those that the trace was given, and any others that it did not make
+    positions: dict[Value, Any]  # among those, of each Value or Block that it uses
 
 
 class Trace:
@@ -67,9 +73,10 @@ class Trace:
 
     @cached_property
     def lowering(self) -> Lowering:
-        lowering = Lowering(self.inputs, self._captured)
+        _, nodes, results, captured, positions = self.graph
+        lowering = Lowering(self.inputs, captured, positions)
         with np.errstate(all="ignore"):
-            lowering.program.outputs = lowering.add(self.results, self.nodes)
+            lowering.program.outputs = lowering.add(results, nodes)
         return lowering
 
     @property
@@ -86,17 +93,23 @@ class Trace:
 
     @cached_property
     def graph(self) -> Graph:
-        """The run as it was written. Unlike a Program, it has `detach`, so decides the gradient."""
-        key, outside = graph_of(self.nodes, self.results, [*self.inputs, *self._captured])
-        return Graph((len(self.inputs), len(self._captured), *key), [*self._captured, *outside])
+        nodes, results = with_blocks(self.inputs, self.nodes, self.results)
+        key, outside = graph_of(nodes, results, self.inputs)
+        used = [*outside, *self._captured] if self.has_primitives else outside  # by their rules
+        captured, positions = numbered(self._captured, used)
+        places = (x if type(x) is int else x.tobytes() for x in positions.values())
+        key = len(self.inputs), len(self._captured), *key, *places
+        return Graph(key, nodes, results, captured, positions)
 
     def matches(self, other: "Trace") -> bool:
         mine, theirs = self.graph, other.graph
-        return mine.key == theirs.key and all(map(is_, mine.outside, theirs.outside))
+        return mine.key == theirs.key and all(map(is_, mine.captured, theirs.captured))
 
 
-def graph_of(nodes: list[Value], results: Sequence[Any], known: Sequence[Value] = ()) -> Graph:
-    """Its key is equal for nodes that do the same, whichever Values they start from."""
+def graph_of(
+    nodes: list[Value], results: Sequence[Any], known: Sequence[Value] = ()
+) -> tuple[tuple[Any, ...], list[Value]]:
+    """A key that is equal for nodes that do the same, and the other Values that they start from."""
     number: dict[Any, int] = dict(zip(chain(known, nodes), count()))
     inputs = list(map(view.inputs, nodes))
     operands = [*chain.from_iterable(inputs), *results]
@@ -109,7 +122,7 @@ def graph_of(nodes: list[Value], results: Sequence[Any], known: Sequence[Value] 
     # By name, as the code may define its own primitives.
     names = [rule.name if (rule := view.op(x)) else _leaf(x) for x in nodes]
     key = tuple(names), tuple(map(len, inputs)), numbers, is_value, constants
-    return Graph((*key, tuple(map(outside.get, used))), list(outside))
+    return (*key, tuple(map(outside.get, used))), list(outside)
 
 
 def _leaf(node: Value) -> str:

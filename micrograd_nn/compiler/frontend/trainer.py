@@ -14,9 +14,8 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import count
 from time import perf_counter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,16 +49,59 @@ def trace_loss(body: Body, parameters: list[Value], data: Sequence[Array], once:
     the metrics."""
     machine.host()
     rows = examples(*data, extra=[0.0, 1.0])  # the last input is the row's share of its batch
-    finish = partial(add_gradient, parameters)
+    finish = partial(add_gradient, len(parameters))
     with collector_paused():
         traced = trace(lambda row: body(row[:-1]), rows, parameters, finish=finish, once=once)
-        old = list(filter(view.inputs, traced.graph.outside[len(parameters) :]))
+        old = list(filter(view.inputs, traced.graph.captured[len(parameters) :]))
     if old:
         raise TraceError(
             f"The model uses {old[0]!r}, which was computed before the call. "
             "Compute it inside __call__, or detach() it."
         )
     return traced
+
+
+@collector_paused()
+def _plan(
+    traced: Trace, count: int, update: Update, data: Sequence[Array], batch: int, zero_safe: bool
+) -> tuple[TrainingPlan, Bind]:
+    key: Any = traced.graph.key, update.key, len(data), min(batch, MAX_TURN), zero_safe
+    if traced.has_primitives:  # their rules can change, and can read Values of their own
+        add_gradient(count, traced)
+        key = *key, traced.program.key()
+
+    def build() -> TrainingPlan:
+        add_gradient(count, traced)
+        return TrainingPlan(traced.program, len(data), count, update, batch, zero_safe)
+
+    plan = cached(key, build)
+    return plan, partial(_bind, plan, data, len(traced.inputs) - 2, batch)
+
+
+def _bind(
+    plan: TrainingPlan, data: Sequence[Array], columns: int, batch: int, space: Workspace
+) -> Callable[[Any], tuple[int, Array]]:
+    """Its function trains on from a state, and gives the new count of rows and the new state."""
+    plan.loop.give(space, data, columns)
+    job, state, held = space.job(plan.loop.job), space.work[: plan.logs.stop], None
+    changed = state[plan.columns[1] : plan.logs.start + 1]
+
+    def call(arguments: Any) -> tuple[int, Array]:
+        nonlocal held
+        before, order, log, done, goal, first = arguments
+        if before is not held:
+            state[:] = before
+        held, rows = None, order.shape[-1]
+        job.done, job.goal, job.rows, job.batch = done, goal, rows, batch
+        job.first_order, job.order_step = order.ctypes.data, rows * (order.ndim - 1)
+        job.first_counter, job.log = first, log.ctypes.data
+        space.run()
+        losses = log[done // rows : job.done // rows, 0]
+        if not (np.isfinite(changed).all() and np.isfinite(losses).all()):
+            raise NotFinite
+        return job.done, (held := state.copy())
+
+    return call
 
 
 class Trainer:
@@ -73,59 +115,18 @@ class Trainer:
         data: Sequence[Array],
         batch: int,
     ) -> None:
-        self.trace, self.update, self._data, self._batch = traced, update, data, batch
-        self._gradient, self._count = partial(add_gradient, parameters), len(parameters)
+        self.trace, self.update = traced, update
         self._stride = 1  # rows per call, which grows until a call takes long enough
-        self._holder: Workspace | None = None  # the one that has the present state, if any
         # A nan could get lost in a derivative that the model itself takes.
-        self._runner = Runner(self._prepare, zero_safe=traced.takes_derivatives)
+        prepare = partial(_plan, traced, len(parameters), update, data, batch)
+        self._runner = Runner(prepare, zero_safe=traced.takes_derivatives)
+        self._plan = cast(TrainingPlan, self._runner.plan)  # a zero-safe one has the same layout
+        self._captured = (traced.lowering if traced.has_primitives else traced.graph).captured
         self._state = np.zeros(self._plan.logs.stop)  # the latest that is known to be finite
-
-    @collector_paused()
-    def _prepare(self, zero_safe: bool) -> tuple[TrainingPlan, Bind]:
-        traced, outside, tables = self.trace, self.trace.graph.outside, len(self._data)
-        batch = min(self._batch, MAX_TURN)
-        key: Any = traced.graph.key, self.update.key, tables, batch, zero_safe
-        if traced.has_primitives:  # their rules can change, and can read Values of their own
-            self._gradient(traced)
-            key, outside = (*key, traced.program.key()), traced.lowering.captured
-
-        def build() -> tuple[TrainingPlan, list[int]]:
-            self._gradient(traced)
-            plan = TrainingPlan(traced.program, tables, self._count, self.update, batch, zero_safe)
-            place = dict(zip(outside[self._count :], count(self._count)))
-            return plan, [place[x] for x in traced.lowering.captured[self._count :]]
-
-        self._plan, places = cached(key, build)
-        self._captured = outside[: self._count] + [outside[i] for i in places]
-        return self._plan, self._bind
-
-    def _bind(self, space: Workspace) -> Callable[[Any], int]:
-        plan, job = self._plan, space.job(self._plan.loop.job)
-        plan.loop.give(space, self._data, len(self.trace.inputs) - 2)
-        state = space.work[: plan.logs.stop]
-        changed = state[plan.columns[1] : plan.logs.start + 1]
-
-        def call(arguments: Any) -> int:
-            (order, log, done, goal, first), holder = arguments, self._holder
-            if holder is not space:
-                state[:] = self._state
-            self._holder, rows = None, order.shape[-1]
-            job.done, job.goal, job.rows, job.batch = done, goal, rows, self._batch
-            job.first_order, job.order_step = order.ctypes.data, rows * (order.ndim - 1)
-            job.first_counter, job.log = first, log.ctypes.data
-            space.run()
-            losses = log[done // rows : job.done // rows, 0]
-            if not (np.isfinite(changed).all() and np.isfinite(losses).all()):
-                raise NotFinite
-            self._state, self._holder = state.copy(), space
-            return int(job.done)
-
-        return call
 
     def load(self, states: Any, shared: Sequence[float]) -> None:
         """Take the Values' present numbers, and the update's. Any state not given stays."""
-        plan, self._holder = self._plan, None
+        plan, self._state = self._plan, self._state.copy()
         self._state[plan.captured] = np.fromiter(map(view.data, self._captured), float)
         for start, numbers in zip(plan.columns[2:], states, strict=False):
             self._state[start + plan.order] = numbers
@@ -154,7 +155,8 @@ class Trainer:
         stop = min(done + self._stride, len(log) * rows)
         while True:
             try:
-                reached: int = self._runner.run((order, log, done, stop, first))
+                job = self._state, order, log, done, stop, first
+                reached, self._state = self._runner.run(job)
                 break
             except NotFinite:
                 if stop - done == 1:
@@ -162,4 +164,4 @@ class Trainer:
                 stop = done + (stop - done) // 2  # close in on the step that failed
         pace = (reached - done) / max(perf_counter() - began, 1e-6)
         self._stride = int(pace * _SECONDS_PER_CALL) + 1
-        return reached
+        return int(reached)

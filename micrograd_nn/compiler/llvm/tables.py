@@ -29,7 +29,7 @@ class Table:
 
     def put(self, numbers: Iterable[int]) -> tuple[int, int]:
         start = len(self._lists)
-        self._lists += numbers
+        self._lists.extend(numbers)
         return start, len(self._lists)
 
     def add(self, *records: Iterable[int]) -> None:

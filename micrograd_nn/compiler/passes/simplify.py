@@ -38,7 +38,7 @@ def simplified(program: Program, op: ops.Op, args: list[int]) -> int:
         pairs = zip(*view.terms(args)[:2], strict=True)
         if all(0 < abs(known(a) or known(b) or 0) < math.inf for a, b in pairs):
             op = ops.dot  # a constant factor such as 2 cannot make 0 * inf
-    if op is ops.dot and len(args) == 3 and known(args[2]) == 0:
+    if op is ops.dot and len(args) == 3 and known(args[2]) == 0 and args[0] not in program.blocks:
         return simplified(program, ops.mul, args[:2])
     return program.append(op, *args)
 

@@ -39,7 +39,7 @@ def as_nodes(program: Program, targets: Sequence[int], zero_safe: bool) -> Progr
     zero, one = new.constant(0.0), new.constant(1.0)
     left: list[list[int]] = [[] for _ in targets]
     right: list[list[int]] = [[] for _ in targets]
-    for target, a, b in zip(*program.sums, strict=True):
+    for target, a, b in program.terms().T.tolist():
         if new.nodes[b][0] is lookup.scatter:
             a, b = one, new.push(lookup.take, [a, b])
         left[target].append(a)

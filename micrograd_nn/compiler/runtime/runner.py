@@ -35,7 +35,8 @@ class Runner:
         self._use(zero_safe)
 
     def _use(self, zero_safe: bool) -> None:
-        self._current = *self._prepare(zero_safe), list[Callable[[Any], Any]]()
+        self.plan, bind = self._prepare(zero_safe)
+        self._current = self.plan, bind, list[Callable[[Any], Any]]()
 
     def run(self, argument: Any) -> Any:
         plan, bind, idle = self._current

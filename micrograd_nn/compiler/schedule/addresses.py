@@ -29,8 +29,10 @@ class Addresses:
         start, at = plan.reserve(len(numbers), numbers), np.full(len(program.nodes), -1)
         at[program.captured] = captured
         at[list(program.constants)] = range(start, start + len(numbers))
+        # The addresses in each node that holds many numbers.
+        self.items: dict[int, Any] = {x: at[own] for x, own in program.blocks.items()}
+        at[list(self.items)] = [own[0] for own in self.items.values()]
         self.at: list[int] = at.tolist()
-        self.items: dict[int, Sequence[int]] = {}  # of each node that holds many numbers
 
     def of(self, nodes: Iterable[int]) -> list[int]:
         return list(map(self.at.__getitem__, nodes))

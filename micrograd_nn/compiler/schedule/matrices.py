@@ -39,23 +39,23 @@ def _taken_apart(program: Program, node: int) -> tuple[Form, view.Terms[int], Se
 
 
 def matrix_steps(addresses: Addresses, group: list[int]) -> list[Step]:
-    plan, of = addresses.plan, addresses.of
+    plan, of, spelled_out = addresses.plan, addresses.of, addresses.program.spelled_out
     kinds: dict[tuple[int, ...], int] = {}  # the ways in which weights are spaced, numbered
     kind_of: dict[Sequence[int], int] = {}  # of each list of weights, as it may be used again
     alike = defaultdict(list)  # sums of the same inputs, whose weights are spaced in the same way
     for node in group:
         form, (weights, inputs, bias), extras = _taken_apart(addresses.program, node)
         if weights not in kind_of:
-            places = of(weights)
+            places = of(spelled_out(weights))
             columns = tuple(map(sub, places, repeat(places[0])))
             kind_of[weights] = kinds.setdefault(columns, len(kinds))
         alike[inputs, kind_of[weights]].append(of([*Unit(node, bias, weights[0]), *extras]))
     steps, spacing = [], list(kinds)
     light: dict[int, list[Product]] = {BLOCK: [], 1: []}
     for (inputs, kind), units in alike.items():
-        terms = list(chain.from_iterable(zip(of(inputs), spacing[kind], strict=True)))
+        terms = list(chain.from_iterable(zip(of(spelled_out(inputs)), spacing[kind], strict=True)))
         count = BLOCK if form.shared and len(units) > 2 else 1
-        parts = plan.split(units, len(units) * len(inputs) * plan.tile, count)
+        parts = plan.split(units, len(units) * len(spacing[kind]) * plan.tile, count)
         if len(parts) > 1:
             shares = [product_step(plan, [Product(terms, part)], count, form) for part in parts]
             steps.append(plan.together(shares))

@@ -53,7 +53,7 @@ def positions(program: Program, count: int) -> Any:
 
     It depends only on the terms, so a model has one layout whether its plan is zero-safe or not.
     """
-    targets, a, b = (np.array(part, np.intp) for part in program.sums)
+    targets, a, b = program.terms()
     one = program.constant(1.0)
     in_matrix = _among(program, [*differing(program, program.operations()), one])
     last_gradient = np.full(count, -1)
@@ -66,7 +66,7 @@ def sum_steps(addresses: Addresses, places: Any, zero_safe: bool) -> list[Step]:
     program, plan = addresses.program, addresses.plan
     if not program.sums.targets:
         return []
-    targets, a, b = (np.array(part, np.intp) for part in program.sums)
+    targets, a, b = program.terms()
     at, ones = np.array(addresses.at), plan.reserve(plan.tile, 1.0)
     scatters = [x for x in addresses.items if program.nodes[x][0] is lookup.scatter]
     scattered, per_row = _among(program, scatters)[b], _among(program, program.per_row)[a]

@@ -13,6 +13,7 @@ operands side by side. Any others are gathered. The machine code does not grow w
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import chain, zip_longest
 from typing import Any
 
@@ -50,7 +51,7 @@ class Vectorizer:
                 self._scatter(group)
             elif op is lookup.take:
                 self._take(group)
-            elif op in DOTS and len(args) > 3:
+            elif op in DOTS and (len(args) > 3 or self.program.blocks):
                 self._dots(op, group)
             else:
                 columns = zip(*[nodes[node][1] for node in group], strict=True)
@@ -113,7 +114,10 @@ class Vectorizer:
     def _dots(self, op: ops.Op, group: list[int]) -> None:
         """Matrix products do the sums that they can, and reductions do the rest."""
         at, of = self.addresses.at, self.addresses.of
-        dots = [Dot(node, *view.terms(self.program.nodes[node][1])) for node in group]
+        spelled_out, dots = cache(self.program.spelled_out), []
+        for node in group:
+            a, b, bias = view.terms(self.program.nodes[node][1])
+            dots.append(Dot(node, spelled_out(a), spelled_out(b), bias))
         begun, left = {}, []  # the address of each sum that lacks only its bias, and the others
         for dot, place in self._products.multiply(op, dots):
             if place is None:

@@ -13,7 +13,7 @@ import micrograd_nn as mn
 from micrograd_nn import ops
 from micrograd_nn.arrays.store import Store
 from micrograd_nn.compiler import Recent
-from micrograd_nn.compiler.frontend import batch_tape, checks, specialization
+from micrograd_nn.compiler.frontend import batch_tape, checks
 from micrograd_nn.compiler.frontend.executable import Executable
 from micrograd_nn.compiler.frontend.tensors import batching
 from micrograd_nn.compiler.frontend.tensors.runner import ArrayProgram
@@ -616,7 +616,7 @@ def test_a_product_of_long_masks_is_a_mask(monkeypatch):
 
 
 def test_a_wrong_kernel_is_caught_on_a_few_rows(spot_checks, monkeypatch):
-    monkeypatch.setattr(specialization, "TOO_SLOW", 0.02)
+    monkeypatch.setattr(checks, "TOO_SLOW", 0.02)
     monkeypatch.setitem(loops._IDENTITY, ops.add, 1.0)
     monkeypatch.setattr(machine, "_cache", Recent(512))
     w, X = normal(20, (5000, 20))

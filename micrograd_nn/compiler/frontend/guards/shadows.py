@@ -28,7 +28,7 @@ from ....arrays.indexing import take
 from ....calculus.transforms import is_differentiating
 from ....core.clock import listener
 from ....core.reals import NUMBERS
-from ....engine import Value
+from ....engine import Value, apply
 from ....graph import view as view
 from ....graph.tape import Computed
 from ....graph.tape import Tape as Tape
@@ -123,7 +123,7 @@ def _sum(iterable: Any, /, start: Any = 0) -> Any:
     ):
         return sum(products, start)
     weights, values = zip(*map(view.inputs, products), strict=True)
-    node = ops.dot(*weights, *values, start)
+    node = apply(ops.dot, (*weights, *values, start))
     if isinstance(tape, EffectLog):
         tape.joined[id(node)] = products
     return node
