@@ -22,7 +22,7 @@ from ..arrays.array import reserve, values_in
 from ..core import containers
 from ..core.clock import began, listener
 from ..core.tracebacks import filtered
-from ..engine import Value
+from ..engine import Value, history
 from ..graph import view, walks
 from ..graph.tape import InputValue, is_tracing
 from .arguments import Blocks, shaped
@@ -183,8 +183,7 @@ def _derivatives(outputs: list[Any], xs: list[Value], as_graph: bool, since: int
     if len(xs) < len(roots):  # such as many residuals of a few constants
         found = pushforward(roots, xs, as_graph, since)
     else:
-        passes = ((root, pullback(root, xs, 1.0, as_graph, since)) for root in roots)
-        found = {root: {v: total(terms[v]) for v in xs if v in terms} for root, terms in passes}
+        found = {root: _gradient(root, xs, as_graph, since) for root in roots}
     differentiated_again = _nested.get() or (as_graph and not is_tracing())
     rows: list[Any] = []
     for output in outputs:
@@ -192,6 +191,13 @@ def _derivatives(outputs: list[Any], xs: list[Value], as_graph: bool, since: int
         row = [derivatives.get(v, 0.0) for v in xs]
         rows.append(with_nans(output, xs, row) if derivatives and differentiated_again else row)
     return rows
+
+
+def _gradient(root: Value, xs: list[Value], as_graph: bool, since: int) -> dict[Value, Any]:
+    if as_graph or any(map(view.is_hand_made, nodes := history(root))):
+        return {v: total(terms) for v, terms in pullback(root, xs, 1.0, as_graph, since).items()}
+    found = walks.gradients(nodes)  # all of them are this call's own, so `backward` will do
+    return {v: found[v] for v in xs if v in found}
 
 
 def _without_values(x: Any) -> Any:

@@ -88,9 +88,9 @@ class Dispatcher:
             with collector_paused():
                 found, advice = self._trace(arguments)
                 found.compile()
-            if not (found.checks.is_due() or self._agrees_on_a_few_rows(found, arguments)):
-                self._drop()
-                raise Interpret
+                if not (found.checks.is_due() or self._agrees_on_a_few_rows(found, arguments)):
+                    self._drop()
+                    raise Interpret
         except Interpret:
             self._budget.traced(perf_counter() - began, succeeded=False)
             raise

@@ -22,7 +22,7 @@ from .objects import array_at
 from .tables import kernel, read, size
 
 LOAD, LITERAL = "load", "literal"  # with the number of an array, and with a float's hex
-_COST = 2  # of an element in memory, or of a cheap operation on it, in multiplications
+_LOAD, _GATHER = 4, 30  # the cost of an element in memory, in multiplications
 _IDENTITY = {ops.add: 0.0, ops.maximum: -math.inf, ops.minimum: math.inf}
 
 
@@ -54,7 +54,8 @@ class Loop(NamedTuple):
 
     def to_split(self, host: Host) -> tuple[range, int, int]:
         """All that its Parts cover, its cost in multiplications, and where a Part may start."""
-        each = _COST * (len(self.strides) + sum(getattr(op, "cost", 0) for op, _ in self.nodes))
+        each = sum(_LOAD if own[-1] in (0, 1) else _GATHER for own in self.strides)
+        each += sum(getattr(op, "cost", 0) for op, _ in self.nodes)
         cost = 0 if any(out.reduction for out in self.outputs) else each * math.prod(self.shape)
         return range(self.shape[0]), cost, 1 if self.shape[1:] else host.width
 
