@@ -23,7 +23,7 @@ from .llvm.matmul import BLOCK
 from .passes.dots import gather_dots
 from .passes.plain_products import with_nan_check
 from .passes.terms import as_terms
-from .program import Program
+from .program import DOTS, Program
 from .runtime import threads
 from .runtime.plan import Plan, Step, between_calls, every_step, in_python
 from .runtime.workspace import Array, Workspace
@@ -56,6 +56,8 @@ class RowPass:
     ) -> None:
         operations = [program.nodes[node] for node in program.operations()]
         self._cost = 10 + 4 * program.inputs + sum(len(args) + op.cost for op, args in operations)
+        blocks = (args[0] for op, args in operations if op in DOTS and args[0] in program.blocks)
+        self._cost += sum(2 * len(program.blocks[x]) for x in blocks)
         self._inputs, self._outputs = program.inputs, len(program.outputs) - summed
         # In a few operations, zero-safe products cost less than the NaN check would.
         may_gain = not zero_safe and (summed or self._cost > _FEW)

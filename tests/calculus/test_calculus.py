@@ -233,3 +233,14 @@ def test_a_jacobian_has_the_outputs_form_and_inside_it_the_inputs():
     by_first = {"W": np.zeros((2, 3)), "x": np.array([1.0, 0, 0])}
     np.testing.assert_equal(slopes, {"y": {"W": by_matrix, "x": W}, "s": by_first})
     assert mn.hessian(lambda W: np.sum(W**3))(W).shape == (2, 3, 2, 3)
+
+
+def test_a_hand_made_node_is_refused_only_if_a_derivative_goes_through_it():
+    def square(x):
+        out = mn.Value(x.data**2, (x,), "square")
+        out._backward = lambda: setattr(x, "grad", x.grad + 2 * x.data * out.grad)
+        return out
+
+    assert mn.grad(lambda x: x * square(mn.Value(3.0)))(2.0) == 9
+    with pytest.raises(mn.TraceError, match="cannot see inside"):
+        mn.grad(square)(3.0)

@@ -3,7 +3,6 @@
 import copy
 import math
 import threading
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -14,7 +13,7 @@ from support.models import SHAPES
 import micrograd_nn as mn
 from micrograd_nn.compiler import training_plan
 from micrograd_nn.compiler.runtime import plan, threads
-from micrograd_nn.compiler.schedule import outer, straight
+from micrograd_nn.compiler.schedule import straight
 from micrograd_nn.testing import expressions
 
 SIZES = st.sampled_from([1, 2, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17])
@@ -128,15 +127,6 @@ def test_steps_shared_among_threads(count, monkeypatch, plans):
     model = mn.MLP(21, [19 + count, 11, 1], "tanh", seed=0)
     agree(model, X, rng.random(len(X)), mn.optimizers.Adam(0.01), loss="mse", batch_size=33)
     assert kernels_of(plans[0]).count("share") > 2
-
-
-def test_a_wide_gradient_is_summed_panel_by_panel(host, monkeypatch, plans):
-    monkeypatch.setattr(outer, "_PANEL", 100)
-    monkeypatch.setattr(outer, "_columns_in_lanes", spy := Mock(wraps=outer._columns_in_lanes))
-    X, rng = data(21, 75, 5)
-    model = mn.MLP(75, [19, 18, 1], "relu", seed=0)
-    agree(model, X, rng.random(len(X)), mn.optimizers.Adam(0.01), loss="mse", batch_size=21)
-    assert spy.call_count == 2
 
 
 class Words(mn.Module):

@@ -22,7 +22,6 @@ class Form(NamedTuple):
     epilogue: Any = ops.detach  # each result is this operation, of the sum and some extras
     position: int = 0  # of the sum among its operands
     extras: int = 0
-    over_rows: bool = False  # whether the rows in flight are the terms, and not the lanes
 
 
 class Block(NamedTuple):
@@ -66,8 +65,7 @@ def products(name: str, count: int, width: int, depths: tuple[int, int], form: F
         units = [read(Unit, place) for place in places]
         starts = [work + unit.weights for unit in units]
         biases = [x for unit in units for x in weight(work, unit.bias)]
-        stop = block.start + 2 * rows if form.over_rows else block.stop
-        with f.loop(block.start, stop, 2, *biases) as terms:
+        with f.loop(block.start, block.stop, 2, *biases) as terms:
             term = table + terms.index
             xs, column = values(term[0]), term[1]
             factors = [p for start in starts for p in zip(weight(start, column), xs, strict=True)]

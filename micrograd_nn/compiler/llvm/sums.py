@@ -48,19 +48,6 @@ def outer(name: str, count: int, width: int, zero_safe: bool) -> Function:
     return f
 
 
-def transpose(name: str, width: int) -> Function:
-    """Lay inputs out row by row. A record is where to, the length of a row, and `width` inputs."""
-    f, work, table, lanes = kernel(name)
-    with each_record(table, 2 + width) as record:
-        start, length, *inputs = (record[i] for i in range(2 + width))
-        with f.loop(0, lanes, width) as rows:
-            columns = [(work + x + rows.index).load(width) for x in inputs]
-            for i, row in enumerate(f.transposed(columns)):
-                (work + start + (rows.index + i) * length).store(row)
-    f.ret()
-    return f
-
-
 def _across_lanes(vectors: Sequence[Reg]) -> list[Reg]:
     """The sum of each vector's lanes, packed BLOCK to a vector. Pairs share each addition."""
     width, span = vectors[0].width, 1

@@ -1,5 +1,6 @@
 """A program that has no rows: as straight code if it is small, and else in vectorised groups.
 
+>>> from ... import ops
 >>> from ..program import INPUT
 >>> program, plan = Program(1, [(INPUT, ()), (ops.sin, (0,))], outputs=[1]), Plan()
 >>> steps, is_straight = schedule_once(program, plan, plan.run_of(1), [plan.run_of(1)])
@@ -11,7 +12,6 @@ from collections.abc import Sequence
 from itertools import chain, islice
 from typing import Any
 
-from ... import ops
 from ..passes.dots import gather_dots
 from ..program import Program
 from ..runtime.plan import LINE, Plan, Step
@@ -47,19 +47,7 @@ def schedule_once(
         outputs = zip(program.outputs, chain(*runs), strict=True)
         return straight.straight_steps(addresses, operations, outputs), True
     vectorizer, results = vectorize.Vectorizer(addresses), iter(program.outputs)
-    # A product that is only an output, as a weight's gradient is, is made in its final place.
-    last = {x for x in program.outputs if program.nodes[x][0] is ops.mul}
-    if 2 * len(last) > len(program.outputs):
-        last.difference_update(*(program.nodes[x][1] for x in chain(*groups)))
-        groups = [own for group in groups if (own := [x for x in group if x not in last])]
-    else:
-        last.clear()
     vectorizer.add(groups)
     for run in filter(None, runs):
-        nodes = list(islice(results, len(run)))
-        if last.isdisjoint(nodes):
-            vectorizer.copy(addresses.of(nodes), run.start)
-        else:
-            pairs = [program.nodes[x][1] if x in last else (x, addresses.one) for x in nodes]
-            vectorizer.multiply(pairs, run.start)
+        vectorizer.copy(addresses.of(islice(results, len(run))), run.start)
     return vectorizer.steps, False

@@ -24,7 +24,7 @@ from ..passes.broadcast import differing
 from ..program import BROADCAST, Program
 from ..runtime.plan import Step
 from .addresses import Addresses
-from .outer import Inputs, Row, outer_steps
+from .outer import Inputs, Row, outer_step
 
 
 class _Terms(NamedTuple):
@@ -79,7 +79,7 @@ def sum_steps(addresses: Addresses, places: Any, zero_safe: bool) -> list[Step]:
     steps = _clearing(addresses, np.concatenate([a[per_row], b[~scattered]]))
     for inputs, rows in _matrices(terms.part(~scattered & ~scaled)).items():
         if len(inputs[0]) > 1 and len(inputs[0]) * len(rows) >= BLOCK:
-            steps += outer_steps(addresses, inputs, sorted(rows), zero_safe)
+            steps.append(outer_step(plan, inputs, sorted(rows), zero_safe))
             continue
         for row in rows:
             for gradient, own in zip(row.gradients, inputs, strict=True):

@@ -63,12 +63,6 @@ class Vectorizer:
             ops.detach, [[*sources, *[self.zero] * (-len(sources) % self.width)]], start
         )
 
-    def multiply(self, pairs: list[tuple[int, ...]], start: int) -> None:
-        """As `copy`, for the products of pairs of nodes."""
-        spare = [self.zero] * (-len(pairs) % self.width)
-        sides = zip(*pairs, strict=True)
-        self._apply(ops.mul, [self.addresses.of(side) + spare for side in sides], start)
-
     def _place(self, nodes: Iterable[int], start: int) -> None:
         at = self.addresses.at
         for address, node in enumerate(nodes, start):

@@ -22,7 +22,6 @@ from numpy.typing import NDArray
 from .... import ops
 from ....core.operation import Op
 from ....engine import Value
-from ....graph import view
 from ....graph.tape import InputValue
 
 Shape = tuple[int, ...]
@@ -139,20 +138,12 @@ def matmul(a: Shaped, b: Shaped) -> Shaped:
     shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
 
     def left(gradient: Shaped, _: Shaped, a: Shaped, b: Shaped) -> Shaped:
-        return _gradient_of(a, gradient, transpose(b))
+        return _sum_to(a.shape, matmul(gradient, transpose(b)))
 
     def right(gradient: Shaped, _: Shaped, a: Shaped, b: Shaped) -> Shaped:
-        return _gradient_of(b, transpose(a), gradient)
+        return _sum_to(b.shape, matmul(transpose(a), gradient))
 
     return record("product", np.matmul, [a, b], shape, left, right)
-
-
-def _gradient_of(x: Shaped, a: Shaped, b: Shaped) -> Shaped:
-    """a @ b. For an x such as `W.T` it is laid out as W is, so that an update reads it in order."""
-    op = view.op(x.node)
-    if isinstance(op, ArrayOp) and op.role == "view" and op.shapes == (x.shape[::-1],):
-        return _sum_to(x.shape, transpose(matmul(transpose(b), transpose(a))))
-    return _sum_to(x.shape, matmul(a, b))
 
 
 def index(x: Shaped, key: Callable[..., Any], indices: Sequence[Shaped], shape: Shape) -> Shaped:
