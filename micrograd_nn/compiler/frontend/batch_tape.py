@@ -24,6 +24,7 @@ from ...arrays.array import from_values, wrapped
 from ...calculus.derivatives import pullback, total
 from ...calculus.steep import with_nans
 from ...calculus.transforms import is_differentiating
+from ...core.clock import listener
 from ...core.operation import Op
 from ...core.origin import user_line
 from ...engine import Value
@@ -59,6 +60,13 @@ class Table(NamedTuple):
 
 class _OverRows(Op):
     """The rule of one sum. It is no primitive, as none of it is the user's code."""
+
+
+def _zero(*_: float) -> float:
+    return 0.0
+
+
+_LAST_SUM = _OverRows("sum", _zero, lambda *_: listener().unroll())
 
 
 class Gather(NamedTuple):
@@ -196,28 +204,29 @@ class BatchTape(EffectLog):
         """The sum of a term over the rows. With an `origin`, it has no derivative of its own."""
         if not isinstance(term, Value) or term not in self.per_row():
             return term * float(rows)
-        shared, since = ([origin], 0) if origin is not None else self._shared(term)
-
-        @cache
-        def derivatives(again: bool) -> Sequence[Any]:
-            if origin is not None:
-                self.unroll()
-            with self.unwatched():
-                terms = pullback(term, shared, 1.0, True, since)
-                each: Sequence[Any] = [total(terms.get(x, [])) for x in shared]
-                if again:
-                    each = with_nans(term, shared, each)
-                # Finding what each depends on takes time, so wait until someone will ask.
-                return [self.sum(x, rows, None if again else node) for x in each]
-
-        estimate = view.data(term) * rows
-        rule = _OverRows("sum", lambda *_: estimate, lambda *_: derivatives(is_differentiating()))
+        if origin is None:
+            shared, since = self._shared(term)
+            derivatives = cache(lambda again: self._derivatives(node, shared, since, again))
+            rule = _OverRows("sum", _zero, lambda *_: derivatives(is_differentiating()))
+        else:
+            shared, rule = [origin], _LAST_SUM
         with self.as_recorded():
             node: Value = rule(*shared)
+        node._data = node._out = view.data(term) * rows  # an estimate
         self.sums[node] = Sum(term, rows)
         if all(map(self.is_number, shared)):
             self.declare([node], [np.float64])
         return node
+
+    def _derivatives(self, node: Value, shared: list[Value], since: int, again: bool) -> list[Any]:
+        term, rows = self.sums[node]
+        with self.unwatched():
+            terms = pullback(term, shared, 1.0, True, since)
+            each: Sequence[Any] = [total(terms.get(x, [])) for x in shared]
+            if again:
+                each = with_nans(term, shared, each)
+            # Finding what each depends on takes time, so wait until someone will ask.
+            return [self.sum(x, rows, None if again else node) for x in each]
 
     def _shared(self, term: Value) -> tuple[list[Value], int]:
         """The shared Values that go straight into a row's term, and when that term was begun."""

@@ -10,7 +10,8 @@ grows with the neurons and the inputs, and not with the weights.
 """
 
 from collections.abc import Sequence
-from itertools import chain, compress, pairwise
+from itertools import chain, compress, repeat
+from operator import not_
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,7 @@ class Block(Value):
 def with_blocks(
     inputs: list[Value], nodes: list[Value], results: Sequence[Any]
 ) -> tuple[list[Value], Sequence[Any]]:
-    """A copy of the graph, as the user's code may have kept some of its nodes."""
+    """A copy of the graph, as the user's code may have kept some of its nodes; or else the same."""
     long = {
         x: own
         for x in nodes
@@ -100,13 +101,15 @@ def _copied(node: Value, inputs: list[Any]) -> Value:
     return copy
 
 
-def numbered(known: Sequence[Value], outside: list[Value]) -> tuple[list[Value], dict[Value, Any]]:
-    """The known Values and then all others; and the positions there of each of `outside`.
+def numbered(known: Sequence[Value], outside: list[Value]) -> tuple[list[Value], Any, Any]:
+    """The known Values and then all others, the positions there of each of `outside`, and a key.
 
     It goes by their addresses, since a dict of a million Values takes long to make.
     """
-    runs = [x.items if type(x) is Block else [x] for x in outside]
-    stops = np.cumsum([0, *map(len, runs)]).tolist()
+    is_block = bytes(map(isinstance, outside, repeat(Block)))
+    blocks: list[Any] = list(compress(outside, is_block))
+    runs = [list(compress(outside, map(not_, is_block))), *(x.items for x in blocks)]
+    stops = np.cumsum(list(map(len, runs)))
     given = np.fromiter(map(id, chain(known, [None])), np.intp, len(known) + 1)  # so never empty
     wanted = np.fromiter(map(id, chain(*runs)), np.intp, stops[-1])
     order = np.argsort(given)
@@ -115,9 +118,8 @@ def numbered(known: Sequence[Value], outside: list[Value]) -> tuple[list[Value],
     if (is_new := given[positions] != wanted).any():
         new = compress(chain(*runs), is_new.tolist())
         positions[is_new] = [len(known) + others.setdefault(x, len(others)) for x in new]
-    found: dict[Value, Any] = {}
-    for x, (start, stop) in zip(outside, pairwise(stops), strict=True):
-        found[x] = positions.item(start)
-        if type(x) is Block:
-            found[x] = x.positions = positions[start:stop]
-    return [*known, *others], found
+    singles, *parts = np.split(positions, stops[:-1])
+    found = dict(zip(runs[0], singles.tolist(), strict=True))
+    for block, part in zip(blocks, parts, strict=True):
+        found[block] = block.positions = part
+    return [*known, *others], found, (is_block, stops.tobytes(), positions.tobytes())

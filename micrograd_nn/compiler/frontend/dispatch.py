@@ -17,6 +17,7 @@ import numpy as np
 from ...core.origin import warn
 from ...graph.tape import TraceError
 from ..llvm import machine
+from . import checks
 from .budget import Budget
 from .checks import MISMATCH, is_debugging
 from .guards.allowlist import adopt_function
@@ -173,6 +174,8 @@ class Dispatcher:
             return x[:rows] if type(x) is np.ndarray and x.shape[:1] == (found.rows,) else x
 
         rows = MANY_ROWS + 1
+        if found.plain_seconds * rows > checks.TOO_SLOW * found.rows:  # so would that be
+            return True
         few = replaced(arguments, cut)
         tracer = Tracer(self._plain.f, few, copy(self.hints), rows, found.route)
         with suppress(Exception):  # the code may need all the rows, and then only spot checks judge

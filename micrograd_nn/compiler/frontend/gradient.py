@@ -8,7 +8,7 @@
 """
 
 from functools import cache
-from itertools import repeat
+from itertools import count, repeat
 from typing import Any
 
 import numpy as np
@@ -27,13 +27,13 @@ def add_gradient(parameters: int, traced: Trace) -> None:
     if traced.has_gradient:
         return
     graph, targets = traced.graph, dict[Value, Any]()
-    for x, at in graph.positions.items():
+    for x, at in (graph.positions or dict(zip(graph.captured, count()))).items():
         if type(x) is Block and at.min() < parameters:
             targets[x] = np.where(at < parameters, at, -1)
         elif type(x) is not Block and at < parameters:
             targets[x] = at
     terms: list[tuple[Any, Any, Any]] = []
-    indices = cache(lambda count: lookup.vector(lookup.table, list(map(float, range(count)))))
+    indices = cache(lambda n: lookup.vector(lookup.table, list(map(float, range(n)))))
     with np.errstate(all="ignore"), Tape() as tape:
         sent = send_back(graph.results[0], graph.nodes, set(targets), traced.inputs[-1], True)
         for side in [side for side in sent.uses if not all(map(targets.__contains__, side))]:

@@ -46,7 +46,7 @@ class Graph(NamedTuple):
     nodes: list[Value]
     results: Sequence[Any]
     captured: list[Value]  # those that the trace was given, and any others that it did not make
-    positions: dict[Value, Any]  # among those, of each Value or Block that it uses
+    positions: Any  # if it has Blocks: among those, of each Block and Value that it uses
 
 
 class Trace:
@@ -94,11 +94,13 @@ class Trace:
     @cached_property
     def graph(self) -> Graph:
         nodes, results = with_blocks(self.inputs, self.nodes, self.results)
-        key, outside = graph_of(nodes, results, self.inputs)
-        used = [*outside, *self._captured] if self.has_primitives else outside  # by their rules
-        captured, positions = numbered(self._captured, used)
-        places = (x if type(x) is int else x.tobytes() for x in positions.values())
-        key = len(self.inputs), len(self._captured), *key, *places
+        if nodes is self.nodes:
+            key, outside = graph_of(nodes, results, [*self.inputs, *self._captured])
+            captured, positions, places = [*self._captured, *outside], None, ()
+        else:
+            key, outside = graph_of(nodes, results, self.inputs)
+            captured, positions, places = numbered(self._captured, outside)
+        key = len(self.inputs), len(self._captured), key, places
         return Graph(key, nodes, results, captured, positions)
 
     def matches(self, other: "Trace") -> bool:
