@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from .visual.draw import draw
     from .visual.stepper import stepper
 
-__version__ = "0.3.0"  # setup.cfg reads this
+__version__ = "0.3.1"  # setup.cfg reads this
 
 # fmt: off
 __all__ = [

@@ -1,7 +1,12 @@
 """Weights that stay whole under fit and predict, against the same work on plain Values."""
 
+import math
+import random
+
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support.models import SHAPES
 from test_training_plans import Words, agree
 
@@ -27,7 +32,7 @@ def programs(monkeypatch, plans):
 def whole(monkeypatch, programs):
     """Even short sums become blocks, and the test must have made some."""
     monkeypatch.setattr(blocks, "MANY", 1)
-    monkeypatch.setattr(blocks, "LONG", 2)
+    monkeypatch.setattr(blocks, "LONG", 4)
     yield
     assert any(program.blocks for program in programs())
 
@@ -66,15 +71,55 @@ class Tangled(mn.Module):
         )
 
 
+class SideBySide(mn.Module):
+    """A sum's inputs are some that come from blocks, and later ones that do not."""
+
+    def __init__(self):
+        self.wide, self.narrow = mn.Layer(5, 3, "tanh", seed=0), mn.Layer(1, 2, "tanh", seed=1)
+        self.last = mn.Layer(5, 2, "tanh", seed=2)
+
+    def __call__(self, x):
+        return sum(self.last([*self.wide(x), *self.narrow([x[0] * x[1]])]))
+
+
 class PartlyFrozen(Tangled):
     def parameters(self):
         return list(self.W.flat[::2])
 
 
 @pytest.mark.parametrize("batch", BATCHES)
-@pytest.mark.parametrize("model", [Tangled, PartlyFrozen])
+@pytest.mark.parametrize("model", [Tangled, SideBySide, PartlyFrozen])
 def test_weights_that_are_used_in_many_ways(whole, model, batch):
     fits(model(), batch)
+
+
+class Wired(mn.Module):
+    """Each layer or look-up reads any of the Values before it, with any run of the weights."""
+
+    def __init__(self, seed):
+        self.seed, self.w = seed, [mn.Value(math.sin(i * i) / 2) for i in range(60)]
+
+    def __call__(self, x):
+        draw, pool = random.Random(self.seed), list(x)
+
+        def weights(count):
+            return self.w[draw.randrange(60 - 2 * count) :: draw.choice([1, 2])][:count]
+
+        for width in 5, *draw.choices([2, 3, 4, 5, 7], k=draw.randint(1, 5)):
+            inputs = draw.choice([pool[-width:], draw.choices(pool, k=width)])
+            for _ in range(draw.randint(1, 4)):
+                sides = draw.sample([weights(len(inputs)), inputs], 2)
+                pool.append(mn.tanh(mn.dot(*sides) + draw.choice([0, *self.w[:3], *pool])))
+            if draw.random() < 0.4:
+                table = draw.choice([weights(5), pool[-5:]])
+                pool.append(mn.take(table, 3 * (draw.choice(pool) > 0)) * draw.choice(pool))
+        return mn.dot(weights(len(pool[-9:])), pool[-9:])
+
+
+@settings(max_examples=30)
+@given(st.integers(0, 10**6), st.sampled_from(BATCHES))
+def test_random_wirings(whole, seed, batch):
+    agree(Wired(seed), X, Y, mn.optimizers.SGD(0.1), X, loss="mse", batch_size=batch)
 
 
 def test_models_that_differ_only_in_which_weights_they_use_share_no_plan(whole):

@@ -94,10 +94,11 @@ def with_blocks(
 
 
 def _copied(node: Value, inputs: list[Any]) -> Value:
-    """With the same number, which these inputs could not give."""
+    """With the same number, which these inputs could not give, and the same place in order."""
     copy = Value(0.0)
     copy._rule, copy._many = view.op(node), split(inputs)
     copy._data = copy._out = view.data(node)
+    copy._created = view.created(node)
     return copy
 
 

@@ -672,3 +672,42 @@ def test_a_large_array_that_is_used_weight_by_weight_runs_as_python():
     with pytest.warns(UserWarning, match="one by one"):
         step(np.full(250, 3.0))
     assert W[0, 0].data == -2
+
+
+@pytest.mark.parametrize("is_local", [False, True])
+def test_an_optimizer_s_second_step_in_a_call_goes_on_from_the_first(is_local, runs):
+    def train(decorator):
+        W, kept = mn.array(normal((3, 2))[0]), mn.optimizers.Adam(0.1)
+
+        @decorator
+        def steps(X):
+            optimizer = mn.optimizers.Adam(0.1) if is_local else kept
+            for _ in range(2):
+                W.grad = 0
+                np.sum(np.tanh(X @ W) ** 2).backward()
+                optimizer.step([W])
+
+        for X in normal((4, 3), (4, 3), seed=1):
+            steps(X)
+        return W.data
+
+    same(train(mn.jit), train(lambda f: f))
+    assert len(runs) == 2
+
+
+@pytest.mark.parametrize("kind", [mn.optimizers.SGD, mn.optimizers.Adam])
+def test_an_optimizer_moves_single_values_beside_whole_arrays(kind, runs):
+    def train(decorator):
+        a, b, optimizer = mn.Value(0.5), mn.Value(0.0), kind(0.1)
+
+        @decorator
+        def step(X):
+            np.mean((a * X + b - X.T) ** 2).backward()
+            optimizer.step([a, b])
+
+        for X in normal((40, 40), (40, 40)):
+            step(X)
+        return a.data, b.data
+
+    same(train(mn.jit), train(lambda f: f))
+    assert len(runs) == 2

@@ -178,20 +178,19 @@ class TensorTape(BatchTape):
         return False
 
     def arrays_of(self, weights: Sequence[Value]) -> list[Any]:
-        return self.weights.arrays_of(weights) if self.weights.nodes else self.unroll()
+        return self.weights.arrays_of(weights) if self.weights.nodes else super().arrays_of(weights)
+
+    def load(self, owner: Any, name: str) -> Any:
+        """An optimizer's state stays whole only if its weights do."""
+        if not (self.weights.nodes or self.is_local(owner)):
+            super().load_place(Place(vars(owner), name))
+        return super().load(owner, name)
 
     def load_place(self, place: Place) -> Any:
-        if isinstance(held := place.get(), np.ndarray) and held.ndim:
+        held = place.get()
+        if isinstance(held, np.ndarray) and held.ndim and place.identity not in self._loaded:
             return self.source(place, np.asarray(held))
         return super().load_place(place)
-
-    def store_place(self, place: Place, numbers: Any) -> None:
-        if type(numbers) is not Tensor:
-            return super().store_place(place, numbers)
-        if numbers.dtype != float:
-            self.unroll()
-        self._note_effect()
-        self.assigned.append((Source(place, numbers.shape), numbers._shaped.node))
 
     def scale(self) -> float:
         """About the size of the largest sum, which sets the size of the rounding errors."""
@@ -203,6 +202,12 @@ class TensorTape(BatchTape):
     def changes(self, results: Sequence[Any] = ()) -> tuple[State, list[Any]]:
         """Only those to single numbers. The rest become `sources` and `assigned`."""
         self.gather_gradients()
+        for identity, (place, x) in list(self._stored.items()):
+            if type(x) is Tensor and not self.is_local(place.owner):
+                if x.dtype != float:
+                    self.unroll()
+                self.assigned.append((Source(place, x.shape), x._shaped.node))
+                del self._stored[identity]
         self.weights.require_whole(
             chain(results, self._data, self._grads, self._old_grads, *map(view.sources, self.nodes))
         )
