@@ -22,7 +22,7 @@ from .objects import array_at
 from .tables import kernel, read, size
 
 LOAD, LITERAL = "load", "literal"  # with the number of an array, and with a float's hex
-_LOAD, _GATHER = 4, 30  # the cost of an element in memory, in multiplications
+_LOAD, _GATHER = 6, 30  # the cost of an element in memory, in multiplications
 _IDENTITY = {ops.add: 0.0, ops.maximum: -math.inf, ops.minimum: math.inf}
 
 

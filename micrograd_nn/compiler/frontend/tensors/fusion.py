@@ -25,7 +25,7 @@ from ...program import INPUT as INPUT
 from ...program import Program
 from .operations import ArrayOp, Shape
 
-_SMALL_PRODUCT = 16_000_000  # vector multiplications. For more, BLAS uses the caches better
+_SMALL_PRODUCT = 2_000_000  # vector multiplications. For more, BLAS and its threads do as well
 
 
 class Step(NamedTuple):
