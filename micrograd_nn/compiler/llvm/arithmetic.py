@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterable, Sequence
 from ... import ops, special
 from ...core import safe
 from ...graph import view
+from ..passes.fuse import Fused
 from ..program import DOTS, Node
 from . import elementary
 from .builder import Function, Reg
@@ -74,9 +75,9 @@ _SHORT: dict[ops.Op, Callable[..., Reg]] = {
 }
 
 
-def has_code(op: ops.Op) -> bool:
+def has_code(op: ops.Op | Fused) -> bool:
     """Whether `apply` can do the operation. Any other needs a kernel of its own, or Python."""
-    return op in _SHORT or op in _LONG or op in DOTS or bool(op.libm)
+    return isinstance(op, Fused) or op in _SHORT or op in _LONG or op in DOTS or bool(op.libm)
 
 
 def add_product(total: Reg, a: Reg, b: Reg, zero_safe: bool) -> Reg:
@@ -86,8 +87,11 @@ def add_product(total: Reg, a: Reg, b: Reg, zero_safe: bool) -> Reg:
     return a.fma(b, total)
 
 
-def apply(op: ops.Op, args: Sequence[Reg]) -> Reg:
+def apply(op: ops.Op | Fused, args: Sequence[Reg]) -> Reg:
     f = args[0].f
+    if isinstance(op, Fused):
+        start, stop = op.position, op.position + op.arity
+        return apply(op.outer, [*args[:start], apply(op.inner, args[start:stop]), *args[stop:]])
     if op in _SHORT:
         return _SHORT[op](*args)
     if op in DOTS:

@@ -6,5 +6,5 @@ dots            weighted sums, however they were written, as single nodes
 terms           outputs that are summed over rows, as terms of `Program.sums`
 scatter         a look-up's gradient, as additions to just the items that were taken
 broadcast       what all rows share, apart from what differs by row
-fuse            a matrix product with the cheap operation that follows it
+fuse            cheap per-row operations, joined
 """

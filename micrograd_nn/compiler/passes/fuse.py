@@ -1,13 +1,15 @@
-"""Let a matrix product do the cheap operation that follows it, while its sums are in registers.
+"""Join cheap per-row operations, so that what passes between them stays in a register.
 
 Each new combination is one more kernel to compile, so only the commonest are made.
 
 >>> from ..program import INPUT
->>> nodes = [(INPUT, ())] * 5 + [(ops.dot, (0, 1, 2, 3, 4))] * 8
->>> nodes += [(ops.relu, (i,)) for i in range(5, 13)]
->>> program = Program(5, nodes, outputs=list(range(13, 21)), per_row=set(range(21)))
->>> str(fuse(program)).splitlines()[0]
-'v13[row] = relu of dot(x0, x1, x2, x3, x4)'
+>>> nodes = [(INPUT, ())] * 2 + [(ops.neg, (0,)), (ops.relu, (2,))]
+>>> nodes += [(ops.neg, (1,)), (ops.relu, (4,))]
+>>> print(fuse(Program(2, nodes, outputs=[3, 5], per_row=set(range(6)))))
+v3[row] = relu of neg(x0)
+v5[row] = relu of neg(x1)
+output 0 = v3[row]
+output 1 = v5[row]
 """
 
 from collections import Counter
@@ -17,18 +19,19 @@ from ... import ops, special
 from ...graph import lookup
 from ..program import DOTS, Node, Program
 
-_KINDS, _FEWEST = 4, 8  # combinations, and uses of each
+_ROUNDS, _KINDS_PER_ROUND = 2, 4
 _NOT_ELEMENTWISE = {*DOTS, lookup.table, lookup.take, lookup.scatter}
 _INSTRUCTIONS = {*DOTS, ops.sqrt, special.floor}  # light too
 
 
 class Fused(NamedTuple):
-    """`outer`, with the sum `inner` of the next `arity` operands as its operand at `position`."""
+    """`outer`, with `inner` of the next `arity` operands as its operand at `position`."""
 
     outer: Any
     position: int
     inner: Any
     arity: int
+    cost: int = 2
 
     @property
     def name(self) -> str:
@@ -54,18 +57,27 @@ def fuse(program: Program) -> Program:
     per_row = [node for node in operations if node in program.per_row]
     products = {node for node in per_row if is_product(program, node)}
     light = {op for op in ops.BUILT_IN - _NOT_ELEMENTWISE if op.cost == 1} | _INSTRUCTIONS
-    pairs = [
-        (node, x, Fused(nodes[node][0], i, nodes[x][0], len(nodes[x][1])))
-        for node in per_row
-        if nodes[node][0] in light and node not in products
-        for i, x in enumerate(nodes[node][1])
-        if x in products and uses[x] == 1
-    ]
-    counts = Counter(fused for _, _, fused in pairs).most_common(_KINDS)
-    chosen, absorbed = {fused for fused, count in counts if count >= _FEWEST}, set()
-    for node, x, fused in pairs:
-        if fused in chosen and type(nodes[node][0]) is not Fused:
-            args, i = nodes[node][1], fused.position
-            nodes[node] = fused, args[:i] + nodes[x][1] + args[i + 1 :]
-            absorbed.add(x)
+    cheap = {node for node in per_row if nodes[node][0] in light} - products
+    absorbed: set[int] = set()
+
+    def join(producers: set[int], least: int) -> None:
+        pairs = [
+            (node, x, Fused(nodes[node][0], i, nodes[x][0], len(nodes[x][1])))
+            for node in sorted(cheap)
+            for i, x in enumerate(nodes[node][1])
+            if x in producers and uses[x] == 1
+        ]
+        counts = Counter(fused for _, _, fused in pairs).most_common(_KINDS_PER_ROUND)
+        chosen, touched = {fused for fused, count in counts if count >= least}, set()
+        for node, x, fused in pairs:
+            if fused in chosen and node not in touched and x not in touched:
+                args, i = nodes[node][1], fused.position
+                nodes[node] = fused, args[:i] + nodes[x][1] + args[i + 1 :]
+                touched |= {node, x}
+                cheap.discard(x)
+                absorbed.add(x)
+
+    for _ in range(_ROUNDS):
+        join(cheap, least=2)
+    join(products, least=8)  # a matrix product can take one such operation as its epilogue
     return program.copy(order=(node for node in operations if node not in absorbed))

@@ -29,9 +29,10 @@ def levels(program: Program, nodes: Iterable[int]) -> list[list[int]]:
             a, b = level[args[0]], level[args[1]]
             own, arity = (a if a > b else b) + 1, 2
         else:
-            stride = _stride(program, node) if len(args) > 3 else 1
+            is_long = len(args) > 3 or args[0] in program.blocks
+            stride = _stride(program, node) if is_long else 1
             own = (max(map(level.__getitem__, args)) // stride + 1) * stride
-            arity = min(len(args), 4) if op in DOTS else len(args)
+            arity = 4 if is_long and op in DOTS else len(args)
         level[node] = own
         groups[own, op, arity].append(node)
     return [groups[key] for key in sorted(groups, key=lambda key: key[0])]
@@ -39,6 +40,8 @@ def levels(program: Program, nodes: Iterable[int]) -> list[list[int]]:
 
 def _stride(program: Program, node: int) -> int:
     op, factors = first_done(program.nodes[node])
+    if op in DOTS and factors[0] in program.blocks:
+        return _LAYER
     if op not in DOTS or len(factors) == 3:
         return 1
     middle = [program.nodes[side[len(side) // 2]][0] for side in view.terms(factors)[:2]]

@@ -51,7 +51,7 @@ class Vectorizer:
                 self._scatter(group)
             elif op is lookup.take:
                 self._take(group)
-            elif op in DOTS and (len(args) > 3 or self.program.blocks):
+            elif op in DOTS and (len(args) > 3 or args[0] in self.program.blocks):
                 self._dots(op, group)
             else:
                 columns = zip(*[nodes[node][1] for node in group], strict=True)
