@@ -32,8 +32,8 @@ from .schedule.sums import positions
 from .schedule.tiles import MAX_TILE, schedule_rows
 
 _ROUND = 200_000_000  # operands between returns to Python, which is when Ctrl-C is heard
-_FEW = 200
-_WORTH_THREADS = 4_000_000
+_FEW = 200  # operands for one row
+_WORTH_THREADS = 4_000_000  # operands for all
 
 
 class RowPass:
