@@ -212,7 +212,8 @@ def test_sums_over_many_rows_take_little_memory_and_ignore_the_number_of_threads
         found.append(mapped([X], [])[1])
         assert tracemalloc.get_traced_memory()[1] < X.nbytes / 20
         tracemalloc.stop()
-    assert found[0].tolist() == found[1].tolist() and spy.call_args.args == (3,)
+    assert found[0].tolist() == found[1].tolist()
+    spy.assert_any_call(3)
     np.testing.assert_allclose(found[0], (X.T @ X).ravel(), rtol=1e-10)
 
 

@@ -2,7 +2,6 @@
 
 import copy
 import math
-import threading
 
 import numpy as np
 import pytest
@@ -164,10 +163,10 @@ def test_threads_that_were_short_of_cores_rest_for_a_while(cores, helpers, monke
     monkeypatch.setattr(threads, "process_time", lambda: now[0] * cores)
 
     def helpers_of_a_run():
-        before = threading.active_count()
-        team.run(lambda: now.extend([threading.active_count(), now.pop() + 0.1]) or now.reverse())
+        team.run(lambda: now.insert(0, now[0] + 0.1))
+        hired = len(team._helpers)
         team.dismiss()
-        return now.pop() - before
+        return hired
 
     assert [helpers_of_a_run() for _ in range(4)] == [2, 2, helpers, helpers]  # once is chance
     now[0] += 10
