@@ -28,9 +28,8 @@ def with_nans(root: Value, xs: Sequence[Value], derivatives: Sequence[Any]) -> S
     if not (steep := set(filter(_may_be_steep, nodes))) or root not in (gates := _gates(nodes, xs)):
         return derivatives
     variables = set(xs)
-    beyond: dict[Value, Terms] = defaultdict(
-        list
-    )  # what reaches a node through an infinite derivative
+    # What reaches a node through an infinite derivative.
+    beyond: dict[Value, Terms] = defaultdict(list)
 
     def onward(node: Value) -> list[tuple[Value, Any]]:
         return [(source, gate) for source, _, gate in gates[node]]

@@ -65,11 +65,11 @@ class TrainingPlan(Plan):
         body = self._on_rows(own) if batch > 1 else self._on_one_row(own)
         # After straight code, a vector load of numbers that were stored one by one has to wait.
         width = 1 if body.is_straight else self.width
-        ending = update_steps(self, update, self.columns, self.shared, self.order, width)
+        moves = update_steps(self, update, self.columns, self.shared, self.order, width)
         turn = self.loop.steps(body, range(weights + parameters), sums, replicas)
         most = MAX_TURN if replicas > 1 else self.tile
         table = drivers.Batches(self.loop.job, most, self.logs.start, len(self.logs))
-        repeated = Step((drivers.batches,), table, [turn, ending + body.prologue])
+        repeated = Step((drivers.batches,), table, [turn, moves + body.prologue])
         self.steps = [*body.prologue, repeated]
         self.compile()
 

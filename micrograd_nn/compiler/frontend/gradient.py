@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ...calculus.derivatives import send_back
-from ...engine import Value as Value
+from ...engine import Value
 from ...graph import lookup
 from ...graph.tape import Tape
 from ..program import Sums

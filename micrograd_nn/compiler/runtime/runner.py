@@ -34,9 +34,13 @@ class Runner:
         self._prepare = prepare
         self._use(zero_safe)
 
+    @property
+    def plan(self) -> Plan:
+        return self._current[0]
+
     def _use(self, zero_safe: bool) -> None:
-        self.plan, bind = self._prepare(zero_safe)
-        self._current = self.plan, bind, list[Callable[[Any], Any]]()
+        plan, bind = self._prepare(zero_safe)
+        self._current = plan, bind, list[Callable[[Any], Any]]()
 
     def run(self, argument: Any) -> Any:
         plan, bind, idle = self._current
@@ -51,6 +55,6 @@ class Runner:
                 raise
         finally:
             idle.append(call)
-        if self._current[0] is plan:
+        if self.plan is plan:
             self._use(zero_safe=True)
         return self.run(argument)

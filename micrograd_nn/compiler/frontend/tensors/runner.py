@@ -19,10 +19,10 @@ from .... import ops
 from ....arrays.store import Store
 from ....engine import Value
 from ....graph import view, walks
-from ...llvm.drivers import Span
 from ...llvm.loops import Part
 from ...runtime.plan import LINE, Plan, Step, between_calls
 from ...runtime.workspace import Workspace
+from ...schedule.rows import clearing
 from ..lowering import Lowering
 from ..places import ARRAYS, Place
 from ..unusual import Unusual
@@ -83,14 +83,15 @@ class ArrayProgram:
         plan.add_arrays(max(self._schedule.shapes, default=0) + 1)  # a node's number is its place
         flag, scalars = plan.reserve(1), leaves[shared + sums].tolist()
         plan.steps += [Step((between_calls, partial(self._lay_out, scalars, len(sums))))]
-        clearing = [plan.spans("clear", Span(flag, 0, 1))]
+        pending = [clearing(plan, range(flag, flag + 1))]  # it joins the first call of machine code
         for what, nodes, _ in self._schedule.steps:
             if isinstance(what, ArrayOp):
                 plan.steps.append(Step((between_calls, partial(_call, what, nodes))))
             else:
                 parts = plan.split(*what[1].to_split(what[2]))
                 steps = [Step(what, Part(x.start, x.stop, flag), arrays=nodes) for x in parts]
-                plan.steps, clearing = [*plan.steps, *clearing, plan.together(steps)], []
+                plan.steps += [*pending, plan.together(steps)]
+                pending = []
         return partial(self._bind, len(sums)), [flag]
 
     def _lay_out(self, scalars: list[int], sums: int, space: Workspace) -> None:
